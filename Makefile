@@ -1,0 +1,28 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint format loadtest
+
+demo: .venv/.installed
+	$(BIN)/moorage demo
+
+test: lint
+	$(BIN)/pytest
+
+lint: .venv/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: .venv/.installed
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+loadtest: .venv/.installed
+	$(BIN)/python -m loadtests.drain
+
+.venv/.installed: pyproject.toml constraints.txt
+	sh scripts/make-venv.sh "$(PYTHON)" .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[lab,dev]'
+	touch $@

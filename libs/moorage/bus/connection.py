@@ -1,0 +1,95 @@
+"""One service's connection to NATS."""
+
+import asyncio
+import re
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from types import TracebackType
+
+import nats.errors
+from nats.aio.client import Client
+from nats.js.api import StorageType
+from nats.js.errors import BadRequestError, NotFoundError
+
+from moorage.bus.errors import BusError, attempting
+from moorage.bus.log import DESCRIPTION, STREAM, Log
+from moorage.events.subjects import LOG_SUBJECTS
+
+
+class Bus:
+    def __init__(self, url: str, name: str, complain: Callable[[BusError], None] | None = None) -> None:
+        """With `complain` it tries to connect for as long as it takes, and tells that why. Without, it gives up."""
+        self._servers = url.split(",")
+        self._shown = re.sub(r"(^|,|//)[^/,]*@", r"\1", url)  # without passwords
+        self._name = f"moorage-{name}"
+        self._complain = complain
+        self._failure = BusError(f"cannot reach NATS at {self._shown}")
+        self._client: Client | None = None
+
+    async def __aenter__(self) -> "Bus":
+        return self
+
+    async def __aexit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        if self._client and not self._client.is_closed:
+            with suppress(nats.errors.Error, OSError):
+                async with asyncio.timeout(1):
+                    await self._client.close()
+
+    async def open_log(self, *, create: bool = True) -> Log:
+        client = await self._connected()
+        with attempting("open the log"):
+            try:
+                info = await self._jetstream.stream_info(STREAM)
+            except NotFoundError:
+                if not create:
+                    raise BusError(f"NATS at {self._shown} holds no Moorage log") from None
+                await self._create()
+                info = await self._jetstream.stream_info(STREAM)
+        description = info.config.description or ""
+        if not description.startswith(DESCRIPTION):
+            raise BusError(f"the stream {STREAM} was not made by Moorage; delete it, or use another NATS account")
+        return Log(client, self._jetstream, description.removeprefix(DESCRIPTION))
+
+    async def _create(self) -> None:
+        try:
+            description = DESCRIPTION + uuid.uuid4().hex[:16]
+            await self._jetstream.add_stream(
+                name=STREAM, description=description, subjects=[LOG_SUBJECTS], storage=StorageType.FILE
+            )
+        except BadRequestError as error:
+            if "already in use" not in (error.description or ""):  # by a service that was quicker
+                raise
+
+    async def _connected(self) -> Client:
+        if self._client is None or self._client.is_closed:
+            client = Client()
+            try:
+                await client.connect(
+                    self._servers,
+                    name=self._name,
+                    error_cb=self._on_error,
+                    max_reconnect_attempts=-1 if self._complain else 1,
+                    reconnect_time_wait=0.25,  # type: ignore[arg-type]  # it is used as a float
+                    ping_interval=5,
+                    pending_size=32 * 2**20,
+                )
+            except (nats.errors.Error, OSError) as error:
+                if not isinstance(error, nats.errors.NoServersError):
+                    self._note(error)
+                raise self._failure from None
+            self._client, self._jetstream = client, client.jetstream()
+        if not self._client.is_connected:
+            raise self._failure
+        return self._client
+
+    async def _on_error(self, error: Exception) -> None:
+        self._note(error)
+        if self._complain:
+            self._complain(self._failure)
+
+    def _note(self, error: Exception) -> None:
+        cause = "connection refused" if isinstance(error, ConnectionRefusedError) else str(error).removeprefix("nats: ")
+        self._failure = BusError(f"cannot reach NATS at {self._shown}: {cause or 'no answer in time'}")

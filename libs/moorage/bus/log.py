@@ -1,0 +1,116 @@
+"""One incarnation of the log, and reading it in order.
+
+JetStream can lose what it has acknowledged, and a stream can be deleted and made again under a reader.
+So a position is trusted only while the log has the same id and still holds the same message there.
+"""
+
+from collections.abc import AsyncGenerator, AsyncIterator
+from contextlib import aclosing, asynccontextmanager, suppress
+from typing import NamedTuple
+
+import nats.errors
+from nats.aio.client import Client
+from nats.js import JetStreamContext
+from nats.js.api import AckPolicy, ConsumerConfig, DeliverPolicy, StreamState
+from nats.js.errors import NotFoundError
+
+from moorage.bus.errors import LogReplacedError, attempting
+from moorage.bus.pulling import ConsumerLostError, Puller, pulling
+from moorage.events.records import Record, decode
+
+STREAM = "MOORAGE"
+DESCRIPTION = "Moorage log "
+"""The stream's description is this, followed by the log's id."""
+
+_BATCH = 512
+
+
+class Anchor(NamedTuple):
+    sequence: int
+    data: bytes
+
+
+class Log:
+    def __init__(self, client: Client, jetstream: JetStreamContext, log_id: str) -> None:
+        self.id = log_id
+        self.client = client
+        self.jetstream = jetstream
+
+    async def verify(self, anchor: Anchor | None = None) -> StreamState:
+        """Raises `LogReplacedError` unless this is still the same log, with the anchor in its place."""
+        with attempting("check the log"):
+            try:
+                info = await self.jetstream.stream_info(STREAM)
+                if info.config.description != DESCRIPTION + self.id:
+                    raise LogReplacedError("the log was deleted and made anew")
+                if anchor and anchor.sequence >= info.state.first_seq:
+                    found = await self.jetstream.get_msg(STREAM, anchor.sequence)
+                    if found.data != anchor.data:
+                        raise LogReplacedError(f"the log was rewound to before message {anchor.sequence}")
+            except NotFoundError:
+                raise LogReplacedError("the log was deleted or rewound") from None
+        return info.state
+
+    async def last(self, subject: str) -> Record | None:
+        """Its time is not known, and is given as zero."""
+        with attempting("read the log"):
+            try:
+                found = await self.jetstream.get_last_msg(STREAM, subject)
+            except NotFoundError:
+                return None
+        return decode(found.seq or 0, 0, found.subject or subject, found.data or b"")
+
+    async def read(self, subject: str | None = None, *, after: int = 0) -> AsyncGenerator[Record]:
+        """What the log holds now."""
+        async with aclosing(self._batches(subject, after, follow=False)) as batches:
+            async for batch in batches:
+                for record in batch:
+                    yield record
+
+    def follow(self, subject: str | None = None, *, after: int = 0) -> AsyncGenerator[list[Record]]:
+        """What the log holds and all that is appended to it, until it is replaced or NATS stays away."""
+        return self._batches(subject, after, follow=True)
+
+    async def _batches(self, subject: str | None, after: int, *, follow: bool) -> AsyncGenerator[list[Record]]:
+        anchor: Anchor | None = None
+        while True:
+            with suppress(ConsumerLostError):
+                async with self._consumer(subject, after) as puller:
+                    state = await self.verify(anchor)
+                    if after and not subject and state.first_seq > after + 1:
+                        raise LogReplacedError(f"the log was trimmed past message {after} before that was read")
+                    delivered = 0
+                    while (batch := await puller.pull(_BATCH, wait=follow)) or follow:
+                        if not batch:
+                            await self.verify(anchor)
+                            continue
+                        if [d.number for d in batch] != list(range(delivered + 1, delivered + len(batch) + 1)):
+                            raise ConsumerLostError("a delivery was lost")
+                        if batch[0].record.sequence <= after:
+                            raise LogReplacedError(f"the log was rewound to before message {after}")
+                        delivered, after = batch[-1].number, batch[-1].record.sequence
+                        anchor = Anchor(after, batch[-1].message.data)
+                        yield [delivery.record for delivery in batch]
+                    return
+
+    @asynccontextmanager
+    async def _consumer(self, subject: str | None, after: int) -> AsyncIterator[Puller]:
+        config = ConsumerConfig(
+            deliver_policy=DeliverPolicy.BY_START_SEQUENCE,
+            opt_start_seq=after + 1,
+            filter_subject=subject,
+            ack_policy=AckPolicy.NONE,
+            inactive_threshold=30,
+            mem_storage=True,
+            num_replicas=1,
+        )
+        with attempting("read the log"):
+            name = (await self.jetstream.add_consumer(STREAM, config)).name
+        try:
+            async with pulling(self.client, STREAM, name) as puller:
+                yield puller
+        finally:
+            # Not waiting for the answer: the server may be gone, and it removes idle consumers by itself.
+            with suppress(nats.errors.Error):
+                delete = f"$JS.API.CONSUMER.DELETE.{STREAM}.{name}"
+                await self.client.publish(delete, reply=self.client.new_inbox())

@@ -1,0 +1,108 @@
+"""Pulls messages from a JetStream consumer, and hands each over as soon as it comes.
+
+nats-py's own readers either wait to fill a batch or, like its ordered consumer, move on to a replaced
+stream without a word. This one is told of every silence, and leaves what to do about it to its caller.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from typing import NamedTuple
+
+import msgspec
+import nats.errors
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+
+from moorage.bus.errors import BusError, attempting
+from moorage.events.records import Record, decode
+
+_REQUEST_SECONDS = 1
+_SILENCE_SECONDS = 3
+_REQUEST_BYTES = 8 * 2**20
+
+
+class ConsumerLostError(BusError):
+    pass
+
+
+class Delivery(NamedTuple):
+    message: Msg
+    number: int
+    """Counts this consumer's deliveries, from 1."""
+    record: Record
+
+
+class Puller:
+    def __init__(self, client: Client, stream: str, consumer: str) -> None:
+        self.inbox = client.new_inbox()
+        self._client = client
+        self._subject = f"$JS.API.CONSUMER.MSG.NEXT.{stream}.{consumer}"
+        self._messages: list[Msg] = []
+        self._arrived = asyncio.Event()
+        self._owed = self._delivered = 0
+        """Of the request that is open."""
+
+    async def receive(self, message: Msg) -> None:
+        self._messages.append(message)
+        self._arrived.set()
+
+    async def pull(self, limit: int, *, wait: bool = True) -> list[Delivery]:
+        """Empty if nothing came for a while or, without `wait`, if the consumer has nothing more."""
+        while True:
+            if self._owed <= 0:
+                await self._ask(limit, wait)
+            try:
+                async with asyncio.timeout(_SILENCE_SECONDS):
+                    await self._arrived.wait()
+            except TimeoutError:
+                if not self._messages:
+                    raise ConsumerLostError("NATS has stopped delivering") from None
+            self._arrived.clear()
+            messages, self._messages = self._messages, []
+            deliveries = [_delivery(message) for message in messages if message.reply]
+            self._owed -= len(deliveries)
+            self._delivered += len(deliveries)
+            ran_dry = False
+            for notice in (message for message in messages if not message.reply):
+                ran_dry = self._heed(notice.headers or {})
+            if deliveries or (ran_dry and (wait or not self._delivered)):
+                return deliveries
+
+    def _heed(self, notice: dict[str, str]) -> bool:
+        """Every notice ends the request. True if it ended for want of messages."""
+        self._owed = 0
+        status, description = notice.get("Status"), notice.get("Description", "")
+        if status == "409" and "MaxBytes" in description:
+            return False
+        if status not in ("404", "408"):
+            raise ConsumerLostError(f"NATS has stopped delivering: {description or status}")
+        return True
+
+    async def _ask(self, limit: int, wait: bool) -> None:
+        request: dict[str, object] = {"batch": limit, "max_bytes": _REQUEST_BYTES}
+        request |= {"expires": _REQUEST_SECONDS * 10**9} if wait else {"no_wait": True}
+        with attempting("read the log"):
+            await self._client.publish(self._subject, msgspec.json.encode(request), reply=self.inbox)
+        self._owed, self._delivered = limit, 0
+
+
+@asynccontextmanager
+async def pulling(client: Client, stream: str, consumer: str) -> AsyncIterator[Puller]:
+    puller = Puller(client, stream, consumer)
+    with attempting("read the log"):
+        subscription = await client.subscribe(puller.inbox, cb=puller.receive)
+    try:
+        yield puller
+    finally:
+        with suppress(nats.errors.Error):
+            await subscription.unsubscribe()
+
+
+def _delivery(message: Msg) -> Delivery:
+    # $JS.ACK.<stream>.<consumer>.<deliveries>.<sequence>.<number>.<nanoseconds>.<pending>,
+    # with a domain and an account after ACK in the newer form.
+    tokens = message.reply.split(".")
+    sequence, number, nanoseconds = tokens[5:8] if len(tokens) == 9 else tokens[7:10]
+    record = decode(int(sequence), int(nanoseconds) // 10**6, message.subject, message.data)
+    return Delivery(message, int(number), record)

@@ -1,0 +1,35 @@
+"""The one durable consumer through which all binders share the planner's decisions."""
+
+from contextlib import AbstractAsyncContextManager
+
+from nats.js.api import AckPolicy, ConsumerConfig, DeliverPolicy
+
+from moorage.bus.errors import attempting
+from moorage.bus.log import STREAM, Log
+from moorage.bus.pulling import Puller, pulling
+from moorage.events.base import Family
+from moorage.events.subjects import pattern
+
+CONSUMER = "binders"
+ACK_WAIT_SECONDS = 10
+
+
+async def ensure_consumer(log: Log) -> None:
+    """The planner calls this too, so that no decision predates the consumer.
+
+    One that was lost starts again at the end of the log: the planner reissues whatever is still open.
+    """
+    config = ConsumerConfig(
+        durable_name=CONSUMER,
+        deliver_policy=DeliverPolicy.NEW,
+        filter_subject=pattern(Family.DECISION),
+        ack_policy=AckPolicy.EXPLICIT,
+        ack_wait=ACK_WAIT_SECONDS,
+        max_ack_pending=8192,
+    )
+    with attempting("set up the binders' consumer"):
+        await log.jetstream.add_consumer(STREAM, config)
+
+
+def decisions(log: Log) -> AbstractAsyncContextManager[Puller]:
+    return pulling(log.client, STREAM, CONSUMER)

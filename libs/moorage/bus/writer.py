@@ -1,0 +1,71 @@
+"""Appends events to the log, numbered if the writer is a leader."""
+
+import asyncio
+from typing import NamedTuple
+
+from nats.js.api import PubAck
+
+from moorage.bus.errors import LogReplacedError, attempting
+from moorage.bus.log import Anchor, Log
+from moorage.events.base import Event
+from moorage.events.records import Origin, encode
+from moorage.events.subjects import subject_of
+
+_ACK_SECONDS = 5
+_GUARD_SECONDS = 1
+_PIPELINED = 500
+
+
+class Appended(NamedTuple):
+    """Where the last of the events stands in the log, and in its writer's numbering."""
+
+    sequence: int
+    number: int
+
+
+class Writer:
+    """After any error, nobody knows what was stored. A leader must then start a new epoch, with a new writer."""
+
+    def __init__(self, log: Log, name: str, epoch: int = 0) -> None:
+        self.log = log
+        self.name = name
+        self.epoch = epoch
+        self._number = 0
+        self._anchor: Anchor | None = None
+        self._lock = asyncio.Lock()
+
+    async def append(self, *events: Event) -> Appended:
+        """Returns once all are acknowledged."""
+        appended = Appended(0, 0)
+        for start in range(0, len(events), _PIPELINED):
+            appended = await self._append(events[start : start + _PIPELINED])
+        return appended
+
+    async def guard(self) -> None:
+        """Raises once the log is no longer the one that holds what was appended. An idle writer would not notice."""
+        while True:
+            await asyncio.sleep(_GUARD_SECONDS)
+            await self.log.verify(self._anchor)
+
+    async def _append(self, events: tuple[Event, ...]) -> Appended:
+        earlier = self._anchor.sequence if self._anchor else 0
+        receipts: list[asyncio.Future[PubAck]] = []
+        try:
+            with attempting("append to the log"):
+                async with asyncio.timeout(_ACK_SECONDS):
+                    async with self._lock:
+                        for event in events:
+                            self._number += bool(self.epoch)
+                            data = encode(Origin(self.log.id, self.name, self.epoch, self._number), event)
+                            receipts.append(await self.log.jetstream.publish_async(subject_of(event, self.name), data))
+                        number = self._number
+                    sequences = [(await receipt).seq for receipt in receipts]
+        finally:
+            for receipt in receipts:
+                if not receipt.cancel() and not receipt.cancelled():
+                    receipt.exception()  # the first failure has been raised; this keeps the others quiet
+        if sequences[0] <= earlier:
+            raise LogReplacedError(f"the log was deleted or rewound to before message {earlier}")
+        if self._anchor is None or sequences[-1] > self._anchor.sequence:
+            self._anchor = Anchor(sequences[-1], data)
+        return Appended(sequences[-1], number)

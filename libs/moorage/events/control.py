@@ -1,0 +1,56 @@
+"""Control events: who leads, whether the view can be trusted, and the time and settings that a planner works by."""
+
+from typing import ClassVar
+
+from moorage.events.base import Event, Family
+from moorage.events.decisions import Step
+from moorage.model.config import PlannerConfig
+
+
+class Control(Event, frozen=True):
+    family: ClassVar[Family] = Family.CONTROL
+
+
+class EpochStarted(Control, frozen=True):
+    """A leader's first message. Whatever an older epoch of the same writer appends after it is void."""
+
+    holder: str
+
+
+class PlannerStarted(Control, frozen=True):
+    version: str
+    """Decisions can be derived again only by this version of Moorage."""
+    config: PlannerConfig
+    loaded: int = 0
+    """The sequence of the watcher's checkpoint that the view was built on, if any."""
+    fence: tuple[str, ...] | None = None
+    """The uids of the pods that an earlier planner may still have writes in flight for. None means any."""
+
+
+class PlannerStopped(Control, frozen=True):
+    """A planner's last message, which spares its successor from fencing more than these pods."""
+
+    open_holds: tuple[str, ...] = ()
+
+
+class ClockTicked(Control, frozen=True):
+    """Appended when a planner's timer is due. The time is the one that the stream stamps on it."""
+
+
+class StepTaken(Control, frozen=True):
+    """A step changed the planner's state without deciding anything."""
+
+    step: Step
+
+
+class SyncRequested(Control, frozen=True):
+    """Asks the watcher to confirm the view, or, if there is a `fault`, to list everything again."""
+
+    step: Step
+    fault: str = ""
+
+
+class ViewConfirmed(Control, frozen=True):
+    """The watcher's answer. It bears the watcher's next number, so any fact lost before it shows as a gap."""
+
+    planner_epoch: int

@@ -1,0 +1,116 @@
+"""Events on the wire: a JSON envelope that says which log, writer, epoch and number an event belongs to."""
+
+import operator
+from functools import reduce
+from typing import NamedTuple
+
+import msgspec
+
+from moorage.events import checkpoints, control, decisions, facts, outcomes
+from moorage.events.base import Event, Family
+
+KINDS: tuple[type[Event], ...] = (
+    facts.PodSeen,
+    facts.PodDeleted,
+    facts.NodeSeen,
+    facts.NodeDeleted,
+    facts.TopologySeen,
+    facts.TopologyDeleted,
+    facts.ListStarted,
+    facts.ListEnded,
+    decisions.PodPlaced,
+    decisions.PodRefused,
+    decisions.FenceRequested,
+    decisions.ProblemFound,
+    outcomes.PodBound,
+    outcomes.BindVoided,
+    outcomes.BindFailed,
+    outcomes.PodFenced,
+    outcomes.StatusWriteFailed,
+    control.EpochStarted,
+    control.PlannerStarted,
+    control.PlannerStopped,
+    control.ClockTicked,
+    control.StepTaken,
+    control.SyncRequested,
+    control.ViewConfirmed,
+    checkpoints.CheckpointStarted,
+    checkpoints.ChunkWritten,
+    checkpoints.CheckpointWritten,
+)
+
+
+class Origin(NamedTuple):
+    log: str
+    writer: str
+    epoch: int = 0
+    """Zero for a writer that has many copies and no leader. Its messages are not numbered."""
+    number: int = 0
+
+
+class Unknown(NamedTuple):
+    """A kind that a later version added."""
+
+    kind: str
+    affects_ledger: bool
+
+
+class Undecodable(NamedTuple):
+    error: str
+
+
+class Record(NamedTuple):
+    """One message as it was read."""
+
+    sequence: int
+    time_ms: int
+    """By the clock of the server that stored it."""
+    subject: str
+    origin: Origin | None
+    """None if even the envelope cannot be decoded."""
+    event: Event | Unknown | Undecodable
+
+
+class _Envelope(msgspec.Struct, gc=False):
+    log: str
+    writer: str
+    epoch: int
+    number: int
+    affects_ledger: bool
+    event: msgspec.Raw
+
+
+class _Kind(msgspec.Struct):
+    kind: str
+
+
+_NAMES = {kind.__name__ for kind in KINDS}
+_envelopes = msgspec.json.Decoder(_Envelope)
+_events: msgspec.json.Decoder[Event] = msgspec.json.Decoder(reduce(operator.or_, KINDS))
+_BAD_JSON = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+
+encode_event = msgspec.json.Encoder().encode
+
+
+def encode(origin: Origin, event: Event) -> bytes:
+    return encode_event(_Envelope(*origin, event.family is Family.FACT, msgspec.Raw(encode_event(event))))
+
+
+def decode(sequence: int, time_ms: int, subject: str, data: bytes) -> Record:
+    try:
+        envelope = _envelopes.decode(data)
+    except _BAD_JSON as error:
+        return Record(sequence, time_ms, subject, None, Undecodable(str(error)))
+    origin = Origin(envelope.log, envelope.writer, envelope.epoch, envelope.number)
+    return Record(sequence, time_ms, subject, origin, decode_event(envelope.event, envelope.affects_ledger))
+
+
+def decode_event(data: msgspec.Raw, affects_ledger: bool) -> Event | Unknown | Undecodable:
+    try:
+        return _events.decode(data)
+    except _BAD_JSON as error:
+        try:
+            kind = msgspec.json.decode(data, type=_Kind).kind
+        except _BAD_JSON:
+            return Undecodable(str(error))
+        return Undecodable(f"{kind}: {error}") if kind in _NAMES else Unknown(kind, affects_ledger)

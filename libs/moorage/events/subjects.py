@@ -1,0 +1,50 @@
+"""Subjects: `moorage.v1.<family>.<kind>.<node>.<namespace>.<name>`, always with all seven tokens.
+
+`_` stands for a part that does not apply. An event that concerns only its writer has the writer as its name.
+"""
+
+import re
+from functools import cache
+
+from moorage.events.base import About, Event, Family
+
+PREFIX = "moorage.v1"
+LOG_SUBJECTS = f"{PREFIX}.*.*.*.*.*"
+"""One pattern, because NATS 2.9 accepts no filter that spans two of a stream's."""
+
+_UNSAFE = re.compile(r"[^A-Za-z0-9-]")
+
+
+def subject_of(event: Event, writer: str) -> str:
+    node, namespace, name = event.about() or About(name=writer)
+    return f"{_stem(type(event))}.{escape(node)}.{escape(namespace)}.{escape(name)}"
+
+
+def pattern(
+    of: type[Event] | Family | None = None,
+    *,
+    node: str | None = None,
+    namespace: str | None = None,
+    name: str | None = None,
+) -> str:
+    """A filter for one kind or family, one node, one pod, or any mix of them."""
+    stem = f"{PREFIX}.{of or '*'}.*" if of is None or isinstance(of, Family) else _stem(of)
+    return ".".join([stem, *("*" if part is None else escape(part) for part in (node, namespace, name))])
+
+
+def own_subject(kind: type[Event], writer: str) -> str:
+    return pattern(kind, node="", namespace="", name=writer)
+
+
+def is_in(family: Family, subject: str) -> bool:
+    return subject.startswith(f"{PREFIX}.{family}.")
+
+
+def escape(name: str) -> str:
+    """Percent-encodes all but letters, digits and `-`: `a.b` becomes `a%2Eb`."""
+    return _UNSAFE.sub(lambda match: "".join(f"%{byte:02X}" for byte in match[0].encode()), name) or "_"
+
+
+@cache
+def _stem(kind: type[Event]) -> str:
+    return f"{PREFIX}.{kind.family}.{re.sub(r'(?<=[a-z])(?=[A-Z])', '-', kind.__name__).lower()}"

@@ -1,0 +1,137 @@
+"""The cluster as the log tells it, and whether that picture is whole."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec import Raw
+
+from moorage.events.base import WATCHER, Event, Family
+from moorage.events.checkpoints import CheckpointWritten
+from moorage.events.control import EpochStarted
+from moorage.events.facts import (
+    COLLECTIONS,
+    PODS,
+    Deleted,
+    ListEnded,
+    ListStarted,
+    PodSeen,
+    Seen,
+    deletion_of,
+    identity,
+)
+from moorage.events.numbering import Numbering, Verdict
+from moorage.events.records import Origin, Record, Undecodable, Unknown, decode_event
+from moorage.events.subjects import is_in
+from moorage.model.pods import Pod
+from moorage.model.values import quote, shorten
+
+
+class Checkpoint(NamedTuple):
+    """One whose chunks have been gathered and match its hash."""
+
+    origin: Origin
+    manifest: CheckpointWritten
+    items: Sequence[Raw]
+
+
+class LiveFacts:
+    """The latest fact about every object that exists."""
+
+    def __init__(self) -> None:
+        self._facts: dict[str, dict[str, Seen]] = {collection: {} for collection in COLLECTIONS}
+        self._unmentioned: dict[str, set[str]] = {}
+        self.unlisted = set(COLLECTIONS)
+
+    def __iter__(self) -> Iterator[Seen]:
+        for facts in self._facts.values():
+            yield from facts.values()
+
+    def __len__(self) -> int:
+        return sum(map(len, self._facts.values()))
+
+    def pod(self, uid: str) -> Pod | None:
+        fact = self._facts[PODS].get(uid)
+        return fact.pod if isinstance(fact, PodSeen) else None
+
+    def expect_relist(self) -> None:
+        self.unlisted = set(COLLECTIONS)
+        self._unmentioned.clear()
+
+    def apply(self, event: Event) -> list[Event]:
+        """Returns what is news: nothing for a fact that is known, and deletions for the end of a list."""
+        if isinstance(event, Seen):
+            collection, key = identity(event)
+            if collection in self._unmentioned:
+                self._unmentioned[collection].discard(key)
+            if self._facts[collection].get(key) == event:
+                return []
+            self._facts[collection][key] = event
+        elif isinstance(event, Deleted):
+            collection, key = identity(event)
+            if self._facts[collection].pop(key, None) is None:
+                return []
+        elif isinstance(event, ListStarted) and event.collection in self._facts:
+            self.unlisted.add(event.collection)
+            self._unmentioned[event.collection] = set(self._facts[event.collection])
+        elif isinstance(event, ListEnded) and event.collection in self._unmentioned:
+            self.unlisted.discard(event.collection)
+            facts = self._facts[event.collection]
+            return [
+                deletion_of(facts.pop(key)) for key in sorted(self._unmentioned.pop(event.collection) & facts.keys())
+            ]
+        return [event]
+
+
+class View:
+    def __init__(self, log: str, checkpoint: Checkpoint | None = None) -> None:
+        self.facts = LiveFacts()
+        self.numbering = Numbering(log)
+        self.sequence = 0
+        self.undecodable = 0
+        self.fault = ""
+        """Why the view is wrong, until the watcher starts a new epoch and lists everything again."""
+        self.too_new = ""
+        """Set when the watcher writes facts that this version does not know. Listing again cannot help."""
+        if checkpoint:
+            self._load(checkpoint)
+
+    @property
+    def complete(self) -> bool:
+        return not (self.fault or self.too_new or self.facts.unlisted)
+
+    def apply(self, record: Record) -> list[Event]:
+        """Returns the events that count and that are news."""
+        self.sequence = record.sequence
+        origin, event = record.origin, record.event
+        verdict = self.numbering.judge(origin) if origin else Verdict.NEXT
+        if verdict in (Verdict.VOID, Verdict.REPEAT):
+            return []
+        if origin and origin.writer == WATCHER:
+            if verdict is Verdict.AFTER_GAP:
+                self.fault = self.fault or f"messages of the watcher are missing before sequence {record.sequence}"
+            elif isinstance(event, EpochStarted):
+                self.fault = self.too_new = ""
+                self.facts.expect_relist()
+        if isinstance(event, Event):
+            return self.facts.apply(event)
+        self._cannot_read(event, f"message {record.sequence}", is_in(Family.FACT, record.subject))
+        return []
+
+    def _load(self, checkpoint: Checkpoint) -> None:
+        self.sequence = checkpoint.manifest.sequence
+        self.numbering.judge(checkpoint.origin._replace(number=checkpoint.manifest.number))
+        self.facts.unlisted.clear()
+        for item in checkpoint.items:
+            event = decode_event(item, affects_ledger=True)
+            if isinstance(event, Event):
+                self.facts.apply(event)
+            else:
+                self._cannot_read(event, f"the checkpoint at {self.sequence}", is_fact=True)
+
+    def _cannot_read(self, event: Unknown | Undecodable, where: str, is_fact: bool) -> None:
+        if isinstance(event, Undecodable):
+            self.undecodable += 1
+            if is_fact:
+                self.fault = self.fault or f"{where} cannot be decoded: {shorten(event.error, 200)}"
+        elif event.affects_ledger:
+            self.too_new = f"{where} is a {quote(event.kind)}, which this version does not know; upgrade it"

@@ -1,0 +1,1 @@
+"""The Kubernetes API server: credentials, requests, watches and leases."""

@@ -1,0 +1,116 @@
+"""Leadership as a Lease, whose count of transitions is the epoch.
+
+The Lease only decides who should work. That nothing is given twice never depends on its timing.
+"""
+
+import asyncio
+import math
+import time
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from moorage.kube.client import Client, path_of
+from moorage.kube.errors import KubeError, StatusError
+
+_ROOT = "/apis/coordination.k8s.io/v1"
+
+
+class LeaseLostError(KubeError):
+    pass
+
+
+class Lease:
+    def __init__(self, client: Client, namespace: str, name: str, holder: str, seconds: float) -> None:
+        self.name = name
+        self.holder = holder
+        self._client = client
+        self._namespace = namespace
+        self._path = path_of(_ROOT, "leases", namespace, name)
+        self._seconds = seconds
+        self._object: dict[str, Any] | None = None
+        self._unchanged_since = time.monotonic()
+        self._lock = asyncio.Lock()
+
+    @property
+    def epoch(self) -> int:
+        """Zero if it was never held."""
+        return int(self._spec.get("leaseTransitions", 0))
+
+    @property
+    def current_holder(self) -> str:
+        return str(self._spec.get("holderIdentity", ""))
+
+    @property
+    def poll_seconds(self) -> float:
+        return min(self._seconds / 5, 1.0)
+
+    async def is_free(self) -> bool:
+        """Expiry is judged by how long we have seen it unchanged, so clocks need not agree."""
+        await self._read()
+        expired = time.monotonic() - self._unchanged_since > self._spec.get("leaseDurationSeconds", 0)
+        return self.current_holder in ("", self.holder) or expired
+
+    async def take(self, epoch: int) -> bool:
+        """False if someone else has written it since `is_free`."""
+        fields = {"holderIdentity": self.holder, "leaseTransitions": epoch, "acquireTime": _now()}
+        return await self._write(fields | {"leaseDurationSeconds": math.ceil(self._seconds)})
+
+    async def renew(self) -> None:
+        async with self._lock:
+            epoch = self.epoch
+            while not await self._write({}):
+                await self._read()  # our own earlier write may have landed unanswered
+                if (self.current_holder, self.epoch) != (self.holder, epoch):
+                    raise LeaseLostError(f"lost the Lease {self.name} to {self.current_holder or 'a deletion'}")
+
+    async def keep(self) -> None:
+        """Renews it until that has failed for most of its duration."""
+        renewed = time.monotonic()
+        while True:
+            await asyncio.sleep(self._seconds / 5)
+            try:
+                await self.renew()
+                renewed = time.monotonic()
+            except KubeError as error:
+                if isinstance(error, LeaseLostError) or time.monotonic() - renewed > self._seconds * 2 / 3:
+                    raise
+
+    async def release(self) -> None:
+        await self._read()
+        if self.current_holder == self.holder:
+            await self._write({"holderIdentity": ""})
+
+    @property
+    def _spec(self) -> dict[str, Any]:
+        return (self._object or {}).get("spec") or {}
+
+    async def _read(self) -> None:
+        try:
+            found = msgspec.json.decode(await self._client.request("GET", self._path, timeout=self._seconds))
+        except StatusError as error:
+            if error.code != 404:
+                raise
+            found = None
+        if found != self._object:
+            self._object, self._unchanged_since = found, time.monotonic()
+
+    async def _write(self, fields: dict[str, Any]) -> bool:
+        method, path = ("PUT", self._path) if self._object else ("POST", path_of(_ROOT, "leases", self._namespace))
+        body = (self._object or {"metadata": {"name": self.name}}) | {
+            "spec": self._spec | fields | {"renewTime": _now()}
+        }
+        try:
+            self._object = msgspec.json.decode(
+                await self._client.request(method, path, body, timeout=self._seconds / 2)
+            )
+        except StatusError as error:
+            if error.code == 409 or (error.code == 404 and method == "PUT"):
+                return False
+            raise
+        return True
+
+
+def _now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")

@@ -1,0 +1,117 @@
+"""Lists a collection in pages and then watches it."""
+
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from typing import NamedTuple
+
+import msgspec
+from msgspec import Raw, field
+
+from moorage.kube.client import Client, Status
+from moorage.kube.errors import KubeError, StatusError
+from moorage.kube.wire.meta import Wire
+
+_PAGE_SECONDS = 70.0
+
+
+class HistoryLostError(KubeError):
+    """The server cannot go on from our version. The collection must be listed again."""
+
+
+class Change(NamedTuple):
+    deleted: bool
+    object: Raw
+
+
+class _Versions(Wire):
+    resource_version: str = ""
+    next_page: str = field(default="", name="continue")
+
+
+class _Page(Wire):
+    metadata: _Versions
+    items: list[Raw] | None = None
+
+
+class _Notice(Wire):
+    type: str
+    object: Raw
+
+
+class _Served(Wire):
+    version: str
+
+
+class _Group(Wire):
+    versions: list[_Served]
+
+
+_pages = msgspec.json.Decoder(_Page)
+_notices = msgspec.json.Decoder(_Notice)
+
+
+class Collection:
+    """Remembers the version that it has reached, so that a watch that ends or fails can be taken up again."""
+
+    def __init__(self, client: Client, path: str, *, page_size: int = 500, watch_seconds: int = 30) -> None:
+        self._client = client
+        self._path = path
+        self._page_size = page_size
+        self._watch_seconds = watch_seconds
+        self.version = ""
+
+    async def pages(self) -> AsyncGenerator[list[Raw]]:
+        """Together they are one snapshot, at least as new as every write that came before the call."""
+        params = {"limit": str(self._page_size)}
+        while True:
+            try:
+                page = _pages.decode(
+                    await self._client.request("GET", self._path, params=params, timeout=_PAGE_SECONDS)
+                )
+            except (StatusError, msgspec.DecodeError) as error:
+                raise self._translated(error) from None
+            yield page.items or []
+            if not page.metadata.next_page:
+                self.version = page.metadata.resource_version
+                return
+            params["continue"] = page.metadata.next_page
+
+    async def changes(self) -> AsyncGenerator[list[Change]]:
+        """One watch. The server is told when to end it, so a connection that outlives that in silence is dead."""
+        params = {
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "resourceVersion": self.version,
+            "timeoutSeconds": str(self._watch_seconds),
+        }
+        try:
+            async with aclosing(
+                self._client.lines(self._path, params, silence=self._watch_seconds * 1.25 + 1)
+            ) as batches:
+                async for lines in batches:
+                    notices = [_notices.decode(line) for line in lines]
+                    if failed := next((notice for notice in notices if notice.type == "ERROR"), None):
+                        status = msgspec.json.decode(failed.object, type=Status)
+                        raise StatusError(status.code, status.message)
+                    yield [Change(n.type == "DELETED", n.object) for n in notices if n.type != "BOOKMARK"]
+                    self.version = _pages.decode(notices[-1].object).metadata.resource_version
+        except (StatusError, msgspec.DecodeError) as error:
+            raise self._translated(error) from None
+
+    def _translated(self, error: StatusError | msgspec.DecodeError) -> KubeError:
+        if not isinstance(error, StatusError):
+            return HistoryLostError(f"the answer for {self._path} cannot be decoded: {error}")
+        if error.code == 410 or "Too large resource version" in error.message:
+            return HistoryLostError(error.message)
+        return error
+
+
+async def served_versions(client: Client, group: str) -> list[str]:
+    """Empty if the API group is not installed."""
+    try:
+        answer = await client.request("GET", f"/apis/{group}")
+    except StatusError as error:
+        if error.code == 404:
+            return []
+        raise
+    return [served.version for served in msgspec.json.decode(answer, type=_Group).versions]

@@ -1,0 +1,40 @@
+"""The parts that all Kubernetes objects share."""
+
+from typing import Any, TypeVar
+
+import msgspec
+
+from moorage.model.values import InvalidValueError, quote, shorten
+
+T = TypeVar("T")
+
+Quantities = dict[str, str | int | float]
+
+
+class Wire(msgspec.Struct, rename="camel", gc=False):
+    """Names only the fields that Moorage reads. The decoder skips the rest without building it."""
+
+
+class Metadata(Wire):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    creation_timestamp: str | None = None
+    deletion_timestamp: str | None = None
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+
+
+class Object(Wire):
+    metadata: Metadata
+
+
+def annotation(metadata: Metadata, key: str, kind: type[T] | Any) -> T | None:
+    """Decodes a JSON annotation. None if it is absent, empty or null."""
+    text = metadata.annotations.get(key, "")
+    try:
+        value: T | None = msgspec.json.decode(text, type=kind | None) if text.strip() else None
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise InvalidValueError(f"annotation {key} is {quote(text)}: {shorten(str(error), 200)}") from None
+    return value

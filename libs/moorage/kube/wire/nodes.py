@@ -1,0 +1,38 @@
+"""A Node, as the API server sends it, made into the model's node."""
+
+import msgspec
+from msgspec import field
+from msgspec.structs import replace
+
+from moorage.kube.wire.koordinator import parse_node_rules
+from moorage.kube.wire.meta import Object, Quantities, Wire
+from moorage.model.nodes import Node, Taint
+from moorage.model.quantities import parse_resources
+from moorage.model.values import InvalidValueError
+
+
+class _Spec(Wire):
+    unschedulable: bool = False
+    taints: tuple[Taint, ...] = ()
+
+
+class _Status(Wire):
+    allocatable: Quantities = {}
+
+
+class NodeObject(Object):
+    spec: _Spec = field(default_factory=_Spec)
+    status: _Status = field(default_factory=_Status)
+
+
+decode_node = msgspec.json.Decoder(NodeObject).decode
+
+
+def parse_node(wire: NodeObject) -> Node:
+    meta = wire.metadata
+    node = Node(meta.name, meta.uid, meta.labels, taints=wire.spec.taints, cordoned=wire.spec.unschedulable)
+    try:
+        node = replace(node, allocatable=parse_resources(wire.status.allocatable))
+        return replace(node, rules=parse_node_rules(meta.labels))
+    except InvalidValueError as error:
+        return replace(node, problem=str(error))

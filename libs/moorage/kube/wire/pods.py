@@ -1,0 +1,142 @@
+"""A Pod, as the API server sends it, made into the model's pod."""
+
+from collections.abc import Iterator
+
+import msgspec
+from msgspec.structs import replace
+
+from moorage.kube.wire.koordinator import RESOURCE_SPEC, parse_numa_spec, parse_resource_status
+from moorage.kube.wire.podspec import NodeSelectorTerm, PodObject, PodSpec
+from moorage.kube.wire.requests import total_requests
+from moorage.model.placements import MESSAGE_LENGTH, Condition
+from moorage.model.pods import ANY_ADDRESS, Constraints, HostPort, Pod, PodRef, Preference, Repulsion
+from moorage.model.selectors import NodeTerm, Requirement, Selector
+from moorage.model.values import InvalidValueError, quote, shorten
+
+_GANG_KEYS = (
+    "scheduling.k8s.io/group-name",
+    "scheduling.volcano.sh/group-name",
+    "scheduling.volcano.sh/group-min-member",
+    "scheduling.x-k8s.io/pod-group",
+    "pod-group.scheduling.sigs.k8s.io",
+    "pod-group.scheduling.sigs.k8s.io/name",
+    "gang.scheduling.koordinator.sh/name",
+)
+_RESERVATION_AFFINITY = "scheduling.koordinator.sh/reservation-affinity"
+_VOLUME_CLAIMS = {"persistentVolumeClaim", "ephemeral"}
+_ATTACHED_DISKS = {
+    "awsElasticBlockStore",
+    "azureDisk",
+    "cinder",
+    "gcePersistentDisk",
+    "iscsi",
+    "portworxVolume",
+    "rbd",
+    "vsphereVolume",
+}
+
+decode_pod = msgspec.json.Decoder(PodObject).decode
+
+
+def parse_pod(wire: PodObject) -> Pod:
+    """A field that cannot be understood becomes the pod's `problem`. The other fields still count."""
+    meta, spec = wire.metadata, wire.spec
+    pod = Pod(
+        ref=PodRef(meta.uid, meta.namespace, meta.name),
+        scheduler=spec.scheduler_name,
+        node=spec.node_name,
+        created=meta.creation_timestamp or "",
+        priority=spec.priority,
+        labels=meta.labels,
+        host_ports=tuple(_host_ports(spec)),
+        repulsions=tuple(_repulsions(spec, meta.namespace)),
+        terminating=meta.deletion_timestamp is not None,
+        finished=wire.status.phase in ("Succeeded", "Failed"),
+    )
+    try:
+        pod = replace(pod, requests=total_requests(wire))
+    except InvalidValueError as error:
+        pod = replace(pod, problem=f"a request for {error}")
+    try:
+        pod = replace(pod, numa=parse_numa_spec(meta, pod.requests, wire.status.qos_class, spec.priority))
+    except InvalidValueError as error:
+        # Once a pod is bound its wishes are history, whoever bound it. What it holds is in its status.
+        pod = pod if pod.node else replace(pod, problem=pod.problem or str(error))
+    if not pod.node:
+        return replace(
+            pod,
+            version=meta.resource_version,
+            constraints=_constraints(wire),
+            resource_spec="" if pod.problem else meta.annotations.get(RESOURCE_SPEC, ""),
+            condition=_condition(wire),
+        )
+    try:
+        return replace(pod, allocation=parse_resource_status(meta))
+    except InvalidValueError as error:
+        return replace(pod, problem=f"{error}. The CPUs that it names are not counted as held")
+
+
+def _constraints(wire: PodObject) -> Constraints:
+    spec, affinity = wire.spec, wire.spec.affinity.node_affinity
+    # Required affinity without terms matches no node, as one empty term does.
+    required = (affinity.required.node_selector_terms or [NodeSelectorTerm()]) if affinity.required else []
+    return Constraints(
+        node_selector=_equalities(spec.node_selector),
+        node_terms=tuple(map(_node_term, required)),
+        preferences=tuple(Preference(term.weight, _node_term(term.preference)) for term in affinity.preferred),
+        tolerations=spec.tolerations,
+        gates=tuple(gate.name for gate in spec.scheduling_gates),
+        unsupported=tuple(_unsupported(wire)),
+    )
+
+
+def _unsupported(wire: PodObject) -> Iterator[str]:
+    meta, spec = wire.metadata, wire.spec
+    if spec.resource_claims:
+        yield "resource claims (spec.resourceClaims)"
+    for sources, what in ((_VOLUME_CLAIMS, "volume claims"), (_ATTACHED_DISKS, "attached disks")):
+        if volume := next((volume for volume in spec.volumes if sources & volume.keys()), None):
+            yield f"{what} (volume {quote(volume.get('name'))})"
+    if key := next((key for key in _GANG_KEYS if meta.labels.get(key) or meta.annotations.get(key)), None):
+        yield f"gangs ({key})"
+    for rules, name in (
+        (spec.affinity.pod_affinity, "podAffinity"),
+        (spec.affinity.pod_anti_affinity, "podAntiAffinity"),
+    ):
+        if rules.required or rules.preferred:
+            yield f"rules between pods (spec.affinity.{name})"
+    if spec.topology_spread_constraints:
+        yield "spread rules (spec.topologySpreadConstraints)"
+    if _RESERVATION_AFFINITY in meta.annotations:
+        yield f"reservations ({_RESERVATION_AFFINITY})"
+
+
+def _host_ports(spec: PodSpec) -> Iterator[HostPort]:
+    for container in [c for c in spec.init_containers if c.is_sidecar] + spec.containers:
+        for port in container.ports:
+            if port.host_port > 0:
+                yield HostPort(port.host_port, port.protocol, port.host_ip or ANY_ADDRESS)
+
+
+def _repulsions(spec: PodSpec, namespace: str) -> Iterator[Repulsion]:
+    for term in spec.affinity.pod_anti_affinity.required:
+        if term.label_selector is not None:
+            selector = _equalities(term.label_selector.match_labels) + term.label_selector.match_expressions
+            # Namespaces are not watched, so a selector for them is taken to match all: too strict, never too lax.
+            namespaces = () if term.namespace_selector is not None else tuple(term.namespaces or [namespace])
+            yield Repulsion(term.topology_key, selector, namespaces)
+
+
+def _condition(wire: PodObject) -> Condition | None:
+    condition = wire.status.condition("PodScheduled")
+    if condition is None or condition.status != "False":
+        return None
+    return Condition(shorten(condition.reason, 128), shorten(condition.message, MESSAGE_LENGTH))
+
+
+def _node_term(term: NodeSelectorTerm) -> NodeTerm:
+    return NodeTerm(term.match_expressions, term.match_fields)
+
+
+def _equalities(labels: dict[str, str]) -> Selector:
+    return tuple(Requirement(key, "In", (value,)) for key, value in sorted(labels.items()))

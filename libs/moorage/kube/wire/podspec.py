@@ -1,0 +1,123 @@
+"""The fields of a Pod that are read. Environment, commands and arguments are not among them."""
+
+from typing import Any
+
+from msgspec import Raw, field
+
+from moorage.kube.wire.meta import Object, Quantities, Wire
+from moorage.model.pods import Toleration
+from moorage.model.selectors import Selector
+
+
+class ResourceRequirements(Wire):
+    requests: Quantities = {}
+
+
+class Port(Wire):
+    host_port: int = 0
+    host_ip: str = field(default="", name="hostIP")
+    protocol: str = "TCP"
+
+
+class Container(Wire):
+    name: str = ""
+    resources: ResourceRequirements | None = None
+    ports: list[Port] = []
+    restart_policy: str = ""
+
+    @property
+    def is_sidecar(self) -> bool:
+        """Meaningful for an init container: it keeps running beside the others."""
+        return self.restart_policy == "Always"
+
+
+class NodeSelectorTerm(Wire):
+    match_expressions: Selector = ()
+    match_fields: Selector = ()
+
+
+class NodeSelector(Wire):
+    node_selector_terms: list[NodeSelectorTerm] | None = None
+
+
+class PreferredTerm(Wire):
+    weight: int
+    preference: NodeSelectorTerm
+
+
+class NodeAffinity(Wire):
+    required: NodeSelector | None = field(default=None, name="requiredDuringSchedulingIgnoredDuringExecution")
+    preferred: list[PreferredTerm] = field(default=[], name="preferredDuringSchedulingIgnoredDuringExecution")
+
+
+class LabelSelector(Wire):
+    match_labels: dict[str, str] = {}
+    match_expressions: Selector = ()
+
+
+class PodAffinityTerm(Wire):
+    topology_key: str = ""
+    label_selector: LabelSelector | None = None
+    namespaces: list[str] = []
+    namespace_selector: LabelSelector | None = None
+
+
+class PodAffinity(Wire):
+    required: list[PodAffinityTerm] = field(default=[], name="requiredDuringSchedulingIgnoredDuringExecution")
+    preferred: list[Raw] = field(default=[], name="preferredDuringSchedulingIgnoredDuringExecution")
+
+
+class Affinity(Wire):
+    node_affinity: NodeAffinity = field(default_factory=NodeAffinity)
+    pod_affinity: PodAffinity = field(default_factory=PodAffinity)
+    pod_anti_affinity: PodAffinity = field(default_factory=PodAffinity)
+
+
+class Gate(Wire):
+    name: str
+
+
+class PodSpec(Wire):
+    scheduler_name: str = "default-scheduler"
+    node_name: str = ""
+    priority: int = 0
+    containers: list[Container] = []
+    init_containers: list[Container] = []
+    resources: ResourceRequirements | None = None
+    overhead: Quantities = {}
+    node_selector: dict[str, str] = {}
+    affinity: Affinity = field(default_factory=Affinity)
+    tolerations: tuple[Toleration, ...] = ()
+    scheduling_gates: list[Gate] = []
+    topology_spread_constraints: list[Raw] = []
+    resource_claims: list[Raw] = []
+    volumes: list[dict[str, Any]] = []
+
+
+class PodCondition(Wire):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+
+
+class ContainerStatus(Wire):
+    name: str = ""
+    allocated_resources: Quantities = {}
+    resources: ResourceRequirements | None = None
+
+
+class PodStatus(Wire):
+    phase: str = ""
+    qos_class: str = ""
+    conditions: list[PodCondition] = []
+    container_statuses: list[ContainerStatus] = []
+    init_container_statuses: list[ContainerStatus] = []
+
+    def condition(self, kind: str) -> PodCondition | None:
+        return next((condition for condition in self.conditions if condition.type == kind), None)
+
+
+class PodObject(Object):
+    spec: PodSpec = field(default_factory=PodSpec)
+    status: PodStatus = field(default_factory=PodStatus)

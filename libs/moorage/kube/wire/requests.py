@@ -1,0 +1,34 @@
+"""What a whole pod requests, by the sum that kubelet admits it on."""
+
+from moorage.kube.wire.podspec import Container, PodObject, ResourceRequirements
+from moorage.model.quantities import LARGEST, Resources, add, larger, parse_resources
+
+
+def total_requests(pod: PodObject) -> Resources:
+    """The most that the pod needs at any one time: while an init container runs, or afterwards."""
+    running: Resources = {}
+    peak: Resources = {}
+    for container in pod.spec.init_containers:
+        with_sidecars = add(running, _of_container(pod, container))
+        peak = larger(peak, with_sidecars)
+        if container.is_sidecar:
+            running = with_sidecars
+    for container in pod.spec.containers:
+        running = add(running, _of_container(pod, container))
+    total = add(larger(running, peak) | _requests(pod.spec.resources), parse_resources(pod.spec.overhead))
+    return {name: min(amount, LARGEST) for name, amount in sorted(total.items()) if amount}
+
+
+def _of_container(pod: PodObject, container: Container) -> Resources:
+    """During an in-place resize it holds the larger of old and new, unless the new has been found infeasible."""
+    asked = _requests(container.resources)
+    for status in pod.status.container_statuses + pod.status.init_container_statuses:
+        if status.name == container.name and status.resources is not None:
+            actual = larger(_requests(status.resources), parse_resources(status.allocated_resources))
+            resize = pod.status.condition("PodResizePending")
+            return actual if resize and resize.reason == "Infeasible" else larger(asked, actual)
+    return asked
+
+
+def _requests(resources: ResourceRequirements | None) -> Resources:
+    return parse_resources(resources.requests) if resources else {}

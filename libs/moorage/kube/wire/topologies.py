@@ -1,0 +1,187 @@
+"""A NodeResourceTopology, v1alpha1 or v1alpha2 and from any agent, made into the model's topology."""
+
+import re
+from collections import defaultdict
+from typing import Annotated
+
+import msgspec
+from msgspec import field
+
+from moorage.kube.wire.meta import Metadata, Object, Wire, annotation
+from moorage.model.cpusets import HIGHEST_CPU, CpuSet, format_cpus, lowest, parse_cpus, union
+from moorage.model.nodes import Core, Topology, Zone
+from moorage.model.policies import Policy
+from moorage.model.quantities import parse_resources
+from moorage.model.values import InvalidValueError, quote
+
+CPU_TOPOLOGY = "node.koordinator.sh/cpu-topology"
+CPU_MANAGER_POLICY = "kubelet.koordinator.sh/cpu-manager-policy"
+POD_CPU_ALLOCS = "node.koordinator.sh/pod-cpu-allocs"
+RESERVATION = "node.koordinator.sh/reservation"
+SYSTEM_QOS = "node.koordinator.sh/system-qos-resource"
+
+MOST_ZONES = 256
+
+# For a report without costs: what firmware commonly says of the same zone, the same socket and another.
+_LOCAL, _SAME_SOCKET, _REMOTE = 10, 12, 21
+_ZONE_NAME = re.compile(r"node-([0-9]{1,9})")
+_KUBELET_POLICY = re.compile(r"(none|besteffort|restricted|singlenumanode)(podlevel|containerlevel)?")
+_POLICIES = {policy.lower(): policy for policy in Policy}
+
+_Id = Annotated[int, msgspec.Meta(ge=0, le=2**31)]
+
+
+class _Resource(Wire):
+    name: str
+    allocatable: str | int | float
+
+
+class _Cost(Wire):
+    name: str
+    value: _Id
+
+
+class _Zone(Wire):
+    name: str
+    type: str = ""
+    resources: list[_Resource] | None = None
+    costs: list[_Cost] | None = None
+
+
+class _Attribute(Wire):
+    name: str
+    value: str = ""
+
+
+class TopologyObject(Object):
+    zones: list[_Zone] | None = None
+    topology_policies: list[str] | None = None
+    attributes: list[_Attribute] | None = None
+
+
+class _Cpu(Wire):
+    id: Annotated[int, msgspec.Meta(ge=0, le=HIGHEST_CPU)]
+    core: _Id
+    socket: _Id
+    node: _Id
+
+
+class _CpuTopology(Wire):
+    detail: list[_Cpu] | None = None
+
+
+class _CpuManager(Wire):
+    policy: str = ""
+    options: dict[str, str] | None = None
+    reserved_cpus: str = field(default="", name="reservedCPUs")
+
+
+class _PodAlloc(Wire):
+    cpuset: str = ""
+    managed_by_kubelet: bool = False
+
+
+class _Reservation(Wire):
+    reserved_cpus: str = field(default="", name="reservedCPUs")
+
+
+class _SystemQos(Wire):
+    cpuset: str = ""
+    cpuset_exclusive: bool | None = None
+
+
+decode_topology = msgspec.json.Decoder(TopologyObject).decode
+
+
+def parse_topology(wire: TopologyObject) -> Topology:
+    meta = wire.metadata
+    policy = Policy.NONE
+    try:
+        policy = _kubelet_policy(wire)
+        manager: _CpuManager = annotation(meta, CPU_MANAGER_POLICY, _CpuManager) or _CpuManager()
+        unshared = _unshared_cpus(meta)
+        return Topology(
+            node=meta.name,
+            zones=_zones(wire),
+            reserved_cpus=format_cpus(unshared | _cpus(CPU_MANAGER_POLICY, manager.reserved_cpus)),
+            unshared_cpus=format_cpus(unshared),
+            kubelet_policy=policy,
+            kubelet_whole_cores=manager.policy == "static" and (manager.options or {}).get("full-pcpus-only") == "true",
+        )
+    except InvalidValueError as error:
+        return Topology(meta.name, kubelet_policy=policy, problem=f"NodeResourceTopology: {error}")
+
+
+def _kubelet_policy(wire: TopologyObject) -> Policy:
+    stated = [
+        ("attribute topologyManagerPolicy", a.value) for a in wire.attributes or () if a.name == "topologyManagerPolicy"
+    ]
+    stated += [("topologyPolicies", name) for name in wire.topology_policies or ()]
+    for where, name in stated:
+        if match := _KUBELET_POLICY.fullmatch(name.replace("-", "").lower()):
+            return _POLICIES[match[1]]
+        if name:
+            raise InvalidValueError(f"{where} is {quote(name)}; known policies: {', '.join(Policy)}")
+    return Policy.NONE
+
+
+def _unshared_cpus(meta: Metadata) -> CpuSet:
+    allocs: list[_PodAlloc] = annotation(meta, POD_CPU_ALLOCS, list[_PodAlloc]) or []
+    reservation: _Reservation = annotation(meta, RESERVATION, _Reservation) or _Reservation()
+    system: _SystemQos = annotation(meta, SYSTEM_QOS, _SystemQos) or _SystemQos()
+    return (
+        union(_cpus(POD_CPU_ALLOCS, alloc.cpuset) for alloc in allocs if alloc.managed_by_kubelet)
+        | _cpus(RESERVATION, reservation.reserved_cpus)
+        | (0 if system.cpuset_exclusive is False else _cpus(SYSTEM_QOS, system.cpuset))
+    )
+
+
+def _cpus(key: str, text: str) -> CpuSet:
+    try:
+        return parse_cpus(text)
+    except InvalidValueError as error:
+        raise InvalidValueError(f"annotation {key}: {error}") from None
+
+
+def _zones(wire: TopologyObject) -> tuple[Zone, ...]:
+    listed: dict[int, _Zone] = {}
+    for zone in wire.zones or ():
+        if zone.type == "Node":
+            match = _ZONE_NAME.fullmatch(zone.name)
+            if match is None or listed.setdefault(int(match[1]), zone) is not zone:
+                raise InvalidValueError(f"a zone's name is {quote(zone.name)}; each needs its own, such as node-0")
+    cores = _cores_by_zone(wire.metadata)
+    ids = sorted(listed.keys() | cores.keys())
+    if len(ids) > MOST_ZONES:
+        raise InvalidValueError(f"it has {len(ids)} zones; the most that is supported is {MOST_ZONES}")
+    sockets = {number: {core.socket for core in cores.get(number, ())} for number in ids}
+    zones = []
+    for number in ids:
+        zone = listed.get(number, _Zone(""))
+        costs = {cost.name: cost.value for cost in zone.costs or ()}
+        usual = {other: _SAME_SOCKET if sockets[number] & sockets[other] else _REMOTE for other in ids}
+        usual[number] = _LOCAL
+        try:
+            allocatable = parse_resources({resource.name: resource.allocatable for resource in zone.resources or ()})
+        except InvalidValueError as error:
+            raise InvalidValueError(f"in zone {zone.name}, allocatable {error}") from None
+        distances = tuple(costs.get(f"node-{other}", usual[other]) for other in ids)
+        zones.append(Zone(number, allocatable, cores.get(number, ()), distances))
+    return tuple(zones)
+
+
+def _cores_by_zone(meta: Metadata) -> dict[int, tuple[Core, ...]]:
+    layout: _CpuTopology = annotation(meta, CPU_TOPOLOGY, _CpuTopology) or _CpuTopology()
+    threads: dict[int, dict[tuple[int, int], CpuSet]] = defaultdict(lambda: defaultdict(int))
+    seen = 0
+    for cpu in layout.detail or ():
+        if seen >> cpu.id & 1:
+            raise InvalidValueError(f"annotation {CPU_TOPOLOGY} lists CPU {cpu.id} twice")
+        seen |= 1 << cpu.id
+        threads[cpu.node][cpu.socket, cpu.core] |= 1 << cpu.id
+    return {
+        zone: tuple(
+            Core(socket, format_cpus(cpus)) for (socket, _), cpus in sorted(cores.items(), key=lambda c: lowest(c[1]))
+        )
+        for zone, cores in threads.items()
+    }

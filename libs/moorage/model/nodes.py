@@ -1,0 +1,65 @@
+"""A node and its hardware, reduced to what scheduling reads."""
+
+from moorage.model.cpusets import parse_cpus
+from moorage.model.policies import NodeRules, Policy
+from moorage.model.quantities import Resources
+from moorage.model.values import Value
+
+
+class Taint(Value, frozen=True):
+    key: str
+    effect: str
+    value: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.key}={self.value}:{self.effect}" if self.value else f"{self.key}:{self.effect}"
+
+
+class Node(Value, frozen=True):
+    name: str
+    uid: str = ""
+    labels: dict[str, str] = {}
+    allocatable: Resources = {}
+    taints: tuple[Taint, ...] = ()
+    cordoned: bool = False
+    rules: NodeRules = NodeRules()
+    problem: str = ""
+    """Why the node's own settings cannot be understood. Such a node takes no pods."""
+
+
+class Core(Value, frozen=True):
+    socket: int
+    cpus: str
+
+    def __post_init__(self) -> None:
+        parse_cpus(self.cpus)
+
+
+class Zone(Value, frozen=True):
+    """A NUMA node."""
+
+    id: int
+    allocatable: Resources = {}
+    cores: tuple[Core, ...] = ()
+    distances: tuple[int, ...] = ()
+    """To each zone of the topology, in its order."""
+
+
+class Topology(Value, frozen=True):
+    node: str
+    zones: tuple[Zone, ...] = ()
+    """In ascending order of id."""
+    reserved_cpus: str = ""
+    """Never pinned."""
+    unshared_cpus: str = ""
+    """The reserved CPUs that unpinned pods cannot run on either."""
+    kubelet_policy: Policy = Policy.NONE
+    kubelet_whole_cores: bool = False
+    problem: str = ""
+    """Why the report cannot be understood. The node then counts as one without zones."""
+
+    def __post_init__(self) -> None:
+        parse_cpus(self.reserved_cpus)
+        parse_cpus(self.unshared_cpus)
+        if any(len(zone.distances) != len(self.zones) for zone in self.zones):
+            raise ValueError("each zone needs one distance per zone")

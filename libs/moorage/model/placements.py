@@ -1,0 +1,87 @@
+"""The answers that scheduling gives: where a pod goes, or why it cannot."""
+
+from enum import StrEnum
+
+from moorage.model.cpusets import parse_cpus
+from moorage.model.policies import BindPolicy, Policy, Strategy
+from moorage.model.quantities import Resources
+from moorage.model.values import Value, shorten
+
+MESSAGE_LENGTH = 1024
+"""The most that an Event's message may hold."""
+
+
+class ZoneAmounts(Value, frozen=True):
+    zone: int
+    resources: Resources = {}
+
+
+class Allocation(Value, frozen=True):
+    """What a pod holds inside its node. This is the content of `resource-status`."""
+
+    cpus: str = ""
+    charges: tuple[ZoneAmounts, ...] = ()
+
+    def __post_init__(self) -> None:
+        parse_cpus(self.cpus)
+
+
+class Placement(Value, frozen=True):
+    """A node, an allocation on it, and the rules that were in effect for the two together."""
+
+    node: str
+    allocation: Allocation = Allocation()
+    policy: Policy = Policy.NONE
+    strategy: Strategy | None = None
+    bind_policy: BindPolicy | None = None
+    bind_required: bool = False
+    compromises: tuple[str, ...] = ()
+    """Preferences that could not be met."""
+
+
+class NodeScore(Value, frozen=True):
+    node: str
+    total: int
+    by_plugin: dict[str, int] = {}
+
+
+class Refusal(Value, frozen=True):
+    """Why one node cannot take one pod."""
+
+    reason: str
+    """Holds nothing that is particular to the node, so that nodes can be counted by reason."""
+    detail: str = ""
+
+
+class RefusedNode(Value, frozen=True):
+    node: str
+    detail: str = ""
+    free: tuple[ZoneAmounts, ...] = ()
+
+
+class RefusalGroup(Value, frozen=True):
+    reason: str
+    nodes: int
+    examples: tuple[RefusedNode, ...] = ()
+
+
+class PendingReason(StrEnum):
+    """The reason on a `PodScheduled=False` condition."""
+
+    UNSCHEDULABLE = "Unschedulable"
+    """No node has room. Autoscalers add nodes for this reason, so nothing else may use it."""
+    GATED = "SchedulingGated"
+    INVALID = "InvalidSpec"
+    UNSUPPORTED = "UnsupportedConstraint"
+    ERROR = "SchedulerError"
+
+
+class Condition(Value, frozen=True):
+    """A `PodScheduled=False` condition. The reason is text, since other programs write it too."""
+
+    reason: str
+    message: str = ""
+
+    @classmethod
+    def of(cls, reason: PendingReason, message: str) -> "Condition":
+        return cls(reason.value, shorten(message, MESSAGE_LENGTH))

@@ -1,0 +1,97 @@
+"""A pod, reduced to what scheduling reads. Environment, arguments and other annotations never get here."""
+
+from moorage.model.nodes import Taint
+from moorage.model.placements import Allocation, Condition
+from moorage.model.policies import NumaSpec
+from moorage.model.quantities import Resources
+from moorage.model.selectors import NodeTerm, Selector
+from moorage.model.values import Value
+
+ANY_ADDRESS = "0.0.0.0"
+
+
+class Toleration(Value, frozen=True):
+    key: str = ""
+    operator: str = "Equal"
+    value: str = ""
+    effect: str = ""
+
+    def tolerates(self, taint: Taint) -> bool:
+        if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
+            return False
+        return self.operator == "Exists" or (self.operator in ("", "Equal") and self.value == taint.value)
+
+
+class HostPort(Value, frozen=True):
+    port: int
+    protocol: str = "TCP"
+    address: str = ANY_ADDRESS
+
+    def collides_with(self, other: "HostPort") -> bool:
+        if (self.port, self.protocol) != (other.port, other.protocol):
+            return False
+        return self.address == other.address or ANY_ADDRESS in (self.address, other.address)
+
+
+class Preference(Value, frozen=True):
+    weight: int
+    term: NodeTerm
+
+
+class Repulsion(Value, frozen=True):
+    """A required anti-affinity term. It binds the pods that come later, whoever schedules them."""
+
+    topology_key: str
+    selector: Selector = ()
+    namespaces: tuple[str, ...] = ()
+    """Empty means every namespace."""
+
+
+class Constraints(Value, frozen=True):
+    """What matters only until the pod is bound."""
+
+    node_selector: Selector = ()
+    node_terms: tuple[NodeTerm, ...] = ()
+    """If there are any, one must match."""
+    preferences: tuple[Preference, ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+    gates: tuple[str, ...] = ()
+    unsupported: tuple[str, ...] = ()
+    """Rules of this pod that Moorage does not evaluate."""
+
+    def tolerates(self, taint: Taint) -> bool:
+        return any(toleration.tolerates(taint) for toleration in self.tolerations)
+
+
+class PodRef(Value, frozen=True):
+    uid: str
+    namespace: str
+    name: str
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+class Pod(Value, frozen=True):
+    ref: PodRef
+    version: str = ""
+    """The resourceVersion, while the pod is unbound. Versions are only ever compared for equality."""
+    scheduler: str = ""
+    node: str = ""
+    created: str = ""
+    priority: int = 0
+    labels: dict[str, str] = {}
+    requests: Resources = {}
+    host_ports: tuple[HostPort, ...] = ()
+    repulsions: tuple[Repulsion, ...] = ()
+    constraints: Constraints = Constraints()
+    numa: NumaSpec = NumaSpec()
+    resource_spec: str = ""
+    """The annotation as written, since the Binding writes it back with the resolved bind policy."""
+    allocation: Allocation = Allocation()
+    """Always empty on an unbound pod: anyone can write the annotation that it comes from."""
+    condition: Condition | None = None
+    terminating: bool = False
+    finished: bool = False
+    problem: str = ""
+    """Which field cannot be understood, and why."""

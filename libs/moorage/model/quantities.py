@@ -1,0 +1,88 @@
+"""Kubernetes quantities as integers: millicores for CPU, whole units (bytes, devices) for the rest."""
+
+import math
+import re
+from collections.abc import Mapping
+from fractions import Fraction
+from functools import lru_cache
+
+from moorage.model.values import InvalidValueError, quote
+
+CPU = "cpu"
+MEMORY = "memory"
+PODS = "pods"
+HUGEPAGES_PREFIX = "hugepages-"
+
+MILLICORES_PER_CPU = 1000
+LARGEST = 2**60
+"""Larger amounts are read as this one, so that arithmetic on them stays within 64 bits."""
+
+Resources = dict[str, int]
+
+_BINARY = {"Ei": 2**60, "Pi": 2**50, "Ti": 2**40, "Gi": 2**30, "Mi": 2**20, "Ki": 2**10}
+_DECIMAL = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
+_QUANTITY = re.compile(
+    r"\+?(?P<number>[0-9]{1,64}\.?[0-9]{0,64}|\.[0-9]{1,64})"
+    r"(?:[eE](?P<exponent>[+-]?[0-9]{1,3})|(?P<suffix>[KMGTPE]i|[numkMGTPE]|))"
+)
+
+
+@lru_cache(maxsize=4096)
+def parse_amount(resource: str, text: str) -> int:
+    """Rounds up, as Kubernetes does."""
+    match = _QUANTITY.fullmatch(text)
+    if match is None:
+        raise InvalidValueError(f"{resource} is {quote(text)}, which is not a quantity such as 500m, 2 or 4Gi")
+    if match["exponent"]:
+        scale = Fraction(10) ** int(match["exponent"])
+    elif match["suffix"] in _BINARY:
+        scale = Fraction(_BINARY[match["suffix"]])
+    else:
+        scale = Fraction(10) ** _DECIMAL[match["suffix"]]
+    if resource == CPU:
+        scale *= MILLICORES_PER_CPU
+    return min(math.ceil(Fraction(match["number"]) * scale), LARGEST)
+
+
+def parse_resources(quantities: Mapping[str, str | float]) -> Resources:
+    return {name: parse_amount(name, str(text)) for name, text in sorted(quantities.items())}
+
+
+def format_amount(resource: str, amount: int) -> str:
+    """The exact amount, spelled as Kubernetes would."""
+    if resource == CPU:
+        whole, fraction = divmod(amount, MILLICORES_PER_CPU)
+        return f"{amount}m" if fraction else str(whole)
+    if amount and _is_bytes(resource):
+        for suffix, unit in _BINARY.items():
+            if amount % unit == 0:
+                return f"{amount // unit}{suffix}"
+    return str(amount)
+
+
+def describe_amount(resource: str, amount: int) -> str:
+    """For messages: an uneven number of bytes is rounded down to something that can be read."""
+    if _is_bytes(resource):
+        for suffix, unit in _BINARY.items():
+            if amount >= unit:
+                return f"{amount * 100 // unit / 100:g}{suffix}"
+    return format_amount(resource, amount)
+
+
+def smallest_share(resource: str) -> int:
+    """The unit in which a resource can be divided between zones."""
+    if resource.startswith(HUGEPAGES_PREFIX):
+        return max(parse_amount(resource, resource.removeprefix(HUGEPAGES_PREFIX)), 1)
+    return 1
+
+
+def add(left: Resources, right: Resources) -> Resources:
+    return left | {name: left.get(name, 0) + amount for name, amount in right.items()}
+
+
+def larger(left: Resources, right: Resources) -> Resources:
+    return left | {name: max(left.get(name, 0), amount) for name, amount in right.items()}
+
+
+def _is_bytes(resource: str) -> bool:
+    return resource in (MEMORY, "ephemeral-storage") or resource.startswith(HUGEPAGES_PREFIX)

@@ -1,0 +1,20 @@
+"""What every value in the model has in common, and how a bad one is reported."""
+
+import msgspec
+
+
+class Value(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """Immutable, and slim on the wire. Defaults are left out, so a default must never change."""
+
+
+class InvalidValueError(ValueError):
+    """Something that a user wrote cannot be understood. The message is meant for that user."""
+
+
+def shorten(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 3] + "..."
+
+
+def quote(value: object) -> str:
+    """Users' text in a message: bounded in length, with control characters escaped."""
+    return shorten(repr(value), 120)

@@ -1,0 +1,61 @@
+"""Runs coroutines side by side, and a service until it is told to stop."""
+
+import asyncio
+import signal
+from collections.abc import Coroutine
+from typing import Any
+
+import uvloop
+
+Work = Coroutine[Any, Any, None]
+
+_CLEAN_UP_SECONDS = 10
+
+
+async def side_by_side(*work: Work) -> None:
+    """Until all have ended. The first failure cancels the others and is raised as it is, not in a group."""
+    await _run(work, asyncio.FIRST_EXCEPTION)
+
+
+async def first_to_end(*work: Work) -> None:
+    await _run(work, asyncio.FIRST_COMPLETED)
+
+
+async def _run(work: tuple[Work, ...], until: str) -> None:
+    tasks = [asyncio.create_task(part) for part in work]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=until)
+        for task in done:
+            task.result()
+    finally:
+        await cancel_all(tasks)
+
+
+async def cancel_all(tasks: "list[asyncio.Task[None]]") -> None:
+    """Waits for their clean-up. Asks again if one holds on, since libraries can swallow a cancellation."""
+    pending = [task for task in tasks if not task.done()]
+    while pending:
+        for task in pending:
+            task.cancel()
+        pending = list((await asyncio.wait(pending, timeout=_CLEAN_UP_SECONDS))[1])
+    for task in tasks:
+        if not task.cancelled():
+            task.exception()
+
+
+def run_until_signalled(work: Work) -> None:
+    """SIGINT, SIGTERM or SIGHUP cancels the work, which then cleans up. Further signals do not disturb that."""
+
+    async def main() -> None:
+        task = asyncio.create_task(work)
+        signalled = asyncio.Event()
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            asyncio.get_running_loop().add_signal_handler(number, signalled.set)
+        task.add_done_callback(lambda _: signalled.set())
+        await signalled.wait()
+        task.cancel()
+        await asyncio.wait([task])
+        if not task.cancelled():
+            task.result()
+
+    uvloop.run(main())

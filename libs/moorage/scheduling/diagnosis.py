@@ -1,0 +1,53 @@
+"""Turns a survey that found no node into something that a person can act on."""
+
+import numpy as np
+
+from moorage.model.placements import MESSAGE_LENGTH, Condition, PendingReason, RefusalGroup, RefusedNode
+from moorage.model.pods import Pod
+from moorage.model.values import shorten
+from moorage.numa.occupancy import free_by_zone
+from moorage.scheduling.ledger import Ledger
+from moorage.scheduling.nodes import NodeState
+from moorage.scheduling.plugins.base import Plugin
+from moorage.scheduling.survey import Survey
+
+_GROUPS = 8
+_EXAMPLES = 3
+_ZONES = 64
+
+
+def diagnose(pod: Pod, survey: Survey, ledger: Ledger) -> tuple[Condition, tuple[RefusalGroup, ...]]:
+    """The nodes that came closest, by passing the most plugins, are named first."""
+    groups: list[RefusalGroup] = []
+    for plugin, rows, marks in reversed(survey.refused):
+        for reason, mark in sorted((plugin.reason_for(mark), mark) for mark in np.unique(marks).tolist()):
+            if len(groups) < _GROUPS:
+                alike = rows[marks == mark]
+                first = alike[ledger.by_name(alike).argsort()[:_EXAMPLES]]
+                examples = tuple(_example(pod, plugin, ledger.rows[row]) for row in first)
+                groups.append(RefusalGroup(reason, len(alike), examples))
+    total = sum(len(refused.rows) for refused in survey.refused)
+    parts = [_sentence(group) for group in groups]
+    if others := total - sum(group.nodes for group in groups):
+        parts.append(f"{_nodes(others)}: other reasons.")
+    message = f"0/{total} nodes fit. {' '.join(parts)}" if total else "The cluster has no nodes."
+    return Condition.of(PendingReason.UNSCHEDULABLE, message), tuple(groups)
+
+
+def _example(pod: Pod, plugin: Plugin, node: NodeState) -> RefusedNode:
+    refusal = plugin.filter(pod, node)
+    assert refusal is not None, f"{plugin.name} marks {node.name} as refused, but its filter lets it pass"
+    detail = shorten(refusal.detail, MESSAGE_LENGTH)
+    if node.machine and (pod.numa.wants_locality or node.imposes_rules):
+        return RefusedNode(node.name, detail, free_by_zone(node.machine, node.occupancy)[:_ZONES])
+    return RefusedNode(node.name, detail)
+
+
+def _sentence(group: RefusalGroup) -> str:
+    first = group.examples[0]
+    example = f" ({first.node}: {first.detail})" if first.detail else ""
+    return f"{_nodes(group.nodes)}: {group.reason}{example}."
+
+
+def _nodes(count: int) -> str:
+    return "1 node" if count == 1 else f"{count} nodes"

@@ -1,0 +1,89 @@
+"""One node's entry in the ledger."""
+
+from typing import NamedTuple
+
+from moorage.model.nodes import Node, Topology
+from moorage.model.placements import Allocation
+from moorage.model.pods import HostPort, Pod, Repulsion
+from moorage.model.policies import NodeRules, NumaSpec, Policy
+from moorage.model.quantities import PODS, Resources
+from moorage.numa.demand import rules_in_force
+from moorage.numa.machine import Machine
+from moorage.numa.occupancy import Occupancy, occupancy_of
+
+
+class Tenant(NamedTuple):
+    """What a pod takes from a node. It is the same whether the pod is bound or only held."""
+
+    node: str
+    requests: Resources
+    host_ports: tuple[HostPort, ...]
+    repulsions: tuple[Repulsion, ...]
+    numa: NumaSpec
+    allocation: Allocation
+
+    @classmethod
+    def of(cls, pod: Pod, node: str, allocation: Allocation) -> "Tenant":
+        return cls(node, pod.requests, pod.host_ports, pod.repulsions, pod.numa, allocation)
+
+
+class NodeState:
+    """It lasts while there is a Node, a topology or a tenant of that name, in whatever order they come."""
+
+    __slots__ = (
+        "_occupancy",
+        "exists",
+        "machine",
+        "name",
+        "node",
+        "row",
+        "rules",
+        "tenants",
+        "topology",
+        "used",
+    )
+
+    def __init__(self, name: str, row: int) -> None:
+        self.name = name
+        self.row = row
+        self.tenants: dict[str, Tenant] = {}
+        self.used: Resources = {}
+        self.describe(None, None)
+
+    def describe(self, node: Node | None, topology: Topology | None) -> None:
+        self.exists = node is not None
+        self.node = node or Node(self.name)
+        self.topology = topology
+        self.rules: NodeRules = rules_in_force(self.node.rules, topology)
+        self.machine = Machine.of(topology) if topology and topology.zones else None
+        self._occupancy: Occupancy | None = None
+
+    @property
+    def imposes_rules(self) -> bool:
+        return self.rules.policy is not Policy.NONE or self.rules.bind_policy is not None
+
+    @property
+    def occupancy(self) -> Occupancy:
+        assert self.machine is not None, "only a node with zones has an occupancy"
+        if self._occupancy is None:
+            pods = ((tenant.numa, tenant.allocation) for tenant in self.tenants.values())
+            self._occupancy = occupancy_of(self.machine, pods)
+        return self._occupancy
+
+    def free(self, resource: str) -> int:
+        return max(self.node.allocatable.get(resource, 0) - self.used.get(resource, 0), 0)
+
+    def add(self, uid: str, tenant: Tenant) -> None:
+        self.tenants[uid] = tenant
+        self._count(tenant, +1)
+
+    def remove(self, uid: str) -> None:
+        self._count(self.tenants.pop(uid), -1)
+
+    def _count(self, tenant: Tenant, sign: int) -> None:
+        self._occupancy = None
+        for resource, amount in (*tenant.requests.items(), (PODS, 1)):
+            if total := self.used.get(resource, 0) + sign * amount:
+                self.used[resource] = total
+            else:
+                self.used.pop(resource, None)

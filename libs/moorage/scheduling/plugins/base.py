@@ -1,0 +1,72 @@
+"""The hooks that a scheduling rule can have. A plugin overrides the ones that it needs."""
+
+from collections.abc import Hashable
+from typing import ClassVar
+
+import numpy as np
+
+from moorage.model.config import PlannerConfig
+from moorage.model.placements import Condition, Placement, Refusal
+from moorage.model.pods import Pod
+from moorage.scheduling.ledger import Ledger
+from moorage.scheduling.nodes import NodeState
+from moorage.scheduling.tables import Numbers, Rows
+
+TOP_SCORE = 10_000
+
+SAME_FOR_ALL_PODS: Hashable = ()
+
+
+class Plugin:
+    name: ClassVar[str]
+    reads_usage: ClassVar[bool] = False
+    """Its answer for a node depends on the pods there, not only on the Node and its topology."""
+    weight: ClassVar[int] = 0
+    relative: ClassVar[bool] = False
+    """Its scores are scaled so that the best feasible node gets the top score."""
+
+    def __init__(self, ledger: Ledger, config: PlannerConfig) -> None:
+        self.ledger = ledger
+        self.config = config
+        self._marks: dict[str, int] = {}
+        self._reasons: dict[int, str] = {}
+
+    def pre_filter(self, pod: Pod) -> Condition | None:
+        """A reason to leave the pod Pending that no node can change."""
+        return None
+
+    def key(self, pod: Pod) -> Hashable | None:
+        """All that `filter` and `score` read beside the node itself. None skips both for this pod."""
+        return None
+
+    def filter(self, pod: Pod, node: NodeState) -> Refusal | None:
+        return None
+
+    def score(self, pod: Pod, node: NodeState) -> int:
+        """From 0 to `TOP_SCORE`, for a node that `filter` lets pass."""
+        return 0
+
+    def on_allocate(self, pod: Pod, node: NodeState, placement: Placement) -> Placement:
+        """Adds what this rule hands out. The ledger does not hold the pod yet."""
+        return placement
+
+    def on_undo(self, pod: Pod, placement: Placement) -> None:
+        """Takes back whatever `on_allocate` kept outside the placement."""
+
+    def mark(self, pod: Pod, rows: Rows) -> Numbers:
+        """For each node its score, or the negative mark of its refusal. Override it to work on arrays."""
+        marks = []
+        for row in rows.tolist():
+            node = self.ledger.rows[row]
+            refusal = self.filter(pod, node)
+            marks.append(self.mark_for(refusal.reason) if refusal else self.score(pod, node))
+        return np.array(marks, dtype=np.int64)
+
+    def mark_for(self, reason: str) -> int:
+        if reason not in self._marks:
+            self._marks[reason] = -1 - len(self._marks)
+            self._reasons[self._marks[reason]] = reason
+        return self._marks[reason]
+
+    def reason_for(self, mark: int) -> str:
+        return self._reasons[mark]

@@ -1,0 +1,21 @@
+"""A cordoned node takes only the pods that tolerate that."""
+
+from collections.abc import Hashable
+
+from moorage.model.nodes import Taint
+from moorage.model.placements import Refusal
+from moorage.model.pods import Pod
+from moorage.scheduling.nodes import NodeState
+from moorage.scheduling.plugins.base import SAME_FOR_ALL_PODS, Plugin
+
+_CORDONED = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+
+
+class Cordon(Plugin):
+    name = "cordon"
+
+    def key(self, pod: Pod) -> Hashable | None:
+        return None if pod.constraints.tolerates(_CORDONED) else SAME_FOR_ALL_PODS
+
+    def filter(self, pod: Pod, node: NodeState) -> Refusal | None:
+        return Refusal("cordoned") if node.node.cordoned else None

@@ -1,0 +1,30 @@
+"""The pod's node selector and node affinity, required and preferred."""
+
+from collections.abc import Hashable
+
+from moorage.model.placements import Refusal
+from moorage.model.pods import Pod
+from moorage.scheduling.nodes import NodeState
+from moorage.scheduling.plugins.base import Plugin
+
+
+class NodeAffinity(Plugin):
+    name = "node-affinity"
+    weight = 2
+    relative = True
+
+    def key(self, pod: Pod) -> Hashable | None:
+        read = pod.constraints.node_selector, pod.constraints.node_terms, pod.constraints.preferences
+        return read if any(read) else None
+
+    def filter(self, pod: Pod, node: NodeState) -> Refusal | None:
+        for requirement in pod.constraints.node_selector:
+            if not requirement.matches(node.node.labels):
+                return Refusal("node selector not matched", f"it lacks the label {requirement}")
+        terms = pod.constraints.node_terms
+        if terms and not any(term.matches(node.name, node.node.labels) for term in terms):
+            return Refusal("node affinity not matched", f"the pod needs {', or '.join(map(str, terms))}")
+        return None
+
+    def score(self, pod: Pod, node: NodeState) -> int:
+        return sum(p.weight for p in pod.constraints.preferences if p.term.matches(node.name, node.node.labels))

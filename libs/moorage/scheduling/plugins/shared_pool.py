@@ -1,0 +1,22 @@
+"""A node whose CPUs are all pinned or set aside has none for another pod, even one that requests nothing."""
+
+from collections.abc import Hashable
+
+from moorage.model.placements import Refusal
+from moorage.model.pods import Pod
+from moorage.numa.occupancy import shared_pool
+from moorage.scheduling.nodes import NodeState
+from moorage.scheduling.plugins.base import SAME_FOR_ALL_PODS, Plugin
+
+
+class SharedPool(Plugin):
+    name = "shared-pool"
+    reads_usage = True
+
+    def key(self, pod: Pod) -> Hashable:
+        return SAME_FOR_ALL_PODS
+
+    def filter(self, pod: Pod, node: NodeState) -> Refusal | None:
+        if node.machine and node.machine.has_cpu_ids and not shared_pool(node.machine, node.occupancy):
+            return Refusal("no shared CPU is left", "every CPU is pinned or reserved")
+        return None

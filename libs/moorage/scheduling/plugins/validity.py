@@ -1,0 +1,27 @@
+"""No hard rule is ignored: a pod or node with one that cannot be read or evaluated takes no part."""
+
+from collections.abc import Hashable
+
+from moorage.model.placements import Condition, PendingReason, Refusal
+from moorage.model.pods import Pod
+from moorage.scheduling.nodes import NodeState
+from moorage.scheduling.plugins.base import SAME_FOR_ALL_PODS, Plugin
+
+
+class Validity(Plugin):
+    name = "validity"
+
+    def pre_filter(self, pod: Pod) -> Condition | None:
+        if pod.problem:
+            return Condition.of(PendingReason.INVALID, pod.problem)
+        if pod.constraints.unsupported:
+            rules = "; ".join(pod.constraints.unsupported)
+            message = f"Moorage does not evaluate {rules}. Remove that, or name another scheduler."
+            return Condition.of(PendingReason.UNSUPPORTED, message)
+        return None
+
+    def key(self, pod: Pod) -> Hashable:
+        return SAME_FOR_ALL_PODS
+
+    def filter(self, pod: Pod, node: NodeState) -> Refusal | None:
+        return Refusal("invalid node settings", node.node.problem) if node.node.problem else None

@@ -1,0 +1,118 @@
+"""The pods that wait for a decision, and whose turn it is.
+
+A pod that found no room is parked with the others of its shape. When a node changes, one pod of each shape
+is tried against that node, and only a shape that fits is woken; it sleeps again at its first refusal.
+"""
+
+import hashlib
+from collections.abc import Iterable, Iterator
+from enum import StrEnum
+
+import msgspec
+from sortedcontainers import SortedList
+
+from moorage.model.placements import Condition
+from moorage.model.pods import Pod
+from moorage.model.values import Value
+
+_Order = tuple[int, str, int, str, str]
+
+
+class Stage(StrEnum):
+    READY = "ready"
+    PARKED = "parked"
+    """Until a node that fits appears, or its time comes to have its reason brought up to date."""
+    RESTING = "resting"
+    """Until its time comes."""
+    HELD = "held"
+    """A write is in flight. The pod keeps its place in case that fails."""
+
+
+class Entry(Value, frozen=True, tag=True):
+    uid: str
+    arrival: int
+    stage: Stage = Stage.READY
+    due_ms: int = 0
+    failures: int = 0
+    refusals: int = 0
+    refusal: Condition | None = None
+    """The last one that went into the log."""
+
+
+def shape_of(pod: Pod) -> str:
+    """Equal for pods that fit exactly the same nodes."""
+    read = (pod.requests, pod.constraints, pod.numa, pod.host_ports, pod.ref.namespace, pod.labels)
+    return hashlib.blake2b(msgspec.json.encode(read, order="deterministic"), digest_size=12).hexdigest()
+
+
+class Queue:
+    def __init__(self) -> None:
+        self.awake: set[str] = set()
+        self._entries: dict[str, tuple[Pod, Entry]] = {}
+        self._ready: SortedList[_Order] = SortedList()
+        self._parked: dict[str, SortedList[_Order]] = {}
+        self._timers: SortedList[tuple[int, str]] = SortedList()
+
+    def __iter__(self) -> Iterator[Entry]:
+        return (self._entries[uid][1] for uid in sorted(self._entries))
+
+    def get(self, uid: str) -> tuple[Pod, Entry] | None:
+        return self._entries.get(uid)
+
+    @property
+    def has_parked(self) -> bool:
+        return bool(self._parked)
+
+    @property
+    def due_ms(self) -> int | None:
+        return self._timers[0][0] if self._timers else None
+
+    def put(self, pod: Pod, entry: Entry) -> None:
+        was_awake = entry.stage is Stage.PARKED and shape_of(pod) in self.awake
+        self.remove(entry.uid)
+        self._entries[entry.uid] = pod, entry
+        if entry.stage is Stage.READY:
+            self._ready.add(_order(pod, entry))
+        if entry.stage is Stage.PARKED:
+            self._parked.setdefault(shape_of(pod), SortedList()).add(_order(pod, entry))
+        if entry.stage in (Stage.PARKED, Stage.RESTING):
+            self._timers.add((entry.due_ms, entry.uid))
+        if was_awake:
+            self.awake.add(shape_of(pod))
+
+    def remove(self, uid: str) -> None:
+        if uid not in self._entries:
+            return
+        pod, entry = self._entries.pop(uid)
+        if entry.stage is Stage.READY:
+            self._ready.remove(_order(pod, entry))
+        if entry.stage is Stage.PARKED:
+            shape = shape_of(pod)
+            self._parked[shape].remove(_order(pod, entry))
+            if not self._parked[shape]:
+                del self._parked[shape]
+                self.awake.discard(shape)
+        if entry.stage in (Stage.PARKED, Stage.RESTING):
+            self._timers.remove((entry.due_ms, uid))
+
+    def next(self) -> tuple[Pod, Entry] | None:
+        """Highest priority first, then oldest. The pod stays in the queue until `put` moves it on."""
+        heads = [self._parked[shape][0] for shape in self.awake]
+        if self._ready:
+            heads.append(self._ready[0])
+        return self._entries[min(heads)[-1]] if heads else None
+
+    def asleep(self) -> Iterable[tuple[str, Pod]]:
+        """One pod of each shape that is parked and not awake."""
+        return [
+            (shape, self._entries[pods[0][-1]][0]) for shape, pods in self._parked.items() if shape not in self.awake
+        ]
+
+    def release_due(self, now_ms: int) -> None:
+        while self._timers and self._timers[0][0] <= now_ms:
+            pod, entry = self._entries[self._timers[0][1]]
+            self.put(pod, msgspec.structs.replace(entry, stage=Stage.READY, due_ms=0))
+
+
+def _order(pod: Pod, entry: Entry) -> _Order:
+    return -pod.priority, pod.created, entry.arrival, pod.ref.name, entry.uid

@@ -1,0 +1,57 @@
+"""A planner's own state, in the form that goes into its checkpoints. The facts are in the watcher's."""
+
+from enum import StrEnum
+
+import msgspec
+
+from moorage.events.control import PlannerStarted
+from moorage.model.placements import Placement
+from moorage.model.values import Value
+from moorage.scheduling.holds import Hold
+from moorage.scheduling.queue import Entry
+
+
+class Phase(StrEnum):
+    CONFIRMING = "confirming"
+    """Waiting for the watcher to vouch for the view."""
+    CONFIRMED = "confirmed"
+    FENCING = "fencing"
+    """Voiding whatever an earlier planner may still have in flight."""
+    DECIDING = "deciding"
+
+
+class Progress(msgspec.Struct, tag=True):
+    """The small, changing part."""
+
+    epoch: int
+    started: PlannerStarted
+    stamp_ms: int
+    """The stream's time on the latest input."""
+    now_ms: int = 0
+    """Since the start. It follows the stamps forwards only, so a clock that is set back stalls no timer."""
+    step: int = 0
+    phase: Phase = Phase.CONFIRMING
+    sync_due_ms: int = 0
+    sync_requests: int = 0
+    fault: str = ""
+    """The view's fault when the last step looked."""
+    eased: set[str] | None = msgspec.field(default_factory=set)
+    """The nodes that may have gained room since the last step. None stands for all."""
+
+
+class Mark(Value, frozen=True, tag=True):
+    """One member of one of the planner's sets."""
+
+    of: str
+    key: str
+
+
+class HeldRoom(Value, frozen=True, tag=True):
+    uid: str
+    placement: Placement
+
+
+Item = Progress | Entry | Hold | HeldRoom | Mark
+
+encode_item = msgspec.json.Encoder(order="deterministic").encode
+decode_item = msgspec.json.Decoder(Item).decode

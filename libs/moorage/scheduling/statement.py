@@ -1,0 +1,88 @@
+"""A plan under construction. It commits whole, or is undone in reverse and leaves no trace."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from types import TracebackType
+from typing import NamedTuple
+
+from moorage.model.placements import Placement
+from moorage.model.pods import Pod
+from moorage.scheduling.ledger import Ledger
+from moorage.scheduling.nodes import Tenant
+from moorage.scheduling.plugins.base import Plugin
+
+
+class Allocate(NamedTuple):
+    """The pod can be bound now."""
+
+    pod: Pod
+    placement: Placement
+
+
+class Pipeline(NamedTuple):
+    """The room is the pod's, but it must wait for the evicted to go."""
+
+    pod: Pod
+    placement: Placement
+
+
+class Evict(NamedTuple):
+    uid: str
+    tenant: Tenant
+
+
+Operation = Allocate | Pipeline | Evict
+
+
+class Statement:
+    """A context manager: leaving it without `commit`, by an exception or otherwise, undoes everything."""
+
+    def __init__(self, ledger: Ledger, plugins: Sequence[Plugin]) -> None:
+        self._ledger = ledger
+        self._plugins = plugins
+        self._operations: list[Operation] = []
+        self._undo = ExitStack()
+
+    def __enter__(self) -> "Statement":
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
+        self._undo.close()
+
+    def allocate(self, pod: Pod, node: str) -> Placement:
+        if any(isinstance(done, Evict) and done.tenant.node == node for done in self._operations):
+            raise ValueError(f"room on {node} that an eviction frees can only be pipelined")
+        placement = self._place(pod, node)
+        self._operations.append(Allocate(pod, placement))
+        return placement
+
+    def pipeline(self, pod: Pod, node: str) -> Placement:
+        placement = self._place(pod, node)
+        self._operations.append(Pipeline(pod, placement))
+        return placement
+
+    def evict(self, uid: str) -> None:
+        """For the rest of this statement, the pod's room counts as free."""
+        self._operations.append(Evict(uid, self._ledger.tenants[uid]))
+        self._set(uid, None)
+
+    def commit(self) -> list[Operation]:
+        """The evicted return to the ledger, beside the pods that wait for them: only a fact frees room."""
+        self._undo.pop_all()
+        operations, self._operations = self._operations, []
+        for operation in operations:
+            if isinstance(operation, Evict):
+                self._ledger.set_tenant(operation.uid, operation.tenant)
+        return operations
+
+    def _place(self, pod: Pod, node: str) -> Placement:
+        state = self._ledger.nodes[node]
+        placement = Placement(node)
+        for plugin in self._plugins:
+            placement = plugin.on_allocate(pod, state, placement)
+            self._undo.callback(plugin.on_undo, pod, placement)
+        self._set(pod.ref.uid, Tenant.of(pod, node, placement.allocation))
+        return placement
+
+    def _set(self, uid: str, tenant: Tenant | None) -> None:
+        self._undo.callback(self._ledger.set_tenant, uid, self._ledger.set_tenant(uid, tenant))

@@ -1,0 +1,111 @@
+"""Runs the plugins over all nodes for one pod, asking each only about nodes that it has not judged yet.
+
+A plugin's marks are kept per key, so pods that differ only in what a plugin does not read share its work.
+The cache changes no result: a mark is dropped whenever its node changes.
+"""
+
+from collections import OrderedDict
+from collections.abc import Hashable, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from moorage.model.placements import NodeScore
+from moorage.model.pods import Pod
+from moorage.scheduling.ledger import Ledger
+from moorage.scheduling.nodes import NodeState
+from moorage.scheduling.plugins.base import TOP_SCORE, Plugin
+from moorage.scheduling.tables import Journal, Numbers, Rows
+
+_UNJUDGED = np.iinfo(np.int64).min
+_CACHED_MARKS = 8_000_000
+_CACHED_KEYS = 4096
+
+
+class Refused(NamedTuple):
+    """The nodes that this plugin was the first to refuse."""
+
+    plugin: Plugin
+    rows: Rows
+    marks: Numbers
+
+
+class Survey(NamedTuple):
+    feasible: Rows
+    marks: list[tuple[Plugin, Numbers]]
+    refused: list[Refused]
+
+
+class _Column:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._position = journal.position
+        self._marks: Numbers = np.empty(0, dtype=np.int64)
+
+    def current(self, size: int) -> Numbers:
+        changed = self._journal.since(self._position)
+        self._position = self._journal.position
+        if changed is None or len(self._marks) != size:
+            self._marks = np.full(size, _UNJUDGED, dtype=np.int64)
+        elif changed:
+            self._marks[changed] = _UNJUDGED
+        return self._marks
+
+
+class Surveyor:
+    def __init__(self, ledger: Ledger, plugins: Sequence[Plugin]) -> None:
+        self._ledger = ledger
+        self._plugins = plugins
+        self._columns: OrderedDict[tuple[str, Hashable], _Column] = OrderedDict()
+
+    def survey(self, pod: Pod) -> Survey:
+        rows = self._ledger.table.exists.nonzero()[0]
+        columns, refused = [], []
+        for plugin in self._plugins:
+            if (key := plugin.key(pod)) is None:
+                continue
+            column = self._column(plugin, key)
+            marks = column[rows]
+            if len(rows) and marks.min() < 0:
+                if len(unjudged := rows[marks == _UNJUDGED]):
+                    column[unjudged] = plugin.mark(pod, unjudged)
+                    marks = column[rows]
+                if (out := marks < 0).any():
+                    refused.append(Refused(plugin, rows[out], marks[out]))
+                    rows = rows[~out]
+            columns.append((plugin, column))
+        return Survey(rows, columns, refused)
+
+    def fits_any(self, pod: Pod, nodes: Iterable[NodeState]) -> bool:
+        plugins = [plugin for plugin in self._plugins if plugin.key(pod) is not None]
+        return any(node.exists and not any(p.filter(pod, node) for p in plugins) for node in nodes)
+
+    def best(self, survey: Survey, count: int) -> tuple[NodeScore, ...]:
+        """The best of the feasible nodes: highest total first, then by name."""
+        rows = survey.feasible
+        scores = {}
+        for plugin, column in survey.marks:
+            if plugin.weight:
+                marks = column[rows]
+                if plugin.relative:
+                    marks = marks * TOP_SCORE // max(int(marks.max()), 1)
+                scores[plugin.name] = marks * plugin.weight
+        totals = sum(scores.values(), np.zeros(len(rows), dtype=np.int64))
+        merit = totals * len(self._ledger.rows) - self._ledger.by_name(rows)
+        best = []
+        for _ in range(min(count, len(rows))):
+            at = merit.argmax()
+            merit[at] = _UNJUDGED
+            parts = {name: int(marks[at]) for name, marks in scores.items()}
+            best.append(NodeScore(self._ledger.rows[rows[at]].name, int(totals[at]), parts))
+        return tuple(best)
+
+    def _column(self, plugin: Plugin, key: Hashable) -> Numbers:
+        size = len(self._ledger.table)
+        column = self._columns.pop((plugin.name, key), None)
+        if column is None:
+            column = _Column(self._ledger.all_changes if plugin.reads_usage else self._ledger.node_changes)
+        while self._columns and len(self._columns) >= min(_CACHED_KEYS, _CACHED_MARKS // size):
+            self._columns.popitem(last=False)
+        self._columns[plugin.name, key] = column
+        return column.current(size)

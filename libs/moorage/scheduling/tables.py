@@ -1,0 +1,72 @@
+"""Whole-cluster arrays with one row per node, and a journal of which rows have changed."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from moorage.scheduling.nodes import NodeState
+
+Rows = NDArray[np.intp]
+Numbers = NDArray[np.int64]
+
+
+class Journal:
+    """Lets a cache find the rows that changed since it last looked, without scanning them all."""
+
+    _KEPT = 65_536
+
+    def __init__(self) -> None:
+        self._rows: list[int] = []
+        self.position = 0
+
+    def mark(self, row: int) -> None:
+        if len(self._rows) == 2 * self._KEPT:
+            del self._rows[: self._KEPT]
+        self._rows.append(row)
+        self.position += 1
+
+    def since(self, position: int) -> list[int] | None:
+        """None if that is too long ago to tell."""
+        start = len(self._rows) - (self.position - position)
+        return self._rows[start:] if start >= 0 else None
+
+
+class NodeTable:
+    def __init__(self) -> None:
+        self.exists = np.zeros(16, dtype=np.bool_)
+        self._allocatable: dict[str, Numbers] = {}
+        self._free: dict[str, Numbers] = {}
+
+    def __len__(self) -> int:
+        return len(self.exists)
+
+    def allocatable(self, resource: str, rows: Rows) -> Numbers:
+        return _read(self._allocatable, resource, rows)
+
+    def free(self, resource: str, rows: Rows) -> Numbers:
+        return _read(self._free, resource, rows)
+
+    def write_node(self, state: NodeState) -> None:
+        if state.row >= len(self):
+            self._grow()
+        self.exists[state.row] = state.exists
+        for resource in state.node.allocatable.keys() - self._allocatable.keys():
+            self._allocatable[resource] = np.zeros(len(self), dtype=np.int64)
+            self._free[resource] = np.zeros(len(self), dtype=np.int64)
+        for resource, column in self._allocatable.items():
+            column[state.row] = state.node.allocatable.get(resource, 0)
+            self._free[resource][state.row] = state.free(resource)
+
+    def write_usage(self, state: NodeState) -> None:
+        for resource in state.node.allocatable:
+            self._free[resource][state.row] = state.free(resource)
+
+    def _grow(self) -> None:
+        extra = (0, len(self))
+        self.exists = np.pad(self.exists, extra)
+        for columns in (self._allocatable, self._free):
+            columns.update({resource: np.pad(column, extra) for resource, column in columns.items()})
+
+
+def _read(columns: dict[str, Numbers], resource: str, rows: Rows) -> Numbers:
+    column = columns.get(resource)
+    return np.zeros(len(rows), dtype=np.int64) if column is None else column[rows]

@@ -1,0 +1,1 @@
+"""Carries out decisions: binds pods, fences them, and tells their owners."""

@@ -1,0 +1,96 @@
+"""Kubernetes Events, as `kubectl describe` shows them. They yield to Bindings, and none is worth waiting for."""
+
+import asyncio
+import hashlib
+import logging
+from collections import deque
+from collections.abc import Callable
+from typing import NamedTuple
+
+from moorage.kube.client import Client, path_of, timestamp
+from moorage.kube.errors import KubeError, StatusError
+from moorage.model.placements import MESSAGE_LENGTH
+from moorage.model.pods import PodRef
+from moorage.model.values import shorten
+from moorage.runtime.tasks import side_by_side
+from moorage.runtime.trouble import Trouble
+
+logger = logging.getLogger("moorage.binder")
+
+_BACKLOG = 50_000
+_WRITERS = 8
+_TRIES = 3
+_BUSY_PAUSE_SECONDS = 0.05
+
+
+class Notice(NamedTuple):
+    kind: str
+    about: PodRef
+    """For a Node, the namespace is empty."""
+    reason: str
+    message: str
+    occasion: str = ""
+    """Notices that are equal, occasion included, become one Event, however often a decision is delivered."""
+
+
+class Notices:
+    def __init__(self, client: Client, busy: Callable[[], bool]) -> None:
+        self._client = client
+        self._busy = busy
+        self._backlog: deque[tuple[Notice, str]] = deque()
+        self._waiting = asyncio.Event()
+        self._trouble = Trouble(logger)
+
+    def add(self, notice: Notice) -> None:
+        if len(self._backlog) >= _BACKLOG:
+            self._backlog.popleft()
+            self._trouble.report(KubeError("Events cannot be written as fast as they come, so the oldest are dropped"))
+        self._backlog.append((notice, timestamp()))
+        self._waiting.set()
+
+    async def run(self) -> None:
+        await side_by_side(*(self._write_for_ever(yields=number > 0) for number in range(_WRITERS)))
+
+    async def flush(self) -> None:
+        await side_by_side(*(self._write_all(yields=False) for _ in range(_WRITERS)))
+
+    async def _write_for_ever(self, *, yields: bool) -> None:
+        while True:
+            await self._waiting.wait()
+            await self._write_all(yields=yields)
+            self._waiting.clear()
+
+    async def _write_all(self, *, yields: bool) -> None:
+        """One writer never yields, so that Events trickle on under any load."""
+        while self._backlog:
+            if yields and self._busy():
+                await asyncio.sleep(_BUSY_PAUSE_SECONDS)
+            else:
+                await self._write(*self._backlog.popleft())
+
+    async def _write(self, notice: Notice, at: str) -> None:
+        about = notice.about
+        digest = hashlib.sha256(repr(notice).encode()).hexdigest()[:16]
+        involved = {"apiVersion": "v1", "kind": notice.kind, "name": about.name, "uid": about.uid}
+        body = {
+            "metadata": {"name": f"{about.name[:200].rstrip('.-')}.{digest}"},
+            "involvedObject": involved | {"namespace": about.namespace},
+            "type": "Normal" if notice.reason == "Scheduled" else "Warning",
+            "reason": notice.reason,
+            "message": shorten(notice.message, MESSAGE_LENGTH),
+            "source": {"component": "moorage"},
+            "reportingComponent": "moorage",
+            "firstTimestamp": at,
+            "lastTimestamp": at,
+            "count": 1,
+        }
+        for _ in range(_TRIES):
+            try:
+                await self._client.request("POST", path_of("/api/v1", "events", about.namespace or "default"), body)
+                return
+            except KubeError as error:
+                if isinstance(error, StatusError) and not error.is_transient:
+                    if error.code not in (404, 409) and "being terminated" not in error.message:
+                        self._trouble.report(error)
+                    return
+                await self._trouble.pause(error)

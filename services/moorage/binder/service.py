@@ -1,0 +1,116 @@
+"""Takes decisions from the consumer that all binders share. It assumes neither order nor exclusivity."""
+
+import asyncio
+import logging
+import time
+from contextlib import suppress
+
+from moorage.binder.notices import Notices
+from moorage.binder.writes import Writes
+from moorage.bus.connection import Bus
+from moorage.bus.errors import BusError, attempting
+from moorage.bus.log import Log
+from moorage.bus.pulling import Delivery
+from moorage.bus.work import ACK_WAIT_SECONDS, decisions, ensure_consumer
+from moorage.bus.writer import Writer
+from moorage.events.base import BINDER
+from moorage.events.decisions import Decision
+from moorage.events.records import Undecodable
+from moorage.kube.client import Client
+from moorage.kube.credentials import Credentials
+from moorage.runtime.settings import Settings
+from moorage.runtime.tasks import cancel_all, side_by_side
+from moorage.runtime.trouble import Trouble
+
+logger = logging.getLogger("moorage.binder")
+
+_CONNECTIONS = 32
+_BATCH = 64
+_MOST_AT_ONCE = 256
+_DRAIN_SECONDS = 3
+
+
+async def run(settings: Settings) -> None:
+    trouble = Trouble(logger)
+    credentials = Credentials(settings.kubeconfig)
+    async with (
+        Client(credentials, connections=_CONNECTIONS, timeout=settings.api_timeout_seconds) as client,
+        Bus(settings.nats_url, BINDER, trouble.report) as bus,
+    ):
+        await _Binder(client, bus, trouble).run()
+
+
+class _Binder:
+    def __init__(self, client: Client, bus: Bus, trouble: Trouble) -> None:
+        self._bus = bus
+        self._trouble = trouble
+        self._working: dict[asyncio.Task[None], tuple[Delivery, float]] = {}
+        self._has_room = asyncio.Event()
+        self._notices = Notices(client, busy=lambda: len(self._working) > _CONNECTIONS // 2)
+        self._writes = Writes(client, self._notices)
+
+    async def run(self) -> None:
+        try:
+            await side_by_side(self._consume(), self._keep_claims(), self._notices.run())
+        finally:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_DRAIN_SECONDS):
+                    if self._working:
+                        await asyncio.wait(self._working)
+                    await self._notices.flush()
+            await cancel_all(list(self._working))
+
+    async def _consume(self) -> None:
+        while True:
+            try:
+                await self._consume_from(await self._bus.open_log())
+            except BusError as error:
+                await self._trouble.pause(error)
+
+    async def _consume_from(self, log: Log) -> None:
+        await ensure_consumer(log)
+        writer = Writer(log, BINDER)
+        async with decisions(log) as puller:
+            logger.info("taking decisions")
+            while True:
+                while len(self._working) > _MOST_AT_ONCE - _BATCH:
+                    self._has_room.clear()
+                    await self._has_room.wait()
+                for delivery in await puller.pull(_BATCH):
+                    origin = delivery.record.origin
+                    if origin and origin.log != log.id:
+                        await log.verify()  # if the log is the same, this came from a planner of an earlier one
+                    task = asyncio.create_task(self._handle(delivery, writer))
+                    self._working[task] = delivery, time.monotonic()
+                    task.add_done_callback(self._finished)
+
+    async def _handle(self, delivery: Delivery, writer: Writer) -> None:
+        origin, event = delivery.record.origin, delivery.record.event
+        if isinstance(event, Undecodable):
+            logger.warning(
+                "skipping message %d, which cannot be decoded: %.200s", delivery.record.sequence, event.error
+            )
+        current = origin is not None and origin.log == writer.log.id
+        if current and isinstance(event, Decision) and (outcome := await self._writes.carry_out(event)):
+            await writer.append(outcome)
+        with attempting("acknowledge a decision"):
+            await delivery.message.ack()
+
+    def _finished(self, task: asyncio.Task[None]) -> None:
+        """A decision that was not acknowledged is delivered again."""
+        delivery, _ = self._working.pop(task)
+        self._has_room.set()
+        error = None if task.cancelled() else task.exception()
+        if isinstance(error, BusError):
+            self._trouble.report(error)
+        elif error:
+            logger.error("failed on message %d", delivery.record.sequence, exc_info=error)
+
+    async def _keep_claims(self) -> None:
+        """Tells the server which slow decisions are still being worked on, so that it does not hand them out again."""
+        while True:
+            await asyncio.sleep(ACK_WAIT_SECONDS / 4)
+            for delivery, since in list(self._working.values()):
+                if time.monotonic() - since > ACK_WAIT_SECONDS / 4:
+                    with suppress(BusError), attempting("keep a decision"):
+                        await delivery.message.in_progress()

@@ -1,0 +1,99 @@
+"""`moorage demo`: the lab, all services and the examples, in one process."""
+
+import asyncio
+import logging
+import shlex
+import sys
+import tempfile
+from contextlib import aclosing
+from pathlib import Path
+
+from moorage.bus.connection import Bus
+from moorage.bus.log import Log
+from moorage.cli import drawing, explain, hosting
+from moorage.cli.errors import CommandError
+from moorage.cli.terminal import console, plain
+from moorage.events.facts import PodSeen
+from moorage.events.view import View
+from moorage.lab import hardware, programs
+from moorage.lab.control_plane import ControlPlane, control_plane
+from moorage.lab.kubelets import Kubelets
+from moorage.lab.nats_server import nats_server
+from moorage.model.config import PlannerConfig
+from moorage.model.placements import PendingReason
+from moorage.model.pods import Pod
+from moorage.runtime.settings import Settings
+from moorage.runtime.tasks import first_to_end
+from moorage.watcher.service import WatcherSettings
+
+_NODES = {"small": hardware.TWO_ZONES, "two-sockets": hardware.TWO_SOCKETS, "four-zones": hardware.FOUR_ZONES}
+_SETTLE_SECONDS = 120
+
+
+def run_demo(*, once: bool) -> None:
+    kubernetes, nats = programs.kubernetes(), programs.nats_server()
+    with tempfile.TemporaryDirectory(prefix="moorage-demo-") as folder:
+        hosting.serve(_demo(kubernetes, nats, Path(folder), once), logging.WARNING)
+
+
+async def _demo(kubernetes: Path, nats: Path, folder: Path, once: bool) -> None:
+    console.print("Starting etcd, Kubernetes and NATS on loopback", style="dim")
+    async with (
+        control_plane(kubernetes, folder) as plane,
+        nats_server(nats, folder / "log") as server,
+        plane.client() as client,
+        Bus(server.url, "demo") as bus,
+    ):
+        await hardware.install_topology_api(client)
+        for name, machine in _NODES.items():
+            await hardware.add_node(client, name, machine)
+        services = hosting.all_services(Settings(server.url, str(plane.kubeconfig)), WatcherSettings(), PlannerConfig())
+        tour = _tour(plane, await bus.open_log(), once)
+        await first_to_end(tour, services, Kubelets(client).run(), server.keep_running())
+
+
+async def _tour(plane: ControlPlane, log: Log, once: bool) -> None:
+    view = View(log.id)
+    for example in sorted(_examples().glob("*.yaml")):
+        console.print(plain(f"Applying examples/{example.name}", "dim"))
+        names = await plane.kubectl("apply", "-f", str(example), "-o", "jsonpath={..metadata.name}")
+        await _settle(log, view, names.split())
+    console.print("", drawing.KEY, "", *drawing.draw_cluster(view.facts), sep="\n")
+    if stuck := next(
+        (p for p in _pods(view) if p.condition and p.condition.reason == PendingReason.UNSCHEDULABLE), None
+    ):
+        console.print("", plain(f"$ moorage explain {stuck.ref}", "dim"), sep="\n")
+        explain.show(await explain.gather(log, stuck.ref.namespace, stuck.ref.name))
+    if not once:
+        command = shlex.quote(sys.argv[0])
+        lines = (
+            "\nThe cluster stays up until Ctrl-C. In another terminal:\n",
+            f"  export KUBECONFIG={shlex.quote(str(plane.kubeconfig))} PATH={shlex.quote(str(plane.programs))}:$PATH",
+            "  kubectl get pods -o wide",
+            f"  {command} explain default/{_pods(view)[0].ref.name}",
+        )
+        console.print(*lines, sep="\n", soft_wrap=True)
+        await asyncio.Event().wait()
+
+
+async def _settle(log: Log, view: View, names: list[str]) -> None:
+    """Until each of these pods is bound or has been told why not."""
+    try:
+        async with asyncio.timeout(_SETTLE_SECONDS), aclosing(log.follow(after=view.sequence)) as batches:
+            async for batch in batches:
+                for record in batch:
+                    view.apply(record)
+                if {pod.ref.name for pod in _pods(view) if pod.node or pod.condition}.issuperset(names):
+                    return
+    except TimeoutError:
+        raise CommandError(f"{', '.join(names)} had no answer within {_SETTLE_SECONDS} s") from None
+
+
+def _pods(view: View) -> list[Pod]:
+    return [fact.pod for fact in view.facts if isinstance(fact, PodSeen)]
+
+
+def _examples() -> Path:
+    """A wheel carries them inside the lab's package; a checkout has them at its top."""
+    lab = Path(programs.__file__).parent
+    return lab / "examples" if (lab / "examples").is_dir() else lab.parents[2] / "examples"

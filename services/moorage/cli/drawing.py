@@ -1,0 +1,77 @@
+"""Draws each node's zones, and who holds which CPU."""
+
+import string
+from collections.abc import Iterator, Sequence
+from itertools import cycle
+
+from rich.console import RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from moorage.cli.terminal import plain
+from moorage.events.facts import PodSeen, TopologySeen
+from moorage.events.view import LiveFacts
+from moorage.model.cpusets import CpuSet, format_cpus, members, parse_cpus
+from moorage.model.pods import Pod
+from moorage.model.policies import Policy
+from moorage.model.quantities import MEMORY, describe_amount
+from moorage.numa.machine import Machine
+from moorage.numa.occupancy import occupancy_of
+
+_COLOURS = ("cyan", "green", "yellow", "magenta", "blue", "red")
+_SHARED, _RESERVED = Text("·", "dim"), Text("#", "dim")
+
+KEY = "One mark per CPU, grouped by core: a letter is pinned, · shared, # reserved."
+
+
+def draw_cluster(facts: LiveFacts) -> Iterator[RenderableType]:
+    pods = sorted((f.pod for f in facts if isinstance(f, PodSeen) and not f.pod.finished), key=lambda pod: str(pod.ref))
+    topologies = sorted((f.topology for f in facts if isinstance(f, TopologySeen)), key=lambda t: t.node)
+    marks = (Text(letter, f"bold {colour}") for letter, colour in zip(cycle(string.ascii_uppercase), cycle(_COLOURS)))
+    for topology in topologies:
+        tenants = [(pod, next(marks) if pod.allocation.cpus else _SHARED) for pod in pods if pod.node == topology.node]
+        yield plain(topology.node, "bold")
+        yield _zones(Machine.of(topology), tenants)
+        yield _tenants(tenants)
+        yield ""
+    if pending := [pod for pod in pods if not pod.node]:
+        yield Text("Pending", "bold")
+        table = _grid()
+        for pod in pending:
+            table.add_row("", plain(str(pod.ref)), plain(pod.condition.message if pod.condition else ""))
+        yield table
+
+
+def _zones(machine: Machine, tenants: Sequence[tuple[Pod, Text]]) -> Table:
+    holders = {cpu: mark for pod, mark in tenants for cpu in members(parse_cpus(pod.allocation.cpus))}
+    holders |= dict.fromkeys(members(machine.reserved), _RESERVED)
+    occupancy = occupancy_of(machine, ((pod.numa, pod.allocation) for pod, _ in tenants))
+
+    def draw_core(core: CpuSet) -> Text:
+        return Text.assemble(*(holders.get(cpu, _SHARED) for cpu in members(core)))
+
+    table = _grid()
+    for zone, use in zip(machine.zones, occupancy.zones, strict=True):
+        memory = describe_amount(MEMORY, dict(zip(machine.resources, use.free, strict=True)).get(MEMORY, 0))
+        cores = Text(" ").join(map(draw_core, zone.cores))
+        table.add_row("", f"zone {zone.id}", cores, Text(format_cpus(zone.cpus), "dim"), Text(f"{memory} free", "dim"))
+    return table
+
+
+def _tenants(tenants: Sequence[tuple[Pod, Text]]) -> Table:
+    table = _grid()
+    for pod, mark in tenants:
+        zones = ",".join(str(charge.zone) for charge in pod.allocation.charges)
+        table.add_row(
+            "",
+            mark,
+            plain(str(pod.ref)),
+            "" if pod.numa.policy is Policy.NONE else pod.numa.policy,
+            f"zone {zones}" if zones else "",
+            f"CPUs {pod.allocation.cpus}" if pod.allocation.cpus else "",
+        )
+    return table
+
+
+def _grid() -> Table:
+    return Table.grid(padding=(0, 2))

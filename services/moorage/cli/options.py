@@ -1,0 +1,132 @@
+"""The flags, each also a `MOORAGE_*` variable, and the checks on their values."""
+
+import os
+import re
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+import typer
+
+from moorage.model.quantities import parse_amount
+from moorage.model.values import InvalidValueError
+
+_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+
+
+class NodeStrategy(StrEnum):
+    LEAST_ALLOCATED = "LeastAllocated"
+    MOST_ALLOCATED = "MostAllocated"
+
+
+def _option(flag: str, text: str, **more: Any) -> Any:
+    return typer.Option(f"--{flag}", envvar=f"MOORAGE_{flag.upper().replace('-', '_')}", help=text, **more)
+
+
+def seconds(text: str) -> float:
+    match = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?)(ms|s|m|h|d)", text)
+    if match is None or not float(match[1]):
+        raise typer.BadParameter(f"{text!r} is not a duration above zero, such as 500ms, 15s, 10m, 12h or 14d")
+    return float(match[1]) * _SECONDS[match[2]]
+
+
+def size(text: str) -> int:
+    try:
+        return parse_amount("the size", text)
+    except InvalidValueError:
+        raise typer.BadParameter(f"{text!r} is not a size such as 500Mi or 4Gi") from None
+
+
+def _duration(text: str) -> str:
+    seconds(text)
+    return text
+
+
+def _size(text: str) -> str:
+    size(text)
+    return text
+
+
+def _nats_url(text: str | None) -> str | None:
+    for server in text.split(",") if text is not None else ():
+        try:
+            url = urlsplit(server)
+            sound = url.scheme in ("nats", "tls") and url.hostname and url.port != 0
+        except ValueError:
+            sound = False
+        if not sound:
+            raise typer.BadParameter("it must look like nats://HOST:PORT, with commas between several servers")
+    return text
+
+
+def _kubeconfig(text: str | None) -> str | None:
+    return text or os.environ.get("KUBECONFIG") or None
+
+
+def state_directory() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "moorage"
+
+
+def _duration_option(flag: str, text: str) -> Any:
+    return _option(flag, text, metavar="DURATION", callback=_duration, rich_help_panel="Tuning")
+
+
+Kubeconfig = Annotated[
+    str | None,
+    _option(
+        "kubeconfig",
+        "Default: $KUBECONFIG, the pod's service account, or ~/.kube/config.",
+        metavar="FILE",
+        callback=_kubeconfig,
+    ),
+]
+Nats = Annotated[str, _option("nats", "The NATS server that holds the log.", metavar="URL", callback=_nats_url)]
+OwnNats = Annotated[
+    str | None,
+    _option("nats", "Default: start a nats-server on loopback.", metavar="URL", callback=_nats_url),
+]
+FoundNats = Annotated[
+    str | None,
+    _option(
+        "nats",
+        "Default: that of the demo or `moorage run` on this machine.",
+        metavar="URL",
+        callback=_nats_url,
+    ),
+]
+DataDir = Annotated[
+    Path | None,
+    _option("data-dir", "Where its own nats-server stores the log. Default: ~/.local/state/moorage/log."),
+]
+Json = Annotated[bool, _option("json", "Print JSON.")]
+Once = Annotated[bool, _option("once", "Exit after showing the result.")]
+SchedulerName = Annotated[str, _option("scheduler-name", "Place the pods whose spec.schedulerName is this.")]
+Strategy = Annotated[
+    NodeStrategy, _option("node-strategy", "Spread or pack the pods that have no NUMA policy or pinned CPUs.")
+]
+LeaseNamespace = Annotated[
+    str, _option("lease-namespace", "Where the leaders' Leases are kept.", rich_help_panel="Tuning")
+]
+LeaseDuration = Annotated[str, _duration_option("lease-duration", "How long a standby waits for a silent leader.")]
+ApiTimeout = Annotated[str, _duration_option("api-timeout", "How long to wait for one answer of the API server.")]
+ReissueAfter = Annotated[
+    str, _duration_option("reissue-after", "Send a decision again if it makes no progress for this long.")
+]
+WatchTimeout = Annotated[
+    str, _duration_option("watch-timeout", "Renew each watch this often, which exposes a dead connection.")
+]
+CheckpointInterval = Annotated[
+    str, _duration_option("checkpoint-interval", "How often to see whether to checkpoint and trim.")
+]
+RetentionAge = Annotated[str, _duration_option("retention", "Trim history older than this.")]
+RetentionSize = Annotated[
+    str,
+    _option(
+        "retention-size",
+        "Trim history when the log is larger.",
+        metavar="SIZE",
+        callback=_size,
+        rich_help_panel="Tuning",
+    ),
+]

@@ -1,0 +1,10 @@
+"""Printing for people. Names and messages come from users, so they are shown as text, never obeyed as markup."""
+
+from rich.console import Console
+from rich.text import Text
+
+console = Console(markup=False, emoji=False, highlight=False)
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text("".join(char if char.isprintable() else repr(char)[1:-1] for char in text), style)

@@ -1,0 +1,78 @@
+"""Child processes that cannot outlive their parent, however it ends."""
+
+import asyncio
+import ctypes
+import signal
+import socket
+import subprocess
+import sys
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from moorage.lab.errors import LabError
+
+LOOPBACK = "127.0.0.1"
+
+_PR_SET_PDEATHSIG = 1
+_libc = ctypes.CDLL(None)
+
+
+def free_ports(count: int) -> list[int]:
+    with ExitStack() as stack:
+        sockets = [stack.enter_context(socket.create_server((LOOPBACK, 0))) for _ in range(count)]
+        return [listener.getsockname()[1] for listener in sockets]
+
+
+class Process:
+    """Start it from the main thread: Linux ends it when the thread that started it ends."""
+
+    def __init__(self, name: str, command: Sequence[object], log: Path) -> None:
+        self.name = name
+        self.log = log
+        self._command = [str(part) for part in command]
+        self.start()
+
+    @property
+    def pid(self) -> int:
+        return self._child.pid
+
+    @property
+    def running(self) -> bool:
+        return self._child.poll() is None
+
+    def start(self) -> None:
+        with self.log.open("ab") as output:
+            self._child = subprocess.Popen(
+                self._command,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,  # so that Ctrl-C reaches only the parent, which stops things in order
+                preexec_fn=_die_with_parent,
+            )
+
+    def send(self, number: signal.Signals) -> None:
+        self._child.send_signal(number)
+
+    def stop(self, grace_seconds: float = 5) -> int:
+        if grace_seconds:
+            self._child.terminate()
+        try:
+            return self._child.wait(grace_seconds)
+        except subprocess.TimeoutExpired:
+            self._child.kill()
+            return self._child.wait()
+
+    async def until(self, ready: Callable[[], Awaitable[bool]], seconds: float = 90) -> None:
+        deadline = asyncio.get_running_loop().time() + seconds
+        while not await ready():
+            if not self.running or asyncio.get_running_loop().time() > deadline:
+                tail = "\n".join(self.log.read_text(errors="replace").splitlines()[-8:])
+                raise LabError(f"{self.name} did not start. The end of its log:\n{tail}")
+            await asyncio.sleep(0.05)
+
+
+def _die_with_parent() -> None:
+    if sys.platform == "linux":
+        _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)

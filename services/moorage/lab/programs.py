@@ -1,0 +1,107 @@
+"""Finds the real programs that the lab runs. They are fetched on first use and cached."""
+
+import asyncio
+import fcntl
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from moorage.lab.errors import LabError
+
+KUBERNETES_VERSION = "1.34.3"
+_CONDA_PACKAGES = (
+    f"kubernetes-server=={KUBERNETES_VERSION}",
+    f"kubernetes-client=={KUBERNETES_VERSION}",
+    "etcd==3.4.16",
+)
+
+
+def cache_directory() -> Path:
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "moorage"
+    return Path(os.environ.get("MOORAGE_CACHE_DIR") or default).absolute()
+
+
+def kubernetes() -> Path:
+    """The folder that holds etcd, kubectl and the kube-* programs, from conda-forge."""
+    prefix = cache_directory() / f"kubernetes-{KUBERNETES_VERSION}"
+    with _fetching(prefix) as needed:
+        if needed:
+            _say(f"Fetching Kubernetes {KUBERNETES_VERSION} and etcd (160 MB) into {prefix}")
+            asyncio.run(_install_from_conda(prefix))
+    return prefix / "bin"
+
+
+def nats_server() -> Path:
+    """The one on PATH, or else Debian's, which is unpacked without root."""
+    if found := shutil.which("nats-server"):
+        return Path(found)
+    prefix = cache_directory() / "nats-server"
+    with _fetching(prefix) as needed:
+        if needed:
+            if not shutil.which("apt-get"):
+                raise LabError("nats-server is not on PATH; install version 2.9 or newer")
+            _say(f"Fetching Debian's nats-server into {prefix}")
+            _unpack_debian_package("nats-server", prefix)
+    return next(prefix.glob("usr/*bin/nats-server"))
+
+
+@contextmanager
+def _fetching(prefix: Path) -> Iterator[bool]:
+    """Yields whether there is work to do. Only a fetch that ends well counts, and only one runs at a time."""
+    done = prefix / ".complete"
+    if done.exists():
+        yield False
+        return
+    try:
+        prefix.parent.mkdir(parents=True, exist_ok=True)
+        with (prefix.parent / f"{prefix.name}.lock").open("w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            if needed := not done.exists():
+                shutil.rmtree(prefix, ignore_errors=True)
+            yield needed
+            done.touch()
+    except OSError as error:
+        raise LabError(f"cannot fetch into {prefix}: {error}; MOORAGE_CACHE_DIR names another folder") from None
+
+
+async def _install_from_conda(prefix: Path) -> None:
+    try:
+        import rattler
+    except ImportError:
+        raise LabError(
+            "fetching Kubernetes needs the extra 'lab': install Moorage with [lab], or pip install py-rattler"
+        ) from None
+    try:
+        with tempfile.TemporaryDirectory(dir=prefix.parent) as downloads:
+            records = await rattler.solve(
+                ["conda-forge"], _CONDA_PACKAGES, virtual_packages=rattler.VirtualPackage.detect()
+            )
+            await rattler.install(records, prefix, cache_dir=Path(downloads), show_progress=True)
+    except Exception as error:  # its errors share no base class
+        raise LabError(f"cannot fetch Kubernetes from conda-forge: {' '.join(str(error).split())}") from None
+
+
+def _unpack_debian_package(name: str, prefix: Path) -> None:
+    """With package lists of its own, since a fresh machine has none and only root could update the system's."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "lists/partial").mkdir(parents=True)
+        apt = ["apt-get", "-q", "-o", f"Dir::State::Lists={folder}/lists", "-o", f"Dir::Cache={folder}"]
+        _run([*apt, "update"], folder)
+        _run([*apt, "download", name], folder)
+        _run(["dpkg", "-x", str(next(Path(folder).glob("*.deb"))), str(prefix)], folder)
+
+
+def _run(command: list[str], folder: str) -> None:
+    result = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
+    if result.returncode:
+        cause = " ".join(result.stderr.strip().splitlines()[-2:])
+        raise LabError(f"cannot fetch nats-server: {cause}; install version 2.9 or newer on PATH")
+
+
+def _say(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)

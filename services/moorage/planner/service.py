@@ -1,0 +1,160 @@
+"""The shell around the pure planner: feed it the log, append what it decides, and tell it the time."""
+
+import asyncio
+import logging
+import time
+from contextlib import aclosing, suppress
+from importlib.metadata import version
+
+from moorage.bus.checkpoints import latest_view, write_checkpoint
+from moorage.bus.errors import BusError
+from moorage.bus.work import ensure_consumer
+from moorage.events.base import PLANNER, WATCHER
+from moorage.events.checkpoints import CheckpointWritten
+from moorage.events.control import ClockTicked, PlannerStarted, PlannerStopped
+from moorage.events.records import Record, Undecodable
+from moorage.events.subjects import own_subject
+from moorage.events.view import View
+from moorage.model.config import PlannerConfig
+from moorage.runtime.leadership import Term, lead
+from moorage.runtime.settings import Settings
+from moorage.runtime.tasks import side_by_side
+from moorage.scheduling import checkpoint
+from moorage.scheduling.planner import Planner
+from moorage.scheduling.state import Phase
+
+logger = logging.getLogger("moorage.planner")
+
+_SHORTEST_TICK_SECONDS = 0.1
+_PATIENCE_SECONDS = 5
+_GOODBYE_SECONDS = 2
+_MOST_HOLDS_HANDED_OVER = 10_000
+
+
+async def run(settings: Settings, config: PlannerConfig) -> None:
+    await lead(PLANNER, settings, lambda term: _serve(term, config))
+
+
+async def _serve(term: Term, config: PlannerConfig) -> None:
+    await ensure_consumer(term.log)
+    view = await latest_view(term.log)
+    await term.writer.append(PlannerStarted(version("moorage"), config, view.sequence, await _suspects(term)))
+    await _Shell(term, view).run()
+
+
+async def _suspects(term: Term) -> tuple[str, ...] | None:
+    """The pods that must be fenced, or None for all that are unbound."""
+    if not term.previous_epoch:
+        return ()
+    last = await term.log.last(own_subject(PlannerStopped, PLANNER))
+    if last and last.origin and isinstance(last.event, PlannerStopped):
+        clean = (last.origin.log, last.origin.epoch) == (term.log.id, term.previous_epoch)
+        return last.event.open_holds if clean else None
+    return None
+
+
+class _Shell:
+    def __init__(self, term: Term, view: View) -> None:
+        self._term = term
+        self._view = view
+        self._planner: Planner | None = None
+        self._news = asyncio.Event()
+        self._checkpoint_due = asyncio.Event()
+        self._clock = (0, time.monotonic())
+        """The planner's time, and ours when it last moved."""
+
+    async def run(self) -> None:
+        try:
+            await side_by_side(self._read(), self._decide(), self._write_checkpoints(), self._report())
+        except asyncio.CancelledError:
+            await self._hand_over()
+            raise
+
+    async def _read(self) -> None:
+        async with aclosing(self._term.log.follow(after=self._view.sequence)) as batches:
+            async for batch in batches:
+                for record in batch:
+                    self._apply(record)
+                if self._view.numbering.epoch_of(PLANNER) > self._term.writer.epoch:
+                    raise BusError("another planner has taken over")
+                self._news.set()
+
+    def _apply(self, record: Record) -> None:
+        origin, event = record.origin, record.event
+        writer, epoch = (origin.writer, origin.epoch) if origin else ("", 0)
+        if self._planner:
+            self._planner.apply(record)
+            if isinstance(event, CheckpointWritten) and writer == WATCHER:
+                self._checkpoint_due.set()
+        elif self._view.apply(record) and isinstance(event, PlannerStarted) and epoch == self._term.writer.epoch:
+            self._planner = Planner.start(self._view, record)
+            self._checkpoint_due.set()
+        if isinstance(event, Undecodable) and self._view.undecodable.bit_count() == 1:  # the 1st, 2nd, 4th...
+            count = self._view.undecodable
+            logger.warning("cannot decode message %d (%d so far): %.200s", record.sequence, count, event.error)
+
+    async def _decide(self) -> None:
+        while True:
+            self._news.clear()
+            if self._planner and (events := self._planner.step()):
+                await self._term.writer.append(*events)
+                continue
+            try:
+                async with asyncio.timeout(self._until_tick()):
+                    await self._news.wait()
+            except TimeoutError:
+                await self._term.writer.append(ClockTicked())
+
+    def _until_tick(self) -> float | None:
+        if self._planner is None or (wait_ms := self._planner.wait_ms) is None:
+            return None
+        if self._clock[0] != self._planner.progress.stamp_ms:
+            self._clock = self._planner.progress.stamp_ms, time.monotonic()
+        return max(wait_ms / 1000 - (time.monotonic() - self._clock[1]), _SHORTEST_TICK_SECONDS)
+
+    async def _write_checkpoints(self) -> None:
+        """One after each of the watcher's. It is also the proof, for trimming, that this planner has read that far."""
+        while True:
+            await self._checkpoint_due.wait()
+            self._checkpoint_due.clear()
+            assert self._planner is not None
+            await write_checkpoint(self._term.writer, checkpoint.save(self._planner), self._view.sequence)
+
+    async def _report(self) -> None:
+        """Says why nothing is being decided, once that has lasted, and when deciding starts again."""
+        said, since = None, time.monotonic()
+        while True:
+            obstacle = self._obstacle()
+            if not obstacle:
+                since = time.monotonic()
+                if said != "":
+                    logger.info("deciding")
+                said = ""
+            elif obstacle != said and time.monotonic() - since > _PATIENCE_SECONDS:
+                logger.warning("not deciding: %s", said := obstacle)
+            await asyncio.sleep(0.5)
+
+    def _obstacle(self) -> str:
+        planner, view = self._planner, self._view
+        if planner is None:
+            return "still reading the log"
+        if view.too_new or view.fault:
+            return view.too_new or view.fault
+        if planner.progress.phase is Phase.CONFIRMING:
+            return "no watcher has answered"
+        if view.facts.unlisted:
+            return f"the watcher has yet to list {', '.join(sorted(view.facts.unlisted))}"
+        if planner.progress.phase is not Phase.DECIDING:
+            stuck = next((hold.decision.pod for hold in planner.holds if hold.reissues), None)
+            advice = f"; {stuck} is overdue: is a binder running, and may it patch that pod's status?" if stuck else ""
+            return f"fencing the pods that an earlier planner may have placed{advice}"
+        return ""
+
+    async def _hand_over(self) -> None:
+        planner = self._planner
+        if planner and planner.progress.phase is Phase.DECIDING:
+            holds = tuple(hold.decision.pod.uid for hold in planner.holds)
+            if len(holds) <= _MOST_HOLDS_HANDED_OVER:
+                with suppress(BusError, TimeoutError):
+                    async with asyncio.timeout(_GOODBYE_SECONDS):
+                        await self._term.writer.append(PlannerStopped(holds))

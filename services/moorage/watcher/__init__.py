@@ -1,0 +1,1 @@
+"""Turns Kubernetes objects into slim facts. It is the only service that watches."""

@@ -1,0 +1,84 @@
+"""Keeps one collection's facts in step with the API server."""
+
+import asyncio
+import logging
+from contextlib import aclosing
+
+from moorage.events.facts import ListEnded, ListStarted, deletion_of
+from moorage.kube.client import Client
+from moorage.kube.errors import KubeError, StatusError
+from moorage.kube.watching import Collection, HistoryLostError, served_versions
+from moorage.runtime.trouble import Trouble
+from moorage.watcher.publisher import Publisher
+from moorage.watcher.sources import Source
+
+logger = logging.getLogger("moorage.watcher")
+
+_DISCOVERY_SECONDS = 2
+_BETWEEN_WATCHES_SECONDS = 0.05
+
+
+class Mirror:
+    def __init__(
+        self, source: Source, client: Client, publisher: Publisher, trouble: Trouble, watch_seconds: int
+    ) -> None:
+        self._source = source
+        self._client = client
+        self._publisher = publisher
+        self._trouble = trouble
+        self._watch_seconds = watch_seconds
+
+    async def run(self) -> None:
+        while True:
+            try:
+                collection = Collection(self._client, await self._locate(), watch_seconds=self._watch_seconds)
+                await self._list(collection)
+                await self._watch(collection)
+            except KubeError as error:
+                await self._trouble.pause(error)
+
+    async def _locate(self) -> str:
+        """While its API is not installed, the collection is empty."""
+        source = self._source
+        if not source.group:
+            return f"/api/v1/{source.resource}"
+        said = False
+        while True:
+            served = await served_versions(self._client, source.group)
+            if version := next((version for version in source.versions if version in served), None):
+                return f"/apis/{source.group}/{version}/{source.resource}"
+            if not said:
+                logger.info("the API %s is not installed; going on without %s", source.group, source.resource)
+                await self._publisher.publish([ListStarted(source.collection), ListEnded(source.collection)])
+                said = True
+            await asyncio.sleep(_DISCOVERY_SECONDS)
+
+    async def _list(self, collection: Collection) -> None:
+        name, count = self._source.collection, None
+        async with aclosing(collection.pages()) as pages:
+            async for page in pages:
+                start = [ListStarted(name)] if count is None else []
+                await self._publisher.publish([*start, *map(self._source.fact_of, page)])
+                count = (count or 0) + len(page)
+        await self._publisher.publish([ListEnded(name)])
+        logger.info("listed %d %s", count, name)
+
+    async def _watch(self, collection: Collection) -> None:
+        """Returns when the collection must be found and listed again."""
+        while True:
+            try:
+                async with aclosing(collection.changes()) as batches:
+                    async for changes in batches:
+                        facts = [(change.deleted, self._source.fact_of(change.object)) for change in changes]
+                        await self._publisher.publish(
+                            (deletion_of(fact) if deleted else fact for deleted, fact in facts),
+                            only_news=True,
+                        )
+                await asyncio.sleep(_BETWEEN_WATCHES_SECONDS)
+            except HistoryLostError as error:
+                logger.info("listing %s again: %s", self._source.collection, error)
+                return
+            except KubeError as error:
+                if isinstance(error, StatusError) and error.code == 404:
+                    return
+                await self._trouble.pause(error)

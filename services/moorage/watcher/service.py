@@ -1,0 +1,73 @@
+"""The watcher's term: mirror the collections, answer the planner, write checkpoints and trim the log."""
+
+import asyncio
+import logging
+import time
+from contextlib import aclosing
+from dataclasses import dataclass, field
+
+from moorage.bus.errors import BusError
+from moorage.bus.trimming import Retention, trim
+from moorage.events.base import PLANNER, WATCHER
+from moorage.events.control import SyncRequested, ViewConfirmed
+from moorage.events.subjects import own_subject
+from moorage.runtime.leadership import Term, lead
+from moorage.runtime.settings import Settings
+from moorage.runtime.tasks import side_by_side
+from moorage.runtime.trouble import Trouble
+from moorage.watcher import sources
+from moorage.watcher.mirror import Mirror
+from moorage.watcher.publisher import Publisher
+
+logger = logging.getLogger("moorage.watcher")
+
+
+@dataclass(frozen=True)
+class WatcherSettings:
+    retention: Retention = field(default_factory=Retention)
+    checkpoint_seconds: float = 60.0
+    """How often to see whether a checkpoint is due."""
+    watch_seconds: int = 30
+
+
+async def run(settings: Settings, own: WatcherSettings) -> None:
+    trouble = Trouble(logger)
+
+    async def serve(term: Term) -> None:
+        publisher = Publisher(term.writer)
+        watched = (sources.NODES, sources.TOPOLOGIES, sources.PODS)
+        mirrors = [Mirror(source, term.client, publisher, trouble, own.watch_seconds) for source in watched]
+        await side_by_side(*(m.run() for m in mirrors), _answer_planner(term), _keep_log(term, publisher, own))
+
+    await lead(WATCHER, settings, serve)
+
+
+async def _answer_planner(term: Term) -> None:
+    subject = own_subject(SyncRequested, PLANNER)
+    latest = await term.log.last(subject)  # a planner may have asked before this term began
+    after = min(latest.sequence - 1, term.started_at) if latest else term.started_at
+    async with aclosing(term.log.follow(subject, after=after)) as batches:
+        async for batch in batches:
+            for record in batch:
+                if (
+                    isinstance(request := record.event, SyncRequested)
+                    and record.origin
+                    and record.origin.log == term.log.id
+                ):
+                    if request.fault and request.step.seen >= term.started_at:
+                        raise BusError(f"listing everything again, because {request.fault}")
+                    await term.lease.renew()  # a watcher that has been replaced must not vouch for its view
+                    await term.writer.append(ViewConfirmed(request.step.epoch))
+
+
+async def _keep_log(term: Term, publisher: Publisher, own: WatcherSettings) -> None:
+    """A checkpoint is due when it would be quicker to load than the messages since the last, or is needed to trim."""
+    covered, written_at = term.started_at, time.monotonic()
+    while True:
+        await asyncio.sleep(own.checkpoint_seconds)
+        grown = (await term.log.verify()).last_seq - covered
+        due = grown > max(len(publisher.facts), 100) or time.monotonic() - written_at > own.retention.seconds / 4
+        if due and (sequence := await publisher.checkpoint()):
+            covered, written_at = sequence, time.monotonic()
+        if covered != term.started_at:
+            await trim(term.log, own.retention)
