@@ -38,7 +38,7 @@ def _example(pod: Pod, plugin: Plugin, node: NodeState) -> RefusedNode:
     refusal = plugin.filter(pod, node)
     assert refusal is not None, f"{plugin.name} marks {node.name} as refused, but its filter lets it pass"
     detail = shorten(refusal.detail, MESSAGE_LENGTH)
-    if node.machine and (pod.numa.wants_locality or node.imposes_rules):
+    if plugin.reads_usage and node.machine and (pod.numa.wants_locality or node.imposes_rules):
         return RefusedNode(node.name, detail, free_by_zone(node.machine, node.occupancy)[:_ZONES])
     return RefusedNode(node.name, detail)
 

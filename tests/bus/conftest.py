@@ -1,0 +1,14 @@
+import pytest
+
+from moorage.bus.connection import Bus
+
+
+@pytest.fixture
+async def bus(nats):
+    async with Bus(nats.url, "test", lambda error: None) as bus:
+        yield bus
+
+
+@pytest.fixture
+async def log(bus):
+    return await bus.open_log()

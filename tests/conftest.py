@@ -1,0 +1,31 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+pytest.register_assert_rewrite("tests.support")
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def world():
+    from tests.support.world import World
+
+    return World()
+
+
+@pytest.fixture(scope="session")
+def nats_program():
+    from moorage.lab import programs
+
+    return programs.nats_server()
+
+
+@pytest.fixture
+async def nats(nats_program, tmp_path):
+    from moorage.lab.nats_server import nats_server
+
+    async with nats_server(nats_program, tmp_path / "nats") as server:
+        yield server

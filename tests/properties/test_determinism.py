@@ -1,0 +1,66 @@
+import os
+import subprocess
+import sys
+
+import pytest
+from msgspec.structs import replace
+
+from moorage.events.checkpoints import CheckpointStarted
+from moorage.events.decisions import PodPlaced
+from moorage.numa.fit import fit
+from moorage.scheduling import survey
+from moorage.scheduling.replay import replay
+from tests.support import storm
+from tests.support.manifests import lsr
+from tests.support.storm import Storm
+from tests.support.world import World
+
+
+def steps_agree(world, records):
+    steps = list(replay(world.log_id, records))
+    assert [step for step in steps if step.recorded != step.derived] == []
+    return len(steps)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_same_log_gives_the_same_decisions(seed):
+    weather = Storm(seed, lossy=False)
+    weather.run()
+    world = weather.calm()
+    assert steps_agree(world, world.records) > 10
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_trimmed_log_gives_the_same_decisions_from_its_checkpoints(seed):
+    weather = Storm(seed, lossy=False)
+    weather.run(200).watch()
+    weather.world.write_checkpoints()
+    weather.run(200)
+    world = weather.calm()
+    cuts = [record.sequence for record in world.records if isinstance(record.event, CheckpointStarted)]
+    assert cuts
+    for cut in cuts:
+        assert steps_agree(world, world.records[cut - 1 :]) > 0
+
+
+def test_an_altered_decision_is_found():
+    world = World().add_node().add(lsr("a", 2)).add(lsr("b", 2))
+    at, record = next((i, r) for i, r in enumerate(world.records) if isinstance(r.event, PodPlaced))
+    altered = replace(record.event, placement=replace(record.event.placement, node="elsewhere"))
+    world.records[at] = record._replace(event=altered)
+    assert [step.step for step in replay(world.log_id, world.records) if not step.agrees] == [altered.step]
+
+
+@pytest.mark.parametrize("hash_seed", ["1", "2"])
+def test_another_process_with_another_hash_seed_decides_the_same(hash_seed, pytestconfig):
+    command = [sys.executable, "-m", "tests.support.storm", *map(str, range(8))]
+    environment = os.environ | {"PYTHONHASHSEED": hash_seed}
+    printed = subprocess.check_output(command, env=environment, cwd=pytestconfig.rootpath, text=True)
+    assert printed.strip() == storm.digest(range(8))
+
+
+def test_caches_change_no_result(monkeypatch):
+    cached = storm.digest(range(8))
+    monkeypatch.setattr(survey, "_CACHED_KEYS", 0)
+    monkeypatch.setattr("moorage.scheduling.plugins.numa.fit", fit.__wrapped__)
+    assert storm.digest(range(8)) == cached

@@ -1,0 +1,38 @@
+import pytest
+
+from moorage.scheduling.ledger import Ledger
+from moorage.scheduling.placer import Placer, Unplaced
+from moorage.scheduling.planner import Planner
+from tests.support.storm import Storm
+from tests.support.world import fact_of
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_no_cpu_is_held_twice_and_none_leaks_under_any_order(seed):
+    storm = Storm(seed, lossy=True)
+    storm.run()
+    world = storm.calm()
+
+    truth = Ledger()
+    for manifest in world.objects.values():
+        truth.record(fact_of(manifest))
+    assert world.planner.ledger.tenants == truth.tenants
+    assert all(node.used.get("cpu", 0) <= node.node.allocatable["cpu"] for node in truth.nodes.values())
+    for answer in world.pods:
+        if not answer.node:
+            verdict = Placer(truth, world.config).place(fact_of(answer.manifest).pod)
+            assert isinstance(verdict, Unplaced)
+            assert answer.message == verdict.condition.message
+
+
+def test_the_storm_does_catch_a_planner_that_skips_its_fences(monkeypatch):
+    monkeypatch.setattr("tests.support.world.World.restart_planner.__defaults__", ((),))
+    with pytest.raises(AssertionError, match="both hold CPU"):
+        [Storm(seed, lossy=False).run() for seed in range(100)]
+
+
+def test_the_storm_does_catch_a_planner_that_frees_a_hold_on_an_outcome(monkeypatch):
+    monkeypatch.setattr(Planner, "_on_bind_failed", lambda self, outcome: self.ledger.set_tenant(outcome.pod.uid, None))
+    monkeypatch.setattr("tests.support.world.World.write_checkpoints", lambda self: None)
+    with pytest.raises(AssertionError, match="both hold CPU"):
+        [Storm(seed, lossy=False).run() for seed in range(100)]

@@ -1,0 +1,121 @@
+import pytest
+
+from moorage.events.decisions import ProblemFound
+from moorage.events.records import encode_event
+from moorage.kube.wire import koordinator as keys
+from moorage.kube.wire import topologies
+from moorage.lab.hardware import TWO_ZONES
+from moorage.scheduling.plugins.taints import Taints
+from tests.support.manifests import SNN, container, holding, ls, lsr, node, pod
+
+
+@pytest.mark.parametrize(
+    ("manifest", "words"),
+    [
+        (lsr("p", 2, "Strict"), [keys.NUMA_SPEC, "'Strict'", "BestEffort, Restricted, SingleNUMANode"]),
+        (lsr("p", 2, SNN, exclusive=True), [keys.NUMA_SPEC, "singleNUMANodeExclusive", "True", "Required, Preferred"]),
+        (lsr("p", 2, strategy=["x"]), ["numaAllocateStrategy", "['x']"]),
+        (lsr("p", 2, annotations={keys.NUMA_SPEC: "{oops"}), [keys.NUMA_SPEC, "'{oops'"]),
+        (lsr("p", 2, annotations={keys.NUMA_SPEC: "SingleNUMANode"}), [keys.NUMA_SPEC, "'SingleNUMANode'"]),
+        (lsr("p", 2, annotations={keys.RESOURCE_SPEC: "[]"}), [keys.RESOURCE_SPEC, "'[]'"]),
+        (lsr("p", 2, annotations={keys.RESOURCE_SPEC: '{"a":' + "[" * 50_000}), [keys.RESOURCE_SPEC]),
+        (
+            lsr("p", 2, annotations={keys.VOLCANO_POLICY: "single"}),
+            [keys.VOLCANO_POLICY, "'single'", "single-numa-node"],
+        ),
+        (
+            lsr("p", 2, resource_spec={"requiredCPUBindPolicy": "Full"}),
+            ["requiredCPUBindPolicy", "'Full'", "FullPCPUs"],
+        ),
+        (lsr("p", 2, qos="GOLD"), [keys.QOS_CLASS, "'GOLD'", "LSR"]),
+        (lsr("p", 2, labels={keys.PRIORITY_CLASS: "prod"}), [keys.PRIORITY_CLASS, "'prod'", "koord-prod"]),
+        (lsr("p", "1500m"), [keys.QOS_CLASS, "1500m"]),
+        (pod("p", "two"), ["cpu", "'two'"]),
+        (pod("p", 1, nodeSelector={f"key-{i}": "v" for i in range(9000)}), ["more than 256 KiB"]),
+    ],
+)
+def test_a_bad_pod_is_told_what_is_wrong_and_harms_no_other(world, manifest, words):
+    world.add_node().add(manifest, lsr("good", 2))
+    answer = world["p"]
+    assert (answer.node, answer.reason, world["good"].cpus) == (None, "InvalidSpec", "0-1")
+    assert [word for word in words if word not in answer.message] == []
+
+
+def test_a_corrected_pod_is_placed(world):
+    manifest = world.add_node().submit(lsr("p", 2, "Strict")).manifest
+    manifest["metadata"]["annotations"] = lsr("p", 2, SNN)["metadata"]["annotations"]
+    assert world.submit(manifest).cpus == "0-1"
+
+
+def annotated(key, value):
+    return lambda report: report["metadata"]["annotations"].update({key: value})
+
+
+@pytest.mark.parametrize(
+    ("spoil", "words"),
+    [
+        (annotated(topologies.CPU_TOPOLOGY, "{"), [topologies.CPU_TOPOLOGY, "'{'"]),
+        (annotated(topologies.CPU_TOPOLOGY, '{"detail":[{"id":-1}]}'), [topologies.CPU_TOPOLOGY, "$.detail[0].id"]),
+        (annotated(topologies.RESERVATION, '{"reservedCPUs":"3-1"}'), [topologies.RESERVATION, "'3-1'"]),
+        (annotated(topologies.SYSTEM_QOS, '{"cpuset":"0-4000000000"}'), [topologies.SYSTEM_QOS, "'0-4000000000'"]),
+        (lambda report: report["zones"][1].update(name="node-0"), ["'node-0'"]),
+        (lambda report: report["zones"][1].update(name="numa1"), ["'numa1'"]),
+        (lambda report: report["zones"][1]["resources"][1].update(allocatable="lots"), ["node-1", "memory", "'lots'"]),
+        (lambda report: report.update(zones="none"), ["$.zones"]),
+        (lambda report: report.update(topologyPolicies=["Tight"]), ["topologyPolicies", "'Tight'"]),
+    ],
+)
+def test_a_bad_topology_harms_only_its_node(world, spoil, words):
+    spoil(report := TWO_ZONES.topology("bad"))
+    world.add(node("bad"), report).add_node("good")
+    on_bad = {"kubernetes.io/hostname": "bad"}
+    [problem] = world.events(ProblemFound)
+    for message in (problem.message, world.submit(lsr("p", 2, nodeSelector=on_bad)).message):
+        assert [word for word in words if word not in message] == []
+    assert world.submit(ls("plain", 1, nodeSelector=on_bad)).node == "bad"
+    assert world.submit(lsr("other", 2)).node == "good"
+
+
+def test_a_node_with_a_bad_label_takes_no_pods(world):
+    world.add_node(labels={keys.NODE_POLICY: "single"})
+    assert f"label {keys.NODE_POLICY} is 'single'" in world.submit(pod("p", 1)).message
+    assert world.add_node()["p"].node == "n"
+
+
+def test_a_bound_pod_with_a_bad_status_still_counts_and_is_reported(world):
+    world.add_node().add(holding("theirs", "zero", 16))
+    [problem] = world.events(ProblemFound)
+    assert (problem.pod.name, keys.RESOURCE_STATUS in problem.message, "'zero'" in problem.message) == (
+        "theirs",
+        True,
+        True,
+    )
+    assert world.submit(pod("p", 1)).refused
+
+
+@pytest.mark.parametrize(
+    "options", [{"labels": {f"key-{i}": "v" * 60 for i in range(5000)}}, {"annotations": {keys.NUMA_SPEC: "{"}}]
+)
+def test_a_bound_pod_keeps_its_cpus_whatever_else_is_wrong_with_it(world, options):
+    world.add_node().add(holding("theirs", "0-3", 4, **options))
+    assert world.submit(lsr("p", 4)).cpus == "4-7"
+
+
+def test_a_plugin_that_fails_on_one_pod_leaves_no_trace_and_tells_that_pod(world, monkeypatch):
+    def on_allocate(self, pod, node, placement):
+        return placement if pod.ref.name != "cursed" else 1 / 0
+
+    monkeypatch.setattr(Taints, "on_allocate", on_allocate)
+    world.add_node().add(lsr("cursed", 4), lsr("good", 4))
+    assert (world["cursed"].reason, world["good"].cpus) == ("SchedulerError", "0-3")
+    assert "ZeroDivisionError" in world["cursed"].message
+    monkeypatch.undo()
+    world.wait(1)
+    assert world["cursed"].cpus == "4-7"
+
+
+def test_secrets_stay_off_the_log(world):
+    main = container(cpu=1, env=[{"name": "KEY", "value": "hunter2"}], args=["hunter2"], command=["hunter2"])
+    world.add_node().add(pod("p", containers=[main], annotations={"note": "hunter2"}, labels={"app": "shown"}))
+    log = b"".join(encode_event(record.event) for record in world.records)
+    assert (b"shown" in log, b"hunter2" in log) == (True, False)

@@ -1,0 +1,127 @@
+"""The real API server as a test sees it, and Moorage's services as separate processes beside it."""
+
+import asyncio
+import json
+import sys
+
+from moorage.bus.connection import Bus
+from moorage.kube.client import MERGE_PATCH
+from moorage.lab import hardware
+from moorage.lab.processes import Process
+from tests.support.answers import Answer
+from tests.support.waiting import eventually
+
+PODS = "/api/v1/namespaces/default/pods"
+PATHS = {
+    "Pod": PODS,
+    "Node": "/api/v1/nodes",
+    "NodeResourceTopology": hardware.TOPOLOGIES,
+    "ReplicaSet": "/apis/apps/v1/namespaces/default/replicasets",
+    "Job": "/apis/batch/v1/namespaces/default/jobs",
+    "Event": "/api/v1/namespaces/default/events",
+    "Lease": "/apis/coordination.k8s.io/v1/namespaces/default/leases",
+    "ServiceAccount": "/api/v1/namespaces/default/serviceaccounts",
+    "ClusterRole": "/apis/rbac.authorization.k8s.io/v1/clusterroles",
+    "ClusterRoleBinding": "/apis/rbac.authorization.k8s.io/v1/clusterrolebindings",
+}
+QUICK = {
+    "MOORAGE_LEASE_NAMESPACE": "default",
+    "MOORAGE_LEASE_DURATION": "3s",
+    "MOORAGE_REISSUE_AFTER": "3s",
+}
+
+
+class Cluster:
+    def __init__(self, plane, client, nats, folder):
+        self.plane, self.client, self.nats, self.folder = plane, client, nats, folder
+        self.processes = []
+
+    async def get(self, path, **params):
+        return json.loads(await self.client.request("GET", path, params=params))
+
+    async def create(self, *manifests):
+        await asyncio.gather(*(self.client.request("POST", PATHS[m["kind"]], m) for m in manifests))
+
+    async def patch(self, kind, name, patch):
+        await self.client.request("PATCH", f"{PATHS[kind]}/{name}", patch, content_type=MERGE_PATCH)
+
+    async def delete(self, name, kind="Pod"):
+        await self.client.request("DELETE", f"{PATHS[kind]}/{name}", {"gracePeriodSeconds": 0})
+
+    async def add_node(self, name="n", machine=hardware.TWO_ZONES, labels=None):
+        await hardware.add_node(self.client, name, machine, labels)
+
+    async def pod(self, name):
+        return Answer(await self.get(f"{PODS}/{name}"))
+
+    async def pods(self, **params):
+        return [Answer(manifest) for manifest in (await self.get(PODS, **params))["items"]]
+
+    async def when(self, name, test):
+        async def probe():
+            answer = await self.pod(name)
+            return answer if test(answer) else None
+
+        return await eventually(probe)
+
+    async def bound(self, name):
+        return await self.when(name, lambda answer: answer.node)
+
+    async def submit(self, manifest):
+        """Returns once the pod is bound or has been told why not."""
+        await self.create(manifest)
+        return await self.when(manifest["metadata"]["name"], lambda answer: answer.node or answer.reason)
+
+    async def all_bound(self, count):
+        async def probe():
+            return not (await self.get(PODS, fieldSelector="spec.nodeName=", limit="1"))["items"]
+
+        await eventually(probe, 120)
+        pods = await self.pods()
+        assert len(pods) == count
+        return pods
+
+    async def events(self, name, reason):
+        return (await self.get(PATHS["Event"], fieldSelector=f"involvedObject.name={name},reason={reason}"))["items"]
+
+    async def records(self, subject=None):
+        async with Bus(self.nats.url, "test") as bus:
+            log = await bus.open_log()
+            return log.id, [record async for record in log.read(subject)]
+
+    async def logged(self, kind):
+        return [record.event for record in (await self.records())[1] if isinstance(record.event, kind)]
+
+    def start(self, service, *flags, kubeconfig=None, own_nats=False):
+        settings = QUICK | {"MOORAGE_KUBECONFIG": kubeconfig or self.plane.kubeconfig, "XDG_STATE_HOME": self.folder}
+        settings |= {} if own_nats else {"MOORAGE_NATS": self.nats.url}
+        command = ["env", *(f"{key}={value}" for key, value in settings.items()), sys.executable, "-m", "moorage.cli"]
+        process = Process(service, [*command, service, *flags], self.folder / f"{service}-{len(self.processes)}.log")
+        self.processes.append(process)
+        return process
+
+    async def command(self, *arguments):
+        """Runs `moorage`, and returns its exit status and all that it printed."""
+        process = await asyncio.create_subprocess_exec(
+            *("env", f"XDG_STATE_HOME={self.folder}", "COLUMNS=200", sys.executable, "-m", "moorage.cli", *arguments),
+            stdout=asyncio.subprocess.PIPE,
+            stderr=asyncio.subprocess.STDOUT,
+        )
+        output, _ = await process.communicate()
+        return process.returncode, output.decode()
+
+    async def clear(self):
+        for kind in ("ReplicaSet", "Job", "Pod", "Node", "NodeResourceTopology", "Event", "Lease", "ServiceAccount"):
+            await self.client.request(
+                "DELETE", PATHS[kind], {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
+            )
+
+        async def empty():
+            await self.client.request("DELETE", PODS, {"gracePeriodSeconds": 0})
+            return not await self.pods()
+
+        await eventually(empty)
+
+
+async def said(process, words):
+    await eventually(lambda: words in process.log.read_text())

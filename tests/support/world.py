@@ -1,0 +1,244 @@
+"""A cluster in memory around the real planner, parsers and codec, where a test chooses the order of everything.
+
+The API server is modelled by the one rule that safety rests on: a write that names an old version fails.
+`tests/cluster` shows the same against the real one.
+"""
+
+import copy
+import itertools
+from collections import deque
+
+import msgspec
+
+from moorage.events.checkpoints import CheckpointStarted, checkpoint_events
+from moorage.events.control import ClockTicked, EpochStarted, PlannerStarted, SyncRequested, ViewConfirmed
+from moorage.events.decisions import FenceRequested, PodDecision, PodPlaced, PodRefused
+from moorage.events.facts import COLLECTIONS, ListEnded, ListStarted, deletion_of
+from moorage.events.outcomes import BindFailed, BindVoided, PodBound
+from moorage.events.records import Origin, decode, encode, encode_event
+from moorage.events.subjects import subject_of
+from moorage.events.view import LiveFacts, View
+from moorage.kube.wire.koordinator import binding_annotations
+from moorage.lab.hardware import TWO_ZONES
+from moorage.model.config import PlannerConfig
+from moorage.scheduling import checkpoint
+from moorage.scheduling.planner import Planner
+from moorage.watcher import sources
+from tests.support.answers import Answer
+
+SOURCES = {"Pod": sources.PODS, "Node": sources.NODES, "NodeResourceTopology": sources.TOPOLOGIES}
+
+
+def fact_of(manifest):
+    return SOURCES[manifest["kind"]].fact_of(msgspec.Raw(msgspec.json.encode(manifest)))
+
+
+class Pen:
+    """One writer in one epoch. It keeps writing to the log that it knows, even if that has been replaced."""
+
+    def __init__(self, world, name, epoch=0):
+        self.world, self.log, self.name, self.epoch, self.number = world, world.log_id, name, epoch, 0
+
+    def write(self, *events, lose=False):
+        for event in events:
+            self.number += bool(self.epoch)
+            if not lose:
+                data = encode(Origin(self.log, self.name, self.epoch, self.number), event)
+                self.world.append(subject_of(event, self.name), data)
+
+
+class Leader:
+    """A planner, with its place in the log that it reads."""
+
+    def __init__(self, world, config, fence):
+        self.records = world.records
+        self.pen = Pen(world, "planner", next(world.epochs))
+        self.pen.write(EpochStarted("test"), PlannerStarted("test", config, fence=fence))
+        view = View(world.log_id)
+        for record in self.records:
+            view.apply(record)
+        self.planner = Planner.start(view, self.records[-1])
+
+    def read(self, count=None):
+        unread = self.records[self.planner.view.sequence :][:count]
+        for record in unread:
+            self.planner.apply(record)
+        return len(unread)
+
+    def step(self):
+        events = self.planner.step()
+        self.pen.write(*events)
+        return events
+
+
+class World:
+    def __init__(self, **config):
+        self.config = PlannerConfig(**config)
+        self.objects = {}
+        self.now_ms = 1_000_000
+        self.versions, self.epochs, self._log_ids = itertools.count(1), itertools.count(1), itertools.count(1)
+        self.unwatched = deque()
+        self.work = deque()
+        """Decisions that no binder has carried out yet."""
+        self.requests = deque()
+        self.replace_log()
+        self.restart_watcher()
+        self.restart_planner(fence=())
+
+    # The log
+
+    def replace_log(self):
+        self.log_id, self.records = f"log-{next(self._log_ids)}", []
+
+    def append(self, subject, data):
+        record = decode(len(self.records) + 1, self.now_ms, subject, data)
+        self.records.append(record)
+        if isinstance(record.event, PodDecision):
+            self.work.append(record.event)
+        elif isinstance(record.event, SyncRequested):
+            self.requests.append(record.event)
+
+    def events(self, kind):
+        return [record.event for record in self.records if isinstance(record.event, kind)]
+
+    # The API server
+
+    def put(self, manifest):
+        manifest = copy.deepcopy(manifest)
+        meta, version = manifest["metadata"], str(next(self.versions))
+        meta.setdefault("uid", f"uid-{version}")
+        meta["resourceVersion"] = version
+        if manifest["kind"] == "Pod":
+            manifest.setdefault("status", {}).setdefault("qosClass", _qos_class(manifest))
+        self.objects[manifest["kind"], meta["name"]] = manifest
+        self.unwatched.append(fact_of(manifest))
+
+    def remove(self, name, kind="Pod"):
+        self.unwatched.append(deletion_of(fact_of(self.objects.pop((kind, name)))))
+
+    def __getitem__(self, name):
+        return Answer(self.objects["Pod", name])
+
+    @property
+    def pods(self):
+        return [Answer(manifest) for (kind, _), manifest in self.objects.items() if kind == "Pod"]
+
+    # The services
+
+    @property
+    def planner(self):
+        return self.leader.planner
+
+    def restart_planner(self, fence=None):
+        self.leader = Leader(self, self.config, fence)
+
+    def restart_watcher(self):
+        self.unwatched.clear()
+        self.watcher = Pen(self, "watcher", next(self.epochs))
+        self.watcher.write(EpochStarted("test"))
+        self._watcher_started, self._published = len(self.records), LiveFacts()
+        listed = [*map(ListStarted, COLLECTIONS), *map(fact_of, self.objects.values()), *map(ListEnded, COLLECTIONS)]
+        self.unwatched.extend(listed)
+
+    def watch(self, count=None, *, lose=False):
+        for _ in range(len(self.unwatched) if count is None else min(count, len(self.unwatched))):
+            self._published.apply(fact := self.unwatched.popleft())
+            self.watcher.write(fact, lose=lose)
+
+    def answer_requests(self):
+        while self.requests:
+            request = self.requests.popleft()
+            if request.fault and request.step.seen >= self._watcher_started:
+                self.restart_watcher()
+            self.watcher.write(ViewConfirmed(request.step.epoch))
+
+    def carry_out(self, decision, *, refuse=False):
+        """Returns the outcome of a bind without publishing it."""
+        manifest = copy.deepcopy(self.objects.get(("Pod", decision.pod.name)))
+        current = manifest is not None and manifest["metadata"]["resourceVersion"] == decision.version
+        if isinstance(decision, PodPlaced):
+            named = decision.pod, decision.version, decision.placement.node
+            if refuse or not current:
+                return (BindFailed if refuse else BindVoided)(*named, "refused for the test")
+            manifest["spec"]["nodeName"] = decision.placement.node
+            manifest["metadata"]["annotations"] |= binding_annotations(decision.placement, decision.resource_spec)
+            manifest["status"]["conditions"] = []
+            self.put(manifest)
+            return PodBound(*named)
+        if current and (isinstance(decision, FenceRequested) or not decision.already_told):
+            if decision.condition:
+                told = msgspec.structs.asdict(decision.condition)
+                manifest["status"]["conditions"] = [{"type": "PodScheduled", "status": "False", **told}]
+            self.put(manifest)
+        return None
+
+    def report(self, outcome):
+        if outcome:
+            Pen(self, "binder").write(outcome)
+
+    def write_checkpoints(self):
+        if not self._published.unlisted:
+            self.watcher.write(CheckpointStarted())
+            items = [encode_event(fact) for fact in self._published]
+            self.watcher.write(*checkpoint_events(items, len(self.records), self.watcher.number))
+            self.leader.read()
+            self.leader.pen.write(*checkpoint_events(checkpoint.save(self.planner), self.planner.view.sequence))
+
+    def tick(self, seconds):
+        self.now_ms += int(seconds * 1000)
+        self.leader.pen.write(ClockTicked())
+
+    def think(self):
+        """Lets the watcher and the planner catch up, while the binders stand still."""
+        for _ in range(10_000):
+            self.answer_requests()
+            self.watch()
+            if not (self.leader.read() + len(self.leader.step())):
+                return
+        raise AssertionError("the planner never comes to rest")
+
+    def settle(self):
+        for _ in range(10_000):
+            self.think()
+            if not self.work:
+                return
+            while self.work:
+                self.report(self.carry_out(self.work.popleft()))
+        raise AssertionError("the cluster never comes to rest")
+
+    def wait(self, seconds):
+        self.tick(seconds)
+        self.settle()
+
+    # Scenarios
+
+    def add(self, *manifests):
+        for manifest in manifests:
+            self.put(manifest)
+        self.settle()
+        return self
+
+    def add_node(self, name="n", hardware=TWO_ZONES, labels=None, **topology_fields):
+        topology = hardware.topology(name) | topology_fields
+        return self.add(topology, hardware.node(name, labels))
+
+    def submit(self, manifest):
+        return self.add(manifest)[manifest["metadata"]["name"]]
+
+    def delete(self, name, kind="Pod"):
+        self.remove(name, kind)
+        self.settle()
+
+    def decisions_on(self, name):
+        return [event for event in self.events(PodPlaced | PodRefused) if event.pod.name == name]
+
+
+def _qos_class(manifest):
+    containers = manifest["spec"]["containers"] + manifest["spec"].get("initContainers", [])
+    resources = [container["resources"] for container in containers]
+    if not any(each["requests"].keys() & {"cpu", "memory"} for each in resources):
+        return "BestEffort"
+    bounded = all(
+        each["requests"] == each["limits"] and each["limits"].keys() >= {"cpu", "memory"} for each in resources
+    )
+    return "Guaranteed" if bounded else "Burstable"
