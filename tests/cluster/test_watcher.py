@@ -7,6 +7,7 @@ from aiohttp import web
 
 from moorage.events.facts import ListStarted, NodeSeen, PodSeen
 from moorage.kube.watching import Collection
+from moorage.runtime.tasks import first_to_end
 from tests.support.cluster import PODS, said
 from tests.support.manifests import lsr, pod
 from tests.support.proxy import failure
@@ -15,6 +16,10 @@ from tests.support.waiting import eventually
 
 def watches_pods(request):
     return request.path.endswith("/pods") and "watch" in request.query
+
+
+async def collect(items):
+    return [item async for item in items]
 
 
 async def pod_lists(cluster):
@@ -30,12 +35,16 @@ async def test_a_bookmark_moves_an_idle_watch_on(cluster):
     idle = Collection(cluster.client, "/api/v1/namespaces/kube-system/pods", watch_seconds=4)
     assert [page async for page in idle.pages()] == [[]]
     listed_at = idle.version
-    await cluster.create(pod("elsewhere"))
 
-    async def bookmarked():
-        return [changes async for changes in idle.changes()]
+    async def change_something_else():
+        for number in range(600):
+            await cluster.create(pod(f"elsewhere-{number}"))
+            await asyncio.sleep(0.1)
 
-    assert set(map(len, await eventually(bookmarked))) == {0}
+    async def first_notice():
+        assert set(map(len, await eventually(lambda: collect(idle.changes())))) == {0}
+
+    await first_to_end(change_something_else(), first_notice())
     assert int(idle.version) > int(listed_at)
 
 
