@@ -1,6 +1,7 @@
 """Each fault strikes in the middle of a backlog that needs every CPU, so a leak shows as surely as an overlap."""
 
 import asyncio
+import shutil
 import signal
 
 import pytest
@@ -15,8 +16,8 @@ from moorage.events.outcomes import BindVoided, PodBound
 from moorage.events.subjects import pattern
 from moorage.scheduling.replay import replay
 from tests.support.answers import assert_no_cpu_shared
-from tests.support.cluster import said
-from tests.support.manifests import SNN, lsr
+from tests.support.cluster import PODS, said
+from tests.support.manifests import SNN, lsr, pod
 from tests.support.proxy import failure
 from tests.support.waiting import eventually
 
@@ -219,3 +220,51 @@ async def test_a_trimmed_log_still_starts_a_planner_explains_a_pod_and_replays(c
     assert (await cluster.submit(lsr("c", 2))).cpus == "4-5"
     steps = list(replay(*await cluster.records()))
     assert ({step.step.epoch for step in steps}, all(step.agrees for step in steps)) == ({1, 2}, True)
+
+
+async def test_a_log_that_is_rewound_to_before_the_binders_position(cluster, tmp_path):
+    await cluster.add_node()
+    cluster.start("run")
+    await cluster.submit(lsr("a", 2))
+    messages = next((tmp_path / "nats").rglob("msgs"))
+    cluster.nats.process.stop()
+    shutil.copytree(messages, tmp_path / "earlier")
+    cluster.nats.process.start()
+    await cluster.create(*(pod(f"passing-{i}") for i in range(100)))
+    await cluster.all_bound(101)
+    await cluster.client.request("DELETE", PODS, {"gracePeriodSeconds": 0})
+    cluster.nats.process.stop()
+    shutil.rmtree(messages)
+    shutil.copytree(tmp_path / "earlier", messages)
+    cluster.nats.process.start()
+    assert (await cluster.submit(lsr("b", 2))).cpus == "0-1"
+
+
+async def test_losing_the_lease_and_the_log_together_still_fences(cluster):
+    await cluster.add_node()
+    _, planner, _ = (cluster.start(name) for name in ("watcher", "planner", "binder"))
+    await cluster.submit(lsr("too-large", 10, SNN))
+    planner.send(signal.SIGSTOP)
+    await cluster.delete("moorage-planner", "Lease")
+    async with Bus(cluster.nats.url, "test") as bus:
+        await (await bus.open_log()).jetstream.delete_stream(STREAM)
+    planner.send(signal.SIGCONT)
+    await eventually(lambda: cluster.logged(FenceRequested))
+
+
+async def test_a_pod_whose_annotations_are_full_can_be_fenced(cluster):
+    await cluster.add_node()
+    process = cluster.start("run")
+    assert (await cluster.submit(pod("full", annotations={"a": "x" * (256 * 1024 - 1)}))).reason == "InvalidSpec"
+    process.stop(grace_seconds=0)
+    process.start()
+    assert (await cluster.submit(lsr("p", 2))).cpus == "0-1"
+    assert [fence.pod.name for fence in await cluster.logged(FenceRequested)].count("full") == 1
+
+
+async def test_two_installations_with_a_log_each_do_not_split_the_roles(cluster, tmp_path):
+    await cluster.add_node()
+    await said(stray := cluster.start("planner"), "leading")
+    cluster.start("run", f"--data-dir={tmp_path / 'other'}", own_nats=True)
+    assert (await cluster.submit(lsr("p", 2))).cpus == "0-1"
+    await said(stray, "writes to another log")

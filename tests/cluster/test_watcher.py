@@ -2,6 +2,7 @@ import asyncio
 import json
 import sys
 
+import msgspec
 import pytest
 from aiohttp import web
 
@@ -94,6 +95,7 @@ async def test_deletions_missed_while_it_was_down_free_their_cpus(cluster):
     await cluster.delete("a")
     watcher.start()
     assert (await cluster.bound("b")).cpus == "0-15"
+    assert "default/a was deleted" in (await cluster.command("explain", "a", "--nats", cluster.nats.url))[1]
 
 
 async def test_changes_that_scheduling_does_not_read_stay_off_the_log(cluster):
@@ -133,3 +135,38 @@ async def test_rotated_credentials_are_picked_up(cluster, proxy, tmp_path, way):
     await eventually(lambda: any(watches_pods(r) and "second" in r.headers["Authorization"] for r in proxy.requests))
     assert (await cluster.submit(lsr("b", 2))).cpus == "2-3"
     assert await pod_lists(cluster) == 1
+
+
+async def test_a_pod_nested_too_deeply_for_python_is_scheduled_like_any_other(cluster):
+    await cluster.add_node()
+    for name in ("listed", "watched"):
+        await cluster.create(lsr(name, 2, schedulingGates=[{"name": "hold"}]))
+        entry = {"manager": "deep", "operation": "Update", "apiVersion": "v1", "fieldsType": "FieldsV1", "fieldsV1": 0}
+        patch = json.dumps({"metadata": {"managedFields": [entry]}, "spec": {"schedulingGates": None}})
+        await cluster.patch("Pod", name, msgspec.Raw(patch.replace(": 0", ":" + '{"f:a":' * 1200 + "{}" + "}" * 1200)))
+        assert (await cluster.client.request("GET", f"{PODS}/{name}")).count(b'"f:a"') == 1200
+        if name == "listed":
+            cluster.start("run")
+        await eventually(lambda name=name: cluster.events(name, "Scheduled"))
+    for name in ("listed", "watched"):
+        await cluster.delete(name)
+
+
+async def test_an_answer_that_is_not_json_is_one_line(cluster, proxy):
+    async def portal(request):
+        return web.Response(text="<html>Please log in</html>")
+
+    proxy.meddle = portal
+    await said(cluster.start("run", kubeconfig=proxy.kubeconfig()), "answer cannot be understood")
+
+
+async def test_a_group_without_the_collection_counts_as_not_installed(cluster, proxy):
+    async def other_resources(request):
+        if request.path.startswith("/apis/topology.node.k8s.io/"):
+            return web.json_response({"resources": [{"name": "others"}]})
+        return None
+
+    proxy.meddle = other_resources
+    await cluster.add_node()
+    cluster.start("run", kubeconfig=proxy.kubeconfig())
+    assert (await cluster.submit(pod("p", 1))).node == "n"

@@ -30,6 +30,9 @@ from tests.support.manifests import SNN, container, holding, ls, lsr, node, pod
         (lsr("p", 2, qos="GOLD"), [keys.QOS_CLASS, "'GOLD'", "LSR"]),
         (lsr("p", 2, labels={keys.PRIORITY_CLASS: "prod"}), [keys.PRIORITY_CLASS, "'prod'", "koord-prod"]),
         (lsr("p", "1500m"), [keys.QOS_CLASS, "1500m"]),
+        (lsr("p", 2, annotations={keys.NUMA_SPEC: '{"a":' + "[" * 500 + "]" * 500 + "}"}), ["more than 200 levels"]),
+        (pod("p", 1, annotations={"full": "x" * 262_000}), ["must stay free", keys.RESOURCE_STATUS]),
+        (pod("p", 1, priority="high"), ["$.spec.priority"]),
         (pod("p", "two"), ["cpu", "'two'"]),
         (pod("p", 1, nodeSelector={f"key-{i}": "v" for i in range(9000)}), ["more than 256 KiB"]),
     ],
@@ -61,6 +64,7 @@ def annotated(key, value):
         (lambda report: report["zones"][1].update(name="node-0"), ["'node-0'"]),
         (lambda report: report["zones"][1].update(name="numa1"), ["'numa1'"]),
         (lambda report: report["zones"][1]["resources"][1].update(allocatable="lots"), ["node-1", "memory", "'lots'"]),
+        (lambda report: report["zones"][1]["resources"][1].update(name="hugepages-2048kB"), ["node-1", "'2048kB'"]),
         (lambda report: report.update(zones="none"), ["$.zones"]),
         (lambda report: report.update(topologyPolicies=["Tight"]), ["topologyPolicies", "'Tight'"]),
     ],
@@ -99,6 +103,22 @@ def test_a_bound_pod_with_a_bad_status_still_counts_and_is_reported(world):
 def test_a_bound_pod_keeps_its_cpus_whatever_else_is_wrong_with_it(world, options):
     world.add_node().add(holding("theirs", "0-3", 4, **options))
     assert world.submit(lsr("p", 4)).cpus == "4-7"
+
+
+@pytest.mark.parametrize("resources", [None, {"memory": "lots"}, 7])
+def test_a_bound_pod_keeps_its_cpus_whatever_its_charges_say(world, resources):
+    status = {"cpuset": "0-3", "numaNodeResources": [{"node": 0, "resources": resources}]}
+    world.add_node().add(lsr("theirs", 4, status=status, nodeName="n"))
+    assert world.submit(lsr("p", 4)).cpus == "4-7"
+    assert len(world.events(ProblemFound)) == (resources is not None)
+
+
+def test_a_plugin_that_fails_on_one_node_costs_only_that_node(world, monkeypatch):
+    monkeypatch.setattr(Taints, "score", lambda self, pod, node: 1 // (node.name != "bad"))
+    answer = world.add_node("bad").submit(pod("p", 1))
+    assert (answer.reason, "bad: ZeroDivisionError" in answer.message) == ("SchedulerError", True)
+    world.add_node("good").wait(1)
+    assert world["p"].node == "good"
 
 
 def test_a_plugin_that_fails_on_one_pod_leaves_no_trace_and_tells_that_pod(world, monkeypatch):

@@ -4,6 +4,7 @@ import pytest
 
 from moorage.events.control import SyncRequested
 from moorage.events.decisions import FenceRequested, PodPlaced
+from moorage.events.facts import PodSeen
 from moorage.events.outcomes import BindVoided
 from tests.support.answers import assert_no_cpu_shared
 from tests.support.manifests import SNN, holding, lsr
@@ -125,3 +126,14 @@ def test_a_relist_deletes_what_it_does_not_mention(world):
     world.restart_watcher()
     world.settle()
     assert world["b"].cpus == "0-15"
+
+
+def test_a_fact_lost_from_a_list_does_not_end_its_pods_hold(world, held):
+    world.restart_watcher()
+    while world.unwatched:
+        fact = world.unwatched[0]
+        world.watch(1, lose=isinstance(fact, PodSeen) and fact.pod.ref == held.pod)
+    world.wait(1)
+    world.carry_out(held)
+    world.wait(1)
+    assert (world["a"].cpus, world["b"].node) == ("0-15", None)

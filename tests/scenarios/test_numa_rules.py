@@ -256,3 +256,10 @@ def test_resource_status_on_an_unbound_pod_is_not_trusted_and_is_overwritten(wor
     world.add_node().add(lsr("elsewhere", 16, status=forged, schedulerName="nobody"))
     assert world.submit(lsr("pinned", 2, status=forged)).cpus == "0-1"
     assert world.submit(ls("plain", 1, status=forged)).status == {}
+
+
+def test_best_effort_goes_unpinned_rather_than_be_refused(world):
+    world.add(node("n"), topology("n", {0: (pairs(0, 2), {"memory": "16Gi"})}))
+    answer = world.submit(pod("p", 4, "1Gi", "BestEffort", guaranteed=True))
+    assert (answer.node, answer.cpus) == ("n", None)
+    assert "not pinned" in world.decisions_on("p")[0].placement.compromises[-1]

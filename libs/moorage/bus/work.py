@@ -28,7 +28,11 @@ async def ensure_consumer(log: Log) -> None:
         max_ack_pending=8192,
     )
     with attempting("set up the binders' consumer"):
-        await log.jetstream.add_consumer(STREAM, config)
+        consumer = await log.jetstream.add_consumer(STREAM, config)
+        # After a rewind it would deliver nothing until the log had grown back to where it stands.
+        if consumer.delivered and consumer.delivered.stream_seq > (await log.verify()).last_seq:
+            await log.jetstream.delete_consumer(STREAM, CONSUMER)
+            await log.jetstream.add_consumer(STREAM, config)
 
 
 def decisions(log: Log) -> AbstractAsyncContextManager[Puller]:

@@ -112,6 +112,8 @@ class View:
             elif isinstance(event, EpochStarted):
                 self.fault = self.too_new = ""
                 self.facts.expect_relist()
+        if isinstance(event, ListEnded) and (self.fault or self.too_new):
+            return []  # what the list seems not to mention may be what was lost, and a deletion would end its hold
         if isinstance(event, Event):
             return self.facts.apply(event)
         self._cannot_read(event, f"message {record.sequence}", is_in(Family.FACT, record.subject))

@@ -5,14 +5,18 @@ from collections.abc import AsyncGenerator, AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime
 from types import TracebackType
+from typing import TypeVar
 from urllib.parse import quote
 
 import aiohttp
 import msgspec
 
 from moorage.kube.credentials import Credentials
-from moorage.kube.errors import StatusError, UnreachableError
+from moorage.kube.errors import KubeError, StatusError, UnreachableError
+from moorage.kube.wire.nesting import decoder
 from moorage.model.values import shorten
+
+T = TypeVar("T")
 
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
@@ -25,6 +29,14 @@ def path_of(root: str, collection: str, namespace: str = "", name: str = "", sub
 
 def timestamp() -> str:
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
+
+def decode_answer(answer: bytes, kind: type[T]) -> T:
+    """A proxy or a portal in front of the API server can answer 200 with anything."""
+    try:
+        return decoder(kind)(answer)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise KubeError(f"the API server's answer cannot be understood: {shorten(str(error), 200)}") from None
 
 
 class Status(msgspec.Struct):

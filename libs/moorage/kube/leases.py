@@ -9,12 +9,11 @@ import time
 from datetime import UTC, datetime
 from typing import Any
 
-import msgspec
-
-from moorage.kube.client import Client, path_of
+from moorage.kube.client import Client, decode_answer, path_of
 from moorage.kube.errors import KubeError, StatusError
 
 _ROOT = "/apis/coordination.k8s.io/v1"
+_LOG = "scheduling.moorage.io/log"
 
 
 class LeaseLostError(KubeError):
@@ -46,16 +45,21 @@ class Lease:
     def poll_seconds(self) -> float:
         return min(self._seconds / 5, 1.0)
 
+    async def log_of_holder(self) -> str:
+        """The id of the log that its holder writes to. Empty if it has none."""
+        await self._read()
+        return str(self._metadata.get("annotations", {}).get(_LOG, "")) if self.current_holder else ""
+
     async def is_free(self) -> bool:
         """Expiry is judged by how long we have seen it unchanged, so clocks need not agree."""
         await self._read()
         expired = time.monotonic() - self._unchanged_since > self._spec.get("leaseDurationSeconds", 0)
         return self.current_holder in ("", self.holder) or expired
 
-    async def take(self, epoch: int) -> bool:
+    async def take(self, epoch: int, log: str) -> bool:
         """False if someone else has written it since `is_free`."""
         fields = {"holderIdentity": self.holder, "leaseTransitions": epoch, "acquireTime": _now()}
-        return await self._write(fields | {"leaseDurationSeconds": math.ceil(self._seconds)})
+        return await self._write(fields | {"leaseDurationSeconds": math.ceil(self._seconds)}, {_LOG: log})
 
     async def renew(self) -> None:
         async with self._lock:
@@ -86,9 +90,13 @@ class Lease:
     def _spec(self) -> dict[str, Any]:
         return (self._object or {}).get("spec") or {}
 
+    @property
+    def _metadata(self) -> dict[str, Any]:
+        return (self._object or {}).get("metadata") or {"name": self.name}
+
     async def _read(self) -> None:
         try:
-            found = msgspec.json.decode(await self._client.request("GET", self._path, timeout=self._seconds))
+            found = decode_answer(await self._client.request("GET", self._path, timeout=self._seconds), dict[str, Any])
         except StatusError as error:
             if error.code != 404:
                 raise
@@ -96,15 +104,15 @@ class Lease:
         if found != self._object:
             self._object, self._unchanged_since = found, time.monotonic()
 
-    async def _write(self, fields: dict[str, Any]) -> bool:
+    async def _write(self, fields: dict[str, Any], annotations: dict[str, str] | None = None) -> bool:
         method, path = ("PUT", self._path) if self._object else ("POST", path_of(_ROOT, "leases", self._namespace))
-        body = (self._object or {"metadata": {"name": self.name}}) | {
-            "spec": self._spec | fields | {"renewTime": _now()}
+        body = {
+            "metadata": self._metadata | {"annotations": self._metadata.get("annotations", {}) | (annotations or {})},
+            "spec": self._spec | fields | {"renewTime": _now()},
         }
         try:
-            self._object = msgspec.json.decode(
-                await self._client.request(method, path, body, timeout=self._seconds / 2)
-            )
+            answer = await self._client.request(method, path, body, timeout=self._seconds / 2)
+            self._object = decode_answer(answer, dict[str, Any])
         except StatusError as error:
             if error.code == 409 or (error.code == 404 and method == "PUT"):
                 return False

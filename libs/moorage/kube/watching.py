@@ -7,9 +7,10 @@ from typing import NamedTuple
 import msgspec
 from msgspec import Raw, field
 
-from moorage.kube.client import Client, Status
+from moorage.kube.client import Client, Status, decode_answer
 from moorage.kube.errors import KubeError, StatusError
 from moorage.kube.wire.meta import Wire
+from moorage.kube.wire.nesting import decoder
 
 _PAGE_SECONDS = 70.0
 
@@ -39,15 +40,15 @@ class _Notice(Wire):
 
 
 class _Served(Wire):
-    version: str
+    name: str
 
 
-class _Group(Wire):
-    versions: list[_Served]
+class _Discovery(Wire):
+    resources: list[_Served]
 
 
-_pages = msgspec.json.Decoder(_Page)
-_notices = msgspec.json.Decoder(_Notice)
+_decode_page = decoder(_Page)
+_decode_notice = decoder(_Notice)
 
 
 class Collection:
@@ -65,9 +66,7 @@ class Collection:
         params = {"limit": str(self._page_size)}
         while True:
             try:
-                page = _pages.decode(
-                    await self._client.request("GET", self._path, params=params, timeout=_PAGE_SECONDS)
-                )
+                page = _decode_page(await self._client.request("GET", self._path, params=params, timeout=_PAGE_SECONDS))
             except (StatusError, msgspec.DecodeError) as error:
                 raise self._translated(error) from None
             yield page.items or []
@@ -89,12 +88,12 @@ class Collection:
                 self._client.lines(self._path, params, silence=self._watch_seconds * 1.25 + 1)
             ) as batches:
                 async for lines in batches:
-                    notices = [_notices.decode(line) for line in lines]
+                    notices = [_decode_notice(line) for line in lines]
                     if failed := next((notice for notice in notices if notice.type == "ERROR"), None):
                         status = msgspec.json.decode(failed.object, type=Status)
                         raise StatusError(status.code, status.message)
                     yield [Change(n.type == "DELETED", n.object) for n in notices if n.type != "BOOKMARK"]
-                    self.version = _pages.decode(notices[-1].object).metadata.resource_version
+                    self.version = _decode_page(notices[-1].object).metadata.resource_version
         except (StatusError, msgspec.DecodeError) as error:
             raise self._translated(error) from None
 
@@ -106,12 +105,12 @@ class Collection:
         return error
 
 
-async def served_versions(client: Client, group: str) -> list[str]:
-    """Empty if the API group is not installed."""
+async def serves(client: Client, root: str, resource: str) -> bool:
+    """Whether the collection exists under the root, such as `/apis/GROUP/VERSION`. Its group alone may."""
     try:
-        answer = await client.request("GET", f"/apis/{group}")
+        answer = await client.request("GET", root)
     except StatusError as error:
         if error.code == 404:
-            return []
+            return False
         raise
-    return [served.version for served in msgspec.json.decode(answer, type=_Group).versions]
+    return any(served.name == resource for served in decode_answer(answer, _Discovery).resources)

@@ -51,6 +51,8 @@ class Refusal(Value, frozen=True):
     reason: str
     """Holds nothing that is particular to the node, so that nodes can be counted by reason."""
     detail: str = ""
+    unsure: bool = False
+    """The node could not be judged. That is no lack of room, and the pod is tried again unprompted."""
 
 
 class RefusedNode(Value, frozen=True):

@@ -11,8 +11,10 @@ from dataclasses import dataclass
 
 from moorage.bus.checkpoints import highest_epoch
 from moorage.bus.connection import Bus
+from moorage.bus.errors import BusError
 from moorage.bus.log import Log
 from moorage.bus.writer import Writer
+from moorage.events.base import WATCHER
 from moorage.events.control import EpochStarted
 from moorage.kube.client import Client
 from moorage.kube.credentials import Credentials
@@ -41,39 +43,66 @@ async def lead(role: str, settings: Settings, serve: Callable[[Term], Work]) -> 
     """Any passing failure ends the term. The next starts as a takeover would, so there is one way to recover."""
     logger = logging.getLogger(f"moorage.{role}")
     trouble = Trouble(logger)
-    holder = f"{socket.gethostname()}_{os.getpid()}_{secrets.token_hex(3)}"
     async with (
         Client(Credentials(settings.kubeconfig), timeout=settings.api_timeout_seconds) as client,
         Bus(settings.nats_url, role, trouble.report) as bus,
     ):
-        lease = Lease(client, settings.lease_namespace, f"moorage-{role}", holder, settings.lease_seconds)
+        candidate = _Candidate(role, settings, client, bus, logger)
         try:
             while True:
                 try:
-                    term = await _begin(role, bus, client, lease, logger)
+                    term = await candidate.win()
                     logger.info("leading, in epoch %d", term.writer.epoch)
-                    await side_by_side(serve(term), lease.keep(), term.writer.guard())
+                    guards = term.lease.keep(), term.writer.guard(), candidate.stay_with_watcher(term.log)
+                    await side_by_side(serve(term), *guards)
                 except PASSING as error:
                     await trouble.pause(error)
         finally:
-            if lease.current_holder == holder:
-                with suppress(KubeError, TimeoutError):
-                    async with asyncio.timeout(_RELEASE_SECONDS):
-                        await lease.release()
+            await candidate.resign()
 
 
-async def _begin(role: str, bus: Bus, client: Client, lease: Lease, logger: logging.Logger) -> Term:
-    standing_by = ""
-    while True:
-        if await lease.is_free():
-            log = await bus.open_log()
-            # The Lease may have been deleted, and an epoch below one in the log would be void.
-            previous = max(lease.epoch, await highest_epoch(log, role))
-            if await lease.take(previous + 1):
-                writer = Writer(log, role, previous + 1)
-                started = await writer.append(EpochStarted(lease.holder))
-                return Term(log, writer, client, lease, started.sequence, previous)
-        elif standing_by != lease.current_holder:
-            standing_by = lease.current_holder
-            logger.info("standing by, while %s holds the Lease %s", standing_by, lease.name)
-        await asyncio.sleep(lease.poll_seconds)
+class _Candidate:
+    def __init__(self, role: str, settings: Settings, client: Client, bus: Bus, logger: logging.Logger) -> None:
+        self._role, self._client, self._bus, self._logger = role, client, bus, logger
+        self._seconds = settings.lease_seconds
+        holder = f"{socket.gethostname()}_{os.getpid()}_{secrets.token_hex(3)}"
+        self._lease, self._watchers_lease = (
+            Lease(client, settings.lease_namespace, f"moorage-{name}", holder, settings.lease_seconds)
+            for name in (role, WATCHER)
+        )
+        self._epoch = 0
+
+    async def win(self) -> Term:
+        lease, standing_by = self._lease, ""
+        while True:
+            if await lease.is_free():
+                log = await self._bus.open_log()
+                await self._check_watcher(log)
+                # The Lease may have been deleted, and the log too. An epoch must still not be used twice.
+                previous = max(lease.epoch, await highest_epoch(log, self._role), self._epoch)
+                if await lease.take(previous + 1, log.id):
+                    self._epoch = previous + 1
+                    writer = Writer(log, self._role, self._epoch)
+                    started = await writer.append(EpochStarted(lease.holder))
+                    return Term(log, writer, self._client, lease, started.sequence, previous)
+            elif standing_by != lease.current_holder:
+                standing_by = lease.current_holder
+                self._logger.info("standing by, while %s holds the Lease %s", standing_by, lease.name)
+            await asyncio.sleep(lease.poll_seconds)
+
+    async def stay_with_watcher(self, log: Log) -> None:
+        while True:
+            await asyncio.sleep(self._seconds / 3)
+            with suppress(KubeError):  # keeping the Lease judges how long the API server may stay away
+                await self._check_watcher(log)
+
+    async def resign(self) -> None:
+        if self._lease.current_holder == self._lease.holder:
+            with suppress(KubeError, TimeoutError):
+                async with asyncio.timeout(_RELEASE_SECONDS):
+                    await self._lease.release()
+
+    async def _check_watcher(self, log: Log) -> None:
+        """Two installations with a NATS each must not split the roles between them, or neither could work."""
+        if self._role != WATCHER and await self._watchers_lease.log_of_holder() not in ("", log.id):
+            raise BusError(f"the active watcher, {self._watchers_lease.current_holder}, writes to another log")

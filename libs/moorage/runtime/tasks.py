@@ -33,14 +33,19 @@ async def _run(work: tuple[Work, ...], until: str) -> None:
 
 async def cancel_all(tasks: "list[asyncio.Task[None]]") -> None:
     """Waits for their clean-up. Asks again if one holds on, since libraries can swallow a cancellation."""
-    pending = [task for task in tasks if not task.done()]
-    while pending:
+    interruption = None
+    while pending := [task for task in tasks if not task.done()]:
         for task in pending:
             task.cancel()
-        pending = list((await asyncio.wait(pending, timeout=_CLEAN_UP_SECONDS))[1])
+        try:
+            await asyncio.wait(pending, timeout=_CLEAN_UP_SECONDS)
+        except asyncio.CancelledError as error:  # giving up here would leave them running, unowned
+            interruption = error
     for task in tasks:
         if not task.cancelled():
             task.exception()
+    if interruption:
+        raise interruption
 
 
 def run_until_signalled(work: Work) -> None:

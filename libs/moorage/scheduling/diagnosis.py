@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from moorage.model.placements import MESSAGE_LENGTH, Condition, PendingReason, RefusalGroup, RefusedNode
+from moorage.model.placements import MESSAGE_LENGTH, Condition, PendingReason, Refusal, RefusalGroup, RefusedNode
 from moorage.model.pods import Pod
 from moorage.model.values import shorten
 from moorage.numa.occupancy import free_by_zone
@@ -19,8 +19,10 @@ _ZONES = 64
 def diagnose(pod: Pod, survey: Survey, ledger: Ledger) -> tuple[Condition, tuple[RefusalGroup, ...]]:
     """The nodes that came closest, by passing the most plugins, are named first."""
     groups: list[RefusalGroup] = []
+    unsure = False
     for plugin, rows, marks in reversed(survey.refused):
-        for reason, mark in sorted((plugin.reason_for(mark), mark) for mark in np.unique(marks).tolist()):
+        for reason, mark in sorted((plugin.refusal_for(mark).reason, mark) for mark in np.unique(marks).tolist()):
+            unsure |= plugin.refusal_for(mark).unsure
             if len(groups) < _GROUPS:
                 alike = rows[marks == mark]
                 first = alike[ledger.by_name(alike).argsort()[:_EXAMPLES]]
@@ -31,12 +33,12 @@ def diagnose(pod: Pod, survey: Survey, ledger: Ledger) -> tuple[Condition, tuple
     if others := total - sum(group.nodes for group in groups):
         parts.append(f"{_nodes(others)}: other reasons.")
     message = f"0/{total} nodes fit. {' '.join(parts)}" if total else "The cluster has no nodes."
-    return Condition.of(PendingReason.UNSCHEDULABLE, message), tuple(groups)
+    return Condition.of(PendingReason.ERROR if unsure else PendingReason.UNSCHEDULABLE, message), tuple(groups)
 
 
 def _example(pod: Pod, plugin: Plugin, node: NodeState) -> RefusedNode:
-    refusal = plugin.filter(pod, node)
-    assert refusal is not None, f"{plugin.name} marks {node.name} as refused, but its filter lets it pass"
+    refusal = plugin.judge(pod, node)
+    assert isinstance(refusal, Refusal), f"{plugin.name} marks {node.name} as refused, but its filter lets it pass"
     detail = shorten(refusal.detail, MESSAGE_LENGTH)
     if plugin.reads_usage and node.machine and (pod.numa.wants_locality or node.imposes_rules):
         return RefusedNode(node.name, detail, free_by_zone(node.machine, node.occupancy)[:_ZONES])

@@ -26,7 +26,8 @@ from moorage.runtime.trouble import Trouble
 
 logger = logging.getLogger("moorage.binder")
 
-FENCE = "scheduling.moorage.io/fence"
+FENCED = "scheduling.moorage.io/Fenced"
+"""A condition, because a pod can always take one more of those, while its annotations may be full."""
 
 _TRIES = 5
 _FIRST_PAUSE_SECONDS = 0.2
@@ -45,10 +46,10 @@ class Writes:
             case PodPlaced():
                 return await self._bind(decision)
             case FenceRequested():
-                failed = await self._patch_status(decision, decision.condition, {FENCE: uuid.uuid4().hex})
+                failed = await self._patch_status(decision, decision.condition, fence=True)
                 return failed or PodFenced(decision.pod, decision.version)
             case PodRefused(already_told=False):
-                return await self._patch_status(decision, decision.condition, {})
+                return await self._patch_status(decision, decision.condition, fence=False)
             case ProblemFound(pod=PodRef() as pod):
                 self._notices.add(Notice("Pod", pod, "InvalidSpec", decision.message))
             case ProblemFound():
@@ -96,14 +97,15 @@ class Writes:
         return found if found.metadata.uid == pod.uid else None
 
     async def _patch_status(
-        self, decision: PodDecision, condition: Condition | None, annotations: dict[str, str]
+        self, decision: PodDecision, condition: Condition | None, *, fence: bool
     ) -> StatusWriteFailed | None:
         """None once the pod has left the version, whether by this write or another."""
         pod, version = decision.pod, decision.version
-        patch: dict[str, object] = {"metadata": {"resourceVersion": version, "annotations": annotations}}
+        conditions = [{"type": FENCED, "status": "True", "message": uuid.uuid4().hex}] if fence else []
         if condition:
             fields = {"type": "PodScheduled", "status": "False", "lastTransitionTime": timestamp()}
-            patch["status"] = {"conditions": [fields | {"reason": condition.reason, "message": condition.message}]}
+            conditions.append(fields | {"reason": condition.reason, "message": condition.message})
+        patch = {"metadata": {"resourceVersion": version}, "status": {"conditions": conditions}}
         try:
             await self._send("PATCH", pod, "status", patch, STRATEGIC_PATCH)
         except KubeError as error:

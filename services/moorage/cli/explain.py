@@ -10,14 +10,14 @@ from rich.console import RenderableType
 from rich.padding import Padding
 from rich.table import Table
 
-from moorage.bus.checkpoints import latest_view
+from moorage.bus.checkpoints import current_view
 from moorage.bus.connection import Bus
 from moorage.bus.log import Log
 from moorage.cli import nearby
 from moorage.cli.errors import CommandError
 from moorage.cli.terminal import console, plain
 from moorage.events.decisions import PodPlaced, PodRefused
-from moorage.events.facts import PodDeleted, PodSeen
+from moorage.events.facts import PodSeen
 from moorage.events.outcomes import BindFailed, StatusWriteFailed
 from moorage.events.records import Record
 from moorage.events.subjects import pattern
@@ -57,13 +57,12 @@ async def gather(log: Log, namespace: str, name: str) -> Explanation:
     records = [
         r async for r in log.read(pattern(namespace=namespace, name=name)) if r.origin and r.origin.log == log.id
     ]
-    pod = next((r.event.pod for r in reversed(records) if isinstance(r.event, PodSeen)), None)
-    if pod is None:  # it may have stood unchanged for longer than the log is kept
-        pods = (fact.pod for fact in (await latest_view(log)).facts if isinstance(fact, PodSeen))
-        pod = next((pod for pod in pods if (pod.ref.namespace, pod.ref.name) == (namespace, name)), None)
+    live = (fact.pod for fact in (await current_view(log)).facts if isinstance(fact, PodSeen))
+    existing = next((pod for pod in live if (pod.ref.namespace, pod.ref.name) == (namespace, name)), None)
+    pod = existing or next((r.event.pod for r in reversed(records) if isinstance(r.event, PodSeen)), None)
     if pod is None:
         raise CommandError(f"the log knows no pod {name!r} in the namespace {namespace!r}")
-    explanation = Explanation(pod)
+    explanation = Explanation(pod, deleted=existing is None)
     for record in records:
         _take_in(explanation, record)
     return explanation
@@ -73,9 +72,7 @@ def _take_in(explanation: Explanation, record: Record) -> None:
     pod, event = explanation.pod, record.event
     if getattr(event, "pod", None) != pod.ref:
         return
-    if isinstance(event, PodDeleted):
-        explanation.deleted = True
-    elif isinstance(event, BindFailed | StatusWriteFailed) and not pod.node:
+    if isinstance(event, BindFailed | StatusWriteFailed) and not pod.node:
         explanation.failure = event.message
     elif isinstance(event, PodPlaced | PodRefused):
         bound_by_it = isinstance(event, PodPlaced) and (event.placement.node, event.placement.allocation) == (

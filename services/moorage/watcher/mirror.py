@@ -7,7 +7,7 @@ from contextlib import aclosing
 from moorage.events.facts import ListEnded, ListStarted, deletion_of
 from moorage.kube.client import Client
 from moorage.kube.errors import KubeError, StatusError
-from moorage.kube.watching import Collection, HistoryLostError, served_versions
+from moorage.kube.watching import Collection, HistoryLostError, serves
 from moorage.runtime.trouble import Trouble
 from moorage.watcher.publisher import Publisher
 from moorage.watcher.sources import Source
@@ -44,9 +44,9 @@ class Mirror:
             return f"/api/v1/{source.resource}"
         said = False
         while True:
-            served = await served_versions(self._client, source.group)
-            if version := next((version for version in source.versions if version in served), None):
-                return f"/apis/{source.group}/{version}/{source.resource}"
+            for root in (f"/apis/{source.group}/{version}" for version in source.versions):
+                if await serves(self._client, root, source.resource):
+                    return f"{root}/{source.resource}"
             if not said:
                 logger.info("the API %s is not installed; going on without %s", source.group, source.resource)
                 await self._publisher.publish([ListStarted(source.collection), ListEnded(source.collection)])

@@ -36,6 +36,8 @@ NODE_STRATEGY = "node.koordinator.sh/numa-allocate-strategy"
 _PREFERRED_BIND = "preferredCPUBindPolicy"
 _REQUIRED_BIND = "requiredCPUBindPolicy"
 _NO_PINNING = "ConstrainedBurst"
+_ANNOTATION_BYTES = 256 * 1024
+_STATUS_BYTES = 4 * 1024
 
 _POLICIES = {policy.value: policy for policy in Policy}
 _EXCLUSIVITIES = {level.value: level for level in Exclusivity}
@@ -118,22 +120,40 @@ def parse_node_rules(labels: dict[str, str]) -> NodeRules:
 
 class _ZoneResources(Wire):
     node: int = 0
-    resources: Quantities = {}
+    resources: Quantities | None = None
 
 
 class _ResourceStatus(Wire, omit_defaults=True):
-    cpuset: str = ""
+    cpuset: str | None = None
     numa_node_resources: list[_ZoneResources] | None = None
 
 
-def parse_resource_status(metadata: Metadata) -> Allocation:
-    status: _ResourceStatus = annotation(metadata, RESOURCE_STATUS, _ResourceStatus) or _ResourceStatus()
+class _Cpuset(Wire):
+    cpuset: str | None = None
+
+
+def parse_resource_status(metadata: Metadata) -> tuple[Allocation, str]:
+    """With what is wrong with it, if anything. Sound CPUs count even if the charges cannot be read."""
+    cpus = ""
     try:
+        named: _Cpuset = annotation(metadata, RESOURCE_STATUS, _Cpuset) or _Cpuset()
+        cpus = format_cpus(parse_cpus(named.cpuset or ""))
+        status: _ResourceStatus = annotation(metadata, RESOURCE_STATUS, _ResourceStatus) or _ResourceStatus()
         zones = sorted(status.numa_node_resources or (), key=lambda zone: zone.node)
-        charges = tuple(ZoneAmounts(zone.node, parse_resources(zone.resources)) for zone in zones)
-        return Allocation(format_cpus(parse_cpus(status.cpuset)), charges)
+        return Allocation(cpus, tuple(ZoneAmounts(z.node, parse_resources(z.resources or {})) for z in zones)), ""
     except InvalidValueError as error:
-        raise InvalidValueError(f"annotation {RESOURCE_STATUS}: {error}") from None
+        cause = str(error) if RESOURCE_STATUS in str(error) else f"annotation {RESOURCE_STATUS}: {error}"
+        return Allocation(cpus), f"{cause}. {'Its zone charges' if cpus else 'The CPUs that it names'} are not counted"
+
+
+def check_room_for_status(metadata: Metadata) -> None:
+    """A Binding can take a pod past the limit on annotations, and then nobody can update the pod."""
+    size = sum(len(key) + len(text.encode()) for key, text in metadata.annotations.items() if key != RESOURCE_STATUS)
+    if size > _ANNOTATION_BYTES - _STATUS_BYTES:
+        raise InvalidValueError(
+            f"its annotations take {size} of the {_ANNOTATION_BYTES} bytes that a pod may have,"
+            f" and {_STATUS_BYTES} must stay free for {RESOURCE_STATUS}"
+        )
 
 
 def binding_annotations(placement: Placement, resource_spec: str) -> dict[str, str]:
@@ -142,7 +162,7 @@ def binding_annotations(placement: Placement, resource_spec: str) -> dict[str, s
         _ZoneResources(charge.zone, {name: format_amount(name, n) for name, n in charge.resources.items()})
         for charge in placement.allocation.charges
     ]
-    annotations = {RESOURCE_STATUS: _dump(_ResourceStatus(placement.allocation.cpus, charges or None))}
+    annotations = {RESOURCE_STATUS: _dump(_ResourceStatus(placement.allocation.cpus or None, charges or None))}
     if placement.bind_policy:
         spec = (msgspec.json.decode(resource_spec) if resource_spec.strip() else None) or {}
         key = _REQUIRED_BIND if placement.bind_required else _PREFERRED_BIND

@@ -4,6 +4,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from moorage.kube.wire.nesting import DEEPEST, decoder, pruned
 from moorage.model.values import InvalidValueError, quote, shorten
 
 T = TypeVar("T")
@@ -30,11 +31,20 @@ class Object(Wire):
     metadata: Metadata
 
 
+_decode_object = decoder(Object)
+
+
+def metadata_of(data: bytes | msgspec.Raw) -> Metadata:
+    return _decode_object(data).metadata
+
+
 def annotation(metadata: Metadata, key: str, kind: type[T] | Any) -> T | None:
     """Decodes a JSON annotation. None if it is absent, empty or null."""
     text = metadata.annotations.get(key, "")
+    if text.count("[") + text.count("{") > DEEPEST and pruned(text.encode()) != text.encode():
+        raise InvalidValueError(f"annotation {key} is {quote(text)}: it is nested more than {DEEPEST} levels deep")
     try:
         value: T | None = msgspec.json.decode(text, type=kind | None) if text.strip() else None
-    except (msgspec.DecodeError, RecursionError) as error:
+    except msgspec.DecodeError as error:
         raise InvalidValueError(f"annotation {key} is {quote(text)}: {shorten(str(error), 200)}") from None
     return value

@@ -1,11 +1,11 @@
 """A Node, as the API server sends it, made into the model's node."""
 
-import msgspec
 from msgspec import field
 from msgspec.structs import replace
 
 from moorage.kube.wire.koordinator import parse_node_rules
 from moorage.kube.wire.meta import Object, Quantities, Wire
+from moorage.kube.wire.nesting import decoder
 from moorage.model.nodes import Node, Taint
 from moorage.model.quantities import parse_resources
 from moorage.model.values import InvalidValueError
@@ -25,7 +25,7 @@ class NodeObject(Object):
     status: _Status = field(default_factory=_Status)
 
 
-decode_node = msgspec.json.Decoder(NodeObject).decode
+decode_node = decoder(NodeObject)
 
 
 def parse_node(wire: NodeObject) -> Node:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 
-import msgspec
 from msgspec.structs import replace
 
-from moorage.kube.wire.koordinator import RESOURCE_SPEC, parse_numa_spec, parse_resource_status
+from moorage.kube.wire.koordinator import RESOURCE_SPEC, check_room_for_status, parse_numa_spec, parse_resource_status
+from moorage.kube.wire.nesting import decoder
 from moorage.kube.wire.podspec import NodeSelectorTerm, PodObject, PodSpec
 from moorage.kube.wire.requests import total_requests
 from moorage.model.placements import MESSAGE_LENGTH, Condition
@@ -35,7 +35,7 @@ _ATTACHED_DISKS = {
     "vsphereVolume",
 }
 
-decode_pod = msgspec.json.Decoder(PodObject).decode
+decode_pod = decoder(PodObject)
 
 
 def parse_pod(wire: PodObject) -> Pod:
@@ -59,6 +59,7 @@ def parse_pod(wire: PodObject) -> Pod:
         pod = replace(pod, problem=f"a request for {error}")
     try:
         pod = replace(pod, numa=parse_numa_spec(meta, pod.requests, wire.status.qos_class, spec.priority))
+        check_room_for_status(meta)
     except InvalidValueError as error:
         # Once a pod is bound its wishes are history, whoever bound it. What it holds is in its status.
         pod = pod if pod.node else replace(pod, problem=pod.problem or str(error))
@@ -70,10 +71,8 @@ def parse_pod(wire: PodObject) -> Pod:
             resource_spec="" if pod.problem else meta.annotations.get(RESOURCE_SPEC, ""),
             condition=_condition(wire),
         )
-    try:
-        return replace(pod, allocation=parse_resource_status(meta))
-    except InvalidValueError as error:
-        return replace(pod, problem=f"{error}. The CPUs that it names are not counted as held")
+    allocation, problem = parse_resource_status(meta)
+    return replace(pod, allocation=allocation, problem=problem or pod.problem)
 
 
 def _constraints(wire: PodObject) -> Constraints:

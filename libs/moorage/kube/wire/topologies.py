@@ -8,10 +8,11 @@ import msgspec
 from msgspec import field
 
 from moorage.kube.wire.meta import Metadata, Object, Wire, annotation
+from moorage.kube.wire.nesting import decoder
 from moorage.model.cpusets import HIGHEST_CPU, CpuSet, format_cpus, lowest, parse_cpus, union
 from moorage.model.nodes import Core, Topology, Zone
 from moorage.model.policies import Policy
-from moorage.model.quantities import parse_resources
+from moorage.model.quantities import parse_resources, smallest_share
 from moorage.model.values import InvalidValueError, quote
 
 CPU_TOPOLOGY = "node.koordinator.sh/cpu-topology"
@@ -90,7 +91,7 @@ class _SystemQos(Wire):
     cpuset_exclusive: bool | None = None
 
 
-decode_topology = msgspec.json.Decoder(TopologyObject).decode
+decode_topology = decoder(TopologyObject)
 
 
 def parse_topology(wire: TopologyObject) -> Topology:
@@ -163,6 +164,8 @@ def _zones(wire: TopologyObject) -> tuple[Zone, ...]:
         usual[number] = _LOCAL
         try:
             allocatable = parse_resources({resource.name: resource.allocatable for resource in zone.resources or ()})
+            for name in allocatable:
+                smallest_share(name)
         except InvalidValueError as error:
             raise InvalidValueError(f"in zone {zone.name}, allocatable {error}") from None
         distances = tuple(costs.get(f"node-{other}", usual[other]) for other in ids)

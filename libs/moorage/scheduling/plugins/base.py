@@ -29,7 +29,7 @@ class Plugin:
         self.ledger = ledger
         self.config = config
         self._marks: dict[str, int] = {}
-        self._reasons: dict[int, str] = {}
+        self._refusals: dict[int, Refusal] = {}
 
     def pre_filter(self, pod: Pod) -> Condition | None:
         """A reason to leave the pod Pending that no node can change."""
@@ -55,18 +55,23 @@ class Plugin:
 
     def mark(self, pod: Pod, rows: Rows) -> Numbers:
         """For each node its score, or the negative mark of its refusal. Override it to work on arrays."""
-        marks = []
-        for row in rows.tolist():
-            node = self.ledger.rows[row]
-            refusal = self.filter(pod, node)
-            marks.append(self.mark_for(refusal.reason) if refusal else self.score(pod, node))
+        verdicts = (self.judge(pod, self.ledger.rows[row]) for row in rows.tolist())
+        marks = [self.mark_for(v.reason, unsure=v.unsure) if isinstance(v, Refusal) else v for v in verdicts]
         return np.array(marks, dtype=np.int64)
 
-    def mark_for(self, reason: str) -> int:
+    def judge(self, pod: Pod, node: NodeState) -> Refusal | int:
+        """A failure on one node costs the pod only that node."""
+        try:
+            return self.filter(pod, node) or self.score(pod, node)
+        except Exception as error:
+            return Refusal(f"the rule {self.name} failed", f"{type(error).__name__}: {error}", unsure=True)
+
+    def mark_for(self, reason: str, *, unsure: bool = False) -> int:
         if reason not in self._marks:
             self._marks[reason] = -1 - len(self._marks)
-            self._reasons[self._marks[reason]] = reason
+            self._refusals[self._marks[reason]] = Refusal(reason, unsure=unsure)
         return self._marks[reason]
 
-    def reason_for(self, mark: int) -> str:
-        return self._reasons[mark]
+    def refusal_for(self, mark: int) -> Refusal:
+        """Without the detail, which differs from node to node."""
+        return self._refusals[mark]

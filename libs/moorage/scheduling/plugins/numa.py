@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from moorage.model.placements import Placement, Refusal
 from moorage.model.pods import Pod
-from moorage.model.policies import Pinning, Strategy
+from moorage.model.policies import Pinning, Policy, Strategy
 from moorage.model.quantities import CPU, MEMORY
 from moorage.numa.demand import Demand, demand_on, strategy_for
 from moorage.numa.fit import Fit, allocate, fit
@@ -72,6 +72,10 @@ def _fit(pod: Pod, node: NodeState) -> tuple[Demand, Fit] | Refusal | None:
     if not isinstance(demand, Demand):
         return demand
     found = fit(demand, node.machine, node.occupancy)
+    may_share = pod.numa.pinning is Pinning.IMPLIED and node.rules.bind_policy is None
+    if isinstance(found, Refusal) and demand.policy is Policy.BEST_EFFORT and may_share:
+        demand = demand._replace(cpus=0)
+        found = fit(demand, node.machine, node.occupancy)
     return found if isinstance(found, Refusal) else (demand, found)
 
 
@@ -87,6 +91,6 @@ def _compromises(pod: Pod, demand: Demand, found: Fit) -> tuple[str, ...]:
         (not found.aligned, "no set of zones had room for all of the pod"),
         (found.conflict, "one-zone and spanning pods share a zone"),
         (found.unwelcome and demand.cpus, "preferredCPUExclusivePolicy could not be met"),
-        (unpinned, "not pinned, because the node publishes no CPU ids"),
+        (unpinned, "not pinned, because the node has too few free CPUs or publishes no CPU ids"),
     )
     return tuple(text for applies, text in candidates if applies)
