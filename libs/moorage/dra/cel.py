@@ -1,0 +1,162 @@
+"""Device selectors: CEL as Kubernetes 1.34 defines it, on Google's runtime.
+
+The API server has checked the types of every stored selector, and the library's checker refuses some that are valid, so
+they are not checked again. A selector is parsed, priced (`cel_cost`), rewritten (`cel_rewriting`) and run.
+"""
+
+import re
+from functools import cache, lru_cache
+from typing import Any, NamedTuple
+
+from moorage.dra import cel_tree, cel_values
+from moorage.dra.cel_cost import LOOP_BUDGET, check_cost
+from moorage.dra.cel_functions import FUNCTIONS, Function
+from moorage.dra.cel_patterns import Patterns
+from moorage.dra.cel_rewriting import Rewriter
+from moorage.model.devices import Device, Version
+from moorage.model.values import InvalidValueError, shorten
+
+LONGEST = 10 * 1024
+
+_EXTENSIONS = ("optional", "bindings", "strings", "lists", "sets", "two-var-comprehensions")
+_STATUS = re.compile(r"^[A-Z_]+: (?:ERROR: <input>:)?| \[[A-Z_]+\]$")
+_REWORDED = {
+    "Iteration budget exceeded": f"its loops take more than {LOOP_BUDGET} steps",
+    "Unimplemented type: 17": "an optional is used where its value is needed",
+    "Key not found in map :": "no such key:",
+    "No matching overloads found :": "no such overload:",
+}
+
+
+class SelectorError(InvalidValueError):
+    """The selector says neither yes nor no."""
+
+
+class _Program(NamedTuple):
+    compiled: Any = None
+    uses_patterns: bool = False
+    problem: str = ""
+
+
+def matches(expression: str, driver: str, device: Device) -> bool:
+    program = _compile(expression)
+    if program.problem:
+        raise SelectorError(program.problem)
+    try:
+        functions = [_bind(f) for f in Patterns(_run_pattern).functions()] if program.uses_patterns else None
+        result = _checked(program.compiled.eval(data={"device": _describe(driver, device)}, functions=functions))
+        if result.type().name() != "BOOL":
+            raise InvalidValueError("its result is not a bool")
+    except (RuntimeError, InvalidValueError) as error:
+        raise SelectorError(_message(error)) from None
+    return bool(result.value())
+
+
+def _describe(driver: str, device: Device) -> dict[str, object]:
+    attributes = {
+        name: cel_values.semver(value.version) if isinstance(value, Version) else value
+        for name, value in device.attributes.items()
+    }
+    capacity = {name: cel_values.quantity(capacity.value) for name, capacity in device.capacity.items()}
+    return {
+        "driver": driver,
+        "attributes": _by_domain(driver, attributes),
+        "capacity": _by_domain(driver, capacity),
+        "allowMultipleAllocations": device.shareable,
+    }
+
+
+def _by_domain(driver: str, values: dict[str, Any]) -> dict[str, dict[str, object]]:
+    domains: dict[str, dict[str, object]] = {}
+    for name, value in values.items():
+        domain, _, identifier = name.rpartition("/")
+        domains.setdefault(domain or driver, {})[identifier] = value
+    return domains
+
+
+@lru_cache(maxsize=512)
+def _compile(expression: str) -> _Program:
+    try:
+        if len(expression.encode()) > LONGEST:
+            raise InvalidValueError(f"it is longer than {LONGEST} bytes")
+        tree = _parse(expression)
+        rewritten = Rewriter(_template).rewrite(tree)
+        check_cost(tree)
+        compiled = _environment().deserialize(cel_tree.encode(rewritten))
+    except (RuntimeError, ValueError) as error:
+        return _Program(problem=f"it does not compile: {_message(error)}")
+    return _Program(compiled, uses_patterns="matches" in expression or "find" in expression)
+
+
+def _parse(expression: str) -> cel_tree.Node:
+    return cel_tree.decode(_environment().compile(expression, disable_check=True).serialize())
+
+
+_template = lru_cache(maxsize=64)(_parse)
+
+
+@cache
+def _library() -> Any:
+    """Loaded on first use: it takes 15 MiB, and most clusters have no devices."""
+    from cel_expr_python import cel
+
+    return cel
+
+
+@cache
+def _environment() -> Any:
+    cel = _library()
+    overloads: dict[str, list[Any]] = {}
+    # A function without a body is given one for each evaluation.
+    unbound = [(function.signature, None) for function in Patterns(_run_pattern).functions()]
+    for signature, body in [*FUNCTIONS, *unbound]:
+        name, parameters, is_member = _declaration(signature)
+        overload = cel.Overload(signature, cel.Type.DYN, parameters, is_member, **({"impl": body} if body else {}))
+        overloads.setdefault(name, []).append(overload)
+    return cel.NewEnv(
+        config=_config(*_EXTENSIONS),
+        variables={"device": cel.Type.Map(cel.Type.STRING, cel.Type.DYN)},
+        functions=[cel.FunctionDecl(name, declared) for name, declared in overloads.items()],
+    )
+
+
+def _config(*extensions: str) -> Any:
+    return _library().NewEnvConfigFromYaml("extensions:\n" + "".join(f"- name: {name}\n" for name in extensions))
+
+
+@cache
+def _declaration(signature: str) -> tuple[str, list[Any], bool]:
+    name, *kinds = signature.split()
+    receiver, _, member = name.partition(".")
+    if receiver.isupper():
+        name, kinds = member, [receiver, *kinds]
+    return name, [getattr(_library().Type, kind) for kind in kinds], receiver.isupper()
+
+
+def _bind(function: Function) -> Any:
+    return _library().Function(*_declaration(function.signature), function.body, _library().Type.DYN)
+
+
+def _run_pattern(expression: str, data: dict[str, str]) -> object:
+    return _checked(_pattern_program(expression, *data).eval(data=data)).value()
+
+
+@cache
+def _pattern_program(expression: str, *variables: str) -> Any:
+    """In an environment of its own, so that selectors cannot reach RE2 without paying."""
+    cel = _library()
+    strings = dict.fromkeys(variables, cel.Type.STRING)
+    return cel.NewEnv(config=_config("optional", "regex"), variables=strings).compile(expression)
+
+
+def _checked(result: Any) -> Any:
+    if result.type().name() == "ERROR":
+        raise InvalidValueError(_message(result.value()))
+    return result
+
+
+def _message(error: object) -> str:
+    text = _STATUS.sub("", str(error).partition("\n")[0])
+    for theirs, ours in _REWORDED.items():
+        text = text.replace(theirs, ours)
+    return shorten("".join(character if character.isprintable() else " " for character in text), 160)
