@@ -77,6 +77,8 @@ class Rewriter:
                 return self._fill(_OPTIONAL_DOMAIN, *node.parts)
             case "_==_", _ if node.parts[0].kind is not Kind.CONSTANT:
                 return self._fill(_EQUAL, *node.parts)
+            case "@in", _ if _is_constant_list(node.parts[1]):
+                return self._guarding(node, 0)  # Kubernetes looks in a hash set, and cannot hash a version
             case ("size", 1) | ("@in", 2):
                 return self._guarding(node, len(node.parts) - 1)
         template = _CALLS.get((node.name or "", len(node.parts)))
@@ -118,6 +120,10 @@ def _origin(node: Node, scope: _Scope) -> _Origin:
     if node.kind is Kind.SELECT and node.name in _DOMAIN_MAPS and not node.is_presence_test:
         return _Origin.DOMAINS if _origin(node.parts[0], scope) is _Origin.DEVICE else _Origin.OTHER
     return _Origin.OTHER
+
+
+def _is_constant_list(node: Node) -> bool:
+    return node.kind is Kind.LIST and bool(node.parts) and all(part.kind is Kind.CONSTANT for part in node.parts)
 
 
 def _check_supported(node: Node, scope: _Scope) -> None:
