@@ -103,6 +103,8 @@ def test_a_broken_version_fails_the_selector():
     ("expression", "message"),
     [
         ("lists.range(200).all(a, lists.range(200).all(b, true))", "its loops take more than 10000 steps"),
+        ("lists.range(9000).map(i, i) == []", TOO_COSTLY),
+        ("lists.range(9000).all(i, isIP('::1'))", TOO_COSTLY),
         ("lists.range(100000).distinct() == []", TOO_COSTLY),
         ("sets.intersects(lists.range(50000), lists.range(50000))", TOO_COSTLY),
         (doubled("'ab'", "x + x", 26, "x.contains('c')"), TOO_COSTLY),
@@ -110,7 +112,7 @@ def test_a_broken_version_fails_the_selector():
         (doubled("device.driver", "x.replace('', x)", 5, "x == ''"), TOO_COSTLY),
         ("['ab']" + ".map(x, x + x + x + x)" * 20 + " == []", TOO_COSTLY),
         (
-            "lists.range(9000).exists(i, 'a'.matches('\\\\pL{400}' + string(i)))",
+            "lists.range(900).exists(i, 'a'.matches('\\\\pL{9}' + string(i)))",
             "its regular expressions take too long",
         ),
     ],

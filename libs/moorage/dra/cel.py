@@ -107,12 +107,11 @@ def _library() -> Any:
 def _environment() -> Any:
     cel = _library()
     overloads: dict[str, list[Any]] = {}
-    # A function without a body is given one for each evaluation.
-    unbound = [(function.signature, None) for function in Patterns(_run_pattern).functions()]
-    for signature, body in [*FUNCTIONS, *unbound]:
-        name, parameters, is_member = _declaration(signature)
-        overload = cel.Overload(signature, cel.Type.DYN, parameters, is_member, **({"impl": body} if body else {}))
-        overloads.setdefault(name, []).append(overload)
+    for function in FUNCTIONS + Patterns(_run_pattern).functions():
+        # One without a body is given it for each evaluation.
+        body = {"impl": function.body} if function in FUNCTIONS else {}
+        overload = cel.Overload(function.signature, cel.Type.DYN, _types(function), function.is_member, **body)
+        overloads.setdefault(function.name, []).append(overload)
     return cel.NewEnv(
         config=_config(*_EXTENSIONS),
         variables={"device": cel.Type.Map(cel.Type.STRING, cel.Type.DYN)},
@@ -124,17 +123,12 @@ def _config(*extensions: str) -> Any:
     return _library().NewEnvConfigFromYaml("extensions:\n" + "".join(f"- name: {name}\n" for name in extensions))
 
 
-@cache
-def _declaration(signature: str) -> tuple[str, list[Any], bool]:
-    name, *kinds = signature.split()
-    receiver, _, member = name.partition(".")
-    if receiver.isupper():
-        name, kinds = member, [receiver, *kinds]
-    return name, [getattr(_library().Type, kind) for kind in kinds], receiver.isupper()
+def _types(function: Function) -> list[Any]:
+    return [getattr(_library().Type, parameter) for parameter in function.parameters]
 
 
 def _bind(function: Function) -> Any:
-    return _library().Function(*_declaration(function.signature), function.body, _library().Type.DYN)
+    return _library().Function(function.name, _types(function), function.is_member, function.body, _library().Type.DYN)
 
 
 def _run_pattern(expression: str, data: dict[str, str]) -> object:

@@ -6,6 +6,7 @@ thirty times. A unit here is about one character copied or compared.
 
 from typing import NamedTuple
 
+from moorage.dra.cel_functions import FUNCTIONS
 from moorage.dra.cel_tree import Kind, Node
 from moorage.model.values import InvalidValueError
 
@@ -15,6 +16,7 @@ LOOP_BUDGET = 10_000
 
 _NODE = 25
 _ELEMENT = 16
+_PYTHON_CALL = 2500
 _LONGEST_RANGE = 1_000_000
 _LONGEST_QUANTITY = 1100
 
@@ -48,6 +50,7 @@ _WORD = _text(64)
 """The API's limit on names and attributes."""
 _DEVICE = _container(4, _container(32, _container(32, _WORD, _WORD), _WORD), _WORD)
 
+_IN_PYTHON = {function.name.lstrip("@") for function in FUNCTIONS} | {"matches", "find", "findAll", "isCanonical"}
 _LOGIC = {"_&&_", "_||_", "!_", "@not_strictly_false", "hasValue", "type"}
 _PICKING = {"_[_]", "_[?_]", "first", "last", "min", "max"}
 _CHOOSING = {"_?_:_", "dyn", "of", "ofNonZeroValue", "value", "or", "orValue"}
@@ -89,7 +92,7 @@ class _Estimate:
                 entry = _largest(*parts)
                 return _container(len(parts), entry.item, entry.key or _SCALAR)
         result = _result(node, parts)
-        self._charge(_work(node.name, parts, result) * times)
+        self._charge((_work(node.name, parts, result) + _PYTHON_CALL * (node.name in _IN_PYTHON)) * times)
         return result
 
     def _loop(self, node: Node, scope: dict[str, Size], times: int) -> Size:
@@ -108,6 +111,7 @@ class _Estimate:
             grown = self.size(step, inner, steps)
             if start.item is not None:  # the loop builds a list, by one item a step
                 start = _container(min(items.length, LOOP_BUDGET), grown.item)
+                self._charge(steps * start.length * _ELEMENT // 4)  # each step copies it
         return self.size(result, scope | {accumulator: start}, times)
 
     def _charge(self, cost: int) -> None:

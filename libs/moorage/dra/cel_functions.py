@@ -17,6 +17,19 @@ class Function(NamedTuple):
     """`MAP.add INT` is a member function, `sign MAP` a global one."""
     body: Callable[..., Any]
 
+    @property
+    def is_member(self) -> bool:
+        return self.signature[0].isupper()
+
+    @property
+    def name(self) -> str:
+        head = self.signature.split()[0]
+        return head.partition(".")[2] if self.is_member else head
+
+    @property
+    def parameters(self) -> list[str]:
+        return re.findall(r"\b[A-Z]+\b", self.signature)
+
 
 def _parses(parse: Callable[..., object]) -> Callable[..., bool]:
     def parses(*arguments: object) -> bool:

@@ -13,10 +13,10 @@ from moorage.model.values import InvalidValueError
 
 BUDGET = 20_000_000
 
-_CALL = 4000
+_CALL = 10_000
 _COMPILING = 100
 """An instruction takes as long to compile as to run over this many characters."""
-_UNICODE_CLASS = 500
+_UNICODE_CLASS = 1500
 _MOST_REPEATS = 1000
 _REPEAT = re.compile(r"\{(?:[0-9]*,)?([0-9]{1,4}),?\}")
 

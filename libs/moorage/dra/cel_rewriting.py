@@ -6,6 +6,7 @@ Names that start with `@` cannot be written by a user, so nothing here can be ca
 import json
 from collections.abc import Callable
 from enum import Enum, auto
+from operator import itemgetter
 
 from moorage.dra.cel_tree import Kind, Node
 from moorage.dra.cel_values import KIND
@@ -46,11 +47,14 @@ class _Origin(Enum):
 
 
 _Scope = dict[str, _Origin]
+_Template = Node | Callable[[tuple[Node, ...]], Node]
+"""A branch without operands is built once, and shared."""
 
 
 class Rewriter:
     def __init__(self, parse: Callable[[str], Node]) -> None:
         self._parse = parse
+        self._templates: dict[str, _Template] = {}
 
     def rewrite(self, tree: Node) -> Node:
         return self._rewrite(tree, {"device": _Origin.DEVICE})
@@ -101,17 +105,23 @@ class Rewriter:
         return node._replace(parts=tuple(parts))
 
     def _fill(self, template: str, *operands: Node) -> Node:
-        holes = dict(zip("AB", operands, strict=False))
+        if template not in self._templates:
+            self._templates[template] = _prepare(self._parse(template))
+        prepared = self._templates[template]
+        return prepared if isinstance(prepared, Node) else prepared(operands)
 
-        def fill(node: Node) -> Node:
-            if node.kind is Kind.NAME and node.name in holes:
-                return holes[node.name]
-            name = node.name
-            if name and name[0] == "_" and name[1:].isalpha():
-                name = "@" + name[1:]
-            return node._replace(name=name, parts=tuple(map(fill, node.parts)))
 
-        return fill(self._parse(template))
+def _prepare(node: Node) -> _Template:
+    if node.kind is Kind.NAME and node.name in ("A", "B"):
+        return itemgetter("AB".index(node.name))
+    if node.name and node.name[0] == "_" and node.name[1:].isalpha():
+        node = node._replace(name="@" + node.name[1:])
+    parts = [_prepare(part) for part in node.parts]
+
+    def fill(operands: tuple[Node, ...]) -> Node:
+        return node._replace(parts=tuple(part if isinstance(part, Node) else part(operands) for part in parts))
+
+    return fill(()) if all(isinstance(part, Node) for part in parts) else fill
 
 
 def _origin(node: Node, scope: _Scope) -> _Origin:

@@ -1,6 +1,5 @@
 """A parsed CEL expression. The library shows it only as a serialized `cel.expr.ParsedExpr`, hence the protobuf."""
 
-import itertools
 from collections.abc import Iterator
 from enum import IntEnum
 from typing import NamedTuple
@@ -64,7 +63,7 @@ def decode(serialized: bytes) -> Node:
 
 
 def encode(tree: Node) -> bytes:
-    return _delimited(1, _TYPE_URL) + _delimited(2, _delimited(2, _encode(tree, itertools.count(1))))
+    return _delimited(1, _TYPE_URL) + _delimited(2, _delimited(2, _encode(tree, {})))
 
 
 def _decode_expression(data: bytes) -> Node:
@@ -84,16 +83,18 @@ def _decode(kind: Kind, data: bytes) -> Node:
     return Node(kind, name, tuple(parts), tuple(part_fields), tuple(rest))
 
 
-def _encode(node: Node, ids: Iterator[int]) -> bytes:
+def _encode(node: Node, done: dict[int, bytes]) -> bytes:
+    """Rewritten trees share most of their branches. Nodes get no ids, which only the type checker needs."""
+    if id(node) in done:
+        return done[id(node)]
     pieces = [] if node.name is None else [_delimited(_NAME_FIELD[node.kind], node.name.encode())]
     pieces += [
-        _delimited(number, _encode(part, ids)) for number, part in zip(node.part_fields, node.parts, strict=True)
+        _delimited(number, _encode(part, done)) for number, part in zip(node.part_fields, node.parts, strict=True)
     ]
     for number, wire_type, content in node.rest:
         pieces.append(_delimited(number, content) if wire_type == 2 else _varint(number << 3 | wire_type) + content)
-    if node.kind is Kind.ENTRY:
-        return _varint(1 << 3) + _varint(next(ids)) + b"".join(pieces)
-    return _varint(2 << 3) + _varint(next(ids)) + _delimited(node.kind, b"".join(pieces))
+    done[id(node)] = b"".join(pieces) if node.kind is Kind.ENTRY else _delimited(node.kind, b"".join(pieces))
+    return done[id(node)]
 
 
 def _field(data: bytes, wanted: int) -> bytes:
