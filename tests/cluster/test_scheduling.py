@@ -6,7 +6,7 @@ import json
 from dataclasses import replace
 
 from moorage.kube.wire import koordinator as keys
-from moorage.lab import hardware
+from moorage.lab import apis, hardware
 from moorage.lab.kubelets import RUN_SECONDS, Kubelets
 from moorage.runtime.tasks import cancel_all
 from tests.support.answers import Answer
@@ -128,13 +128,13 @@ async def test_what_the_api_server_adds_to_a_pod_is_read_as_it_means_it(cluster)
 
 
 async def test_the_topology_api_is_found_when_it_is_installed_later(cluster):
-    definition = f"{hardware.CRDS}/noderesourcetopologies.{hardware.TOPOLOGY_GROUP}"
+    definition = f"{apis.CRDS}/noderesourcetopologies.{hardware.TOPOLOGY_GROUP}"
 
     async def reinstall(*versions, meanwhile=None):
         await cluster.client.request("DELETE", definition)
 
         async def gone():
-            return hardware.TOPOLOGY_GROUP not in json.dumps(await cluster.get(hardware.CRDS))
+            return hardware.TOPOLOGY_GROUP not in json.dumps(await cluster.get(apis.CRDS))
 
         await eventually(gone)
         if meanwhile:

@@ -149,13 +149,9 @@ def test_plain_pods_spread_or_pack(strategy, nodes, cpu):
 @pytest.mark.parametrize(
     ("options", "named"),
     [
-        ({"resourceClaims": [{"name": "gpu", "resourceClaimName": "c"}]}, "spec.resourceClaims"),
         ({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "c"}}]}, "volume claims (volume 'data')"),
         ({"volumes": [{"name": "data", "ephemeral": {}}]}, "volume claims"),
         ({"volumes": [{"name": "data", "iscsi": {}}]}, "attached disks"),
-        ({"annotations": {"scheduling.k8s.io/group-name": "g"}}, "gangs (scheduling.k8s.io/group-name)"),
-        ({"labels": {"scheduling.x-k8s.io/pod-group": "g"}}, "gangs"),
-        ({"annotations": {"gang.scheduling.koordinator.sh/name": "g"}}, "gangs"),
         ({"affinity": {"podAffinity": {REQUIRED: [{"topologyKey": "zone"}]}}}, "spec.affinity.podAffinity"),
         ({"affinity": {"podAntiAffinity": {PREFERRED: [{"weight": 1}]}}}, "spec.affinity.podAntiAffinity"),
         ({"topologySpreadConstraints": [{"maxSkew": 1}]}, "spec.topologySpreadConstraints"),

@@ -13,7 +13,7 @@ import msgspec
 from moorage.events.checkpoints import CheckpointStarted, checkpoint_events
 from moorage.events.control import ClockTicked, EpochStarted, PlannerStarted, SyncRequested, ViewConfirmed
 from moorage.events.decisions import FenceRequested, PodDecision, PodPlaced, PodRefused
-from moorage.events.facts import COLLECTIONS, ListEnded, ListStarted, deletion_of
+from moorage.events.facts import COLLECTIONS, ListEnded, ListStarted
 from moorage.events.outcomes import BindFailed, BindVoided, PodBound
 from moorage.events.records import Origin, decode, encode, encode_event
 from moorage.events.subjects import subject_of
@@ -114,7 +114,7 @@ class World:
         self.unwatched.append(fact_of(manifest))
 
     def remove(self, name, kind="Pod"):
-        self.unwatched.append(deletion_of(fact_of(self.objects.pop((kind, name)))))
+        self.unwatched.append(fact_of(self.objects.pop((kind, name))).deletion())
 
     def __getitem__(self, name):
         return Answer(self.objects["Pod", name])

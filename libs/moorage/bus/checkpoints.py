@@ -1,6 +1,6 @@
 """Writes checkpoints, finds them, and builds a view on the latest one that is whole."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import aclosing
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from moorage.bus.writer import Writer
 from moorage.events.base import WATCHER
 from moorage.events.checkpoints import CheckpointWritten, ChunkWritten, checkpoint_events
 from moorage.events.control import EpochStarted
+from moorage.events.facts import COLLECTIONS
 from moorage.events.records import Origin, Record
 from moorage.events.subjects import own_subject
 from moorage.events.view import Checkpoint, View
@@ -55,13 +56,13 @@ async def load_checkpoint(log: Log, manifest: Manifest) -> Checkpoint | None:
     return Checkpoint(manifest.origin, wanted, items) if wanted.vouches_for(items) else None
 
 
-async def latest_view(log: Log) -> View:
+async def latest_view(log: Log, collections: Sequence[str] = COLLECTIONS) -> View:
     """To be brought up to date by reading on from its `sequence`."""
     first = (await log.verify()).first_seq
     for manifest in reversed(await manifests(log, WATCHER)):
         if manifest.event.sequence + 1 >= first and (checkpoint := await load_checkpoint(log, manifest)):
-            return View(log.id, checkpoint)
-    return View(log.id)
+            return View(log.id, checkpoint, collections)
+    return View(log.id, None, collections)
 
 
 async def current_view(log: Log) -> View:

@@ -4,6 +4,7 @@ JetStream can lose what it has acknowledged, and a stream can be deleted and mad
 So a position is trusted only while the log has the same id and still holds the same message there.
 """
 
+import itertools
 from collections.abc import AsyncGenerator, AsyncIterator
 from contextlib import aclosing, asynccontextmanager, suppress
 from typing import NamedTuple
@@ -72,15 +73,19 @@ class Log:
         return self._batches(subject, after, follow=True)
 
     async def _batches(self, subject: str | None, after: int, *, follow: bool) -> AsyncGenerator[list[Record]]:
+        """After a purge NATS can believe in pending messages that are gone, and then never says that it has none.
+
+        So a read ends at the log's last sequence too, and after a silence it asks in a way that always times out.
+        """
         anchor: Anchor | None = None
-        while True:
+        for attempt in itertools.count():
             with suppress(ConsumerLostError):
                 async with self._consumer(subject, after) as puller:
                     state = await self.verify(anchor)
                     if after and not subject and state.first_seq > after + 1:
                         raise LogReplacedError(f"the log was trimmed past message {after} before that was read")
                     delivered = 0
-                    while (batch := await puller.pull(_BATCH, wait=follow)) or follow:
+                    while (batch := await puller.pull(_BATCH, wait=follow or attempt > 0)) or follow:
                         if not batch:
                             await self.verify(anchor)
                             continue
@@ -91,6 +96,8 @@ class Log:
                         delivered, after = batch[-1].number, batch[-1].record.sequence
                         anchor = Anchor(after, batch[-1].message.data)
                         yield [delivery.record for delivery in batch]
+                        if not follow and after >= state.last_seq:
+                            break
                     return
 
     @asynccontextmanager
@@ -111,6 +118,6 @@ class Log:
                 yield puller
         finally:
             # Not waiting for the answer: the server may be gone, and it removes idle consumers by itself.
-            with suppress(nats.errors.Error):
+            with suppress(nats.errors.Error, OSError):
                 delete = f"$JS.API.CONSUMER.DELETE.{STREAM}.{name}"
                 await self.client.publish(delete, reply=self.client.new_inbox())

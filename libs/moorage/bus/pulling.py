@@ -95,7 +95,7 @@ async def pulling(client: Client, stream: str, consumer: str) -> AsyncIterator[P
     try:
         yield puller
     finally:
-        with suppress(nats.errors.Error):
+        with suppress(nats.errors.Error, OSError):
             await subscription.unsubscribe()
 
 

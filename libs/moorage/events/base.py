@@ -8,6 +8,7 @@ from moorage.model.values import Value
 
 WATCHER = "watcher"
 PLANNER = "planner"
+ALLOCATOR = "allocator"
 BINDER = "binder"
 
 

@@ -1,10 +1,12 @@
-"""Decisions: what the planner wants written to Kubernetes. Binders carry them out in any order, any number of times."""
+"""Decisions: what the planner wants written to Kubernetes. They can be carried out in any order, and repeated."""
 
 from typing import ClassVar
 
 from moorage.events.base import About, Event, Family
+from moorage.model.claims import Claim, ClaimRef, ClaimSpec, DeviceAllocation
+from moorage.model.gangs import GroupApi, GroupStatus
 from moorage.model.placements import Condition, NodeScore, Placement, RefusalGroup
-from moorage.model.pods import PodRef
+from moorage.model.pods import ExtendedRequest, PodRef
 from moorage.model.values import Value
 
 
@@ -36,6 +38,8 @@ class PodPlaced(PodDecision, frozen=True):
     feasible_nodes: int = 0
     scores: tuple[NodeScore, ...] = ()
     """The chosen node first, then the runners-up."""
+    bound_with: str | None = None
+    """For a member of a gang, the uid of the next pod of its statement. Empty if the gang stood without it."""
 
     def about(self) -> About:
         return About.pod(self.pod, self.placement.node)
@@ -52,6 +56,76 @@ class FenceRequested(PodDecision, frozen=True):
     """Asks for a write that voids every other write that carries the same version."""
 
     condition: Condition | None = None
+
+
+class ExtendedClaimNamed(PodDecision, frozen=True):
+    """Asks for the pod's status to name the claim that stands for its extended resources, or none."""
+
+    claim: str = ""
+    requests: dict[str, ExtendedRequest] = {}
+
+
+class ClaimDecision(Decision, frozen=True):
+    """For the allocator."""
+
+    claim: ClaimRef
+    version: str
+
+    def about(self) -> About:
+        return About("", self.claim.namespace, self.claim.name)
+
+    def is_open(self, claim: Claim | None) -> bool:
+        """Whether it can still take effect on the claim as it is now."""
+        return (claim.version if claim else "") == self.version
+
+
+class ClaimAssigned(ClaimDecision, frozen=True):
+    """Reserves a claim for pods. They are placed once that has been seen as a fact."""
+
+    stamp: str
+    """The first write leaves it on the claim, which tells that write from any other."""
+    node: str
+    pods: tuple[PodRef, ...]
+    allocation: DeviceAllocation | None = None
+    """None if the claim has one."""
+    spec: ClaimSpec | None = None
+    """Set if the claim is to be created, for the extended resources of its one pod."""
+
+    def about(self) -> About:
+        return About(self.node, self.claim.namespace, self.claim.name)
+
+    def is_open(self, claim: Claim | None) -> bool:
+        return self.has_stamped(claim) or ClaimDecision.is_open(self, claim)
+
+    def has_stamped(self, claim: Claim | None) -> bool:
+        return claim is not None and claim.half_allocated and claim.stamp == self.stamp
+
+
+class ReleaseRequested(ClaimDecision, frozen=True):
+    """Takes back the reservations of pods that no Binding is in flight for."""
+
+    uids: tuple[str, ...] = ()
+    deallocate: bool = False
+
+
+class EvictionRequested(Decision, frozen=True):
+    pod: PodRef
+    node: str
+    message: str
+
+    def about(self) -> About:
+        return About.pod(self.pod, self.node)
+
+
+class GroupStatusChanged(Decision, frozen=True):
+    api: GroupApi
+    namespace: str
+    name: str
+    version: str
+    status: GroupStatus
+
+    def about(self) -> About:
+        return About("", self.namespace, self.name)
 
 
 class ProblemFound(Decision, frozen=True):

@@ -3,60 +3,201 @@
 from typing import ClassVar
 
 from moorage.events.base import About, Event, Family
+from moorage.model.claims import Claim, ClaimRef
+from moorage.model.devices import DeviceClass, Slice, TaintRule
+from moorage.model.gangs import GroupApi, PodGroup
 from moorage.model.nodes import Node, Topology
 from moorage.model.pods import Pod, PodRef
 
 PODS = "pods"
 NODES = "nodes"
 TOPOLOGIES = "topologies"
-COLLECTIONS = (NODES, TOPOLOGIES, PODS)
+CLASSES = "deviceclasses"
+SLICES = "resourceslices"
+TAINT_RULES = "devicetaintrules"
+CLAIMS = "resourceclaims"
+GROUPS = {api: f"podgroups.{api}" for api in GroupApi}
+COLLECTIONS = (NODES, TOPOLOGIES, CLASSES, SLICES, TAINT_RULES, CLAIMS, *GROUPS.values(), PODS)
+
+Identity = tuple[str, str]
+"""An object's collection, and its key there."""
 
 
 class Fact(Event, frozen=True):
     family: ClassVar[Family] = Family.FACT
 
 
-class PodSeen(Fact, frozen=True):
-    pod: Pod
-
-    def about(self) -> About:
-        return About.pod(self.pod.ref, self.pod.node)
+class Deleted(Fact, frozen=True):
+    def identity(self) -> Identity:
+        raise NotImplementedError
 
 
-class PodDeleted(Fact, frozen=True):
+class Seen(Fact, frozen=True):
+    def deletion(self) -> Deleted:
+        raise NotImplementedError
+
+    def identity(self) -> Identity:
+        return self.deletion().identity()
+
+    def about(self) -> About | None:
+        return self.deletion().about()
+
+
+class PodDeleted(Deleted, frozen=True):
     pod: PodRef
     node: str = ""
+
+    def identity(self) -> Identity:
+        return PODS, self.pod.uid
 
     def about(self) -> About:
         return About.pod(self.pod, self.node)
 
 
-class NodeSeen(Fact, frozen=True):
+class PodSeen(Seen, frozen=True):
+    pod: Pod
+
+    def deletion(self) -> Deleted:
+        return PodDeleted(self.pod.ref, self.pod.node)
+
+
+class NodeDeleted(Deleted, frozen=True):
+    node: str
+
+    def identity(self) -> Identity:
+        return NODES, self.node
+
+    def about(self) -> About:
+        return About(self.node)
+
+
+class NodeSeen(Seen, frozen=True):
     node: Node
 
-    def about(self) -> About:
-        return About(self.node.name)
+    def deletion(self) -> Deleted:
+        return NodeDeleted(self.node.name)
 
 
-class NodeDeleted(Fact, frozen=True):
+class TopologyDeleted(Deleted, frozen=True):
     node: str
+
+    def identity(self) -> Identity:
+        return TOPOLOGIES, self.node
 
     def about(self) -> About:
         return About(self.node)
 
 
-class TopologySeen(Fact, frozen=True):
+class TopologySeen(Seen, frozen=True):
     topology: Topology
 
+    def deletion(self) -> Deleted:
+        return TopologyDeleted(self.topology.node)
+
+
+class ClassDeleted(Deleted, frozen=True):
+    name: str
+
+    def identity(self) -> Identity:
+        return CLASSES, self.name
+
     def about(self) -> About:
-        return About(self.topology.node)
+        return About(name=self.name)
 
 
-class TopologyDeleted(Fact, frozen=True):
-    node: str
+class ClassSeen(Seen, frozen=True):
+    device_class: DeviceClass
+
+    def deletion(self) -> Deleted:
+        return ClassDeleted(self.device_class.name)
+
+
+class SliceDeleted(Deleted, frozen=True):
+    name: str
+    node: str = ""
+
+    def identity(self) -> Identity:
+        return SLICES, self.name
 
     def about(self) -> About:
-        return About(self.node)
+        return About(self.node, name=self.name)
+
+
+class SliceSeen(Seen, frozen=True):
+    slice: Slice
+
+    def deletion(self) -> Deleted:
+        return SliceDeleted(self.slice.name, self.slice.reach.node if self.slice.reach else "")
+
+
+class TaintRuleDeleted(Deleted, frozen=True):
+    name: str
+
+    def identity(self) -> Identity:
+        return TAINT_RULES, self.name
+
+    def about(self) -> About:
+        return About(name=self.name)
+
+
+class TaintRuleSeen(Seen, frozen=True):
+    rule: TaintRule
+
+    def deletion(self) -> Deleted:
+        return TaintRuleDeleted(self.rule.name)
+
+
+class ClaimDeleted(Deleted, frozen=True):
+    claim: ClaimRef
+
+    def identity(self) -> Identity:
+        return CLAIMS, str(self.claim)
+
+    def about(self) -> About:
+        return About("", self.claim.namespace, self.claim.name)
+
+
+class ClaimSeen(Seen, frozen=True):
+    claim: Claim
+
+    def deletion(self) -> Deleted:
+        return ClaimDeleted(self.claim.ref)
+
+
+class GroupDeleted(Deleted, frozen=True):
+    api: GroupApi
+    namespace: str
+    name: str
+
+    def identity(self) -> Identity:
+        return GROUPS[self.api], f"{self.namespace}/{self.name}"
+
+    def about(self) -> About:
+        return About("", self.namespace, self.name)
+
+
+class GroupSeen(Seen, frozen=True):
+    group: PodGroup
+
+    def deletion(self) -> Deleted:
+        return GroupDeleted(self.group.api, self.group.namespace, self.group.name)
+
+
+class ApiFound(Deleted, frozen=True):
+    collection: str
+
+    def identity(self) -> Identity:
+        return self.collection, ""
+
+
+class ApiMissing(Seen, frozen=True):
+    """Stands in a collection that cannot be watched, as its only member."""
+
+    collection: str
+    why: str
+
+    def deletion(self) -> Deleted:
+        return ApiFound(self.collection)
 
 
 class ListStarted(Fact, frozen=True):
@@ -67,34 +208,3 @@ class ListEnded(Fact, frozen=True):
     """Deletes whatever of the collection was not seen since `ListStarted`."""
 
     collection: str
-
-
-Seen = PodSeen | NodeSeen | TopologySeen
-Deleted = PodDeleted | NodeDeleted | TopologyDeleted
-
-
-def identity(fact: Seen | Deleted) -> tuple[str, str]:
-    """The object's collection, and its key there."""
-    match fact:
-        case PodSeen():
-            return PODS, fact.pod.ref.uid
-        case PodDeleted():
-            return PODS, fact.pod.uid
-        case NodeSeen():
-            return NODES, fact.node.name
-        case NodeDeleted():
-            return NODES, fact.node
-        case TopologySeen():
-            return TOPOLOGIES, fact.topology.node
-        case TopologyDeleted():
-            return TOPOLOGIES, fact.node
-
-
-def deletion_of(fact: Seen) -> Deleted:
-    match fact:
-        case PodSeen():
-            return PodDeleted(fact.pod.ref, fact.pod.node)
-        case NodeSeen():
-            return NodeDeleted(fact.node.name)
-        case TopologySeen():
-            return TopologyDeleted(fact.topology.node)

@@ -3,11 +3,15 @@
 from typing import ClassVar
 
 from moorage.events.base import About, Event, Family
+from moorage.model.claims import ClaimRef
 from moorage.model.pods import PodRef
 
 
 class Outcome(Event, frozen=True):
     family: ClassVar[Family] = Family.OUTCOME
+
+
+class PodOutcome(Outcome, frozen=True):
     pod: PodRef
     version: str
     """The version that the decision named."""
@@ -16,7 +20,7 @@ class Outcome(Event, frozen=True):
         return About.pod(self.pod)
 
 
-class BindOutcome(Outcome, frozen=True):
+class BindOutcome(PodOutcome, frozen=True):
     node: str
 
     def about(self) -> About:
@@ -39,9 +43,20 @@ class BindFailed(BindOutcome, frozen=True):
     message: str
 
 
-class PodFenced(Outcome, frozen=True):
+class PodFenced(PodOutcome, frozen=True):
     """The pod has left the version, by this write or another."""
 
 
-class StatusWriteFailed(Outcome, frozen=True):
+class StatusWriteFailed(PodOutcome, frozen=True):
     message: str
+
+
+class ClaimWriteFailed(Outcome, frozen=True):
+    """The allocator has given up a decision. If that has stamped the claim, it may yet allocate it until a fence."""
+
+    claim: ClaimRef
+    version: str
+    message: str
+
+    def about(self) -> About:
+        return About("", self.claim.namespace, self.claim.name)

@@ -8,17 +8,7 @@ from msgspec import Raw
 from moorage.events.base import WATCHER, Event, Family
 from moorage.events.checkpoints import CheckpointWritten
 from moorage.events.control import EpochStarted
-from moorage.events.facts import (
-    COLLECTIONS,
-    PODS,
-    Deleted,
-    ListEnded,
-    ListStarted,
-    PodSeen,
-    Seen,
-    deletion_of,
-    identity,
-)
+from moorage.events.facts import COLLECTIONS, PODS, Deleted, ListEnded, ListStarted, PodSeen, Seen
 from moorage.events.numbering import Numbering, Verdict
 from moorage.events.records import Origin, Record, Undecodable, Unknown, decode_event
 from moorage.events.subjects import is_in
@@ -37,10 +27,10 @@ class Checkpoint(NamedTuple):
 class LiveFacts:
     """The latest fact about every object that exists."""
 
-    def __init__(self) -> None:
-        self._facts: dict[str, dict[str, Seen]] = {collection: {} for collection in COLLECTIONS}
+    def __init__(self, collections: Sequence[str] = COLLECTIONS) -> None:
+        self._facts: dict[str, dict[str, Seen]] = {collection: {} for collection in collections}
         self._unmentioned: dict[str, set[str]] = {}
-        self.unlisted = set(COLLECTIONS)
+        self.unlisted = set(collections)
 
     def __iter__(self) -> Iterator[Seen]:
         for facts in self._facts.values():
@@ -54,37 +44,37 @@ class LiveFacts:
         return fact.pod if isinstance(fact, PodSeen) else None
 
     def expect_relist(self) -> None:
-        self.unlisted = set(COLLECTIONS)
+        self.unlisted = set(self._facts)
         self._unmentioned.clear()
 
     def apply(self, event: Event) -> list[Event]:
         """Returns what is news: nothing for a fact that is known, and deletions for the end of a list."""
-        if isinstance(event, Seen):
-            collection, key = identity(event)
+        if isinstance(event, Seen | Deleted):
+            collection, key = event.identity()
+            if collection not in self._facts:
+                return []
+            if isinstance(event, Deleted):
+                return [event] if self._facts[collection].pop(key, None) else []
             if collection in self._unmentioned:
                 self._unmentioned[collection].discard(key)
             if self._facts[collection].get(key) == event:
                 return []
             self._facts[collection][key] = event
-        elif isinstance(event, Deleted):
-            collection, key = identity(event)
-            if self._facts[collection].pop(key, None) is None:
-                return []
         elif isinstance(event, ListStarted) and event.collection in self._facts:
             self.unlisted.add(event.collection)
             self._unmentioned[event.collection] = set(self._facts[event.collection])
         elif isinstance(event, ListEnded) and event.collection in self._unmentioned:
             self.unlisted.discard(event.collection)
             facts = self._facts[event.collection]
-            return [
-                deletion_of(facts.pop(key)) for key in sorted(self._unmentioned.pop(event.collection) & facts.keys())
-            ]
+            return [facts.pop(key).deletion() for key in sorted(self._unmentioned.pop(event.collection) & facts.keys())]
         return [event]
 
 
 class View:
-    def __init__(self, log: str, checkpoint: Checkpoint | None = None) -> None:
-        self.facts = LiveFacts()
+    def __init__(
+        self, log: str, checkpoint: Checkpoint | None = None, collections: Sequence[str] = COLLECTIONS
+    ) -> None:
+        self.facts = LiveFacts(collections)
         self.numbering = Numbering(log)
         self.sequence = 0
         self.undecodable = 0

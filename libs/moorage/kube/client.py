@@ -18,6 +18,8 @@ from moorage.model.values import shorten
 
 T = TypeVar("T")
 
+JSON = "application/json"
+JSON_PATCH = "application/json-patch+json"
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
@@ -68,7 +70,7 @@ class Client:
         body: object = None,
         *,
         params: Mapping[str, str] | None = None,
-        content_type: str = "application/json",
+        content_type: str = JSON,
         timeout: float | None = None,
     ) -> bytes:
         data = None if body is None else msgspec.json.encode(body)
@@ -94,7 +96,7 @@ class Client:
         params: Mapping[str, str] | None,
         timeout: aiohttp.ClientTimeout,
         data: bytes | None = None,
-        content_type: str = "application/json",
+        content_type: str = JSON,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         for may_renew in (True, False):
             access = await self._credentials.current()
@@ -104,7 +106,7 @@ class Client:
                     access.server + path,
                     params=params,
                     data=data,
-                    headers=access.headers | {"Content-Type": content_type, "Accept": "application/json"},
+                    headers=access.headers | {"Content-Type": content_type, "Accept": JSON},
                     ssl=access.tls,
                     server_hostname=access.server_name,
                     proxy=access.proxy,

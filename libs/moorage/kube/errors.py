@@ -24,3 +24,7 @@ class StatusError(KubeError):
     @property
     def is_transient(self) -> bool:
         return self.code == 429 or self.code >= 500
+
+    @property
+    def changed_or_gone(self) -> bool:
+        return self.code in (404, 409)

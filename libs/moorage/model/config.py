@@ -3,6 +3,8 @@
 from moorage.model.policies import Strategy
 from moorage.model.values import Value
 
+ZONE_ATTRIBUTES = ("resource.kubernetes.io/numaNode", "dra.net/numaNode", "dra.cpu/numaNodeID", "numaNode", "numa")
+
 
 class PlannerConfig(Value, frozen=True, omit_defaults=False):
     scheduler_names: tuple[str, ...] = ("moorage",)
@@ -12,3 +14,11 @@ class PlannerConfig(Value, frozen=True, omit_defaults=False):
     """How far decisions may run ahead of the binders. A pod of higher priority waits behind no more."""
     reissue_ms: int = 15_000
     """How long a hold may make no progress before its decision is sent again."""
+    zone_attributes: tuple[str, ...] = ZONE_ATTRIBUTES
+    """The first that a device has gives its zone. A bare name is in the domain of the device's driver."""
+    attach_timeout_ms: int = 600_000
+    """How long a placement waits for its claims, binding conditions included."""
+    gang_timeout_ms: int = 600_000
+    """How long a gang may stay partly bound, unless it sets its own time."""
+    volcano_queues: tuple[str, ...] = ()
+    """If any are named, a Volcano PodGroup without pods is ours only if it is in one of them."""

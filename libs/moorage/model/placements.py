@@ -26,6 +26,15 @@ class Allocation(Value, frozen=True):
         parse_cpus(self.cpus)
 
 
+class GivenDevice(Value, frozen=True):
+    claim: str
+    request: str
+    device: str
+    """As `driver/pool/name`."""
+    zone: int | None = None
+    share: dict[str, str] = {}
+
+
 class Placement(Value, frozen=True):
     """A node, an allocation on it, and the rules that were in effect for the two together."""
 
@@ -37,6 +46,7 @@ class Placement(Value, frozen=True):
     bind_required: bool = False
     compromises: tuple[str, ...] = ()
     """Preferences that could not be met."""
+    devices: tuple[GivenDevice, ...] = ()
 
 
 class NodeScore(Value, frozen=True):
@@ -53,6 +63,8 @@ class Refusal(Value, frozen=True):
     detail: str = ""
     unsure: bool = False
     """The node could not be judged. That is no lack of room, and the pod is tried again unprompted."""
+    fatal: bool = False
+    """The fault is the pod's own, and keeps it off every node."""
 
 
 class RefusedNode(Value, frozen=True):
@@ -73,6 +85,8 @@ class PendingReason(StrEnum):
     UNSCHEDULABLE = "Unschedulable"
     """No node has room. Autoscalers add nodes for this reason, so nothing else may use it."""
     GATED = "SchedulingGated"
+    CLAIM = "WaitingForClaim"
+    GANG = "WaitingForGang"
     INVALID = "InvalidSpec"
     UNSUPPORTED = "UnsupportedConstraint"
     ERROR = "SchedulerError"

@@ -1,5 +1,9 @@
 """A pod, reduced to what scheduling reads. Environment, arguments and other annotations never get here."""
 
+from msgspec import field
+from msgspec.structs import replace
+
+from moorage.model.gangs import Membership
 from moorage.model.nodes import Taint
 from moorage.model.placements import Allocation, Condition
 from moorage.model.policies import NumaSpec
@@ -15,6 +19,7 @@ class Toleration(Value, frozen=True):
     operator: str = "Equal"
     value: str = ""
     effect: str = ""
+    seconds: int | None = field(default=None, name="tolerationSeconds")
 
     def tolerates(self, taint: Taint) -> bool:
         if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
@@ -63,6 +68,22 @@ class Constraints(Value, frozen=True):
         return any(toleration.tolerates(taint) for toleration in self.tolerations)
 
 
+class PodClaim(Value, frozen=True):
+    name: str
+    """Within the pod."""
+    claim: str = ""
+    """Empty until it has been made from its template."""
+    generated: bool = False
+
+
+class ExtendedRequest(Value, frozen=True):
+    """One container's request for a resource that a DeviceClass may stand behind."""
+
+    container: str
+    resource: str
+    count: int
+
+
 class PodRef(Value, frozen=True):
     uid: str
     namespace: str
@@ -85,6 +106,11 @@ class Pod(Value, frozen=True):
     host_ports: tuple[HostPort, ...] = ()
     repulsions: tuple[Repulsion, ...] = ()
     constraints: Constraints = Constraints()
+    claims: tuple[PodClaim, ...] = ()
+    extended: tuple[ExtendedRequest, ...] = ()
+    extended_claim: str = ""
+    """The claim that its status names for `extended`. These three are known only while it is unbound."""
+    gang: Membership | None = None
     numa: NumaSpec = NumaSpec()
     resource_spec: str = ""
     """The annotation as written, since the Binding writes it back with the resolved bind policy."""
@@ -95,3 +121,14 @@ class Pod(Value, frozen=True):
     finished: bool = False
     problem: str = ""
     """Which field cannot be understood, and why."""
+
+    @property
+    def gang_name(self) -> str:
+        """As `namespace/name`. Empty if it is in none."""
+        return f"{self.ref.namespace}/{self.gang.name}" if self.gang else ""
+
+    def is_much_as(self, before: "Pod") -> bool:
+        """Only its version and what Moorage itself writes to its status have changed."""
+        return (
+            replace(before, version=self.version, condition=self.condition, extended_claim=self.extended_claim) == self
+        )

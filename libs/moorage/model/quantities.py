@@ -17,12 +17,15 @@ MILLICORES_PER_CPU = 1000
 LARGEST = 2**60
 """Larger amounts are read as this one, so that arithmetic on them stays within 64 bits."""
 
+BILLION = 10**9
+
 Resources = dict[str, int]
+Billionths = int
 
 _BINARY = {"Ei": 2**60, "Pi": 2**50, "Ti": 2**40, "Gi": 2**30, "Mi": 2**20, "Ki": 2**10}
 _DECIMAL = {"n": -9, "u": -6, "m": -3, "": 0, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
 _QUANTITY = re.compile(
-    r"\+?(?P<number>[0-9]{1,64}\.?[0-9]{0,64}|\.[0-9]{1,64})"
+    r"(?P<number>[+-]?(?:[0-9]{1,64}\.?[0-9]{0,64}|\.[0-9]{1,64}))"
     r"(?:[eE](?P<exponent>[+-]?[0-9]{1,3})|(?P<suffix>[KMGTPE]i|[numkMGTPE]|))"
 )
 
@@ -30,18 +33,25 @@ _QUANTITY = re.compile(
 @lru_cache(maxsize=4096)
 def parse_amount(resource: str, text: str) -> int:
     """Rounds up, as Kubernetes does."""
-    match = _QUANTITY.fullmatch(text)
-    if match is None:
-        raise InvalidValueError(f"{resource} is {quote(text)}, which is not a quantity such as 500m, 2 or 4Gi")
-    if match["exponent"]:
-        scale = Fraction(10) ** int(match["exponent"])
-    elif match["suffix"] in _BINARY:
-        scale = Fraction(_BINARY[match["suffix"]])
-    else:
-        scale = Fraction(10) ** _DECIMAL[match["suffix"]]
-    if resource == CPU:
-        scale *= MILLICORES_PER_CPU
-    return min(math.ceil(Fraction(match["number"]) * scale), LARGEST)
+    value = _value_of(text)
+    if value is None or value < 0:
+        raise _not_a_quantity(resource, text)
+    return min(math.ceil(value * (MILLICORES_PER_CPU if resource == CPU else 1)), LARGEST)
+
+
+@lru_cache(maxsize=4096)
+def parse_exact(text: str) -> Billionths:
+    """With its sign, and to the finest precision that Kubernetes keeps."""
+    value = _value_of(text)
+    if value is None:
+        raise _not_a_quantity("the amount", text)
+    return math.ceil(abs(value) * BILLION) * (-1 if value < 0 else 1)
+
+
+def format_exact(amount: Billionths) -> str:
+    units = {suffix: unit * BILLION for suffix, unit in _BINARY.items() if amount >= 2**20 * BILLION}
+    units |= {suffix: 10 ** (power + 9) for suffix, power in reversed(_DECIMAL.items())}
+    return next(f"{amount // unit}{suffix}" for suffix, unit in units.items() if amount % unit == 0) if amount else "0"
 
 
 def parse_resources(quantities: Mapping[str, str | float]) -> Resources:
@@ -86,3 +96,16 @@ def larger(left: Resources, right: Resources) -> Resources:
 
 def _is_bytes(resource: str) -> bool:
     return resource in (MEMORY, "ephemeral-storage") or resource.startswith(HUGEPAGES_PREFIX)
+
+
+def _value_of(text: str) -> Fraction | None:
+    match = _QUANTITY.fullmatch(text)
+    if match is None:
+        return None
+    if match["suffix"] in _BINARY:
+        return Fraction(match["number"]) * _BINARY[match["suffix"]]
+    return Fraction(match["number"]) * Fraction(10) ** int(match["exponent"] or _DECIMAL[match["suffix"]])
+
+
+def _not_a_quantity(what: str, text: str) -> InvalidValueError:
+    return InvalidValueError(f"{what} is {quote(text)}, which is not a quantity such as 500m, 2 or 4Gi")

@@ -57,10 +57,16 @@ def strategy_for(spec: NumaSpec, rules: NodeRules) -> Strategy:
 
 
 def demand_on(
-    spec: NumaSpec, requests: Resources, rules: NodeRules, topology: Topology | None, machine: Machine | None
+    spec: NumaSpec,
+    requests: Resources,
+    rules: NodeRules,
+    topology: Topology | None,
+    machine: Machine | None,
+    *,
+    devices: bool = False,
 ) -> Demand | Refusal | None:
     """None if the pod can be placed on this node without regard to zones."""
-    if not requests:
+    if not (requests or devices):
         return None
     if Policy.NONE not in (spec.policy, rules.policy) and spec.policy is not rules.policy:
         return Refusal("NUMA policy mismatch", f"the pod asks for {spec.policy}, the node runs {rules.policy}")
@@ -81,7 +87,7 @@ def demand_on(
 
     pinned = must_pin or (spec.pinning is Pinning.IMPLIED and machine.has_cpu_ids)
     amounts = tuple(requests.get(name, 0) for name in machine.resources)
-    if not (pinned or (policy is not Policy.NONE and any(amounts))):
+    if not (pinned or (policy is not Policy.NONE and (devices or any(amounts)))):
         return None
     return Demand(
         amounts=amounts,

@@ -1,6 +1,6 @@
 """Decides what one pod gets on one machine: first the zones, then each zone's share, then the CPUs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -13,7 +13,7 @@ from moorage.numa.machine import Machine
 from moorage.numa.occupancy import Occupancy, occupancy_of, pinnable, shared_pool
 from moorage.numa.offers import cpus_to_avoid, need_of, offers_for
 from moorage.numa.picking import pick, whole_cores
-from moorage.numa.search import Offer, best_zones, covers, rank
+from moorage.numa.search import Need, Offer, ZoneSet, best_zones, covers, rank
 from moorage.numa.shares import share_cpus, share_evenly
 from moorage.numa.shortage import exclusivity_conflict, lack_of_room
 
@@ -28,6 +28,16 @@ class Fit(NamedTuple):
     unwelcome: bool = False
 
 
+class DeviceNeed(NamedTuple):
+    """The pod's devices, as far as the zone search has to know them."""
+
+    supply: Sequence[int]
+    """For each zone, no fewer than the devices that it can give."""
+    least: int
+    """No more than the devices that must come from the chosen zones."""
+    found_in: Callable[[frozenset[int]], bool]
+
+
 @lru_cache(maxsize=8192)
 def fit(demand: Demand, machine: Machine, occupancy: Occupancy) -> Fit | Refusal:
     found = _align(demand, machine, occupancy) if demand.policy is not Policy.NONE else None
@@ -36,6 +46,23 @@ def fit(demand: Demand, machine: Machine, occupancy: Occupancy) -> Fit | Refusal
     elif isinstance(found, Refusal) and demand.policy is Policy.BEST_EFFORT:
         found = _pin_anywhere(demand, machine, occupancy) if demand.cpus else Fit(())
         found = found._replace(aligned=False) if isinstance(found, Fit) else found
+    return _leaving_a_shared_cpu(found, demand, machine, occupancy)
+
+
+def fit_with_devices(
+    demand: Demand, machine: Machine, occupancy: Occupancy, devices: DeviceNeed, when_empty: DeviceNeed | None
+) -> Fit | Refusal:
+    """Zones that have both the room and the devices. `when_empty` is needed for `as_on_empty_machine`."""
+    if demand.policy is Policy.NONE:
+        found = _pin_anywhere(demand, machine, occupancy, devices)
+    else:
+        found = _align(demand, machine, occupancy, devices, when_empty)
+    return _leaving_a_shared_cpu(found, demand, machine, occupancy)
+
+
+def _leaving_a_shared_cpu(
+    found: Fit | Refusal, demand: Demand, machine: Machine, occupancy: Occupancy
+) -> Fit | Refusal:
     if isinstance(found, Fit) and demand.cpus and occupancy.has_unpinned_pod:
         left = shared_pool(machine, occupancy).bit_count()
         if left <= demand.cpus:
@@ -64,10 +91,16 @@ def allocate(demand: Demand, machine: Machine, occupancy: Occupancy, found: Fit)
     return Allocation(format_cpus(cpus), tuple(charged))
 
 
-def _align(demand: Demand, machine: Machine, occupancy: Occupancy) -> Fit | Refusal:
+def _align(
+    demand: Demand,
+    machine: Machine,
+    occupancy: Occupancy,
+    devices: DeviceNeed | None = None,
+    when_empty: DeviceNeed | None = None,
+) -> Fit | Refusal:
     offers = offers_for(demand, machine, occupancy)
-    max_width = _widest_allowed(demand, machine)
-    best = best_zones(offers, need_of(demand), machine.distances, max_width=max_width)
+    max_width = _widest_allowed(demand, machine, when_empty)
+    best = _best(offers, need_of(demand), machine, max_width, devices)
     if best is None:
         return lack_of_room(demand, machine, offers, max_width)
     if best.conflict and demand.exclusivity is Exclusivity.REQUIRED and demand.policy is not Policy.BEST_EFFORT:
@@ -75,17 +108,31 @@ def _align(demand: Demand, machine: Machine, occupancy: Occupancy) -> Fit | Refu
     return Fit(tuple(offers[zone] for zone in best.zones), True, best.conflict, bool(best.unwelcome))
 
 
-def _widest_allowed(demand: Demand, machine: Machine) -> int:
+def _best(
+    offers: list[Offer], need: Need, machine: Machine, max_width: int, devices: DeviceNeed | None
+) -> ZoneSet | None:
+    if devices:
+        offers = [
+            offer._replace(supply=(*offer.supply, count), special=count > 0 or not any(need.amounts))
+            for offer, count in zip(offers, devices.supply, strict=True)
+        ]
+        need = Need((*need.amounts, devices.least), need.exact_cpus, devices.found_in)
+    return best_zones(offers, need, machine.distances, max_width=max_width)
+
+
+def _widest_allowed(demand: Demand, machine: Machine, devices: DeviceNeed | None) -> int:
     if demand.policy is Policy.SINGLE_ZONE:
         return 1
     if demand.as_on_empty_machine:
         offers = offers_for(demand, machine, occupancy_of(machine, ()))
-        if best := best_zones(offers, need_of(demand), machine.distances, max_width=len(offers)):
+        if best := _best(offers, need_of(demand), machine, len(offers), devices):
             return best.width
     return len(machine.zones)
 
 
-def _pin_anywhere(demand: Demand, machine: Machine, occupancy: Occupancy) -> Fit | Refusal:
+def _pin_anywhere(
+    demand: Demand, machine: Machine, occupancy: Occupancy, devices: DeviceNeed | None = None
+) -> Fit | Refusal:
     """Only CPUs count. Whole cores, wherever they lie, come before loose threads in one zone."""
     cpus_only = tuple(a if name == CPU else 0 for name, a in zip(machine.resources, demand.amounts, strict=True))
     demand = demand._replace(amounts=cpus_only, as_on_empty_machine=False)
@@ -96,7 +143,7 @@ def _pin_anywhere(demand: Demand, machine: Machine, occupancy: Occupancy) -> Fit
         intact = union(core for zone in machine.zones for core in whole_cores(zone, free))
         if covers(better := offers_for(demand, machine, occupancy, intact), need):
             offers = better
-    best = best_zones(offers, need, machine.distances, max_width=len(offers))
+    best = _best(offers, need, machine, len(offers), devices)
     if best is None:
         return lack_of_room(demand, machine, offers, len(offers))
     if demand.strategy is Strategy.DISTRIBUTE_EVENLY and demand.policy is Policy.NONE:

@@ -4,7 +4,7 @@ The search is exact within its budget of steps, which always suffices for twelve
 it returns the best set that it knows, so whether a need can be covered at all is still answered exactly.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import accumulate, combinations
 from typing import NamedTuple
 
@@ -29,12 +29,16 @@ class Offer(NamedTuple):
     """Something here that the pod would rather avoid."""
     cost: int = 0
     """By the strategy. Lower is better."""
+    special: bool = False
+    """The need's `accepts` may care about this zone."""
 
 
 class Need(NamedTuple):
     amounts: Amounts
     exact_cpus: int = 0
     """A total that the zones' `cpu_counts` must make exactly."""
+    accepts: Callable[[frozenset[int]], bool] | None = None
+    """A further test of a set of zones. A set that passes must still pass with more zones."""
 
 
 class ZoneSet(NamedTuple):
@@ -55,7 +59,7 @@ def best_zones(
     offers: Sequence[Offer], need: Need, distances: Distances, *, max_width: int, budget: int = STEP_BUDGET
 ) -> ZoneSet | None:
     """`offers` must be in ascending order of zone."""
-    useful = [offer for offer in offers if any(map(min, offer.supply, need.amounts))]
+    useful = [offer for offer in offers if offer.special or any(map(min, offer.supply, need.amounts))]
     if alone := [rank([offer], distances) for offer in useful if covers([offer], need)]:
         return min(alone)
     if max_width == 1 or not covers(useful, need):
@@ -75,7 +79,9 @@ def covers(offers: Sequence[Offer], need: Need) -> bool:
     for index, amount in enumerate(need.amounts):
         if amount and sum(offer.supply[index] for offer in offers) < amount:
             return False
-    return not need.exact_cpus or counts.has(counts.combined(o.cpu_counts for o in offers), need.exact_cpus)
+    if need.exact_cpus and not counts.has(counts.combined(o.cpu_counts for o in offers), need.exact_cpus):
+        return False
+    return need.accepts is None or need.accepts(frozenset(offer.zone for offer in offers))
 
 
 def rank(offers: Sequence[Offer], distances: Distances) -> ZoneSet:
@@ -140,7 +146,7 @@ class _Search:
 
     def _earlier_twin(self, index: int) -> int | None:
         """Zones that differ only in id are counted, not permuted: the later is taken only with the earlier."""
-        for other in reversed(range(index)):
+        for other in () if self._offers[index].special else reversed(range(index)):
             if self._offers[other][1:] == self._offers[index][1:] and all(
                 ours == theirs or third in (index, other)
                 for third, (ours, theirs) in enumerate(zip(self._apart[index], self._apart[other], strict=True))

@@ -9,6 +9,7 @@ from moorage.numa.demand import Demand
 from moorage.numa.machine import Machine
 from moorage.numa.search import Offer, ZoneSet
 
+EXCLUSIVITY = "zone exclusivity"
 _ZONES_NAMED = 8
 
 
@@ -39,7 +40,7 @@ def exclusivity_conflict(machine: Machine, offers: Sequence[Offer], best: ZoneSe
     else:
         zone = next(machine.zones[index].id for index in best.zones if offers[index].conflict_spanning)
         clash = f"the pod would span {best.width} zones, but zone {zone} holds a one-zone pod"
-    return Refusal("zone exclusivity", f"{clash}; singleNUMANodeExclusive: Preferred would allow that")
+    return Refusal(EXCLUSIVITY, f"{clash}; singleNUMANodeExclusive: Preferred would allow that")
 
 
 def _numbers(demand: Demand, machine: Machine, offers: Sequence[Offer], resource: int) -> str:

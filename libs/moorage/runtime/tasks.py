@@ -48,6 +48,31 @@ async def cancel_all(tasks: "list[asyncio.Task[None]]") -> None:
         raise interruption
 
 
+class Crew:
+    """Tasks that are started as the need comes, and end with `run`. The first failure among them is raised there."""
+
+    def __init__(self) -> None:
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._failed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+
+    def start(self, work: Work) -> None:
+        self._tasks.add(task := asyncio.create_task(work))
+        task.add_done_callback(self._ended)
+
+    async def run(self) -> None:
+        try:
+            await self._failed
+        finally:
+            while self._tasks:
+                await cancel_all(tasks := list(self._tasks))
+                self._tasks.difference_update(tasks)
+
+    def _ended(self, task: "asyncio.Task[None]") -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()) and not self._failed.done():
+            self._failed.set_exception(error)
+
+
 def run_until_signalled(work: Work) -> None:
     """SIGINT, SIGTERM or SIGHUP cancels the work, which then cleans up. Further signals do not disturb that."""
 

@@ -6,20 +6,21 @@ from msgspec import Raw
 
 from moorage.events.view import View
 from moorage.model.placements import Placement
-from moorage.scheduling.holds import Hold
+from moorage.scheduling.holds import ClaimHold, Hold
 from moorage.scheduling.nodes import Tenant
 from moorage.scheduling.planner import Planner
-from moorage.scheduling.queue import Entry, Stage
-from moorage.scheduling.state import HeldRoom, Item, Mark, Progress, decode_item, encode_item
+from moorage.scheduling.plans import Plan
+from moorage.scheduling.queue import Entry
+from moorage.scheduling.state import Countdown, HeldRoom, Item, Mark, Pause, Progress, decode_item, encode_item
 
 
 def save(planner: Planner) -> list[bytes]:
     """The state at `planner.view.sequence`."""
     entries = list(planner.queue)
-    items: list[Item] = [planner.progress, *entries, *planner.holds]
+    items: list[Item] = [planner.progress, *entries, *planner.holds, *planner.ledger.claims.holds]
+    items += [*planner.prebind.plans, *planner.gangs.countdowns, *planner.gangs.pauses]
     for entry in entries:
-        if entry.stage is Stage.HELD:
-            tenant = planner.ledger.tenants[entry.uid]
+        if tenant := planner.ledger.tenants.get(entry.uid):
             items.append(HeldRoom(entry.uid, Placement(tenant.node, tenant.allocation)))
     items += [Mark(name, key) for name, keys in _sets(planner).items() for key in sorted(keys)]
     return [encode_item(item) for item in items]
@@ -34,6 +35,14 @@ def restore(view: View, saved: Iterable[Raw | bytes]) -> Planner:
         match item:
             case Hold():
                 planner.holds.put(item)
+            case ClaimHold():
+                planner.ledger.claims.hold(item)
+            case Plan():
+                planner.prebind.put(item)
+            case Countdown():
+                planner.gangs.countdowns.put(item)
+            case Pause():
+                planner.gangs.pauses.put(item)
             case Mark():
                 _sets(planner)[item.of].add(item.key)
             case Entry() if pod := view.facts.pod(item.uid):
@@ -44,4 +53,11 @@ def restore(view: View, saved: Iterable[Raw | bytes]) -> Planner:
 
 
 def _sets(planner: Planner) -> dict[str, MutableSet[str]]:
-    return {"awake": planner.queue.awake, "unfenced": planner.unfenced, "problems": planner.problems}
+    return {
+        "awake": planner.queue.awake,
+        "unfenced": planner.unfenced,
+        "problems": planner.problems,
+        "unswept": planner.backlog.unswept,
+        "unchecked": planner.prebind.unchecked,
+        "unreviewed": planner.gangs.unreviewed,
+    }

@@ -10,34 +10,39 @@ from moorage.scheduling.ledger import Ledger
 from moorage.scheduling.nodes import NodeState
 from moorage.scheduling.plugins.base import Plugin
 from moorage.scheduling.survey import Survey
+from moorage.scheduling.verdicts import CLASSES, DEVICES, Unplaced
 
 _GROUPS = 8
 _EXAMPLES = 3
 _ZONES = 64
 
 
-def diagnose(pod: Pod, survey: Survey, ledger: Ledger) -> tuple[Condition, tuple[RefusalGroup, ...]]:
+def diagnose(pod: Pod, survey: Survey, ledger: Ledger) -> Unplaced:
     """The nodes that came closest, by passing the most plugins, are named first."""
     groups: list[RefusalGroup] = []
-    unsure = False
     for plugin, rows, marks in reversed(survey.refused):
         for reason, mark in sorted((plugin.refusal_for(mark).reason, mark) for mark in np.unique(marks).tolist()):
-            unsure |= plugin.refusal_for(mark).unsure
-            if len(groups) < _GROUPS:
+            fatal = plugin.refusal_for(mark).fatal
+            if fatal or len(groups) < _GROUPS:
                 alike = rows[marks == mark]
-                first = alike[ledger.by_name(alike).argsort()[:_EXAMPLES]]
-                examples = tuple(_example(pod, plugin, ledger.rows[row]) for row in first)
+                first = alike[ledger.by_name(alike).argsort()[:_EXAMPLES]].tolist()
+                examples = tuple(_example(pod, plugin, ledger.rows[row], survey.closer.get(row)) for row in first)
+                if fatal:
+                    return Unplaced.because(PendingReason.INVALID, f"In {examples[0].detail}", CLASSES, DEVICES)
                 groups.append(RefusalGroup(reason, len(alike), examples))
     total = sum(len(refused.rows) for refused in survey.refused)
     parts = [_sentence(group) for group in groups]
     if others := total - sum(group.nodes for group in groups):
         parts.append(f"{_nodes(others)}: other reasons.")
     message = f"0/{total} nodes fit. {' '.join(parts)}" if total else "The cluster has no nodes."
-    return Condition.of(PendingReason.ERROR if unsure else PendingReason.UNSCHEDULABLE, message), tuple(groups)
+    unsure = any(refusal.unsure for refusal in survey.refusals())
+    return Unplaced(
+        Condition.of(PendingReason.ERROR if unsure else PendingReason.UNSCHEDULABLE, message), tuple(groups)
+    )
 
 
-def _example(pod: Pod, plugin: Plugin, node: NodeState) -> RefusedNode:
-    refusal = plugin.judge(pod, node)
+def _example(pod: Pod, plugin: Plugin, node: NodeState, known: Refusal | None) -> RefusedNode:
+    refusal = known or plugin.judge(pod, node)
     assert isinstance(refusal, Refusal), f"{plugin.name} marks {node.name} as refused, but its filter lets it pass"
     detail = shorten(refusal.detail, MESSAGE_LENGTH)
     if plugin.reads_usage and node.machine and (pod.numa.wants_locality or node.imposes_rules):

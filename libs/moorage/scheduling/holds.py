@@ -1,11 +1,8 @@
-"""The writes that may be in flight. A hold lasts until a fact shows that its pod has left the version it names."""
+"""The writes that may be in flight. A hold lasts until a fact shows that its object has left the version it names."""
 
-from collections.abc import Iterator
-
-from sortedcontainers import SortedList
-
-from moorage.events.decisions import FenceRequested, PodPlaced
+from moorage.events.decisions import ClaimAssigned, FenceRequested, PodPlaced, ReleaseRequested
 from moorage.model.values import Value
+from moorage.scheduling.agenda import Agenda
 
 
 class Hold(Value, frozen=True, tag=True):
@@ -15,6 +12,10 @@ class Hold(Value, frozen=True, tag=True):
     reissues: int = 0
     failure: str = ""
     """Why the Binding failed. The pod is being fenced, and its room stays held until that is seen."""
+
+    @property
+    def key(self) -> str:
+        return self.decision.pod.uid
 
     @property
     def in_flight(self) -> bool:
@@ -27,36 +28,32 @@ class Hold(Value, frozen=True, tag=True):
         return isinstance(self.decision, FenceRequested) and not self.failure
 
 
-class Holds:
-    def __init__(self) -> None:
-        self.in_flight = 0
-        self.inherited = 0
-        self._holds: dict[str, Hold] = {}
-        self._timers: SortedList[tuple[int, str]] = SortedList()
+class ClaimHold(Value, frozen=True, tag=True):
+    """While it lasts, the devices of its decision are taken, and no other decision may use its claim."""
 
-    def __iter__(self) -> Iterator[Hold]:
-        return (self._holds[uid] for uid in sorted(self._holds))
-
-    def get(self, uid: str) -> Hold | None:
-        return self._holds.get(uid)
+    decision: ClaimAssigned | ReleaseRequested
+    due_ms: int
+    reissues: int = 0
 
     @property
-    def due_ms(self) -> int | None:
-        return self._timers[0][0] if self._timers else None
+    def key(self) -> str:
+        return str(self.decision.claim)
 
-    def next_due(self, now_ms: int) -> Hold | None:
-        return self._holds[self._timers[0][1]] if self._timers and self._timers[0][0] <= now_ms else None
+    @property
+    def in_flight(self) -> bool:
+        return not self.reissues
 
-    def put(self, hold: Hold) -> None:
-        uid = hold.decision.pod.uid
-        self.end(uid)
-        self._holds[uid] = hold
-        self._timers.add((hold.due_ms, uid))
-        self.in_flight += hold.in_flight
-        self.inherited += hold.inherited
 
-    def end(self, uid: str) -> None:
-        if hold := self._holds.pop(uid, None):
-            self._timers.remove((hold.due_ms, uid))
-            self.in_flight -= hold.in_flight
+class Holds(Agenda[Hold]):
+    def __init__(self) -> None:
+        super().__init__()
+        self.inherited = 0
+
+    def put(self, item: Hold) -> None:
+        super().put(item)
+        self.inherited += item.inherited
+
+    def end(self, key: str) -> Hold | None:
+        if hold := super().end(key):
             self.inherited -= hold.inherited
+        return hold

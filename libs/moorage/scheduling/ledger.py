@@ -1,19 +1,23 @@
 """Who holds what, on every node. Usage is keyed by pod uid and outlives a missing Node."""
 
 from collections import Counter
+from collections.abc import Sequence
 
 import numpy as np
 
+from moorage.dra.pools import Pool
 from moorage.events.base import Event
 from moorage.events.facts import NodeDeleted, NodeSeen, PodDeleted, PodSeen, TopologyDeleted, TopologySeen
+from moorage.model.config import ZONE_ATTRIBUTES
 from moorage.model.nodes import Node, Topology
 from moorage.model.pods import Repulsion
+from moorage.scheduling.claims import ClaimBook
 from moorage.scheduling.nodes import NodeState, Tenant
 from moorage.scheduling.tables import Journal, NodeTable, Rows
 
 
 class Ledger:
-    def __init__(self) -> None:
+    def __init__(self, zone_attributes: Sequence[str] = ZONE_ATTRIBUTES) -> None:
         self.nodes: dict[str, NodeState] = {}
         self.rows: list[NodeState] = []
         """Which row a node has depends on history, so no result may depend on it."""
@@ -21,14 +25,17 @@ class Ledger:
         self.repulsions: dict[Repulsion, Counter[str]] = {}
         """For each anti-affinity term in force, the nodes of the pods that have it."""
         self.nodes_with_rules = 0
+        self.claims = ClaimBook(zone_attributes, self._pools_changed)
         self.table = NodeTable()
         self.node_changes = Journal()
         self.all_changes = Journal()
+        self.roaming_changes = 0
+        """Counts the changes to pools that no one node owns, which the journals cannot name."""
         self._spare_rows: list[int] = []
         self._name_ranks: Rows | None = None
 
-    def record(self, fact: Event) -> None:
-        """A fact about a pod replaces whatever was held for it."""
+    def record(self, fact: Event) -> list[Pool]:
+        """A fact about a pod replaces whatever was held for it. Returns the pools that may have gained."""
         match fact:
             case PodSeen(pod):
                 running = pod.node and not pod.finished
@@ -47,6 +54,9 @@ class Ledger:
             case TopologyDeleted(name):
                 state = self._state(name)
                 self._describe(state, state.node if state.exists else None, None)
+            case _:
+                return self.claims.record(fact)
+        return []
 
     def set_tenant(self, uid: str, tenant: Tenant | None) -> Tenant | None:
         """Returns the tenant that was there before. Setting that again undoes the change exactly."""
@@ -89,6 +99,12 @@ class Ledger:
         self.table.write_node(state)
         self.node_changes.mark(state.row)
         self._changed(state)
+
+    def _pools_changed(self, pools: list[Pool]) -> None:
+        for pool in pools:
+            self.roaming_changes += pool.roams
+            for name in pool.nodes & self.nodes.keys():
+                self.all_changes.mark(self.nodes[name].row)
 
     def _changed(self, state: NodeState) -> None:
         self.all_changes.mark(state.row)

@@ -1,64 +1,132 @@
-"""Answers for one pod at a time: this node, with these zones and CPUs, or this reason why none."""
+"""Answers for one pod at a time: this node, with these zones, CPUs and devices, or this reason why none."""
 
-from typing import NamedTuple
+from collections.abc import Iterator
 
+from moorage.dra.candidates import Part
+from moorage.dra.pools import ANY_ZONE
+from moorage.dra.results import allocation_of
+from moorage.dra.search import Budget
 from moorage.model.config import PlannerConfig
-from moorage.model.placements import Condition, NodeScore, PendingReason, Placement, RefusalGroup
+from moorage.model.placements import NodeScore, PendingReason, Refusal
 from moorage.model.pods import Pod
+from moorage.scheduling.asks import ask_of
 from moorage.scheduling.diagnosis import diagnose
 from moorage.scheduling.ledger import Ledger
+from moorage.scheduling.nodes import NodeState
 from moorage.scheduling.plugins import standard_plugins
+from moorage.scheduling.plugins.devices import MOST_DEAD_ENDS, OUT_OF_BUDGET, Devices
 from moorage.scheduling.statement import Statement
-from moorage.scheduling.survey import Surveyor
+from moorage.scheduling.survey import Survey, Surveyor
+from moorage.scheduling.verdicts import Placed, Unplaced
 
 _SCORES_RECORDED = 3
 _FEW_NODES = 16
 
 
-class Placed(NamedTuple):
-    placement: Placement
-    feasible_nodes: int
-    scores: tuple[NodeScore, ...]
-
-
-class Unplaced(NamedTuple):
-    condition: Condition
-    groups: tuple[RefusalGroup, ...] = ()
+def failure(error: Exception) -> Unplaced:
+    return Unplaced.because(PendingReason.ERROR, f"Moorage failed on this pod: {type(error).__name__}: {error}")
 
 
 class Placer:
     def __init__(self, ledger: Ledger, config: PlannerConfig) -> None:
-        self._ledger = ledger
         self.plugins = standard_plugins(ledger, config)
+        self.budget = Budget(MOST_DEAD_ENDS)
+        """For the device searches that are too long to run on every node."""
+        self._ledger = ledger
         self._surveyor = Surveyor(ledger, self.plugins)
+        self._devices = next(plugin for plugin in self.plugins if isinstance(plugin, Devices))
 
-    def place(self, pod: Pod) -> Placed | Unplaced:
+    def statement(self) -> Statement:
+        return Statement(self._ledger, self.plugins)
+
+    def place(self, pod: Pod, turn: int = 0) -> Placed | Unplaced:
         """A placement is in the ledger when this returns. A plugin that fails harms only this pod."""
         try:
-            return self._place(pod)
+            with self.statement() as statement:
+                verdict = self.add(statement, pod, turn)
+                statement.commit()
+                return verdict
         except Exception as error:
-            message = f"Moorage failed on this pod: {type(error).__name__}: {error}"
-            return Unplaced(Condition.of(PendingReason.ERROR, message))
+            return failure(error)
+
+    def obstacle(self, pod: Pod) -> Unplaced | None:
+        return next(filter(None, (plugin.pre_filter(pod) for plugin in self.plugins)), None)
+
+    def add(self, statement: Statement, pod: Pod, turn: int) -> Placed | Unplaced:
+        """`turn` differs from one attempt to the next, so that each searches other nodes first."""
+        if obstacle := self.obstacle(pod):
+            return obstacle
+        survey = self._surveyor.survey(pod)
+        with_devices = bool(survey.refused) and survey.refused[-1].plugin is self._devices
+        if with_devices and any(refusal.fatal for refusal in survey.refusals()):
+            return diagnose(pod, survey, self._ledger)
+        if len(survey.feasible):
+            scores = self._surveyor.best(survey, _SCORES_RECORDED)
+            return Placed(statement.allocate(pod, scores[0].node), len(survey.feasible), scores)
+        if with_devices and (node := self._look_closer(pod, survey, turn) or self._make_way(statement, pod, survey)):
+            return Placed(statement.allocate(pod, node), 1, (NodeScore(node, 0),))
+        return diagnose(pod, survey, self._ledger)
 
     def could_fit(self, pod: Pod, nodes: set[str] | None) -> bool:
         """On one of these nodes, or on any if they are many or None."""
         try:
             if nodes is None or len(nodes) > _FEW_NODES:
-                return len(self._surveyor.survey(pod).feasible) > 0
+                survey = self._surveyor.survey(pod)
+                return len(survey.feasible) > 0 or any(refusal.unsure for refusal in survey.refusals())
             known = self._ledger.nodes
-            return self._surveyor.fits_any(pod, (known[name] for name in sorted(nodes) if name in known))
+            return self._surveyor.may_fit_any(pod, (known[name] for name in sorted(nodes) if name in known))
         except Exception:
             return True  # `place` meets the same error, and reports it
 
-    def _place(self, pod: Pod) -> Placed | Unplaced:
-        for plugin in self.plugins:
-            if condition := plugin.pre_filter(pod):
-                return Unplaced(condition)
-        survey = self._surveyor.survey(pod)
-        if not len(survey.feasible):
-            return Unplaced(*diagnose(pod, survey, self._ledger))
-        scores = self._surveyor.best(survey, _SCORES_RECORDED)
-        with Statement(self._ledger, self.plugins) as statement:
-            placement = statement.allocate(pod, scores[0].node)
-            statement.commit()
-        return Placed(placement, len(survey.feasible), scores)
+    def _look_closer(self, pod: Pod, survey: Survey, turn: int) -> str | None:
+        """Searches on where the quick search gave up, and corrects the survey."""
+        _, rows, marks = survey.refused[-1]
+        unsure = (marks == self._devices.mark_for(OUT_OF_BUDGET)).nonzero()[0]
+        order = unsure[self._ledger.by_name(rows[unsure]).argsort()].tolist()
+        for number in range(len(order)):
+            at = order[(number + turn) % len(order)]
+            node = self._ledger.rows[int(rows[at])]
+            found = self._devices.fit(pod, node, self.budget) if self.budget.left > 0 else OUT_OF_BUDGET
+            if not isinstance(found, Refusal):
+                return node.name
+            if found is OUT_OF_BUDGET:
+                break
+            marks[at], survey.closer[node.row] = self._devices.mark_for(found), found
+        return None
+
+    def _make_way(self, statement: Statement, pod: Pod, survey: Survey) -> str | None:
+        """Chooses again the devices of the statement's earlier pods, together with this pod's."""
+        book = self._ledger.claims
+        _, rows, marks = survey.refused[-1]
+        for at in self._ledger.by_name(rows).argsort().tolist() if book.drafts else ():
+            node = self._ledger.rows[int(rows[at])]
+            if companions := list(self._companions(pod, node)):
+                self.budget.left -= len(companions)
+                found = self._devices.fit(pod, node, self.budget, companions) if self.budget.left > 0 else OUT_OF_BUDGET
+                if found is OUT_OF_BUDGET:
+                    marks[at], survey.closer[node.row] = self._devices.mark_for(OUT_OF_BUDGET), OUT_OF_BUDGET
+                    break
+                if not isinstance(found, Refusal):
+                    for part in companions:
+                        draft = book.drafts[part.claim]
+                        allocation = allocation_of(part.claim, found.solution, draft.users[0].node)
+                        statement.redraft(part.claim, draft._replace(allocation=allocation))
+                    return node.name
+        return None
+
+    def _companions(self, pod: Pod, node: NodeState) -> Iterator[Part]:
+        """The claims of this statement that may be in the pod's way on this node. Their pods stay where they are."""
+        book, ask = self._ledger.claims, ask_of(pod, self._ledger.claims)
+        own = {str(claim.ref) for claim, _ in ask.allocated} if ask else set()
+        for key, (claim, allocation, users, _) in sorted(book.drafts.items()):
+            if claim.allocation or key in own or len({user.node for user in users}) > 1:
+                continue
+            home = self._ledger.nodes[users[0].node]
+            if home is node or any(
+                unit and not unit.reach.node for unit in map(book.inventory.unit, allocation.results)
+            ):
+                shelf = book.inventory.shelf(home.name, home.node.labels)
+                zones = frozenset(unit.zone for unit in shelf.units)
+                for user in users if home.machine and len(home.machine.zones) > 1 else ():
+                    zones &= zones if user.zones is None else {*user.zones, ANY_ZONE}
+                yield Part(key, claim.spec, shelf, zones)

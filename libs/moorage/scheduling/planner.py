@@ -5,40 +5,31 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 from sortedcontainers import SortedSet
 
+from moorage.events import facts
 from moorage.events.base import PLANNER, Event
 from moorage.events.control import ClockTicked, PlannerStarted, StepTaken, SyncRequested, ViewConfirmed
-from moorage.events.decisions import FenceRequested, PodPlaced, PodRefused, ProblemFound, Step
-from moorage.events.facts import (
-    Fact,
-    NodeDeleted,
-    NodeSeen,
-    PodDeleted,
-    PodSeen,
-    TopologyDeleted,
-    TopologySeen,
-)
-from moorage.events.outcomes import BindFailed, Outcome
+from moorage.events.decisions import FenceRequested, PodPlaced, ProblemFound, Step
+from moorage.events.facts import Fact, NodeSeen, PodDeleted, PodSeen, TopologySeen
+from moorage.events.outcomes import BindFailed, ClaimWriteFailed, Outcome
 from moorage.events.records import Record
 from moorage.events.view import View
 from moorage.model.placements import Condition, PendingReason
 from moorage.model.pods import Pod
-from moorage.scheduling.holds import Hold, Holds
-from moorage.scheduling.ledger import Ledger
-from moorage.scheduling.placer import Placed, Placer, Unplaced
-from moorage.scheduling.queue import Entry, Queue, Stage, shape_of
+from moorage.scheduling.agenda import backoff
+from moorage.scheduling.asks import ask_of
+from moorage.scheduling.backlog import LONGEST_RETRY_MS, RETRY_MS, Backlog
+from moorage.scheduling.gangs.keeper import GangKeeper
+from moorage.scheduling.holds import Hold
+from moorage.scheduling.plugins.devices import ALLOCATED_ELSEWHERE, MOST_DEAD_ENDS
+from moorage.scheduling.prebind import PreBind
+from moorage.scheduling.queue import Entry
 from moorage.scheduling.state import Phase, Progress
+from moorage.scheduling.verdicts import CLASSES, DEVICES, Placed, Unplaced
 
 STEP_BUDGET = 64
-"""How many pods one step handles, so that facts are read between steps."""
+"""How many turns one step takes, so that facts are read between steps."""
 
-_RETRY_MS = 1_000
-_LONGEST_RETRY_MS = 60_000
-_REFRESH_MS = 10_000
-_LONGEST_REFRESH_MS = 300_000
-
-
-def _backoff(first_ms: int, longest_ms: int, times: int) -> int:
-    return min(first_ms << min(times, 16), longest_ms)
+_DEAD_ENDS_PER_MS = 4
 
 
 class Planner:
@@ -47,16 +38,17 @@ class Planner:
         self.view = view
         self.progress = progress
         self.config = progress.started.config
-        self.ledger = Ledger()
-        self.queue = Queue()
-        self.holds = Holds()
+        self.backlog = Backlog(progress)
+        self.ledger, self.queue, self.holds = self.backlog.ledger, self.backlog.queue, self.backlog.holds
+        self.prebind = PreBind(self.backlog)
+        self.gangs = GangKeeper(self.backlog)
         self.unfenced: SortedSet[str] = SortedSet()
         """The uids whose fences have yet to be asked for."""
         self.problems: SortedSet[str] = SortedSet()
         """The nodes, and the uids of bound pods, whose owners have yet to be told."""
-        self.placer = Placer(self.ledger, self.config)
         for fact in view.facts:
             self.ledger.record(fact)
+            self.gangs.roster.record(fact)
 
     @classmethod
     def start(cls, view: View, record: Record) -> "Planner":
@@ -67,7 +59,8 @@ class Planner:
         for fact in view.facts:
             planner._note_problem(fact)
             if isinstance(fact, PodSeen):
-                planner._enqueue(fact.pod, failed=False)
+                planner.backlog.enqueue(fact.pod, view.sequence)
+        planner.gangs.unreviewed.update(planner.gangs.roster.names())
         return planner
 
     @property
@@ -80,29 +73,18 @@ class Planner:
         """How long after the latest input a timer is due."""
         timers = [self.progress.sync_due_ms] if self._needs_sync else []
         if self.view.complete:
-            timers += [due for due in (self.holds.due_ms, self.queue.due_ms) if due is not None]
+            agendas = self.holds, self.queue, self.ledger.claims.holds, self.prebind.plans
+            timers += [a.due_ms for a in (*agendas, self.gangs.countdowns, self.gangs.pauses) if a.due_ms is not None]
         return min(timers) - self.progress.now_ms if timers and not self.deposed else None
 
     def apply(self, record: Record) -> None:
         for event in self.view.apply(record):
-            if not isinstance(event, Fact | Outcome | ClockTicked | ViewConfirmed):
-                continue
-            self.progress.now_ms += max(record.time_ms - self.progress.stamp_ms, 0)
-            self.progress.stamp_ms = record.time_ms
-            match event:
-                case PodSeen(pod):
-                    self._on_pod(event, pod.ref.uid, pod)
-                case PodDeleted(ref):
-                    self._on_pod(event, ref.uid, None)
-                case NodeSeen() | NodeDeleted() | TopologySeen() | TopologyDeleted():
-                    self.ledger.record(event)
-                    self._note_problem(event)
-                    # Labels draw the domains of anti-affinity, so one node's change can free another.
-                    self._ease(None if self.ledger.repulsions else event.about().node)
-                case BindFailed():
-                    self._on_bind_failed(event)
-                case ViewConfirmed(self.progress.epoch) if self.progress.phase is Phase.CONFIRMING:
-                    self.progress.phase = Phase.CONFIRMED
+            if isinstance(event, Fact | Outcome | ClockTicked | ViewConfirmed):
+                passed_ms = max(record.time_ms - self.progress.stamp_ms, 0)
+                self.progress.now_ms += passed_ms
+                self.progress.stamp_ms = record.time_ms
+                self.progress.dead_ends_spent = max(self.progress.dead_ends_spent - passed_ms * _DEAD_ENDS_PER_MS, 0)
+                self._take_in(event)
 
     def step(self) -> list[Event]:
         """Returns at least one event if it changed anything, and none if there was nothing to do."""
@@ -119,53 +101,62 @@ class Planner:
 
     # Taking in facts and outcomes
 
+    def _take_in(self, event: Event) -> None:
+        self.gangs.record(event)
+        self._note_problem(event)
+        match event:
+            case PodSeen(pod):
+                self._on_pod(event, pod.ref.uid, pod)
+            case PodDeleted(ref):
+                self._on_pod(event, ref.uid, None)
+            case facts.ClaimSeen() | facts.ClaimDeleted():
+                self.backlog.ease_pools(self.ledger.record(event))
+                self.prebind.on_claim(event.identity()[1])
+            case NodeSeen() | facts.NodeDeleted() | TopologySeen() | facts.TopologyDeleted():
+                self.ledger.record(event)
+                # Labels draw the domains of anti-affinity, so one node's change can free another.
+                self.backlog.ease(None if self.ledger.repulsions else event.identity()[1])
+            case facts.SliceSeen() | facts.SliceDeleted() | facts.TaintRuleSeen() | facts.TaintRuleDeleted():
+                self.backlog.ease_pools(self.ledger.record(event))
+                self.queue.rouse(DEVICES)
+            case facts.ClassSeen() | facts.ClassDeleted() | facts.ApiMissing() | facts.ApiFound():
+                self.backlog.ease_pools(self.ledger.record(event))
+                self.queue.rouse(CLASSES)
+            case BindFailed():
+                self._on_bind_failed(event)
+            case ClaimWriteFailed():
+                self.prebind.on_failure(event)
+            case ViewConfirmed(self.progress.epoch) if self.progress.phase is Phase.CONFIRMING:
+                self.progress.phase = Phase.CONFIRMED
+
     def _on_pod(self, fact: PodSeen | PodDeleted, uid: str, pod: Pod | None) -> None:
         hold = self.holds.get(uid)
         if hold and pod and pod.version == hold.decision.version:
             return  # the write can still succeed
+        if plan := self.prebind.plan_of(uid):
+            before, entry = self.queue[uid]
+            if pod and pod.is_much_as(before):
+                self.queue.put(pod, entry)
+                self.prebind.unchecked.add(plan.key)
+                return
+            self.prebind.abandon(plan)
         self.holds.end(uid)
         self.unfenced.discard(uid)
-        before = self.ledger.tenants.get(uid)
-        self.ledger.record(fact)
-        if before and before != self.ledger.tenants.get(uid):
-            self._ease(None if before.repulsions else before.node)
-        self._note_problem(fact)
+        tenant = self.ledger.tenants.get(uid)
+        if not (tenant and pod and self.backlog.waits(pod) and self.gangs.is_under_way(pod)):
+            self.ledger.record(fact)
+        if tenant and tenant != self.ledger.tenants.get(uid):
+            self.backlog.ease(None if tenant.repulsions else tenant.node)
         if pod:
-            self._enqueue(pod, failed=bool(hold and hold.failure))
+            self.backlog.enqueue(pod, self.view.sequence, failed=bool(hold and hold.failure))
         else:
             self.queue.remove(uid)
-
-    def _enqueue(self, pod: Pod, *, failed: bool) -> None:
-        uid = pod.ref.uid
-        if pod.node or pod.terminating or pod.finished or pod.scheduler not in self.config.scheduler_names:
-            self.queue.remove(uid)
-            return
-        before, entry = self.queue.get(uid) or (pod, Entry(uid, self.view.sequence))
-        if failed:
-            entry = self._after_failure(entry)
-        elif entry.stage is Stage.HELD or replace(before, version=pod.version, condition=pod.condition) != pod:
-            entry = replace(entry, stage=Stage.READY, due_ms=0, refusals=0)
-        elif entry.refusal and entry.refusal != pod.condition and entry.due_ms and not entry.failures:
-            # Someone else's write beat the binder's, so the pod does not show its reason yet.
-            entry = replace(entry, due_ms=min(entry.due_ms, self.progress.now_ms + _RETRY_MS))
-        self.queue.put(pod, entry)
-
-    def _after_failure(self, entry: Entry) -> Entry:
-        due_ms = self.progress.now_ms + _backoff(_RETRY_MS, _LONGEST_RETRY_MS, entry.failures)
-        return replace(entry, stage=Stage.RESTING, due_ms=due_ms, failures=entry.failures + 1)
 
     def _on_bind_failed(self, outcome: BindFailed) -> None:
         hold = self.holds.get(outcome.pod.uid)
         if hold and isinstance(hold.decision, PodPlaced) and hold.decision.version == outcome.version:
             failure = f"Binding to {outcome.node} failed: {outcome.message}"
             self.holds.put(Hold(hold.decision, self.progress.now_ms, failure=failure))
-
-    def _ease(self, node: str | None) -> None:
-        if self.queue.has_parked and self.progress.eased is not None:
-            if node is None:
-                self.progress.eased = None
-            else:
-                self.progress.eased.add(node)
 
     def _note_problem(self, fact: Event) -> None:
         match fact:
@@ -182,28 +173,36 @@ class Planner:
     def _needs_sync(self) -> bool:
         return bool(self.view.fault) or self.progress.phase is Phase.CONFIRMING
 
+    @property
+    def _may_run_ahead(self) -> bool:
+        return self.holds.in_flight + self.ledger.claims.holds.in_flight < self.config.max_in_flight
+
     def _sync(self, step: Step) -> Iterator[Event | None]:
         progress = self.progress
         if progress.fault != self.view.fault:
             progress.fault = self.view.fault
             yield None
         if self._needs_sync and progress.sync_due_ms <= progress.now_ms:
-            if progress.now_ms - progress.sync_due_ms > _RETRY_MS:
+            if progress.now_ms - progress.sync_due_ms > RETRY_MS:
                 progress.sync_requests = 0  # a new occasion, not a repeat
-            progress.sync_due_ms = progress.now_ms + _backoff(_RETRY_MS, _LONGEST_RETRY_MS, progress.sync_requests)
+            progress.sync_due_ms = progress.now_ms + backoff(RETRY_MS, LONGEST_RETRY_MS, progress.sync_requests)
             progress.sync_requests += 1
             yield SyncRequested(step, self.view.fault)
 
     def _work(self, step: Step) -> Iterator[Event | None]:
         yield from self._reissue(step)
         yield from self._take_over(step)
-        yield from self._wake()
+        yield from self.backlog.wake()
         if self.progress.phase is Phase.DECIDING:
             yield from self._report_problems(step)
-            for _ in range(min(STEP_BUDGET, self.config.max_in_flight - self.holds.in_flight)):
-                if (waiting := self.queue.next()) is None:
+            yield from self.prebind.work(step)
+            yield from self.gangs.work(step)
+            yield from self.prebind.sweep(step)  # before any turn, so that no pod is bound on a stale reservation
+            for _ in range(STEP_BUDGET):
+                if not self._may_run_ahead or (waiting := self.queue.next()) is None:
                     break
-                yield self._decide(step, *waiting)
+                yield None
+                yield from self._decide(step, *waiting)
 
     def _reissue(self, step: Step) -> Iterator[Event]:
         for _ in range(STEP_BUDGET):
@@ -213,12 +212,8 @@ class Planner:
             if hold.failure:
                 condition = Condition.of(PendingReason.ERROR, hold.failure)
                 decision = FenceRequested(step, decision.pod, decision.version, condition)
-            self._hold(decision, hold.reissues + 1, hold.failure)
+            self.backlog.hold(decision, hold.reissues + 1, hold.failure)
             yield decision
-
-    def _hold(self, decision: PodPlaced | FenceRequested, reissues: int = 0, failure: str = "") -> None:
-        wait_ms = _backoff(self.config.reissue_ms, 4 * self.config.reissue_ms, reissues)
-        self.holds.put(Hold(decision, self.progress.now_ms + wait_ms, reissues, failure))
 
     def _take_over(self, step: Step) -> Iterator[Event | None]:
         progress = self.progress
@@ -229,22 +224,13 @@ class Planner:
             self.unfenced.update(u for u in uids if (found := self.queue.get(u)) and not found[0].constraints.gates)
             progress.phase = Phase.FENCING
             yield None
-        while self.unfenced and self.holds.in_flight < self.config.max_in_flight:
+        while self.unfenced and self._may_run_ahead:
             pod = self.view.facts.pod(self.unfenced.pop())
             assert pod is not None
-            self._hold(fence := FenceRequested(step, pod.ref, pod.version))
+            self.backlog.hold(fence := FenceRequested(step, pod.ref, pod.version))
             yield fence
         if progress.phase is Phase.FENCING and not (self.unfenced or self.holds.inherited):
             progress.phase = Phase.DECIDING
-            yield None
-
-    def _wake(self) -> Iterator[None]:
-        if (eased := self.progress.eased) != set():
-            self.progress.eased = set()
-            self.queue.awake.update(shape for shape, pod in self.queue.asleep() if self.placer.could_fit(pod, eased))
-            yield None
-        if (due_ms := self.queue.due_ms) is not None and due_ms <= self.progress.now_ms:
-            self.queue.release_due(self.progress.now_ms)
             yield None
 
     def _report_problems(self, step: Step) -> Iterator[Event | None]:
@@ -257,27 +243,33 @@ class Planner:
                 for problem in filter(None, (state.node.problem, state.topology.problem if state.topology else "")):
                     yield ProblemFound(step, problem, key, state.node.uid)
 
-    def _decide(self, step: Step, pod: Pod, entry: Entry) -> Event | None:
-        match self.placer.place(pod):
-            case Placed(placement, feasible_nodes, scores):
-                self.queue.put(pod, replace(entry, stage=Stage.HELD, due_ms=0, refusals=0, refusal=None))
-                decision = PodPlaced(step, pod.ref, pod.version, placement, pod.resource_spec, feasible_nodes, scores)
-                self._hold(decision)
-                return decision
-            case Unplaced(condition, groups):
-                self._put_aside(pod, entry, condition)
-                # The API server keeps the condition of a gated pod itself.
-                told = condition == pod.condition or condition.reason == PendingReason.GATED
-                if told and condition == entry.refusal:
-                    return None
-                return PodRefused(step, pod.ref, pod.version, condition, groups, already_told=told)
+    def _decide(self, step: Step, pod: Pod, entry: Entry) -> Iterator[Event | None]:
+        placer = self.backlog.placer
+        placer.budget.left = MOST_DEAD_ENDS - self.progress.dead_ends_spent
+        together = self.gangs.decide(pod, entry.failures) if pod.gang else None
+        if together is None:
+            self.backlog.free_room(pod.ref.uid)
+        verdicts = together or {pod.ref.uid: placer.place(pod, entry.failures)}
+        self.progress.dead_ends_spent = MOST_DEAD_ENDS - max(placer.budget.left, 0)
 
-    def _put_aside(self, pod: Pod, entry: Entry, refusal: Condition) -> None:
-        if refusal.reason == PendingReason.ERROR:
-            self.queue.put(pod, replace(self._after_failure(entry), refusal=refusal))
-            return
-        stage = Stage.PARKED if refusal.reason == PendingReason.UNSCHEDULABLE else Stage.RESTING
-        due_ms = self.progress.now_ms + _backoff(_REFRESH_MS, _LONGEST_REFRESH_MS, entry.refusals)
-        self.queue.put(pod, Entry(entry.uid, entry.arrival, stage, due_ms, 0, entry.refusals + 1, refusal))
-        if stage is Stage.PARKED:
-            self.queue.awake.discard(shape_of(pod))
+        placed = [(self.queue[uid][0], verdict) for uid, verdict in verdicts.items() if isinstance(verdict, Placed)]
+        decisions = []
+        for (each, verdict), (follower, _) in zip(placed, placed[1:] + placed[:1], strict=True):
+            bound_with = (follower.ref.uid if together else "") if each.gang else None
+            chosen = verdict.placement, each.resource_spec, verdict.feasible_nodes, verdict.scores
+            decisions.append(PodPlaced(step, each.ref, each.version, *chosen, bound_with))
+        if decisions:
+            yield from self.prebind.begin(step, decisions)
+        for uid, refusal in verdicts.items():
+            if isinstance(refusal, Unplaced):
+                yield from self._unpin(step, self.queue[uid][0], refusal)
+                yield self.backlog.refuse(step, uid, refusal)
+
+    def _unpin(self, step: Step, pod: Pod, refusal: Unplaced) -> Iterator[Event]:
+        """Gives up one allocation that a scheduler made, that nobody uses, and that keeps the pod off a node."""
+        book = self.ledger.claims
+        if any(group.reason == ALLOCATED_ELSEWHERE for group in refusal.groups) and (ask := ask_of(pod, book)):
+            for claim, given in ask.allocated:
+                if claim.protected and given.node_terms and not (claim.reserved_for or book.holds.get(str(claim.ref))):
+                    yield self.prebind.deallocate(step, claim)
+                    return

@@ -15,7 +15,7 @@ from moorage.model.placements import Condition
 from moorage.model.pods import Pod
 from moorage.model.values import Value
 
-_Order = tuple[int, str, int, str, str]
+_Order = tuple[bool, int, str, int, str, str]
 
 
 class Stage(StrEnum):
@@ -37,11 +37,31 @@ class Entry(Value, frozen=True, tag=True):
     refusals: int = 0
     refusal: Condition | None = None
     """The last one that went into the log."""
+    shape: str = ""
+    """While it is parked."""
+    awaits: tuple[str, ...] = ()
+    """The topics on which news makes it ready."""
+    patient_until_ms: int = 0
+    """Until then it is not told of what usually passes."""
+    urgent: bool = False
+    """Its gang is partly bound, so it goes before all others."""
+
+    def at(self, stage: Stage, due_ms: int = 0) -> "Entry":
+        return msgspec.structs.replace(self, stage=stage, due_ms=due_ms, shape="", awaits=())
 
 
-def shape_of(pod: Pod) -> str:
-    """Equal for pods that fit exactly the same nodes."""
-    read = (pod.requests, pod.constraints, pod.numa, pod.host_ports, pod.ref.namespace, pod.labels)
+def shape_of(pod: Pod, devices: bytes) -> str:
+    """Equal for pods that fit exactly the same nodes. `devices` is the shape of what its claims ask."""
+    read = (
+        pod.requests,
+        pod.constraints,
+        pod.numa,
+        pod.host_ports,
+        pod.ref.namespace,
+        pod.labels,
+        pod.gang_name,
+        devices,
+    )
     return hashlib.blake2b(msgspec.json.encode(read, order="deterministic"), digest_size=12).hexdigest()
 
 
@@ -51,10 +71,14 @@ class Queue:
         self._entries: dict[str, tuple[Pod, Entry]] = {}
         self._ready: SortedList[_Order] = SortedList()
         self._parked: dict[str, SortedList[_Order]] = {}
+        self._awaiting: dict[str, set[str]] = {}
         self._timers: SortedList[tuple[int, str]] = SortedList()
 
     def __iter__(self) -> Iterator[Entry]:
         return (self._entries[uid][1] for uid in sorted(self._entries))
+
+    def __getitem__(self, uid: str) -> tuple[Pod, Entry]:
+        return self._entries[uid]
 
     def get(self, uid: str) -> tuple[Pod, Entry] | None:
         return self._entries.get(uid)
@@ -68,17 +92,19 @@ class Queue:
         return self._timers[0][0] if self._timers else None
 
     def put(self, pod: Pod, entry: Entry) -> None:
-        was_awake = entry.stage is Stage.PARKED and shape_of(pod) in self.awake
+        was_awake = entry.stage is Stage.PARKED and entry.shape in self.awake
         self.remove(entry.uid)
         self._entries[entry.uid] = pod, entry
         if entry.stage is Stage.READY:
             self._ready.add(_order(pod, entry))
         if entry.stage is Stage.PARKED:
-            self._parked.setdefault(shape_of(pod), SortedList()).add(_order(pod, entry))
+            self._parked.setdefault(entry.shape, SortedList()).add(_order(pod, entry))
         if entry.stage in (Stage.PARKED, Stage.RESTING):
             self._timers.add((entry.due_ms, entry.uid))
+        for topic in entry.awaits:
+            self._awaiting.setdefault(topic, set()).add(entry.uid)
         if was_awake:
-            self.awake.add(shape_of(pod))
+            self.awake.add(entry.shape)
 
     def remove(self, uid: str) -> None:
         if uid not in self._entries:
@@ -87,13 +113,17 @@ class Queue:
         if entry.stage is Stage.READY:
             self._ready.remove(_order(pod, entry))
         if entry.stage is Stage.PARKED:
-            shape = shape_of(pod)
+            shape = entry.shape
             self._parked[shape].remove(_order(pod, entry))
             if not self._parked[shape]:
                 del self._parked[shape]
                 self.awake.discard(shape)
         if entry.stage in (Stage.PARKED, Stage.RESTING):
             self._timers.remove((entry.due_ms, uid))
+        for topic in set(entry.awaits):
+            self._awaiting[topic].remove(uid)
+            if not self._awaiting[topic]:
+                del self._awaiting[topic]
 
     def next(self) -> tuple[Pod, Entry] | None:
         """Highest priority first, then oldest. The pod stays in the queue until `put` moves it on."""
@@ -110,9 +140,16 @@ class Queue:
 
     def release_due(self, now_ms: int) -> None:
         while self._timers and self._timers[0][0] <= now_ms:
-            pod, entry = self._entries[self._timers[0][1]]
-            self.put(pod, msgspec.structs.replace(entry, stage=Stage.READY, due_ms=0))
+            self._make_ready(self._timers[0][1])
+
+    def rouse(self, topic: str) -> None:
+        for uid in sorted(self._awaiting.get(topic, ())):
+            self._make_ready(uid)
+
+    def _make_ready(self, uid: str) -> None:
+        pod, entry = self._entries[uid]
+        self.put(pod, entry.at(Stage.READY))
 
 
 def _order(pod: Pod, entry: Entry) -> _Order:
-    return -pod.priority, pod.created, entry.arrival, pod.ref.name, entry.uid
+    return not entry.urgent, -pod.priority, pod.created, entry.arrival, pod.ref.name, entry.uid

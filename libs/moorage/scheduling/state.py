@@ -1,13 +1,16 @@
 """A planner's own state, in the form that goes into its checkpoints. The facts are in the watcher's."""
 
 from enum import StrEnum
+from typing import ClassVar
 
 import msgspec
 
 from moorage.events.control import PlannerStarted
+from moorage.model.gangs import GroupStatus
 from moorage.model.placements import Placement
 from moorage.model.values import Value
-from moorage.scheduling.holds import Hold
+from moorage.scheduling.holds import ClaimHold, Hold
+from moorage.scheduling.plans import Plan
 from moorage.scheduling.queue import Entry
 
 
@@ -37,6 +40,8 @@ class Progress(msgspec.Struct, tag=True):
     """The view's fault when the last step looked."""
     eased: set[str] | None = msgspec.field(default_factory=set)
     """The nodes that may have gained room since the last step. None stands for all."""
+    dead_ends_spent: int = 0
+    """Of the budget that long device searches share. Time pays it back."""
 
 
 class Mark(Value, frozen=True, tag=True):
@@ -51,7 +56,26 @@ class HeldRoom(Value, frozen=True, tag=True):
     placement: Placement
 
 
-Item = Progress | Entry | Hold | HeldRoom | Mark
+class Countdown(Value, frozen=True, tag=True):
+    """A gang is partly bound. If it still is when this comes due, its bound pods are released."""
+
+    key: str
+    due_ms: int
+    releasing: bool = False
+    in_flight: ClassVar[bool] = False
+
+
+class Pause(Value, frozen=True, tag=True):
+    """A PodGroup's status has been written, and is not written again until this comes due."""
+
+    key: str
+    due_ms: int
+    status: GroupStatus
+    repeats: int = 0
+    in_flight: ClassVar[bool] = False
+
+
+Item = Progress | Entry | Hold | ClaimHold | Plan | Countdown | Pause | HeldRoom | Mark
 
 encode_item = msgspec.json.Encoder(order="deterministic").encode
 decode_item = msgspec.json.Decoder(Item).decode

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from moorage.model.placements import Placement
 from moorage.model.pods import Pod
+from moorage.scheduling.claims import Draft
 from moorage.scheduling.ledger import Ledger
 from moorage.scheduling.nodes import Tenant
 from moorage.scheduling.plugins.base import Plugin
@@ -65,6 +66,10 @@ class Statement:
         """For the rest of this statement, the pod's room counts as free."""
         self._operations.append(Evict(uid, self._ledger.tenants[uid]))
         self._set(uid, None)
+
+    def redraft(self, claim: str, draft: Draft) -> None:
+        """Gives other devices to a claim that this statement has allocated."""
+        self._undo.callback(self._ledger.claims.set_draft, claim, self._ledger.claims.set_draft(claim, draft))
 
     def commit(self) -> list[Operation]:
         """The evicted return to the ledger, beside the pods that wait for them: only a fact frees room."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from moorage.model.placements import NodeScore
+from moorage.model.placements import NodeScore, Refusal
 from moorage.model.pods import Pod
 from moorage.scheduling.ledger import Ledger
 from moorage.scheduling.nodes import NodeState
@@ -34,6 +34,12 @@ class Survey(NamedTuple):
     feasible: Rows
     marks: list[tuple[Plugin, Numbers]]
     refused: list[Refused]
+    closer: dict[int, Refusal]
+    """By row, the refusals that come of a closer look than `judge` takes."""
+
+    def refusals(self) -> list[Refusal]:
+        """One of each reason, without details."""
+        return [plugin.refusal_for(mark) for plugin, _, marks in self.refused for mark in set(marks.tolist())]
 
 
 class _Column:
@@ -74,11 +80,12 @@ class Surveyor:
                     refused.append(Refused(plugin, rows[out], marks[out]))
                     rows = rows[~out]
             columns.append((plugin, column))
-        return Survey(rows, columns, refused)
+        return Survey(rows, columns, refused, {})
 
-    def fits_any(self, pod: Pod, nodes: Iterable[NodeState]) -> bool:
+    def may_fit_any(self, pod: Pod, nodes: Iterable[NodeState]) -> bool:
         plugins = [plugin for plugin in self._plugins if plugin.key(pod) is not None]
-        return any(node.exists and not any(p.filter(pod, node) for p in plugins) for node in nodes)
+        firsts = (next(filter(None, (p.filter(pod, node) for p in plugins)), None) for node in nodes if node.exists)
+        return any(refusal is None or refusal.unsure for refusal in firsts)
 
     def best(self, survey: Survey, count: int) -> tuple[NodeScore, ...]:
         """The best of the feasible nodes: highest total first, then by name."""

@@ -1,27 +1,32 @@
-"""The writes to pods. Each carries its decision's resourceVersion, so it can succeed once and is safe to repeat."""
+"""The writes to pods and PodGroups. Each names a resourceVersion or a uid, so it is safe to repeat."""
 
-import asyncio
 import logging
-import random
 import uuid
+
+from msgspec.structs import asdict
 
 from moorage.binder.notices import Notice, Notices
 from moorage.events.decisions import (
     Decision,
+    EvictionRequested,
+    ExtendedClaimNamed,
     FenceRequested,
+    GroupStatusChanged,
     PodDecision,
     PodPlaced,
     PodRefused,
     ProblemFound,
 )
 from moorage.events.outcomes import BindFailed, BindVoided, Outcome, PodBound, PodFenced, StatusWriteFailed
-from moorage.kube.client import STRATEGIC_PATCH, Client, path_of, timestamp
+from moorage.kube.client import MERGE_PATCH, STRATEGIC_PATCH, Client, path_of, timestamp
 from moorage.kube.errors import KubeError, StatusError
+from moorage.kube.wire.gangs import BOUND_WITH, GROUP_VERSIONS
 from moorage.kube.wire.koordinator import RESOURCE_STATUS, binding_annotations
 from moorage.kube.wire.pods import decode_pod
 from moorage.kube.wire.podspec import PodObject
 from moorage.model.placements import Condition, Placement
 from moorage.model.pods import PodRef
+from moorage.runtime.sending import Sender
 from moorage.runtime.trouble import Trouble
 
 logger = logging.getLogger("moorage.binder")
@@ -29,17 +34,11 @@ logger = logging.getLogger("moorage.binder")
 FENCED = "scheduling.moorage.io/Fenced"
 """A condition, because a pod can always take one more of those, while its annotations may be full."""
 
-_TRIES = 5
-_FIRST_PAUSE_SECONDS = 0.2
-_LONGEST_PAUSE_SECONDS = 10
-_CHANGED_OR_GONE = (404, 409)
-
 
 class Writes:
     def __init__(self, client: Client, notices: Notices) -> None:
-        self._client = client
         self._notices = notices
-        self._trouble = Trouble(logger)
+        self._sender = Sender(client, Trouble(logger))
 
     async def carry_out(self, decision: Decision) -> Outcome | None:
         match decision:
@@ -50,6 +49,17 @@ class Writes:
                 return failed or PodFenced(decision.pod, decision.version)
             case PodRefused(already_told=False):
                 return await self._patch_status(decision, decision.condition, fence=False)
+            case ExtendedClaimNamed():
+                return await self._name_claim(decision)
+            case EvictionRequested() | GroupStatusChanged():
+                try:
+                    await (
+                        self._evict(decision)
+                        if isinstance(decision, EvictionRequested)
+                        else self._update_group(decision)
+                    )
+                except KubeError as error:  # the planner asks again until it sees the result
+                    self._sender.trouble.report(error)
             case ProblemFound(pod=PodRef() as pod):
                 self._notices.add(Notice("Pod", pod, "InvalidSpec", decision.message))
             case ProblemFound():
@@ -60,6 +70,7 @@ class Writes:
     async def _bind(self, decision: PodPlaced) -> Outcome:
         pod, version, node = decision.pod, decision.version, decision.placement.node
         annotations = binding_annotations(decision.placement, decision.resource_spec)
+        annotations |= {} if decision.bound_with is None else {BOUND_WITH: decision.bound_with}
         binding = {
             "metadata": {
                 "name": pod.name,
@@ -71,9 +82,9 @@ class Writes:
         }
         try:
             try:
-                await self._send("POST", pod, "binding", binding)
+                await self._sender.send("POST", _path(pod, "binding"), binding)
             except StatusError as error:
-                if error.code not in _CHANGED_OR_GONE:
+                if not error.changed_or_gone:
                     raise
                 # An earlier try of ours, or another binder's, may be what changed the pod. Only the pod can tell.
                 now = await self._read(pod)
@@ -82,14 +93,14 @@ class Writes:
                 if not (now and _bound_as(now, node, annotations[RESOURCE_STATUS])):
                     return BindVoided(pod, version, node, error.message)
         except KubeError as error:
-            self._trouble.report(error)
+            self._sender.trouble.report(error)
             return BindFailed(pod, version, node, str(error))
         self._notices.add(Notice("Pod", pod, "Scheduled", _scheduled(pod, decision.placement)))
         return PodBound(pod, version, node)
 
     async def _read(self, pod: PodRef) -> PodObject | None:
         try:
-            found = decode_pod(await self._send("GET", pod, ""))
+            found = decode_pod(await self._sender.send("GET", _path(pod)))
         except StatusError as error:
             if error.code == 404:
                 return None
@@ -100,45 +111,51 @@ class Writes:
         self, decision: PodDecision, condition: Condition | None, *, fence: bool
     ) -> StatusWriteFailed | None:
         """None once the pod has left the version, whether by this write or another."""
-        pod, version = decision.pod, decision.version
         conditions = [{"type": FENCED, "status": "True", "message": uuid.uuid4().hex}] if fence else []
         if condition:
             fields = {"type": "PodScheduled", "status": "False", "lastTransitionTime": timestamp()}
             conditions.append(fields | {"reason": condition.reason, "message": condition.message})
-        patch = {"metadata": {"resourceVersion": version}, "status": {"conditions": conditions}}
-        try:
-            await self._send("PATCH", pod, "status", patch, STRATEGIC_PATCH)
-        except KubeError as error:
-            if isinstance(error, StatusError) and error.code in _CHANGED_OR_GONE:
-                return None
-            self._trouble.report(error)
-            return StatusWriteFailed(pod, version, str(error))
-        if condition:
-            self._notices.add(Notice("Pod", pod, "FailedScheduling", condition.message, version))
-        return None
+        written = await self._write_status(decision, {"conditions": conditions})
+        if written is True and condition:
+            self._notices.add(Notice("Pod", decision.pod, "FailedScheduling", condition.message, decision.version))
+        return written if isinstance(written, StatusWriteFailed) else None
 
-    async def _send(
-        self,
-        method: str,
-        pod: PodRef,
-        subresource: str,
-        body: object = None,
-        content_type: str = "application/json",
-    ) -> bytes:
-        """Tries again after throttling, a server error or no answer."""
-        path = path_of("/api/v1", "pods", pod.namespace, pod.name, subresource)
-        for attempt in range(_TRIES - 1):
-            pause = _FIRST_PAUSE_SECONDS * 2**attempt
-            try:
-                return await self._client.request(method, path, body, content_type=content_type)
-            except StatusError as error:
-                if not error.is_transient:
-                    raise
-                pause = min(max(pause, error.retry_after or 0), _LONGEST_PAUSE_SECONDS)
-            except KubeError as error:
-                self._trouble.report(error)
-            await asyncio.sleep(pause * random.uniform(1, 1.5))
-        return await self._client.request(method, path, body, content_type=content_type)
+    async def _name_claim(self, decision: ExtendedClaimNamed) -> StatusWriteFailed | None:
+        mappings = [
+            {"containerName": each.container, "resourceName": each.resource, "requestName": name}
+            for name, each in decision.requests.items()
+        ]
+        named = {"resourceClaimName": decision.claim, "requestMappings": mappings} if decision.claim else None
+        failed = await self._write_status(decision, {"extendedResourceClaimStatus": named})
+        return failed if isinstance(failed, StatusWriteFailed) else None
+
+    async def _write_status(self, decision: PodDecision, status: dict[str, object]) -> bool | StatusWriteFailed:
+        """Whether it was this write that changed the pod."""
+        patch = {"metadata": {"resourceVersion": decision.version}, "status": status}
+        try:
+            return await self._sender.send_unless_stale("PATCH", _path(decision.pod, "status"), patch, STRATEGIC_PATCH)
+        except KubeError as error:
+            self._sender.trouble.report(error)
+            return StatusWriteFailed(decision.pod, decision.version, str(error))
+
+    async def _evict(self, decision: EvictionRequested) -> None:
+        """By deletion, with the pod's own grace period. A disruption budget could keep a broken gang for ever."""
+        pod = decision.pod
+        if await self._sender.send_unless_stale("DELETE", _path(pod), {"preconditions": {"uid": pod.uid}}):
+            self._notices.add(Notice("Pod", pod, "Released", decision.message))
+
+    async def _update_group(self, decision: GroupStatusChanged) -> None:
+        """Older CRDs have no status subresource."""
+        root = f"/apis/{decision.api}/{GROUP_VERSIONS[decision.api]}"
+        patch = {"metadata": {"resourceVersion": decision.version}, "status": asdict(decision.status)}
+        for subresource in ("status", ""):
+            path = path_of(root, "podgroups", decision.namespace, decision.name, subresource)
+            if await self._sender.send_unless_stale("PATCH", path, patch, MERGE_PATCH):
+                return
+
+
+def _path(pod: PodRef, subresource: str = "") -> str:
+    return path_of("/api/v1", "pods", pod.namespace, pod.name, subresource)
 
 
 def _bound_as(pod: PodObject, node: str, resource_status: str) -> bool:
@@ -149,5 +166,7 @@ def _scheduled(pod: PodRef, placement: Placement) -> str:
     zones = ",".join(str(charge.zone) for charge in placement.allocation.charges)
     details = [f"zone{'s' * (',' in zones)} {zones}"] if zones else []
     details += [f"CPUs {placement.allocation.cpus}"] if placement.allocation.cpus else []
+    names = [each.device.rpartition("/")[2] for each in placement.devices]
+    details += [f"device{'s' * (len(names) > 1)} {', '.join(names)}"] if names else []
     details += placement.compromises
     return f"Successfully assigned {pod} to {placement.node}" + (f" ({'; '.join(details)})" if details else "")

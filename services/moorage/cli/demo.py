@@ -6,6 +6,7 @@ import shlex
 import sys
 import tempfile
 from contextlib import aclosing
+from dataclasses import replace
 from pathlib import Path
 
 from moorage.bus.connection import Bus
@@ -15,18 +16,23 @@ from moorage.cli.errors import CommandError
 from moorage.cli.terminal import console, plain
 from moorage.events.facts import PodSeen
 from moorage.events.view import View
-from moorage.lab import hardware, programs
+from moorage.lab import apis, devices, hardware, programs
 from moorage.lab.control_plane import ControlPlane, control_plane
 from moorage.lab.kubelets import Kubelets
 from moorage.lab.nats_server import nats_server
 from moorage.model.config import PlannerConfig
+from moorage.model.gangs import GroupApi
 from moorage.model.placements import PendingReason
 from moorage.model.pods import Pod
 from moorage.runtime.settings import Settings
 from moorage.runtime.tasks import first_to_end
 from moorage.watcher.service import WatcherSettings
 
-_NODES = {"small": hardware.TWO_ZONES, "two-sockets": hardware.TWO_SOCKETS, "four-zones": hardware.FOUR_ZONES}
+_NODES = {
+    "small": hardware.TWO_ZONES,
+    "two-sockets": replace(hardware.TWO_SOCKETS, gpus_per_zone=2, nics_per_zone=1),
+    "four-zones": replace(hardware.FOUR_ZONES, gpus_per_zone=1, nics_per_zone=1),
+}
 _SETTLE_SECONDS = 120
 
 
@@ -45,6 +51,8 @@ async def _demo(kubernetes: Path, nats: Path, folder: Path, once: bool) -> None:
         Bus(server.url, "demo") as bus,
     ):
         await hardware.install_topology_api(client)
+        await apis.install_pod_groups(client, GroupApi.VOLCANO)
+        await devices.install_classes(client)
         for name, machine in _NODES.items():
             await hardware.add_node(client, name, machine)
         services = hosting.all_services(Settings(server.url, str(plane.kubeconfig)), WatcherSettings(), PlannerConfig())
@@ -56,8 +64,8 @@ async def _tour(plane: ControlPlane, log: Log, once: bool) -> None:
     view = View(log.id)
     for example in sorted(_examples().glob("*.yaml")):
         console.print(plain(f"Applying examples/{example.name}", "dim"))
-        names = await plane.kubectl("apply", "-f", str(example), "-o", "jsonpath={..metadata.name}")
-        await _settle(log, view, names.split())
+        made = (await plane.kubectl("apply", "-f", str(example), "-o", "name")).split()
+        await _settle(log, view, [name.removeprefix("pod/") for name in made if name.startswith("pod/")])
     console.print("", drawing.KEY, "", *drawing.draw_cluster(view.facts), sep="\n")
     if stuck := next(
         (p for p in _pods(view) if p.condition and p.condition.reason == PendingReason.UNSCHEDULABLE), None

@@ -21,7 +21,7 @@ from moorage.events.facts import PodSeen
 from moorage.events.outcomes import BindFailed, StatusWriteFailed
 from moorage.events.records import Record
 from moorage.events.subjects import pattern
-from moorage.model.placements import Placement, RefusalGroup, ZoneAmounts
+from moorage.model.placements import GivenDevice, Placement, RefusalGroup, ZoneAmounts
 from moorage.model.pods import Pod
 from moorage.model.policies import Pinning, Policy
 from moorage.model.quantities import Resources, describe_amount
@@ -107,6 +107,10 @@ def _summary(explanation: Explanation) -> Iterator[tuple[str, str]]:
         pod.numa.pinning is not Pinning.NO
     )
     yield "Requests", "; ".join([_amounts(pod.requests) or "nothing", *wishes])
+    if pod.claims:
+        yield "Claims", ", ".join(each.claim or f"{each.name} (not made yet)" for each in pod.claims)
+    if pod.gang:
+        yield "Gang", pod.gang_name
     if pod.allocation.cpus:
         yield "CPUs", pod.allocation.cpus
     for charge in pod.allocation.charges:
@@ -114,6 +118,7 @@ def _summary(explanation: Explanation) -> Iterator[tuple[str, str]]:
     if isinstance(decision, PodPlaced):
         if not pod.node:
             yield "Chosen", f"{decision.placement.node}, but the pod has not been seen bound"
+        yield from (("Device", _device(each)) for each in decision.placement.devices)
         yield from _rules(decision.placement)
         yield (
             "Choice",
@@ -124,7 +129,9 @@ def _summary(explanation: Explanation) -> Iterator[tuple[str, str]]:
     elif condition := decision.condition if decision else pod.condition:
         yield (
             "Reason",
-            condition.reason if decision and decision.groups else f"{condition.reason}: {condition.message}",
+            condition.reason
+            if decision and decision.groups and not pod.gang
+            else f"{condition.reason}: {condition.message}",
         )
     if explanation.failure:
         yield "Failed", explanation.failure
@@ -134,6 +141,12 @@ def _summary(explanation: Explanation) -> Iterator[tuple[str, str]]:
         yield "Decided", f"{explanation.decided_at:%Y-%m-%d %H:%M:%S} UTC"
     else:
         yield "Decided", f"the log holds no decision on this pod; its schedulerName is {pod.scheduler}"
+
+
+def _device(given: GivenDevice) -> str:
+    zone = "" if given.zone is None else f" in zone {given.zone}"
+    share = "".join(f", {name} {amount}" for name, amount in given.share.items())
+    return f"{given.device}{zone}{share}, for the request {given.request} of {given.claim}"
 
 
 def _rules(placement: Placement) -> Iterator[tuple[str, str]]:

@@ -8,6 +8,7 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
+from moorage.allocator import service as allocator
 from moorage.binder import service as binder
 from moorage.bus.trimming import Retention
 from moorage.cli import nearby
@@ -30,14 +31,32 @@ def settings(nats: str, kubeconfig: str | None, api_timeout: str, lease_namespac
     return Settings(nats, kubeconfig, lease_namespace, max(seconds(lease), 1), seconds(api_timeout))
 
 
-def watcher_settings(watch: str, checkpoint: str, age: str, largest: str) -> watcher.WatcherSettings:
+def watcher_settings(watch: str, checkpoint: str, age: str, largest: str, dra: bool) -> watcher.WatcherSettings:
     return watcher.WatcherSettings(
-        Retention(seconds(age), size(largest)), seconds(checkpoint), math.ceil(seconds(watch))
+        Retention(seconds(age), size(largest)), seconds(checkpoint), math.ceil(seconds(watch)), dra
     )
 
 
-def planner_config(scheduler_name: str, node_strategy: str, reissue: str) -> PlannerConfig:
-    return PlannerConfig((scheduler_name,), Strategy(node_strategy), reissue_ms=math.ceil(seconds(reissue) * 1000))
+def planner_config(
+    scheduler_name: str, node_strategy: str, reissue: str, zone_attributes: str, attach: str, gang: str, queues: str
+) -> PlannerConfig:
+    return PlannerConfig(
+        (scheduler_name,),
+        Strategy(node_strategy),
+        reissue_ms=_milliseconds(reissue),
+        zone_attributes=_names(zone_attributes),
+        attach_timeout_ms=_milliseconds(attach),
+        gang_timeout_ms=_milliseconds(gang),
+        volcano_queues=_names(queues),
+    )
+
+
+def _milliseconds(duration: str) -> int:
+    return math.ceil(seconds(duration) * 1000)
+
+
+def _names(text: str) -> tuple[str, ...]:
+    return tuple(text.replace(",", " ").split())
 
 
 def serve(work: Work, level: int = logging.INFO) -> None:
@@ -53,7 +72,8 @@ async def all_services(common: Settings, own: watcher.WatcherSettings, config: P
     from moorage.planner import service as planner  # it brings NumPy, which no other service needs
 
     with nearby.announced(common.nats_url):
-        await side_by_side(watcher.run(common, own), planner.run(common, config), binder.run(common))
+        services = [watcher.run(common, own), planner.run(common, config), binder.run(common)]
+        await side_by_side(*services, *([allocator.run(common)] if own.dra else []))
 
 
 def run_all(common: Settings, own: watcher.WatcherSettings, config: PlannerConfig, data_dir: Path) -> None:

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from moorage.cli import options as o
+from moorage.model.config import ZONE_ATTRIBUTES
 
 app = typer.Typer(
     help="A NUMA-aware Kubernetes scheduler whose every decision is in an event log.",
@@ -21,6 +22,8 @@ _NAMESPACE = "kube-system"
 _LEASE = _API_TIMEOUT = _REISSUE = "15s"
 _WATCH = "30s"
 _CHECKPOINT = "1m"
+_PATIENCE = "10m"
+_ZONE_ATTRIBUTES = ",".join(ZONE_ATTRIBUTES)
 _AGE = "14d"
 _SIZE = "4Gi"
 _SPREAD = o.NodeStrategy.LEAST_ALLOCATED
@@ -71,6 +74,10 @@ def run(
     data_dir: o.DataDir = None,
     scheduler_name: o.SchedulerName = _NAME,
     node_strategy: o.Strategy = _SPREAD,
+    zone_attributes: o.ZoneAttributes = _ZONE_ATTRIBUTES,
+    attach_timeout: o.AttachTimeout = _PATIENCE,
+    gang_timeout: o.GangTimeout = _PATIENCE,
+    volcano_queues: o.VolcanoQueues = "",
     lease_namespace: o.LeaseNamespace = _NAMESPACE,
     lease_duration: o.LeaseDuration = _LEASE,
     api_timeout: o.ApiTimeout = _API_TIMEOUT,
@@ -79,15 +86,24 @@ def run(
     checkpoint_interval: o.CheckpointInterval = _CHECKPOINT,
     retention: o.RetentionAge = _AGE,
     retention_size: o.RetentionSize = _SIZE,
+    dra: o.Dra = True,
 ) -> None:
-    """Schedule a cluster's pods: the watcher, the planner and the binder in one process."""
+    """Schedule a cluster's pods: the watcher, planner, allocator and binder in one process."""
     from moorage.cli import hosting
 
     with _plain_errors():
         hosting.run_all(
             hosting.settings(nats or "", kubeconfig, api_timeout, lease_namespace, lease_duration),
-            hosting.watcher_settings(watch_timeout, checkpoint_interval, retention, retention_size),
-            hosting.planner_config(scheduler_name, node_strategy, reissue_after),
+            hosting.watcher_settings(watch_timeout, checkpoint_interval, retention, retention_size, dra),
+            hosting.planner_config(
+                scheduler_name,
+                node_strategy,
+                reissue_after,
+                zone_attributes,
+                attach_timeout,
+                gang_timeout,
+                volcano_queues,
+            ),
             data_dir or o.state_directory() / "log",
         )
 
@@ -116,6 +132,7 @@ def watcher(
     checkpoint_interval: o.CheckpointInterval = _CHECKPOINT,
     retention: o.RetentionAge = _AGE,
     retention_size: o.RetentionSize = _SIZE,
+    dra: o.Dra = True,
 ) -> None:
     """Turn Kubernetes objects into facts on the log. One copy is active; more stand by."""
     from moorage.cli import hosting
@@ -123,7 +140,7 @@ def watcher(
 
     with _plain_errors():
         settings = hosting.settings(nats, kubeconfig, api_timeout, lease_namespace, lease_duration)
-        own = hosting.watcher_settings(watch_timeout, checkpoint_interval, retention, retention_size)
+        own = hosting.watcher_settings(watch_timeout, checkpoint_interval, retention, retention_size, dra)
         hosting.serve(service.run(settings, own))
 
 
@@ -133,18 +150,51 @@ def planner(
     kubeconfig: o.Kubeconfig = None,
     scheduler_name: o.SchedulerName = _NAME,
     node_strategy: o.Strategy = _SPREAD,
+    zone_attributes: o.ZoneAttributes = _ZONE_ATTRIBUTES,
+    attach_timeout: o.AttachTimeout = _PATIENCE,
+    gang_timeout: o.GangTimeout = _PATIENCE,
+    volcano_queues: o.VolcanoQueues = "",
     lease_namespace: o.LeaseNamespace = _NAMESPACE,
     lease_duration: o.LeaseDuration = _LEASE,
     api_timeout: o.ApiTimeout = _API_TIMEOUT,
     reissue_after: o.ReissueAfter = _REISSUE,
 ) -> None:
-    """Choose nodes, zones and CPUs. One copy is active; more stand by."""
+    """Choose nodes, zones, CPUs and devices. One copy is active; more stand by."""
     from moorage.cli import hosting
     from moorage.planner import service
 
     with _plain_errors():
         settings = hosting.settings(nats, kubeconfig, api_timeout, lease_namespace, lease_duration)
-        hosting.serve(service.run(settings, hosting.planner_config(scheduler_name, node_strategy, reissue_after)))
+        hosting.serve(
+            service.run(
+                settings,
+                hosting.planner_config(
+                    scheduler_name,
+                    node_strategy,
+                    reissue_after,
+                    zone_attributes,
+                    attach_timeout,
+                    gang_timeout,
+                    volcano_queues,
+                ),
+            )
+        )
+
+
+@app.command(rich_help_panel=_SERVICES)
+def allocator(
+    nats: o.Nats,
+    kubeconfig: o.Kubeconfig = None,
+    lease_namespace: o.LeaseNamespace = _NAMESPACE,
+    lease_duration: o.LeaseDuration = _LEASE,
+    api_timeout: o.ApiTimeout = _API_TIMEOUT,
+) -> None:
+    """Allocate, reserve and release ResourceClaims. One copy is active; more stand by."""
+    from moorage.allocator import service
+    from moorage.cli import hosting
+
+    with _plain_errors():
+        hosting.serve(service.run(hosting.settings(nats, kubeconfig, api_timeout, lease_namespace, lease_duration)))
 
 
 @app.command(rich_help_panel=_SERVICES)

@@ -68,8 +68,8 @@ def state_directory() -> Path:
     return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "moorage"
 
 
-def _duration_option(flag: str, text: str) -> Any:
-    return _option(flag, text, metavar="DURATION", callback=_duration, rich_help_panel="Tuning")
+def _duration_option(flag: str, text: str, panel: str = "Tuning") -> Any:
+    return _option(flag, text, metavar="DURATION", callback=_duration, rich_help_panel=panel)
 
 
 Kubeconfig = Annotated[
@@ -104,6 +104,41 @@ Once = Annotated[bool, _option("once", "Exit after showing the result.")]
 SchedulerName = Annotated[str, _option("scheduler-name", "Place the pods whose spec.schedulerName is this.")]
 Strategy = Annotated[
     NodeStrategy, _option("node-strategy", "Spread or pack the pods that have no NUMA policy or pinned CPUs.")
+]
+_DEVICES = "Devices and gangs"
+Dra = Annotated[
+    bool,
+    typer.Option(
+        "--dra/--no-dra",
+        envvar="MOORAGE_DRA",
+        help="Without it, pods with claims stay Pending.",
+        rich_help_panel=_DEVICES,
+    ),
+]
+ZoneAttributes = Annotated[
+    str,
+    _option(
+        "zone-attributes",
+        "The first of these that a device has gives its NUMA zone.",
+        metavar="NAME,...",
+        rich_help_panel=_DEVICES,
+    ),
+]
+AttachTimeout = Annotated[
+    str,
+    _duration_option("attach-timeout", "How long a placed pod waits for its devices' binding conditions.", _DEVICES),
+]
+GangTimeout = Annotated[
+    str, _duration_option("gang-timeout", "How long a gang may stay partly bound, unless it says otherwise.", _DEVICES)
+]
+VolcanoQueues = Annotated[
+    str,
+    _option(
+        "volcano-queues",
+        "Admit the podless PodGroups of these queues only. Default: of all.",
+        metavar="NAME,...",
+        rich_help_panel=_DEVICES,
+    ),
 ]
 LeaseNamespace = Annotated[
     str, _option("lease-namespace", "Where the leaders' Leases are kept.", rich_help_panel="Tuning")

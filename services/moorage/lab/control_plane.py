@@ -26,6 +26,14 @@ CONTROLLERS = (
 )
 
 
+DRA_GATES = (
+    "--feature-gates=DRAConsumableCapacity=true,DRADeviceBindingConditions=true,DRADeviceTaints=true,"
+    "DRAExtendedResource=true,DRAPartitionableDevices=true"
+)
+ALL_OF_DRA = (DRA_GATES, "--runtime-config=resource.k8s.io/v1alpha3=true")
+"""Flags of the API server, for the parts of DRA that are still off by default."""
+
+
 class ControlPlane:
     def __init__(self, programs: Path, directory: Path) -> None:
         self.programs = programs
@@ -74,10 +82,10 @@ class ControlPlane:
         self.processes[program] = process
         return process
 
-    async def start(self, controllers: Sequence[str]) -> None:
+    async def start(self, controllers: Sequence[str], flags: Sequence[str] = ALL_OF_DRA) -> None:
         self.write_kubeconfig(self.kubeconfig, {"token": self._token})
         self._start_etcd()
-        self._start_api_server()
+        self._start_api_server(flags)
         await self.ready()
         if controllers:
             self.run(
@@ -120,7 +128,7 @@ class ControlPlane:
             f"--initial-cluster=default={peers}",
         )
 
-    def _start_api_server(self) -> None:
+    def _start_api_server(self, flags: Sequence[str]) -> None:
         tokens, key = self.directory / "tokens.csv", self.directory / "service-accounts.key"
         tokens.write_text(f"{self._token},admin,admin,system:masters\n")
         key.write_text(_private_key())
@@ -139,6 +147,7 @@ class ControlPlane:
             f"--service-account-key-file={key}",
             f"--service-account-signing-key-file={key}",
             "--disable-admission-plugins=ServiceAccount,TaintNodesByCondition",
+            *flags,
         )
 
 
@@ -152,12 +161,12 @@ def _private_key() -> str:
 
 @asynccontextmanager
 async def control_plane(
-    programs: Path, directory: Path, controllers: Sequence[str] = CONTROLLERS
+    programs: Path, directory: Path, controllers: Sequence[str] = CONTROLLERS, flags: Sequence[str] = ALL_OF_DRA
 ) -> AsyncIterator[ControlPlane]:
     directory.mkdir(mode=0o700, parents=True, exist_ok=True)
     plane = ControlPlane(programs, directory)
     try:
-        await plane.start(controllers)
+        await plane.start(controllers, flags)
         yield plane
     finally:
         plane.stop()

@@ -1,21 +1,20 @@
 """Simulated machines, as the Node and NodeResourceTopology that their agents would publish."""
 
-import asyncio
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from moorage.kube.client import Client
-from moorage.kube.errors import StatusError
+from moorage.kube.wire.devices import DRA
 from moorage.kube.wire.topologies import CPU_MANAGER_POLICY, CPU_TOPOLOGY
+from moorage.lab import apis, devices
 from moorage.model.cpusets import parse_cpus
 
 Manifest = dict[str, Any]
 
 TOPOLOGY_GROUP = "topology.node.k8s.io"
 TOPOLOGIES = f"/apis/{TOPOLOGY_GROUP}/v1alpha2/noderesourcetopologies"
-CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 
 
 @dataclass(frozen=True)
@@ -30,6 +29,8 @@ class Hardware:
     siblings_adjacent: bool = True
     """Otherwise numbered as Linux does on x86: the first thread of every core, then the second."""
     reserved_cpus: str = ""
+    gpus_per_zone: int = 0
+    nics_per_zone: int = 0
 
     @property
     def zones(self) -> int:
@@ -65,6 +66,14 @@ class Hardware:
             "topologyPolicies": ["None"],
             "zones": [self._zone(zone) for zone in range(self.zones)],
         }
+
+    def slices(self, name: str) -> list[Manifest]:
+        kinds = (devices.GPUS, devices.gpu, self.gpus_per_zone), (devices.NICS, devices.nic, self.nics_per_zone)
+        return [
+            devices.local_slice(driver, name, [make(name, n, n // per_zone) for n in range(self.zones * per_zone)])
+            for driver, make, per_zone in kinds
+            if per_zone
+        ]
 
     def _memory(self, zones: int) -> dict[str, str]:
         huge = {"hugepages-1Gi": f"{zones * self.huge_gib_per_zone}Gi"} if self.huge_gib_per_zone else {}
@@ -112,33 +121,10 @@ FOUR_ZONES = Hardware(
 
 async def add_node(client: Client, name: str, hardware: Hardware, labels: Mapping[str, str] | None = None) -> None:
     await client.request("POST", TOPOLOGIES, hardware.topology(name))
+    for each in hardware.slices(name):
+        await client.request("POST", f"{DRA}/resourceslices", each)
     await client.request("POST", "/api/v1/nodes", hardware.node(name, labels))
 
 
 async def install_topology_api(client: Client, versions: tuple[str, ...] = ("v1alpha1", "v1alpha2")) -> None:
-    """Its schema admits anything, as that of some other agent might."""
-    schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    definition = {
-        "metadata": {
-            "name": f"noderesourcetopologies.{TOPOLOGY_GROUP}",
-            "annotations": {"api-approved.kubernetes.io": "unapproved, a stand-in for Moorage's lab"},
-        },
-        "spec": {
-            "group": TOPOLOGY_GROUP,
-            "scope": "Cluster",
-            "names": {"plural": "noderesourcetopologies", "kind": "NodeResourceTopology"},
-            "versions": [{"name": v, "served": True, "storage": v == versions[-1], "schema": schema} for v in versions],
-        },
-    }
-    await client.request("POST", CRDS, definition)
-    async with asyncio.timeout(30):
-        while not await _is_served(client, f"/apis/{TOPOLOGY_GROUP}/{versions[-1]}/noderesourcetopologies"):  # noqa: ASYNC110
-            await asyncio.sleep(0.05)
-
-
-async def _is_served(client: Client, path: str) -> bool:
-    try:
-        await client.request("GET", path)
-    except StatusError:
-        return False
-    return True
+    await apis.install(client, TOPOLOGY_GROUP, "NodeResourceTopology", "noderesourcetopologies", versions)

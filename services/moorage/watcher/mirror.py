@@ -4,7 +4,7 @@ import asyncio
 import logging
 from contextlib import aclosing
 
-from moorage.events.facts import ListEnded, ListStarted, deletion_of
+from moorage.events.facts import ApiMissing, ListEnded, ListStarted
 from moorage.kube.client import Client
 from moorage.kube.errors import KubeError, StatusError
 from moorage.kube.watching import Collection, HistoryLostError, serves
@@ -37,6 +37,10 @@ class Mirror:
             except KubeError as error:
                 await self._trouble.pause(error)
 
+    async def do_without(self, why: str) -> None:
+        name = self._source.collection
+        await self._publisher.publish([ListStarted(name), ApiMissing(name, why), ListEnded(name)])
+
     async def _locate(self) -> str:
         """While its API is not installed, the collection is empty."""
         source = self._source
@@ -49,7 +53,7 @@ class Mirror:
                     return f"{root}/{source.resource}"
             if not said:
                 logger.info("the API %s is not installed; going on without %s", source.group, source.resource)
-                await self._publisher.publish([ListStarted(source.collection), ListEnded(source.collection)])
+                await self.do_without(f"the cluster does not serve {source.group}/{source.versions[0]}")
                 said = True
             await asyncio.sleep(_DISCOVERY_SECONDS)
 
@@ -71,7 +75,7 @@ class Mirror:
                     async for changes in batches:
                         facts = [(change.deleted, self._source.fact_of(change.object)) for change in changes]
                         await self._publisher.publish(
-                            (deletion_of(fact) if deleted else fact for deleted, fact in facts),
+                            (fact.deletion() if deleted else fact for deleted, fact in facts),
                             only_news=True,
                         )
                 await asyncio.sleep(_BETWEEN_WATCHES_SECONDS)

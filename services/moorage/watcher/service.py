@@ -28,6 +28,7 @@ class WatcherSettings:
     checkpoint_seconds: float = 60.0
     """How often to see whether a checkpoint is due."""
     watch_seconds: int = 30
+    dra: bool = True
 
 
 async def run(settings: Settings, own: WatcherSettings) -> None:
@@ -35,9 +36,14 @@ async def run(settings: Settings, own: WatcherSettings) -> None:
 
     async def serve(term: Term) -> None:
         publisher = Publisher(term.writer)
-        watched = (sources.NODES, sources.TOPOLOGIES, sources.PODS)
-        mirrors = [Mirror(source, term.client, publisher, trouble, own.watch_seconds) for source in watched]
-        await side_by_side(*(m.run() for m in mirrors), _answer_planner(term), _keep_log(term, publisher, own))
+
+        async def mirror(source: sources.Source) -> None:
+            it = Mirror(source, term.client, publisher, trouble, own.watch_seconds)
+            await (
+                it.run() if own.dra or source not in sources.DRA else it.do_without("DRA is switched off (--no-dra)")
+            )
+
+        await side_by_side(*map(mirror, sources.ALL), _answer_planner(term), _keep_log(term, publisher, own))
 
     await lead(WATCHER, settings, serve)
 

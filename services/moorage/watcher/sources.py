@@ -1,6 +1,7 @@
 """The collections that are watched, and how an object of each becomes a fact."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
@@ -10,15 +11,21 @@ from msgspec.structs import replace
 from moorage.events import facts
 from moorage.events.facts import NodeSeen, PodSeen, Seen, TopologySeen
 from moorage.events.records import encode_event
+from moorage.kube.wire import devices
+from moorage.kube.wire.claims import parse_claim
+from moorage.kube.wire.gangs import GROUP_VERSIONS, decode_group, parse_group
 from moorage.kube.wire.meta import Object, Wire, metadata_of
 from moorage.kube.wire.nesting import decoder
 from moorage.kube.wire.nodes import decode_node, parse_node
 from moorage.kube.wire.pods import decode_pod, parse_pod
 from moorage.kube.wire.topologies import decode_topology, parse_topology
+from moorage.model.claims import Claim, ClaimRef, ClaimSpec
+from moorage.model.devices import DeviceClass, TaintRule
+from moorage.model.gangs import GroupApi, PodGroup
 from moorage.model.nodes import Node, Topology
 from moorage.model.placements import Allocation
 from moorage.model.pods import Constraints, Pod, PodRef
-from moorage.model.values import shorten
+from moorage.model.values import InvalidValueError, shorten
 
 LARGEST_FACT = 256 * 1024
 """Well within what NATS takes in one message. A message that it refused would stop the watcher."""
@@ -44,7 +51,10 @@ class Source(NamedTuple):
                 if len(encode_event(fact)) <= LARGEST_FACT:
                     return fact
             problem = _TOO_LARGE
-        except msgspec.ValidationError as error:  # a custom resource is only as well formed as its CRD makes it
+        except (
+            msgspec.ValidationError,
+            InvalidValueError,
+        ) as error:  # a custom resource is only as well formed as its CRD makes it
             problem = str(error)
         except Exception as error:  # one object must not stop the watcher
             problem = f"Moorage failed to read it: {type(error).__name__}: {error}"
@@ -67,7 +77,7 @@ def _pod(raw: Raw) -> Iterator[Seen]:
     """A bound pod must go on counting for what it holds, so that is given up last."""
     yield PodSeen(pod := parse_pod(decode_pod(raw)))
     yield PodSeen(pod := replace(pod, problem=_TOO_LARGE, labels={}, constraints=Constraints(), resource_spec=""))
-    yield PodSeen(pod := replace(pod, repulsions=(), host_ports=()))
+    yield PodSeen(pod := replace(pod, repulsions=(), host_ports=(), claims=(), extended=(), gang=None))
     yield PodSeen(pod := replace(pod, allocation=Allocation()))
     yield PodSeen(replace(pod, requests={}))
 
@@ -96,6 +106,53 @@ def _unread_topology(raw: Raw, problem: str) -> Seen:
     return TopologySeen(Topology(metadata_of(raw).name, problem=f"NodeResourceTopology: {problem}"))
 
 
+def _class(raw: Raw) -> Iterator[Seen]:
+    yield facts.ClassSeen(devices.parse_class(raw))
+
+
+def _unread_class(raw: Raw, problem: str) -> Seen:
+    return facts.ClassSeen(DeviceClass(metadata_of(raw).name, problem=problem))
+
+
+def _slice(raw: Raw) -> Iterator[Seen]:
+    yield facts.SliceSeen(devices.parse_slice(raw))
+
+
+def _unread_slice(raw: Raw, problem: str) -> Seen:
+    return facts.SliceSeen(devices.unread_slice(raw, problem))
+
+
+def _taint_rule(raw: Raw) -> Iterator[Seen]:
+    """Without its selectors it taints more devices, never fewer."""
+    yield facts.TaintRuleSeen(rule := devices.parse_taint_rule(raw))
+    yield facts.TaintRuleSeen(replace(rule, selectors=()))
+
+
+def _unread_taint_rule(raw: Raw, problem: str) -> Seen:
+    return facts.TaintRuleSeen(TaintRule(metadata_of(raw).name))
+
+
+def _claim(raw: Raw) -> Iterator[Seen]:
+    """What it holds must go on counting."""
+    yield facts.ClaimSeen(claim := parse_claim(raw))
+    yield facts.ClaimSeen(claim := replace(claim, spec=ClaimSpec(), problem=_TOO_LARGE))
+    yield facts.ClaimSeen(replace(claim, conditions={}))
+
+
+def _unread_claim(raw: Raw, problem: str) -> Seen:
+    meta = metadata_of(raw)
+    return facts.ClaimSeen(Claim(ClaimRef(meta.namespace, meta.name), meta.resource_version, problem=problem))
+
+
+def _group(api: GroupApi, raw: Raw) -> Iterator[Seen]:
+    yield facts.GroupSeen(parse_group(api, decode_group(raw)))
+
+
+def _unread_group(api: GroupApi, raw: Raw, problem: str) -> Seen:
+    meta = metadata_of(raw)
+    return facts.GroupSeen(PodGroup(api, meta.namespace, meta.name, problem=problem))
+
+
 PODS = Source(facts.PODS, "pods", _pod, _unread_pod)
 NODES = Source(facts.NODES, "nodes", _node, _unread_node)
 TOPOLOGIES = Source(
@@ -106,3 +163,21 @@ TOPOLOGIES = Source(
     "topology.node.k8s.io",
     ("v1alpha2", "v1alpha1"),
 )
+CLASSES = Source(facts.CLASSES, "deviceclasses", _class, _unread_class, devices.DRA_GROUP, ("v1",))
+SLICES = Source(facts.SLICES, "resourceslices", _slice, _unread_slice, devices.DRA_GROUP, ("v1",))
+CLAIMS = Source(facts.CLAIMS, "resourceclaims", _claim, _unread_claim, devices.DRA_GROUP, ("v1",))
+TAINT_RULES = Source(
+    facts.TAINT_RULES,
+    "devicetaintrules",
+    _taint_rule,
+    _unread_taint_rule,
+    devices.DRA_GROUP,
+    ("v1", "v1beta2", "v1alpha3"),
+)
+GROUPS = {
+    api: Source(facts.GROUPS[api], "podgroups", partial(_group, api), partial(_unread_group, api), api, (version,))
+    for api, version in GROUP_VERSIONS.items()
+}
+
+DRA = (CLASSES, SLICES, TAINT_RULES, CLAIMS)
+ALL = (NODES, TOPOLOGIES, *DRA, *GROUPS.values(), PODS)

@@ -16,6 +16,11 @@ class Wire(msgspec.Struct, rename="camel", gc=False):
     """Names only the fields that Moorage reads. The decoder skips the rest without building it."""
 
 
+class Owner(Wire):
+    uid: str = ""
+    controller: bool = False
+
+
 class Metadata(Wire):
     name: str = ""
     namespace: str = ""
@@ -25,6 +30,13 @@ class Metadata(Wire):
     deletion_timestamp: str | None = None
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
+    finalizers: tuple[str, ...] = ()
+    owner_references: tuple[Owner, ...] = ()
+
+    @property
+    def controller(self) -> str:
+        """Its uid, if there is one."""
+        return next((owner.uid for owner in self.owner_references if owner.controller), "")
 
 
 class Object(Wire):

@@ -4,24 +4,16 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from moorage.kube.wire.gangs import parse_membership
 from moorage.kube.wire.koordinator import RESOURCE_SPEC, check_room_for_status, parse_numa_spec, parse_resource_status
 from moorage.kube.wire.nesting import decoder
-from moorage.kube.wire.podspec import NodeSelectorTerm, PodObject, PodSpec
-from moorage.kube.wire.requests import total_requests
+from moorage.kube.wire.podspec import PodObject, PodSpec
+from moorage.kube.wire.requests import extended_requests, total_requests
 from moorage.model.placements import MESSAGE_LENGTH, Condition
-from moorage.model.pods import ANY_ADDRESS, Constraints, HostPort, Pod, PodRef, Preference, Repulsion
-from moorage.model.selectors import NodeTerm, Requirement, Selector
+from moorage.model.pods import ANY_ADDRESS, Constraints, HostPort, Pod, PodClaim, PodRef, Preference, Repulsion
+from moorage.model.selectors import Requirement, Selector
 from moorage.model.values import InvalidValueError, quote, shorten
 
-_GANG_KEYS = (
-    "scheduling.k8s.io/group-name",
-    "scheduling.volcano.sh/group-name",
-    "scheduling.volcano.sh/group-min-member",
-    "scheduling.x-k8s.io/pod-group",
-    "pod-group.scheduling.sigs.k8s.io",
-    "pod-group.scheduling.sigs.k8s.io/name",
-    "gang.scheduling.koordinator.sh/name",
-)
 _RESERVATION_AFFINITY = "scheduling.koordinator.sh/reservation-affinity"
 _VOLUME_CLAIMS = {"persistentVolumeClaim", "ephemeral"}
 _ATTACHED_DISKS = {
@@ -54,7 +46,7 @@ def parse_pod(wire: PodObject) -> Pod:
         finished=wire.status.phase in ("Succeeded", "Failed"),
     )
     try:
-        pod = replace(pod, requests=total_requests(wire))
+        pod = replace(pod, requests=total_requests(wire), extended=() if pod.node else tuple(extended_requests(spec)))
     except InvalidValueError as error:
         pod = replace(pod, problem=f"a request for {error}")
     try:
@@ -63,11 +55,17 @@ def parse_pod(wire: PodObject) -> Pod:
     except InvalidValueError as error:
         # Once a pod is bound its wishes are history, whoever bound it. What it holds is in its status.
         pod = pod if pod.node else replace(pod, problem=pod.problem or str(error))
+    gang, problem = parse_membership(meta, wire.status.phase, bound=bool(pod.node))
+    pod = replace(pod, gang=gang) if gang else pod
     if not pod.node:
+        named = wire.status.extended_resource_claim_status
         return replace(
             pod,
             version=meta.resource_version,
+            problem=pod.problem or problem,
             constraints=_constraints(wire),
+            claims=tuple(_claims(wire)),
+            extended_claim=(named and named.resource_claim_name) or "",
             resource_spec="" if pod.problem else meta.annotations.get(RESOURCE_SPEC, ""),
             condition=_condition(wire),
         )
@@ -77,12 +75,10 @@ def parse_pod(wire: PodObject) -> Pod:
 
 def _constraints(wire: PodObject) -> Constraints:
     spec, affinity = wire.spec, wire.spec.affinity.node_affinity
-    # Required affinity without terms matches no node, as one empty term does.
-    required = (affinity.required.node_selector_terms or [NodeSelectorTerm()]) if affinity.required else []
     return Constraints(
         node_selector=_equalities(spec.node_selector),
-        node_terms=tuple(map(_node_term, required)),
-        preferences=tuple(Preference(term.weight, _node_term(term.preference)) for term in affinity.preferred),
+        node_terms=affinity.required.terms if affinity.required else (),
+        preferences=tuple(Preference(term.weight, term.preference.term) for term in affinity.preferred),
         tolerations=spec.tolerations,
         gates=tuple(gate.name for gate in spec.scheduling_gates),
         unsupported=tuple(_unsupported(wire)),
@@ -91,13 +87,9 @@ def _constraints(wire: PodObject) -> Constraints:
 
 def _unsupported(wire: PodObject) -> Iterator[str]:
     meta, spec = wire.metadata, wire.spec
-    if spec.resource_claims:
-        yield "resource claims (spec.resourceClaims)"
     for sources, what in ((_VOLUME_CLAIMS, "volume claims"), (_ATTACHED_DISKS, "attached disks")):
         if volume := next((volume for volume in spec.volumes if sources & volume.keys()), None):
             yield f"{what} (volume {quote(volume.get('name'))})"
-    if key := next((key for key in _GANG_KEYS if meta.labels.get(key) or meta.annotations.get(key)), None):
-        yield f"gangs ({key})"
     for rules, name in (
         (spec.affinity.pod_affinity, "podAffinity"),
         (spec.affinity.pod_anti_affinity, "podAntiAffinity"),
@@ -108,6 +100,15 @@ def _unsupported(wire: PodObject) -> Iterator[str]:
         yield "spread rules (spec.topologySpreadConstraints)"
     if _RESERVATION_AFFINITY in meta.annotations:
         yield f"reservations ({_RESERVATION_AFFINITY})"
+
+
+def _claims(wire: PodObject) -> Iterator[PodClaim]:
+    generated = {entry.name: entry.resource_claim_name for entry in wire.status.resource_claim_statuses}
+    for entry in wire.spec.resource_claims:
+        if entry.resource_claim_name:
+            yield PodClaim(entry.name, entry.resource_claim_name)
+        elif (name := generated.get(entry.name, "")) is not None:  # an entry without a name says that none is needed
+            yield PodClaim(entry.name, name, generated=True)
 
 
 def _host_ports(spec: PodSpec) -> Iterator[HostPort]:
@@ -131,10 +132,6 @@ def _condition(wire: PodObject) -> Condition | None:
     if condition is None or condition.status != "False":
         return None
     return Condition(shorten(condition.reason, 128), shorten(condition.message, MESSAGE_LENGTH))
-
-
-def _node_term(term: NodeSelectorTerm) -> NodeTerm:
-    return NodeTerm(term.match_expressions, term.match_fields)
 
 
 def _equalities(labels: dict[str, str]) -> Selector:

@@ -6,7 +6,7 @@ from msgspec import Raw, field
 
 from moorage.kube.wire.meta import Object, Quantities, Wire
 from moorage.model.pods import Toleration
-from moorage.model.selectors import Selector
+from moorage.model.selectors import NodeTerm, Selector
 
 
 class ResourceRequirements(Wire):
@@ -35,9 +35,18 @@ class NodeSelectorTerm(Wire):
     match_expressions: Selector = ()
     match_fields: Selector = ()
 
+    @property
+    def term(self) -> NodeTerm:
+        return NodeTerm(self.match_expressions, self.match_fields)
+
 
 class NodeSelector(Wire):
     node_selector_terms: list[NodeSelectorTerm] | None = None
+
+    @property
+    def terms(self) -> tuple[NodeTerm, ...]:
+        """A selector without terms matches no node, as one empty term does."""
+        return tuple(each.term for each in self.node_selector_terms or [NodeSelectorTerm()])
 
 
 class PreferredTerm(Wire):
@@ -77,6 +86,11 @@ class Gate(Wire):
     name: str
 
 
+class ClaimName(Wire):
+    name: str = ""
+    resource_claim_name: str | None = None
+
+
 class PodSpec(Wire):
     scheduler_name: str = "default-scheduler"
     node_name: str = ""
@@ -90,7 +104,7 @@ class PodSpec(Wire):
     tolerations: tuple[Toleration, ...] = ()
     scheduling_gates: list[Gate] = []
     topology_spread_constraints: list[Raw] = []
-    resource_claims: list[Raw] = []
+    resource_claims: list[ClaimName] = []
     volumes: list[dict[str, Any]] = []
 
 
@@ -113,6 +127,8 @@ class PodStatus(Wire):
     conditions: list[PodCondition] = []
     container_statuses: list[ContainerStatus] = []
     init_container_statuses: list[ContainerStatus] = []
+    resource_claim_statuses: list[ClaimName] = []
+    extended_resource_claim_status: ClaimName | None = None
 
     def condition(self, kind: str) -> PodCondition | None:
         return next((condition for condition in self.conditions if condition.type == kind), None)

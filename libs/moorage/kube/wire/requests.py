@@ -1,6 +1,9 @@
 """What a whole pod requests, by the sum that kubelet admits it on."""
 
-from moorage.kube.wire.podspec import Container, PodObject, ResourceRequirements
+from collections.abc import Iterator
+
+from moorage.kube.wire.podspec import Container, PodObject, PodSpec, ResourceRequirements
+from moorage.model.pods import ExtendedRequest
 from moorage.model.quantities import LARGEST, Resources, add, larger, parse_resources
 
 
@@ -17,6 +20,14 @@ def total_requests(pod: PodObject) -> Resources:
         running = add(running, _of_container(pod, container))
     total = add(larger(running, peak) | _requests(pod.spec.resources), parse_resources(pod.spec.overhead))
     return {name: min(amount, LARGEST) for name, amount in sorted(total.items()) if amount}
+
+
+def extended_requests(spec: PodSpec) -> Iterator[ExtendedRequest]:
+    """Under DRA each container gets devices of its own, init containers too."""
+    for container in spec.init_containers + spec.containers:
+        for resource, count in _requests(container.resources).items():
+            if "/" in resource and count:
+                yield ExtendedRequest(container.name, resource, count)
 
 
 def _of_container(pod: PodObject, container: Container) -> Resources:

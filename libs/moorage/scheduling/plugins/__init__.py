@@ -4,6 +4,7 @@ from moorage.model.config import PlannerConfig
 from moorage.scheduling.ledger import Ledger
 from moorage.scheduling.plugins.base import Plugin
 from moorage.scheduling.plugins.cordon import Cordon
+from moorage.scheduling.plugins.devices import Devices
 from moorage.scheduling.plugins.gates import Gates
 from moorage.scheduling.plugins.host_ports import HostPorts
 from moorage.scheduling.plugins.node_affinity import NodeAffinity
@@ -17,5 +18,5 @@ from moorage.scheduling.plugins.validity import Validity
 
 def standard_plugins(ledger: Ledger, config: PlannerConfig) -> list[Plugin]:
     """Cheap rules first. A refused node is counted under the first rule that refuses it."""
-    kinds = (Gates, NodeAffinity, Validity, Cordon, Taints, Repulsion, HostPorts, Resources, Numa, SharedPool)
+    kinds = (Gates, NodeAffinity, Validity, Cordon, Taints, Repulsion, HostPorts, Resources, Numa, SharedPool, Devices)
     return [kind(ledger, config) for kind in kinds]

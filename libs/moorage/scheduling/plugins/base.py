@@ -4,13 +4,15 @@ from collections.abc import Hashable
 from typing import ClassVar
 
 import numpy as np
+from msgspec.structs import replace
 
 from moorage.model.config import PlannerConfig
-from moorage.model.placements import Condition, Placement, Refusal
+from moorage.model.placements import Placement, Refusal
 from moorage.model.pods import Pod
 from moorage.scheduling.ledger import Ledger
 from moorage.scheduling.nodes import NodeState
 from moorage.scheduling.tables import Numbers, Rows
+from moorage.scheduling.verdicts import Unplaced
 
 TOP_SCORE = 10_000
 
@@ -31,7 +33,7 @@ class Plugin:
         self._marks: dict[str, int] = {}
         self._refusals: dict[int, Refusal] = {}
 
-    def pre_filter(self, pod: Pod) -> Condition | None:
+    def pre_filter(self, pod: Pod) -> Unplaced | None:
         """A reason to leave the pod Pending that no node can change."""
         return None
 
@@ -46,6 +48,10 @@ class Plugin:
         """From 0 to `TOP_SCORE`, for a node that `filter` lets pass."""
         return 0
 
+    def verdict(self, pod: Pod, node: NodeState) -> Refusal | int:
+        """Override it if `filter` and `score` would do the same work twice."""
+        return self.filter(pod, node) or self.score(pod, node)
+
     def on_allocate(self, pod: Pod, node: NodeState, placement: Placement) -> Placement:
         """Adds what this rule hands out. The ledger does not hold the pod yet."""
         return placement
@@ -56,21 +62,21 @@ class Plugin:
     def mark(self, pod: Pod, rows: Rows) -> Numbers:
         """For each node its score, or the negative mark of its refusal. Override it to work on arrays."""
         verdicts = (self.judge(pod, self.ledger.rows[row]) for row in rows.tolist())
-        marks = [self.mark_for(v.reason, unsure=v.unsure) if isinstance(v, Refusal) else v for v in verdicts]
+        marks = [self.mark_for(v) if isinstance(v, Refusal) else v for v in verdicts]
         return np.array(marks, dtype=np.int64)
 
     def judge(self, pod: Pod, node: NodeState) -> Refusal | int:
         """A failure on one node costs the pod only that node."""
         try:
-            return self.filter(pod, node) or self.score(pod, node)
+            return self.verdict(pod, node)
         except Exception as error:
             return Refusal(f"the rule {self.name} failed", f"{type(error).__name__}: {error}", unsure=True)
 
-    def mark_for(self, reason: str, *, unsure: bool = False) -> int:
-        if reason not in self._marks:
-            self._marks[reason] = -1 - len(self._marks)
-            self._refusals[self._marks[reason]] = Refusal(reason, unsure=unsure)
-        return self._marks[reason]
+    def mark_for(self, refusal: Refusal) -> int:
+        if refusal.reason not in self._marks:
+            self._marks[refusal.reason] = mark = -1 - len(self._marks)
+            self._refusals[mark] = replace(refusal, detail="")
+        return self._marks[refusal.reason]
 
     def refusal_for(self, mark: int) -> Refusal:
         """Without the detail, which differs from node to node."""

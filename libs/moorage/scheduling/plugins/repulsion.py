@@ -27,7 +27,7 @@ class Repulsion(Plugin):
     def mark(self, pod: Pod, rows: Rows) -> Numbers:
         closed = self._closed_domains(pod)
         passes = [closed.isdisjoint(self.ledger.rows[row].node.labels.items()) for row in rows.tolist()]
-        return np.where(passes, 0, self.mark_for(_REASON))
+        return np.where(passes, 0, self.mark_for(Refusal(_REASON)))
 
     def _closed_domains(self, pod: Pod) -> frozenset[tuple[str, str]]:
         return frozenset(

@@ -25,11 +25,13 @@ class Resources(Plugin):
     weight = 1
 
     def key(self, pod: Pod) -> Hashable:
-        return tuple(pod.requests.items()), pod.numa.wants_locality
+        return tuple(pod.requests.items()), pod.numa.wants_locality, self._backed(pod)
 
     def filter(self, pod: Pod, node: NodeState) -> Refusal | None:
         for resource, amount in _needs(pod).items():
-            if amount > node.free(resource):
+            if amount > node.free(resource) and (
+                resource not in self._backed(pod) or node.node.allocatable.get(resource)
+            ):
                 free, total = node.free(resource), node.node.allocatable.get(resource, 0)
                 numbers = [describe_amount(resource, number) for number in (free, total, amount)]
                 return Refusal(_reason(resource), "{} of {} free; the pod needs {}".format(*numbers))
@@ -40,9 +42,16 @@ class Resources(Plugin):
         # A pod that wants locality is scored by its NUMA strategy instead, which may pull the other way.
         marks = np.zeros(len(rows), dtype=np.int64) if pod.numa.wants_locality else self._scores(needs, rows)
         for resource, amount in reversed(needs.items()):
-            if (short := table.free(resource, rows) < amount).any():
-                marks[short] = self.mark_for(_reason(resource))
+            short = table.free(resource, rows) < amount
+            if resource in self._backed(pod):
+                short &= table.allocatable(resource, rows) > 0
+            if short.any():
+                marks[short] = self.mark_for(Refusal(_reason(resource)))
         return marks
+
+    def _backed(self, pod: Pod) -> tuple[str, ...]:
+        """The extended resources that DRA supplies on the nodes that list none."""
+        return tuple(each.resource for each in pod.extended if self.ledger.claims.inventory.class_for(each.resource))
 
     def _scores(self, needs: dict[str, int], rows: Rows) -> Numbers:
         table = self.ledger.table

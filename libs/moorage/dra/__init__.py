@@ -1,0 +1,1 @@
+"""Which devices a set of claims gets. `search.Search` is the way in."""

@@ -1,0 +1,157 @@
+"""Every pool, class and taint rule, and which claims hold which devices."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from moorage.dra.pools import Pool, PoolId, Unit
+from moorage.events import facts
+from moorage.events.base import Event
+from moorage.model.claims import Result
+from moorage.model.devices import DeviceClass, Slice, TaintRule
+
+IMPLICIT_RESOURCE = "deviceclass.resource.kubernetes.io/"
+"""Followed by its name, the extended resource that every class has."""
+
+Usage = dict[PoolId, dict[str, tuple[Result, ...]]]
+"""By pool and claim. It outlives a missing pool."""
+
+
+class Shelf(NamedTuple):
+    """What one node can reach."""
+
+    units: list[Unit]
+    """In the order in which they are tried."""
+    broken: list[Pool]
+
+
+class Inventory:
+    """Each change returns the pools that it concerns, as they were and as they are."""
+
+    def __init__(self, zone_attributes: Sequence[str] = ()) -> None:
+        self.zone_attributes = zone_attributes
+        self.classes: dict[str, DeviceClass] = {}
+        self.pools: dict[PoolId, Pool] = {}
+        self.roaming: dict[PoolId, Pool] = {}
+        self.usage: Usage = {}
+        self._local: dict[str, dict[PoolId, Pool]] = {}
+        self._slices: dict[PoolId, dict[str, Slice]] = {}
+        self._pool_of_slice: dict[str, PoolId] = {}
+        self._rules: dict[str, TaintRule] = {}
+        self._held: dict[str, tuple[Result, ...]] = {}
+        self._class_for: dict[str, str] = {}
+
+    def shelf(self, node: str, labels: dict[str, str]) -> Shelf:
+        """Devices that take time to attach come last."""
+        shelf = Shelf([], [])
+        pools = self._local.get(node, {}) | self.roaming
+        for pool in sorted(pools.values(), key=lambda pool: (pool.attaches, pool.id)):
+            if not pool.problem:
+                shelf.units.extend(unit for unit in pool.units if unit.reach.includes(node, labels))
+            elif any(reach.includes(node, labels) for reach in pool.reaches):
+                shelf.broken.append(pool)
+        return shelf
+
+    def unit(self, result: Result) -> Unit | None:
+        pool = self.pools.get((result.driver, result.pool))
+        return pool.by_name.get(result.device) if pool else None
+
+    def class_for(self, resource: str) -> str | None:
+        """The class that stands behind an extended resource."""
+        return self._class_for.get(resource)
+
+    def record(self, fact: Event) -> list[Pool]:
+        match fact:
+            case facts.SliceSeen(new):
+                return self._set_slice(new.name, new)
+            case facts.SliceDeleted(name):
+                return self._set_slice(name, None)
+            case facts.ClassSeen(device_class):
+                return self._set_class(device_class.name, device_class)
+            case facts.ClassDeleted(name):
+                return self._set_class(name, None)
+            case facts.TaintRuleSeen(rule):
+                return self._set_rule(rule.name, rule)
+            case facts.TaintRuleDeleted(name):
+                return self._set_rule(name, None)
+        return []
+
+    def held_by(self, claim: str) -> tuple[Result, ...]:
+        return self._held.get(claim, ())
+
+    def set_held(self, claim: str, results: Iterable[Result]) -> list[Pool]:
+        """Admin access holds nothing."""
+        before, now = self._held.pop(claim, ()), tuple(result for result in results if not result.admin)
+        self._held |= {claim: now} if now else {}
+        concerned = {(result.driver, result.pool) for result in before + now} if before != now else set()
+        for pool_id in concerned:
+            users = self.usage.setdefault(pool_id, {})
+            users[claim] = tuple(result for result in now if (result.driver, result.pool) == pool_id)
+            if not users[claim]:
+                del users[claim]
+            if not users:
+                del self.usage[pool_id]
+        return [self.pools[pool_id] for pool_id in concerned if pool_id in self.pools]
+
+    def _set_slice(self, name: str, new: Slice | None) -> list[Pool]:
+        concerned = set()
+        if before := self._pool_of_slice.pop(name, None):
+            del self._slices[before][name]
+            concerned.add(before)
+        if new:
+            self._pool_of_slice[name] = now = new.driver, new.pool
+            self._slices.setdefault(now, {})[name] = new
+            concerned.add(now)
+        return [pool for pool_id in concerned for pool in self._rebuild(pool_id)]
+
+    def _set_class(self, name: str, new: DeviceClass | None) -> list[Pool]:
+        self.classes.pop(name, None)
+        self.classes |= {name: new} if new else {}
+        # Of two classes for one resource the newer wins, and then the first by name.
+        by_name = sorted(self.classes.values(), key=lambda each: each.name, reverse=True)
+        self._class_for = {c.extended_resource: c.name for c in sorted(by_name, key=lambda each: each.created)}
+        self._class_for |= {IMPLICIT_RESOURCE + each: each for each in self.classes}
+        return self._retaint() if any(rule.device_class == name for rule in self._rules.values()) else []
+
+    def _set_rule(self, name: str, new: TaintRule | None) -> list[Pool]:
+        self._rules.pop(name, None)
+        self._rules = dict(sorted((self._rules | ({name: new} if new else {})).items()))
+        return self._retaint()
+
+    def _rebuild(self, pool_id: PoolId) -> list[Pool]:
+        versions = []
+        if old := self.pools.pop(pool_id, None):
+            versions.append(old)
+            self.roaming.pop(pool_id, None)
+            for node in old.nodes:
+                del self._local[node][pool_id]
+                if not self._local[node]:
+                    del self._local[node]
+        if not self._slices[pool_id]:
+            del self._slices[pool_id]
+            return versions
+        self.pools[pool_id] = new = Pool(self._slices[pool_id].values(), self.zone_attributes)
+        self._taint(new)
+        self.roaming |= {pool_id: new} if new.roams else {}
+        for node in new.nodes:
+            self._local.setdefault(node, {})[pool_id] = new
+        return [*versions, new]
+
+    def _retaint(self) -> list[Pool]:
+        return [pool for pool in self.pools.values() if self._taint(pool)]
+
+    def _taint(self, pool: Pool) -> bool:
+        """Returns whether anything changed."""
+        before = [unit.taints for unit in pool.units]
+        for unit in pool.units:
+            by_rule = (rule.taint for rule in self._rules.values() if rule.taint and self._applies(rule, unit))
+            unit.taints = (*unit.device.taints, *by_rule)
+        return before != [unit.taints for unit in pool.units]
+
+    def _applies(self, rule: TaintRule, unit: Unit) -> bool:
+        named = zip((rule.driver, rule.pool, rule.device), (*unit.pool.id, unit.device.name), strict=True)
+        if any(wanted not in ("", actual) for wanted, actual in named):
+            return False
+        if not rule.device_class:
+            return unit.may_be_selected_by(rule.selectors)
+        of_class = self.classes.get(rule.device_class)
+        return of_class is not None and unit.may_be_selected_by(of_class.selectors + rule.selectors)

@@ -1,0 +1,128 @@
+"""A pool's slices, laid out for searching."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+
+from moorage.dra.cel import SelectorError, matches
+from moorage.model.devices import Device, Reach, Slice
+from moorage.model.quantities import Billionths, parse_exact
+from moorage.model.values import quote
+
+ANY_ZONE = -1
+PCIE_ROOT = "resource.kubernetes.io/pcieRoot"
+
+PoolId = tuple[str, str]
+"""Driver and name."""
+CounterId = tuple[str, str, str]
+"""Slice, counter set and counter, within a pool."""
+
+_VERDICTS_KEPT = 64
+
+
+class Unit:
+    """One device, with all that a search reads of it."""
+
+    __slots__ = ("_verdicts", "capacity", "device", "draws", "pool", "reach", "taints", "zone")
+
+    def __init__(self, pool: "Pool", device: Device, reach: Reach, draws: dict[CounterId, Billionths]) -> None:
+        self.pool = pool
+        self.device = device
+        self.reach = reach
+        self.draws = draws
+        self.capacity = tuple(parse_exact(capacity.value) for capacity in device.capacity.values())
+        self.taints = device.taints
+        self.zone: int | None = None
+        """None if it is not known."""
+        self._verdicts: dict[str, bool | str] = {}
+
+    def __str__(self) -> str:
+        return "/".join((*self.pool.id, self.device.name))
+
+    def selected_by(self, selectors: Iterable[str]) -> bool:
+        """Stops at the first that is false. Raises `SelectorError`."""
+        for expression in selectors:
+            verdict = self._verdicts.get(expression)
+            if verdict is None:
+                verdict = self._evaluate(expression)
+            if isinstance(verdict, str):
+                raise SelectorError(f"the selector {quote(expression)} fails on {self}: {verdict}")
+            if not verdict:
+                return False
+        return True
+
+    def may_be_selected_by(self, selectors: Iterable[str]) -> bool:
+        with suppress(SelectorError):
+            return self.selected_by(selectors)
+        return True
+
+    def _evaluate(self, expression: str) -> bool | str:
+        if len(self._verdicts) >= _VERDICTS_KEPT:
+            del self._verdicts[next(iter(self._verdicts))]
+        try:
+            self._verdicts[expression] = matches(expression, self.pool.id[0], self.device)
+        except SelectorError as error:
+            self._verdicts[expression] = str(error)
+        return self._verdicts[expression]
+
+
+class Pool:
+    """Only its newest generation counts. A pool that is incomplete or contradicts itself has a `problem`."""
+
+    def __init__(self, slices: Iterable[Slice], zone_attributes: Sequence[str]) -> None:
+        slices = sorted(slices, key=lambda each: each.name)
+        newest = max(each.generation for each in slices)
+        slices = [each for each in slices if each.generation == newest]
+        self.id: PoolId = slices[0].driver, slices[0].pool
+        self.counters = {
+            (each.name, group, name): parse_exact(text)
+            for each in slices
+            for group, amounts in each.counters.items()
+            for name, text in amounts.items()
+        }
+        self.units = list(self._lay_out(slices))
+        self.by_name = {unit.device.name: unit for unit in self.units}
+        for unit in self.units:
+            unit.zone = _zone_of(unit, zone_attributes)
+        self.reaches = {each.reach for each in slices if each.reach} | {unit.reach for unit in self.units}
+        self.nodes = {reach.node for reach in self.reaches if reach.node}
+        self.roams = any(not reach.node for reach in self.reaches)
+        """Some of it is attached over the network, not to a node that it names."""
+        self.attaches = any(unit.device.binding_conditions for unit in self.units)
+        self.problem = next(self._problems(slices), "")
+
+    def __str__(self) -> str:
+        return "/".join(self.id)
+
+    def _lay_out(self, slices: list[Slice]) -> Iterator[Unit]:
+        homes = {group: each.name for each in slices for group in each.counters}
+        for each in slices:
+            for device in each.devices:
+                draws = {
+                    (each.name if group in each.counters else homes.get(group, ""), group, name): parse_exact(text)
+                    for group, amounts in device.consumes.items()
+                    for name, text in amounts.items()
+                }
+                if reach := each.reach or device.reach:
+                    yield Unit(self, device, reach, draws)
+
+    def _problems(self, slices: list[Slice]) -> Iterator[str]:
+        yield from (f"its slice {each.name} cannot be read: {each.problem}" for each in slices if each.problem)
+        if len(slices) != slices[0].slices_in_pool:
+            yield f"it has {len(slices)} slices in generation {slices[0].generation}, not {slices[0].slices_in_pool}"
+        names = Counter(device.name for each in slices for device in each.devices)
+        yield from (f"it lists the device {name} twice" for name, count in names.items() if count > 1)
+        for unit in self.units:
+            for _, group, name in sorted(unit.draws.keys() - self.counters.keys()):
+                yield f"its device {unit.device.name} consumes the counter {group}/{name}, which it lacks"
+
+
+def _zone_of(unit: Unit, names: Sequence[str]) -> int | None:
+    if not unit.reach.node:
+        return ANY_ZONE
+    for name in names:
+        value = unit.device.attributes.get(name if "/" in name else f"{unit.pool.id[0]}/{name}")
+        if re.fullmatch(r"-1|[0-9]{1,9}", text := str(value)):
+            return int(text)
+    return None

@@ -1,0 +1,116 @@
+"""Volcano's, scheduler-plugins' and Koordinator's ways of naming a gang, and their PodGroups."""
+
+import re
+
+from msgspec import field
+
+from moorage.kube.wire.meta import Metadata, Object, Wire, annotation
+from moorage.kube.wire.nesting import decoder
+from moorage.model.gangs import GroupApi, GroupStatus, Membership, PodGroup
+from moorage.model.values import InvalidValueError, quote
+
+BOUND_WITH = "scheduling.moorage.io/bound-with"
+GROUP_VERSIONS = {GroupApi.VOLCANO: "v1beta1", GroupApi.PLUGINS: "v1alpha1", GroupApi.KOORDINATOR: "v1alpha1"}
+
+_VOLCANO_MINIMUM = "scheduling.volcano.sh/group-min-member"
+_VOLCANO_TASK = "volcano.sh/task-spec"
+_KOORDINATOR = "gang.scheduling.koordinator.sh"
+_OLD_LABEL = "pod-group.scheduling.sigs.k8s.io"
+_NAMES = {
+    "scheduling.k8s.io/group-name": GroupApi.VOLCANO,
+    "scheduling.volcano.sh/group-name": GroupApi.VOLCANO,
+    "scheduling.x-k8s.io/pod-group": GroupApi.PLUGINS,
+    _OLD_LABEL: GroupApi.KOORDINATOR,
+    f"{_OLD_LABEL}/name": GroupApi.KOORDINATOR,
+    f"{_KOORDINATOR}/name": GroupApi.KOORDINATOR,
+}
+_MINIMA = (_VOLCANO_MINIMUM, f"{_OLD_LABEL}/min-available", f"{_KOORDINATOR}/min-available")
+_MILLISECONDS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000}
+_DURATION_PART = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?)(ms|s|m|h)")
+_LONGEST_NAME = 253
+
+
+def parse_membership(meta: Metadata, phase: str, *, bound: bool) -> tuple[Membership | None, str]:
+    """With what is wrong with it, if anything. A pod with a bad setting is still a member."""
+    key = next((key for key in _NAMES if _setting(meta, key)), None)
+    if key:
+        name, api = _setting(meta, key), _NAMES[key]
+    elif _setting(meta, _VOLCANO_MINIMUM):
+        name, api = f"podgroup-{meta.controller or meta.uid}", GroupApi.VOLCANO  # as Volcano would name it
+    else:
+        return None, ""
+    if len(name) > _LONGEST_NAME:
+        return None, f"{key} is {quote(name)}; a gang's name has at most {_LONGEST_NAME} characters"
+    task = _setting(meta, _VOLCANO_TASK)[:_LONGEST_NAME]
+    bound_with = meta.annotations.get(BOUND_WITH, "")[:_LONGEST_NAME] if bound else ""
+    try:
+        return Membership(name, api, _minimum(meta), _timeout_ms(meta), task, _linked(meta), phase, bound_with), ""
+    except InvalidValueError as error:
+        return Membership(name, api, task=task, phase=phase, bound_with=bound_with), str(error)
+
+
+class _NetworkTopology(Wire):
+    mode: str = "hard"
+
+
+class _Spec(Wire):
+    min_member: int = 1
+    min_task_member: dict[str, int] | None = None
+    schedule_timeout_seconds: int | None = None
+    queue: str = ""
+    network_topology: _NetworkTopology | None = None
+    sub_group_policy: list[object] | None = None
+
+
+class _PodGroupObject(Object):
+    spec: _Spec = field(default_factory=_Spec)
+    status: GroupStatus | None = None
+
+
+decode_group = decoder(_PodGroupObject)
+
+
+def parse_group(api: GroupApi, wire: _PodGroupObject) -> PodGroup:
+    meta, spec = wire.metadata, wire.spec
+    rules = {
+        "spec.networkTopology": spec.network_topology and spec.network_topology.mode == "hard",
+        "spec.subGroupPolicy": spec.sub_group_policy,
+    }
+    return PodGroup(
+        api,
+        meta.namespace,
+        meta.name,
+        meta.resource_version,
+        min_members=max(spec.min_member, 1),
+        min_per_task=spec.min_task_member or {},
+        timeout_ms=max(spec.schedule_timeout_seconds or 0, 0) * 1000,
+        queue=spec.queue,
+        linked=_linked(meta),
+        status=wire.status or GroupStatus(),
+        unsupported=tuple(name for name, used in rules.items() if used),
+    )
+
+
+def _setting(meta: Metadata, key: str) -> str:
+    return meta.labels.get(key) or meta.annotations.get(key, "")
+
+
+def _minimum(meta: Metadata) -> int:
+    for key in _MINIMA:
+        if text := _setting(meta, key):
+            if not re.fullmatch(r"[0-9]{1,9}", text) or not int(text):
+                raise InvalidValueError(f"{key} is {quote(text)}, which is not a whole number above zero")
+            return int(text)
+    return 0
+
+
+def _timeout_ms(meta: Metadata) -> int:
+    text = meta.annotations.get(key := f"{_KOORDINATOR}/waiting-time", "")
+    if text != "0" and _DURATION_PART.sub("", text):
+        raise InvalidValueError(f"annotation {key} is {quote(text)}, which is not a duration such as 30s or 1h30m")
+    return sum(round(float(number) * _MILLISECONDS[unit]) for number, unit in _DURATION_PART.findall(text))
+
+
+def _linked(meta: Metadata) -> tuple[str, ...]:
+    names: list[str] = annotation(meta, f"{_KOORDINATOR}/groups", list[str]) or []
+    return tuple(sorted({name if "/" in name else f"{meta.namespace}/{name}" for name in names}))

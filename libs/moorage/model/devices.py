@@ -1,0 +1,108 @@
+"""What DRA drivers and administrators publish: devices in slices, classes and taint rules.
+
+Quantities stay as they were written, since the API server has checked them and a result must repeat them exactly.
+"""
+
+from moorage.model.nodes import Taint
+from moorage.model.quantities import parse_exact
+from moorage.model.selectors import NodeTerm
+from moorage.model.values import Value
+
+Counters = dict[str, dict[str, str]]
+"""Quantities, by counter set and counter."""
+
+
+class Version(Value, frozen=True):
+    version: str
+
+
+Attribute = bool | int | str | Version
+
+
+class Capacity(Value, frozen=True):
+    """All but the value is the policy for shares of it."""
+
+    value: str
+    default: str = ""
+    valid_values: tuple[str, ...] = ()
+    least: str = ""
+    most: str = ""
+    step: str = ""
+
+    def __post_init__(self) -> None:
+        for text in (self.value, *self.valid_values, *filter(None, (self.default, self.least, self.most, self.step))):
+            parse_exact(text)
+
+
+class Reach(Value, frozen=True):
+    """The nodes that can use a device: one by name, those that match a term, or with neither, all."""
+
+    node: str = ""
+    term: NodeTerm | None = None
+
+    def includes(self, node: str, labels: dict[str, str]) -> bool:
+        return node == self.node if self.node else self.term is None or self.term.matches(node, labels)
+
+
+class Device(Value, frozen=True):
+    name: str
+    attributes: dict[str, Attribute] = {}
+    """By `domain/id`. A name that was published bare has been given the driver's domain."""
+    capacity: dict[str, Capacity] = {}
+    """By the name as published, which is how requests and results name it."""
+    consumes: Counters = {}
+    taints: tuple[Taint, ...] = ()
+    shareable: bool = False
+    reach: Reach | None = None
+    """Set where the slice has none."""
+    binds_to_node: bool = False
+    binding_conditions: tuple[str, ...] = ()
+    failure_conditions: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        _check(self.consumes)
+
+
+class Slice(Value, frozen=True):
+    name: str
+    driver: str = ""
+    pool: str = ""
+    generation: int = 0
+    slices_in_pool: int = 1
+    reach: Reach | None = None
+    devices: tuple[Device, ...] = ()
+    counters: Counters = {}
+    problem: str = ""
+    """Why it cannot be understood. Its pool then gives no devices."""
+
+    def __post_init__(self) -> None:
+        _check(self.counters)
+
+
+class DeviceClass(Value, frozen=True):
+    name: str
+    version: str = ""
+    created: str = ""
+    selectors: tuple[str, ...] = ()
+    extended_resource: str = ""
+    configured: bool = False
+    """It has parameters for the driver. They may be secret, so they stay off the log."""
+    problem: str = ""
+
+
+class TaintRule(Value, frozen=True):
+    """Taints the devices that match every field that is set."""
+
+    name: str
+    taint: Taint | None = None
+    driver: str = ""
+    pool: str = ""
+    device: str = ""
+    device_class: str = ""
+    selectors: tuple[str, ...] = ()
+
+
+def _check(counters: Counters) -> None:
+    for amounts in counters.values():
+        for text in amounts.values():
+            parse_exact(text)

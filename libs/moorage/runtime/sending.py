@@ -1,0 +1,42 @@
+"""Requests that are safe to repeat, repeated after throttling, a server error or no answer."""
+
+import asyncio
+import random
+
+from moorage.kube.client import JSON, Client
+from moorage.kube.errors import KubeError, StatusError
+from moorage.runtime.trouble import Trouble
+
+_TRIES = 5
+_FIRST_PAUSE_SECONDS = 0.2
+_LONGEST_PAUSE_SECONDS = 10
+
+
+class Sender:
+    def __init__(self, client: Client, trouble: Trouble) -> None:
+        self.trouble = trouble
+        self._client = client
+
+    async def send(self, method: str, path: str, body: object = None, content_type: str = JSON) -> bytes:
+        for attempt in range(_TRIES - 1):
+            pause = _FIRST_PAUSE_SECONDS * 2**attempt
+            try:
+                return await self._client.request(method, path, body, content_type=content_type)
+            except StatusError as error:
+                if not error.is_transient:
+                    raise
+                pause = min(max(pause, error.retry_after or 0), _LONGEST_PAUSE_SECONDS)
+            except KubeError as error:
+                self.trouble.report(error)
+            await asyncio.sleep(pause * random.uniform(1, 1.5))
+        return await self._client.request(method, path, body, content_type=content_type)
+
+    async def send_unless_stale(self, method: str, path: str, body: object, content_type: str = JSON) -> bool:
+        """For a write that names a version or a uid. False if the object has changed or gone."""
+        try:
+            await self.send(method, path, body, content_type)
+        except StatusError as error:
+            if error.changed_or_gone:
+                return False
+            raise
+        return True

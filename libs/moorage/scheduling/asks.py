@@ -1,0 +1,127 @@
+"""What a pod asks of devices: its claims as they stand, and the extended resources that a class stands behind."""
+
+import hashlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from moorage.dra.inventory import Inventory
+from moorage.model.claims import MOST_USERS, Claim, ClaimRef, ClaimSpec, DeviceAllocation, Option
+from moorage.model.placements import PendingReason
+from moorage.model.pods import ExtendedRequest, Pod, PodClaim
+from moorage.scheduling.claims import ClaimBook, made_stem
+from moorage.scheduling.nodes import NodeState
+from moorage.scheduling.verdicts import CLASSES, Unplaced, claim_topic
+
+
+class Ask(NamedTuple):
+    open: tuple[Claim, ...]
+    allocated: tuple[tuple[Claim, DeviceAllocation], ...]
+    extended: tuple[tuple[ExtendedRequest, str], ...]
+    """Each with its class."""
+
+    def selectors(self, inventory: Inventory) -> Iterator[tuple[str, ...]]:
+        options = [option for claim in self.open for request in claim.spec.requests for option in request]
+        yield from (inventory.classes[option.device_class].selectors + option.selectors for option in options)
+        yield from (inventory.classes[name].selectors for _, name in self.extended)
+
+    def shape(self, inventory: Inventory) -> bytes:
+        """Equal for asks that the same devices would meet."""
+        specs, given = [claim.spec for claim in self.open], [allocation for _, allocation in self.allocated]
+        return msgspec.json.encode((specs, given, self.extended, list(self.selectors(inventory))))
+
+
+def ask_of(pod: Pod, book: ClaimBook) -> Ask | None:
+    """None if it needs no devices. It leaves out the claims that `obstacle` would complain of."""
+    if not (pod.claims or pod.extended):
+        return None
+    keys = dict.fromkeys(f"{pod.ref.namespace}/{each.claim}" for each in pod.claims)
+    keys |= dict.fromkeys(key for key in (book.made_for(pod.ref) if pod.extended else ()) if book.allocation(key))
+    claims = [(book.stored[key], book.allocation(key)) for key in keys if key in book.stored]
+    ask = Ask(
+        tuple(claim for claim, given in claims if not given and not _lacking_class(claim, book.inventory)),
+        tuple((claim, given) for claim, given in claims if given),
+        tuple((each, name) for each in pod.extended if (name := book.inventory.class_for(each.resource))),
+    )
+    return ask if any(ask) else None
+
+
+def extended_claim(
+    pod: Pod, ask: Ask, node: NodeState, book: ClaimBook
+) -> tuple[Claim, dict[str, ExtendedRequest]] | None:
+    """The claim for those of the pod's extended resources that no device plugin serves on this node."""
+    by_dra = {
+        f"request-{number}": each
+        for number, each in enumerate(ask.extended)
+        if not node.node.allocatable.get(each[0].resource)
+    }
+    if not by_dra:
+        return None
+    spec = ClaimSpec(tuple((Option(name, of_class, count=each.count),) for name, (each, of_class) in by_dra.items()))
+    digest = hashlib.blake2b(msgspec.json.encode(spec), digest_size=3).hexdigest()
+    ref = ClaimRef(pod.ref.namespace, f"{made_stem(pod.ref)}-{digest}")
+    claim = replace(book.stored.get(str(ref)) or Claim(ref), spec=spec)
+    return claim, {name: each for name, (each, _) in by_dra.items()}
+
+
+def obstacle(pod: Pod, book: ClaimBook) -> Unplaced | None:
+    """Why the pod's claims cannot be allocated yet, on any node."""
+    if pod.claims and book.unavailable:
+        message = f"The pod has resource claims, but {book.unavailable}."
+        return Unplaced.because(PendingReason.UNSUPPORTED, message, CLASSES)
+    for each in pod.extended:
+        if (name := book.inventory.class_for(each.resource)) and (problem := book.inventory.classes[name].problem):
+            return Unplaced.because(PendingReason.INVALID, f"The DeviceClass {name} cannot be used: {problem}", CLASSES)
+    made = [PodClaim("", key.partition("/")[2], True) for key in book.made_for(pod.ref)] if pod.extended else []
+    return next(filter(None, (_obstacle_in(each, pod, book) for each in (*pod.claims, *made))), None)
+
+
+def _unusable(claim: Claim, pod: Pod, book: ClaimBook, *, generated: bool) -> Unplaced | None:
+    key = str(claim.ref)
+    joining = {user.pod.uid for user in book.drafts[key].users} if key in book.drafts else set()
+    if book.holds.get(key) or claim.half_allocated:
+        return _waiting(key, "has an earlier write in flight; if this lasts, is an allocator running?", passing=True)
+    if claim.terminating:
+        return _waiting(key, "is being deleted")
+    if generated and claim.owner != pod.ref.uid:
+        return _waiting(key, "was not made for this pod")
+    if len({*claim.reserved_for, *joining, pod.ref.uid}) > MOST_USERS:
+        return _waiting(key, f"has {MOST_USERS} users, which is the most that one can have")
+    return None
+
+
+def _obstacle_in(named: PodClaim, pod: Pod, book: ClaimBook) -> Unplaced | None:
+    if not named.claim:
+        message = (
+            f"The claim {named.name} has yet to be made from its template; if this lasts, does the template exist?"
+        )
+        return Unplaced.because(PendingReason.CLAIM, message, passing=True)
+    key = f"{pod.ref.namespace}/{named.claim}"
+    if (claim := book.stored.get(key)) is None:
+        return _waiting(key, "does not exist", passing=True)
+    if found := _unusable(claim, pod, book, generated=named.generated):
+        return found
+    if book.allocation(key):
+        return None
+    if claim.problem:
+        return Unplaced.because(
+            PendingReason.INVALID, f"The claim {key} cannot be used: {claim.problem}", claim_topic(key)
+        )
+    if lacking := _lacking_class(claim, book.inventory):
+        return Unplaced.because(PendingReason.CLAIM, f"The claim {key}, {lacking}", claim_topic(key), CLASSES)
+    return None
+
+
+def _lacking_class(claim: Claim, inventory: Inventory) -> str:
+    for option in (option for request in claim.spec.requests for option in request):
+        found = inventory.classes.get(option.device_class)
+        if found is None or found.problem:
+            why = f"cannot be used: {found.problem}" if found else "does not exist"
+            return f"request {option.name}, names the DeviceClass {option.device_class}, which {why}"
+    return ""
+
+
+def _waiting(key: str, why: str, *, passing: bool = False) -> Unplaced:
+    return Unplaced.because(PendingReason.CLAIM, f"The claim {key} {why}", claim_topic(key), passing=passing)

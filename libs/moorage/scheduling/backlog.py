@@ -1,0 +1,143 @@
+"""The pods that Moorage has yet to bind, and each change in how one of them stands."""
+
+from collections.abc import Iterable, Iterator
+
+from msgspec.structs import replace
+from sortedcontainers import SortedSet
+
+from moorage.dra.pools import Pool
+from moorage.events.decisions import FenceRequested, PodPlaced, PodRefused, Step
+from moorage.model.placements import Condition, PendingReason
+from moorage.model.pods import Pod
+from moorage.scheduling.agenda import backoff
+from moorage.scheduling.asks import ask_of
+from moorage.scheduling.holds import Hold, Holds
+from moorage.scheduling.ledger import Ledger
+from moorage.scheduling.placer import Placer
+from moorage.scheduling.queue import Entry, Queue, Stage, shape_of
+from moorage.scheduling.state import Progress
+from moorage.scheduling.verdicts import CLASSES, Unplaced, claim_topic
+
+RETRY_MS = 1_000
+LONGEST_RETRY_MS = 60_000
+PATIENCE_MS = 2_000
+"""How long a pod waits for something that is usually quick, before it is told."""
+_REFRESH_MS = 10_000
+_LONGEST_REFRESH_MS = 300_000
+
+
+class Backlog:
+    def __init__(self, progress: Progress) -> None:
+        self.progress = progress
+        self.config = progress.started.config
+        self.ledger = Ledger(self.config.zone_attributes)
+        self.queue = Queue()
+        self.holds = Holds()
+        self.placer = Placer(self.ledger, self.config)
+        self.unswept: SortedSet[str] = SortedSet()
+        """The uids of waiting pods that may have a reservation left over."""
+
+    def waits(self, pod: Pod) -> bool:
+        return not (pod.node or pod.terminating or pod.finished) and pod.scheduler in self.config.scheduler_names
+
+    def is_held(self, uid: str) -> bool:
+        found = self.queue.get(uid)
+        return found is not None and found[1].stage is Stage.HELD
+
+    def is_stranded(self, uid: str) -> bool:
+        """It waits, and nothing is kept for it. So no Binding of ours is in flight."""
+        return self.queue.get(uid) is not None and uid not in self.ledger.tenants
+
+    def shape(self, pod: Pod) -> str:
+        ask = ask_of(pod, self.ledger.claims)
+        return shape_of(pod, ask.shape(self.ledger.claims.inventory) if ask else b"")
+
+    def enqueue(self, pod: Pod, arrival: int, *, failed: bool = False) -> None:
+        uid = pod.ref.uid
+        if not self.waits(pod):
+            self.queue.remove(uid)
+            return
+        before, entry = self.queue.get(uid) or (pod, Entry(uid, arrival))
+        if failed:
+            entry = self._after_failure(entry)
+        elif entry.stage is Stage.HELD or not pod.is_much_as(before):
+            entry = replace(entry.at(Stage.READY), refusals=0)
+        elif entry.refusal and entry.refusal != pod.condition and entry.due_ms and not entry.failures:
+            # Someone else's write beat the binder's, so the pod does not show its reason yet.
+            entry = replace(entry, due_ms=min(entry.due_ms, self.progress.now_ms + RETRY_MS))
+        self.queue.put(pod, entry)
+        self.suspect([uid])
+
+    def suspect(self, uids: Iterable[str]) -> None:
+        self.unswept.update(uid for uid in uids if uid in self.ledger.claims.reserved and self.is_stranded(uid))
+
+    def reissue_due(self, reissues: int) -> int:
+        return self.progress.now_ms + backoff(self.config.reissue_ms, 4 * self.config.reissue_ms, reissues)
+
+    def hold(self, decision: PodPlaced | FenceRequested, reissues: int = 0, failure: str = "") -> None:
+        self.holds.put(Hold(decision, self.reissue_due(reissues), reissues, failure))
+
+    def free_room(self, uid: str) -> None:
+        """Of a waiting pod that has no Binding in flight."""
+        if before := self.ledger.set_tenant(uid, None):
+            self.ease(None if before.repulsions else before.node)
+            self.suspect([uid])
+
+    def ease(self, node: str | None) -> None:
+        """Notes that the node, or with None any, may have gained room."""
+        if self.queue.has_parked and self.progress.eased is not None:
+            if node is None:
+                self.progress.eased = None
+            else:
+                self.progress.eased.add(node)
+
+    def ease_pools(self, pools: Iterable[Pool]) -> None:
+        for pool in pools:
+            for node in [None] if pool.roams else pool.nodes:
+                self.ease(node)
+
+    def wake(self) -> Iterator[None]:
+        if (eased := self.progress.eased) != set():
+            self.progress.eased = set()
+            self.queue.awake.update(shape for shape, pod in self.queue.asleep() if self.placer.could_fit(pod, eased))
+            yield None
+        if (due_ms := self.queue.due_ms) is not None and due_ms <= self.progress.now_ms:
+            self.queue.release_due(self.progress.now_ms)
+            yield None
+
+    def refuse(self, step: Step, uid: str, unplaced: Unplaced) -> PodRefused | None:
+        """Puts the pod aside. Returns what there is to tell it."""
+        (pod, entry), condition, now_ms = self.queue[uid], unplaced.condition, self.progress.now_ms
+        if unplaced.passing and now_ms < (deadline := entry.patient_until_ms or now_ms + PATIENCE_MS):
+            resting = replace(entry.at(Stage.RESTING, deadline), awaits=unplaced.awaits, patient_until_ms=deadline)
+            self.queue.put(pod, resting)
+            return None
+        aside = self._aside(pod, entry, unplaced)
+        self.queue.put(pod, replace(aside, refusal=condition))
+        self.queue.awake.discard(aside.shape)
+        # The API server keeps the condition of a gated pod itself.
+        told = condition == pod.condition or condition.reason == PendingReason.GATED
+        if told and condition == entry.refusal:
+            return None
+        return PodRefused(step, pod.ref, pod.version, condition, unplaced.groups, already_told=told)
+
+    def fail(self, step: Step, uid: str, message: str) -> PodRefused | None:
+        return self.refuse(step, uid, Unplaced(Condition.of(PendingReason.ERROR, message)))
+
+    def _aside(self, pod: Pod, entry: Entry, unplaced: Unplaced) -> Entry:
+        reason = unplaced.condition.reason
+        if reason == PendingReason.ERROR:
+            entry = self._after_failure(entry)
+        else:
+            due_ms = self.progress.now_ms + backoff(_REFRESH_MS, _LONGEST_REFRESH_MS, entry.refusals)
+            entry = replace(entry.at(Stage.RESTING, due_ms), failures=0, refusals=entry.refusals + 1)
+        if reason != PendingReason.UNSCHEDULABLE and not unplaced.groups:
+            return replace(entry, awaits=unplaced.awaits)
+        # Nodes were judged, so a change to a node may help. So may a change to what the shape was made from.
+        topics = {*unplaced.awaits, *(claim_topic(f"{pod.ref.namespace}/{each.claim}") for each in pod.claims)}
+        topics |= {CLASSES} if pod.claims or pod.extended else set()
+        return replace(entry, stage=Stage.PARKED, shape=self.shape(pod), awaits=tuple(sorted(topics)))
+
+    def _after_failure(self, entry: Entry) -> Entry:
+        due_ms = self.progress.now_ms + backoff(RETRY_MS, LONGEST_RETRY_MS, entry.failures)
+        return replace(entry.at(Stage.RESTING, due_ms), failures=entry.failures + 1)

@@ -1,0 +1,135 @@
+"""Looks after gangs between decisions: finishes or releases one that is partly bound, and keeps PodGroups current."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+from sortedcontainers import SortedSet
+
+from moorage.events.base import Event
+from moorage.events.decisions import EvictionRequested, GroupStatusChanged, Step
+from moorage.model.gangs import GroupApi
+from moorage.model.placements import PendingReason
+from moorage.model.pods import Pod
+from moorage.scheduling.agenda import Agenda, backoff
+from moorage.scheduling.backlog import LONGEST_RETRY_MS, RETRY_MS, Backlog
+from moorage.scheduling.gangs.placing import Verdicts, place_party
+from moorage.scheduling.gangs.roster import Gang, Roster, stands
+from moorage.scheduling.gangs.status import status_of
+from moorage.scheduling.state import Countdown, Pause
+from moorage.scheduling.verdicts import Unplaced, gang_topic
+
+
+class GangKeeper:
+    def __init__(self, backlog: Backlog) -> None:
+        self.roster = Roster()
+        self.countdowns: Agenda[Countdown] = Agenda()
+        self.pauses: Agenda[Pause] = Agenda()
+        self.unreviewed: SortedSet[str] = SortedSet()
+        self._backlog = backlog
+
+    def record(self, event: Event) -> None:
+        self.unreviewed.update(self.roster.record(event))
+
+    def is_under_way(self, pod: Pod) -> bool:
+        """Its siblings are bound or about to be, and need it. So its room is kept for it if its Binding fails."""
+        party = self.roster.party(pod.gang_name) if pod.gang else None
+        if not isinstance(party, list) or _satisfied(party):
+            return False
+        siblings = [member for member in _members(party) if member.ref != pod.ref]
+        return any(stands(member) or self._backlog.is_held(member.ref.uid) for member in siblings)
+
+    def decide(self, pod: Pod, turn: int) -> Verdicts | None:
+        """None if the gang stands already, so that the pod can go alone."""
+        backlog, party = self._backlog, self.roster.party(pod.gang_name)
+        if isinstance(party, Unplaced):
+            backlog.free_room(pod.ref.uid)
+            return {pod.ref.uid: backlog.placer.obstacle(pod) or party}
+        topics = [gang_topic(gang.name) for gang in party]
+        if any(each and each.releasing for each in (self.countdowns.get(gang.name) for gang in party)):
+            backlog.free_room(pod.ref.uid)
+            message = f"The gang {pod.gang_name} stayed partly bound for too long, and its bound pods are being deleted"
+            return {pod.ref.uid: Unplaced.because(PendingReason.GANG, message, *topics)}
+        if _satisfied(party):
+            return None
+        if any(backlog.is_held(member.ref.uid) for member in _members(party)):
+            message = f"Other pods of the gang {pod.gang_name} are being bound"
+            return {pod.ref.uid: Unplaced.because(PendingReason.GANG, message, *topics, passing=True)}
+        for member in _members(party):
+            if backlog.queue.get(member.ref.uid):
+                backlog.free_room(member.ref.uid)
+        return place_party(pod, party, backlog, turn)
+
+    def work(self, step: Step) -> Iterator[Event | None]:
+        now_ms = self._backlog.progress.now_ms
+        while pause := self.pauses.next_due(now_ms):
+            self.pauses.end(pause.key)
+            yield None
+            yield from self._update_status(step, pause.key, pause)
+        while self.unreviewed:
+            gang = self.unreviewed.pop(0)
+            yield None
+            self._backlog.queue.rouse(gang_topic(gang))
+            self._review(gang)
+            if not self.pauses.get(gang):
+                yield from self._update_status(step, gang, None)
+        while countdown := self.countdowns.next_due(now_ms):
+            yield None
+            yield from self._release(step, countdown)
+
+    def _review(self, name: str) -> None:
+        party = self.roster.party(name)
+        gangs = party if isinstance(party, list) else []
+        queue, now_ms = self._backlog.queue, self._backlog.progress.now_ms
+        short = bool(gangs) and not _satisfied(gangs)
+        unfinished = short and any(queue.get(_follower(member)) for member in _members(gangs) if stands(member))
+        for gang in [gang.name for gang in gangs] or [name]:
+            members, countdown = self.roster.members(gang), self.countdowns.get(gang)
+            if not (any(map(_releasable, members)) and (short or (countdown and countdown.releasing))):
+                self.countdowns.end(gang)
+            elif unfinished and not countdown:
+                timeout_ms = max(each.timeout_ms for each in gangs) or self._backlog.config.gang_timeout_ms
+                self.countdowns.put(Countdown(gang, now_ms + timeout_ms))
+            for pod, entry in filter(None, (queue.get(member.ref.uid) for member in members)):
+                if entry.urgent != unfinished:
+                    queue.put(pod, replace(entry, urgent=unfinished))
+
+    def _release(self, step: Step, countdown: Countdown) -> Iterator[Event]:
+        backlog, party = self._backlog, self.roster.party(countdown.key)
+        if not countdown.releasing and isinstance(party, list):
+            if _satisfied(party):
+                self.countdowns.end(countdown.key)
+                return
+            if any(backlog.is_held(member.ref.uid) for member in _members(party)):  # that may yet complete it
+                self.countdowns.put(replace(countdown, due_ms=backlog.progress.now_ms + RETRY_MS))
+                return
+        self.countdowns.put(Countdown(countdown.key, backlog.reissue_due(0), releasing=True))
+        for pod in filter(_releasable, self.roster.members(countdown.key)):
+            message = f"The gang {countdown.key} did not reach its minimum within its timeout"
+            yield EvictionRequested(step, pod.ref, pod.node, message)
+
+    def _update_status(self, step: Step, gang: str, after: Pause | None) -> Iterator[Event]:
+        """Writes to one group are spaced out, ever more widely while they fail or another controller undoes them."""
+        for group in filter(None, (self.roster.groups.get((api, gang)) for api in GroupApi)):
+            status = status_of(group, self.roster.members(gang), self._backlog.config)
+            if status and status != group.status:
+                repeats = after.repeats + 1 if after and after.status == status else 0
+                due_ms = self._backlog.progress.now_ms + backoff(RETRY_MS, LONGEST_RETRY_MS, repeats)
+                self.pauses.put(Pause(gang, due_ms, status, repeats))
+                yield GroupStatusChanged(step, group.api, group.namespace, group.name, group.version, status)
+
+
+def _members(party: list[Gang]) -> list[Pod]:
+    return [member for gang in party for member in gang.members]
+
+
+def _satisfied(party: list[Gang]) -> bool:
+    return not any(gang.shortfall(filter(stands, gang.members)) for gang in party)
+
+
+def _follower(pod: Pod) -> str:
+    return pod.gang.bound_with if pod.gang else ""
+
+
+def _releasable(pod: Pod) -> bool:
+    """Only what Moorage bound as part of a gang, and only while it takes room."""
+    return stands(pod) and not pod.finished and bool(_follower(pod))

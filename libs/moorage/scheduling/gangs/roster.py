@@ -1,0 +1,111 @@
+"""Who is in each gang, and how many it needs. A gang is named `namespace/name`."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from moorage.events.base import Event
+from moorage.events.facts import GroupDeleted, GroupSeen, PodDeleted, PodSeen
+from moorage.model.gangs import GroupApi, Membership, PodGroup
+from moorage.model.placements import PendingReason
+from moorage.model.pods import Pod
+from moorage.scheduling.verdicts import Unplaced, gang_topic
+
+_FALLBACK = {GroupApi.KOORDINATOR: GroupApi.PLUGINS, GroupApi.PLUGINS: GroupApi.KOORDINATOR}
+"""Koordinator reads both of these PodGroups, whichever label names one."""
+
+
+def stands(pod: Pod) -> bool:
+    """It counts towards its gang's minimum: it is bound, and has not failed."""
+    return bool(pod.node) and not pod.terminating and pod.gang is not None and pod.gang.phase != "Failed"
+
+
+class Gang(NamedTuple):
+    name: str
+    members: list[Pod]
+    least: int
+    least_per_task: dict[str, int]
+    timeout_ms: int
+    linked: tuple[str, ...]
+
+    def shortfall(self, pods: Iterable[Pod]) -> str:
+        """What the gang needs that these pods, of any gang, do not give it. Empty if nothing."""
+        tasks = Counter(pod.gang.task for pod in pods if pod.gang and pod.gang_name == self.name)
+        if tasks.total() < self.least:
+            return f"{self.least} pods"
+        return next((f"{n} pods of the task {task}" for task, n in self.least_per_task.items() if tasks[task] < n), "")
+
+
+class Roster:
+    def __init__(self) -> None:
+        self.groups: dict[tuple[GroupApi, str], PodGroup] = {}
+        self._members: dict[str, dict[str, Pod]] = {}
+        self._gang_of: dict[str, str] = {}
+
+    def record(self, fact: Event) -> list[str]:
+        """Returns the gangs that it concerns."""
+        match fact:
+            case PodSeen(pod) if pod.gang or pod.ref.uid in self._gang_of:
+                return self._set_member(pod.ref.uid, pod)
+            case PodDeleted(ref) if ref.uid in self._gang_of:
+                return self._set_member(ref.uid, None)
+            case GroupSeen(group):
+                self.groups[group.api, group.gang] = group
+                return [group.gang]
+            case GroupDeleted(api, namespace, name):
+                self.groups.pop((api, f"{namespace}/{name}"), None)
+                return [f"{namespace}/{name}"]
+        return []
+
+    def names(self) -> set[str]:
+        return {*self._members, *(gang for _, gang in self.groups)}
+
+    def members(self, gang: str) -> list[Pod]:
+        return [pod for _, pod in sorted(self._members.get(gang, {}).items())]
+
+    def party(self, gang: str) -> list[Gang] | Unplaced:
+        """The gang and all that it is linked with. They are placed together."""
+        party: dict[str, Gang] = {}
+        unread = [gang]
+        while unread:
+            if (name := unread.pop()) not in party:
+                if isinstance(found := self._gang(name), Unplaced):
+                    return found._replace(awaits=tuple(map(gang_topic, [*party, name])))
+                party[name] = found
+                unread += found.linked
+        return list(party.values())
+
+    def _gang(self, name: str) -> Gang | Unplaced:
+        members = self.members(name)
+        said: list[Membership] = [pod.gang for pod in members if pod.gang]
+        apis = [said[0].api, _FALLBACK.get(said[0].api, said[0].api)] if said else list(GroupApi)
+        group = next(filter(None, (self.groups.get((api, name)) for api in apis)), None)
+        timeout_ms = max((each.timeout_ms for each in said), default=0)
+        linked = {other for each in said for other in each.linked}
+        if group is None:
+            if least := max((each.min_members for each in said), default=0):
+                return Gang(name, members, least, {}, timeout_ms, tuple(sorted(linked)))
+            where = f"PodGroup of {apis[0]}" if said else "PodGroup or pod"
+            return Unplaced.because(PendingReason.GANG, f"No {where} gives the size of the gang {name}", passing=True)
+        if group.problem:
+            return Unplaced.because(PendingReason.INVALID, f"The PodGroup {name} cannot be read: {group.problem}")
+        if group.unsupported:
+            message = f"Moorage does not evaluate {' or '.join(group.unsupported)} of the PodGroup {name}."
+            return Unplaced.because(PendingReason.UNSUPPORTED, f"{message} Remove that, or name another scheduler.")
+        # As in Volcano, minima per task count only if they leave the group's own minimum in charge.
+        per_task = group.min_per_task if sum(group.min_per_task.values()) <= group.min_members else {}
+        linked.update(group.linked)
+        return Gang(name, members, group.min_members, per_task, group.timeout_ms or timeout_ms, tuple(sorted(linked)))
+
+    def _set_member(self, uid: str, pod: Pod | None) -> list[str]:
+        concerned = []
+        if before := self._gang_of.pop(uid, None):
+            concerned.append(before)
+            old = self._members[before].pop(uid)
+            if not self._members[before]:
+                del self._members[before]
+        if pod and pod.gang:
+            concerned.append(pod.gang_name)
+            self._gang_of[uid] = pod.gang_name
+            self._members.setdefault(pod.gang_name, {})[uid] = pod
+        return [] if before and pod and pod.is_much_as(old) else concerned

@@ -1,0 +1,88 @@
+"""A pod's zones on one node: finding them, scoring them and handing them out."""
+
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from moorage.model.placements import Placement, Refusal
+from moorage.model.pods import Pod
+from moorage.model.policies import Pinning, Policy, Strategy
+from moorage.model.quantities import CPU, MEMORY
+from moorage.numa.demand import Demand, demand_on, strategy_for
+from moorage.numa.fit import Fit, allocate, fit
+from moorage.scheduling.nodes import NodeState
+
+# Each outweighs all that follow it, and together they stay within the top score.
+_PER_ZONE_SAVED = 1000
+_WIDEST_TOLD_APART = 10
+_NO_COMPROMISE = 500
+_STRATEGY = 499
+
+
+class Zones(NamedTuple):
+    demand: Demand
+    found: Fit
+
+
+def demand_of(pod: Pod, node: NodeState, *, devices: bool = False) -> Demand | Refusal | None:
+    if not (pod.numa.wants_locality or node.imposes_rules):
+        return None
+    return demand_on(pod.numa, pod.requests, node.rules, node.topology, node.machine, devices=devices)
+
+
+def zones_for(pod: Pod, node: NodeState) -> Zones | Refusal | None:
+    """Without regard to devices. None if zones do not matter."""
+    demand = demand_of(pod, node)
+    if not isinstance(demand, Demand):
+        return demand
+    found = fit(demand, node.machine, node.occupancy)
+    may_share = pod.numa.pinning is Pinning.IMPLIED and node.rules.bind_policy is None
+    if isinstance(found, Refusal) and demand.policy is Policy.BEST_EFFORT and may_share:
+        demand = demand._replace(cpus=0)
+        found = fit(demand, node.machine, node.occupancy)
+    return found if isinstance(found, Refusal) else Zones(demand, found)
+
+
+def score(pod: Pod, node: NodeState, zones: Zones | None) -> int:
+    if not pod.numa.wants_locality:
+        return 0
+    fullness = sum(_fullness(pod, node, resource) for resource in (CPU, MEMORY)) // 2
+    total = fullness if strategy_for(pod.numa, node.rules) is Strategy.MOST_ALLOCATED else _STRATEGY - fullness
+    if zones and zones.found.aligned:
+        total += _PER_ZONE_SAVED * max(_WIDEST_TOLD_APART - len(zones.found.offers), 0)
+        total += 0 if _compromises(pod, zones) else _NO_COMPROMISE
+    return total
+
+
+def grant(pod: Pod, node: NodeState, zones: Zones | None, placement: Placement) -> Placement:
+    if zones is None or node.machine is None:
+        blind = pod.numa.wants_locality and node.machine is None
+        return replace(placement, compromises=("the node has no NUMA topology",)) if blind else placement
+    demand = zones.demand
+    return replace(
+        placement,
+        allocation=allocate(demand, node.machine, node.occupancy, zones.found),
+        policy=demand.policy,
+        strategy=demand.strategy,
+        bind_policy=demand.bind_policy if demand.cpus else None,
+        bind_required=bool(demand.cpus) and demand.bind_required,
+        compromises=_compromises(pod, zones),
+    )
+
+
+def _fullness(pod: Pod, node: NodeState, resource: str) -> int:
+    total = node.node.allocatable.get(resource, 0)
+    used = total - node.free(resource) + pod.requests.get(resource, 0)
+    return min(used * _STRATEGY // max(total, 1), _STRATEGY)
+
+
+def _compromises(pod: Pod, zones: Zones) -> tuple[str, ...]:
+    demand, found = zones
+    unpinned = pod.numa.pinning is Pinning.IMPLIED and not demand.cpus
+    candidates = (
+        (not found.aligned, "no set of zones had room for all of the pod"),
+        (found.conflict, "one-zone and spanning pods share a zone"),
+        (found.unwelcome and demand.cpus, "preferredCPUExclusivePolicy could not be met"),
+        (unpinned, "not pinned, because the node has too few free CPUs or publishes no CPU ids"),
+    )
+    return tuple(text for applies, text in candidates if applies)

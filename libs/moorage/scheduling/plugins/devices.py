@@ -1,0 +1,119 @@
+"""The pod's claims, and with them its zones. It is the last rule, so what it lets pass is feasible."""
+
+from collections.abc import Hashable, Sequence
+
+from msgspec.structs import replace
+
+from moorage.dra.candidates import Part
+from moorage.dra.cel import SelectorError
+from moorage.dra.results import allocation_of
+from moorage.dra.search import Budget, OutOfBudgetError
+from moorage.model.claims import Claim, DeviceAllocation
+from moorage.model.placements import Placement, Refusal
+from moorage.model.pods import Pod
+from moorage.scheduling import locality
+from moorage.scheduling.asks import Ask, ask_of, extended_claim, obstacle
+from moorage.scheduling.claims import Draft, User
+from moorage.scheduling.joint import Fitted, Joint
+from moorage.scheduling.nodes import NodeState
+from moorage.scheduling.plugins.base import TOP_SCORE, Plugin
+from moorage.scheduling.verdicts import Unplaced
+
+QUICK_DEAD_ENDS = 32
+"""What every node gets. Nodes that need more are searched only if no other fits, on a budget that all pods share."""
+MOST_DEAD_ENDS = 20_000
+
+OUT_OF_BUDGET = Refusal("the device search ran out of budget", "it will be tried again", unsure=True)
+ALLOCATED_ELSEWHERE = "a claim is allocated elsewhere"
+
+_STRAY = "a device lies outside the pod's zones, or its zone is unknown"
+
+
+class Devices(Plugin):
+    name = "devices"
+    reads_usage = True
+    weight = 3
+
+    def pre_filter(self, pod: Pod) -> Unplaced | None:
+        return obstacle(pod, self.ledger.claims)
+
+    def key(self, pod: Pod) -> Hashable | None:
+        if (ask := ask_of(pod, self.ledger.claims)) is None:
+            return None
+        roaming = self.ledger.roaming_changes if self._may_roam(ask) else None
+        return ask.shape(self.ledger.claims.inventory), pod.numa, tuple(pod.requests.items()), roaming
+
+    def filter(self, pod: Pod, node: NodeState) -> Refusal | None:
+        found = self.fit(pod, node, Budget(QUICK_DEAD_ENDS))
+        return found if isinstance(found, Refusal) else None
+
+    def verdict(self, pod: Pod, node: NodeState) -> Refusal | int:
+        found = self.fit(pod, node, Budget(QUICK_DEAD_ENDS))
+        return found if isinstance(found, Refusal) else _score(pod, node, found)
+
+    def on_allocate(self, pod: Pod, node: NodeState, placement: Placement) -> Placement:
+        book = self.ledger.claims
+        if (ask := ask_of(pod, book)) is None:
+            return placement
+        found = self.fit(pod, node, Budget(MOST_DEAD_ENDS))
+        if isinstance(found, Refusal):
+            raise ValueError(f"{node.name} cannot take the pod: {found.reason}: {found.detail}")
+        placement = locality.grant(pod, node, found.zones, placement)
+        user, made = User(pod.ref, node.name, found.required), extended_claim(pod, ask, node, book)
+        for claim, given in self._claims(pod, ask, node):
+            key = str(claim.ref)
+            earlier = book.drafts[key].users if key in book.drafts else ()
+            allocation = given or allocation_of(key, found.solution, node.name)
+            book.set_draft(
+                key, Draft(claim, allocation, (*earlier, user), made[1] if made and made[0].ref == claim.ref else {})
+            )
+        return replace(placement, compromises=(*placement.compromises, _STRAY)) if found.stray else placement
+
+    def on_undo(self, pod: Pod, placement: Placement) -> None:
+        book = self.ledger.claims
+        for key, draft in list(book.drafts.items()) if pod.claims or pod.extended else ():
+            if draft.users[-1].pod == pod.ref:
+                book.set_draft(key, draft._replace(users=draft.users[:-1]) if draft.users[:-1] else None)
+
+    def fit(self, pod: Pod, node: NodeState, budget: Budget, companions: Sequence[Part] = ()) -> Fitted | Refusal:
+        book = self.ledger.claims
+        ask = ask_of(pod, book)
+        assert ask is not None
+        claims = self._claims(pod, ask, node)
+        for claim, given in claims:
+            if given and not given.reaches(node.name, node.node.labels):
+                return Refusal(
+                    ALLOCATED_ELSEWHERE, f"claim {claim.ref} needs {', or '.join(map(str, given.node_terms))}"
+                )
+        unallocated = [claim for claim, given in claims if not given]
+        results = [result for _, given in claims if given for result in given.results]
+        try:
+            return Joint(pod, node, unallocated, results, book.inventory, budget, companions).fit()
+        except SelectorError as error:
+            return Refusal("a selector fails", str(error), fatal=True)
+        except OutOfBudgetError:
+            return OUT_OF_BUDGET
+
+    def _claims(self, pod: Pod, ask: Ask, node: NodeState) -> list[tuple[Claim, DeviceAllocation | None]]:
+        claims: list[tuple[Claim, DeviceAllocation | None]] = [*((claim, None) for claim in ask.open), *ask.allocated]
+        if (made := extended_claim(pod, ask, node, self.ledger.claims)) and not made[0].allocation:
+            claims.append((made[0], None))
+        return claims
+
+    def _may_roam(self, ask: Ask) -> bool:
+        """Whether a pool that no one node owns could matter to it."""
+        inventory = self.ledger.claims.inventory
+        if any(not unit or unit.pool.roams for _, a in ask.allocated for unit in map(inventory.unit, a.results)):
+            return True
+        selectors = list(ask.selectors(inventory))
+        return any(
+            pool.problem or any(unit.may_be_selected_by(each) for unit in pool.units for each in selectors)
+            for pool in inventory.roaming.values()
+        )
+
+
+def _score(pod: Pod, node: NodeState, found: Fitted) -> int:
+    """Earlier options of a request count most, then devices that lie together, then the pod's zones."""
+    preferred = TOP_SCORE // (1 + sum(found.solution.choices))
+    together = TOP_SCORE // (max(found.spread, 1) + found.stray)
+    return (3 * preferred + together + 2 * locality.score(pod, node, found.zones)) // 6

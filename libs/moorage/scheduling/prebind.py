@@ -1,0 +1,194 @@
+"""What must be true in Kubernetes before a statement's pods are bound: each claim reserved, and its devices attached.
+
+No Binding is asked for until facts show all of it, for all of the statement. Until then a plan can be given up
+without a fence. Undoing needs no record either: a reservation for a pod that has no room kept for it is released.
+"""
+
+from collections.abc import Iterator, Sequence
+
+from msgspec.structs import replace
+from sortedcontainers import SortedSet
+
+from moorage.dra.pools import ANY_ZONE
+from moorage.events.base import Event
+from moorage.events.decisions import ClaimAssigned, ExtendedClaimNamed, PodPlaced, PodRefused, ReleaseRequested, Step
+from moorage.events.outcomes import ClaimWriteFailed
+from moorage.model.claims import Claim, DeviceAllocation
+from moorage.model.placements import Condition, GivenDevice, PendingReason
+from moorage.model.pods import Pod
+from moorage.scheduling.agenda import Agenda
+from moorage.scheduling.backlog import PATIENCE_MS, Backlog
+from moorage.scheduling.claims import Draft
+from moorage.scheduling.holds import ClaimHold
+from moorage.scheduling.plans import Member, Plan, Reservation
+from moorage.scheduling.queue import Stage
+from moorage.scheduling.verdicts import claim_topic
+
+
+class PreBind:
+    def __init__(self, backlog: Backlog) -> None:
+        self.plans: Agenda[Plan] = Agenda()
+        self.unchecked: SortedSet[str] = SortedSet()
+        """The keys of the plans that a fact may have moved on."""
+        self._backlog = backlog
+        self._book = backlog.ledger.claims
+        self._by_pod: dict[str, str] = {}
+        self._by_claim: dict[str, set[str]] = {}
+
+    def plan_of(self, uid: str) -> Plan | None:
+        return self.plans.get(self._by_pod.get(uid, ""))
+
+    def put(self, plan: Plan) -> None:
+        self.plans.put(plan)
+        self._by_pod |= {member.uid: plan.key for member in plan.members}
+        for reservation in plan.reservations:
+            self._by_claim.setdefault(reservation.claim, set()).add(plan.key)
+
+    # Taking in facts and outcomes
+
+    def on_claim(self, key: str) -> None:
+        self.unchecked.update(self._by_claim.get(key, ()))
+        self._backlog.queue.rouse(claim_topic(key))
+        if claim := self._book.stored.get(key):
+            self._backlog.suspect(claim.reserved_for)
+
+    def on_failure(self, outcome: ClaimWriteFailed) -> None:
+        key, hold = str(outcome.claim), self._book.holds.get(str(outcome.claim))
+        if hold and isinstance(hold.decision, ClaimAssigned) and hold.decision.version == outcome.version:
+            if plan := self.plan_of(hold.decision.pods[0].uid):
+                self.fail(plan, f"Reserving the claim {key} failed: {outcome.message}")
+            # Devices are written only to a claim that bears the stamp, so without it none can be in flight.
+            if not hold.decision.has_stamped(self._book.stored.get(key)):
+                self._backlog.ease_pools(self._book.end_hold(key))
+                self.on_claim(key)
+
+    def fail(self, plan: Plan, message: str) -> None:
+        self.plans.put(replace(plan, failure=message))
+        self.unchecked.add(plan.key)
+
+    def abandon(self, plan: Plan) -> None:
+        """Its pods go back to the queue. Its writes in flight end as they will, and are then swept away."""
+        self._end(plan)
+        for member in plan.members:
+            self._backlog.free_room(member.uid)
+            pod, entry = self._backlog.queue[member.uid]
+            self._backlog.queue.put(pod, entry.at(Stage.READY))
+
+    # Stepping
+
+    def begin(self, step: Step, decisions: Sequence[PodPlaced]) -> Iterator[Event | None]:
+        """Takes over from a committed statement."""
+        backlog, drafts = self._backlog, sorted(self._book.drafts.items())
+        named = {user.pod.uid: draft for _, draft in drafts if draft.extended for user in draft.users}
+        members = []
+        for decision in decisions:
+            pod, entry = backlog.queue[decision.pod.uid]
+            backlog.queue.put(pod, replace(entry.at(Stage.HELD), refusals=0, refusal=None, patient_until_ms=0))
+            draft = named.get(pod.ref.uid)
+            members.append(Member(decision, draft.claim.ref.name, draft.extended) if draft else Member(decision))
+        reservations = tuple(Reservation(key, d.allocation, tuple(u.pod.uid for u in d.users)) for key, d in drafts)
+        now_ms = backlog.progress.now_ms
+        plan = Plan(tuple(members), reservations, now_ms + PATIENCE_MS, now_ms + backlog.config.attach_timeout_ms)
+        for key, draft in drafts:
+            yield self._assign(step, draft)
+            self._book.set_draft(key, None)
+        self.put(plan)
+        yield from self._check(step, plan)
+
+    def work(self, step: Step) -> Iterator[Event | None]:
+        backlog = self._backlog
+        while hold := self._book.holds.next_due(backlog.progress.now_ms):
+            yield self._hold(replace(hold.decision, step=step), hold.reissues + 1)
+        while self.unchecked:
+            yield None
+            if plan := self.plans.get(self.unchecked.pop(0)):
+                yield from self._check(step, plan)
+        while plan := self.plans.next_due(backlog.progress.now_ms):
+            yield None
+            yield from self._check(step, plan, overdue=True)
+
+    def sweep(self, step: Step) -> Iterator[Event | None]:
+        while self._backlog.unswept:
+            yield None
+            for key in sorted(self._book.reserved.get(self._backlog.unswept.pop(0), ())):
+                claim = self._book.stored[key]
+                stale = tuple(filter(self._backlog.is_stranded, claim.reserved_for))
+                if stale and not self._book.holds.get(key):
+                    ours_and_idle = bool(claim.stamp) and len(stale) == len(claim.reserved_for)
+                    yield self._hold(ReleaseRequested(step, claim.ref, claim.version, stale, ours_and_idle))
+
+    def deallocate(self, step: Step, claim: Claim) -> Event:
+        return self._hold(ReleaseRequested(step, claim.ref, claim.version, deallocate=True))
+
+    def _assign(self, step: Step, draft: Draft) -> Event | None:
+        claim = draft.claim
+        if pods := tuple(user.pod for user in draft.users if user.pod.uid not in claim.reserved_for):
+            allocation, spec = None if claim.allocation else draft.allocation, None if claim.version else claim.spec
+            stamp, node = f"{step.epoch}.{step.number}", draft.users[0].node
+            return self._hold(ClaimAssigned(step, claim.ref, claim.version, stamp, node, pods, allocation, spec))
+        return None
+
+    def _hold(self, decision: ClaimAssigned | ReleaseRequested, reissues: int = 0) -> Event:
+        self._book.hold(ClaimHold(decision, self._backlog.reissue_due(reissues), reissues))
+        return decision
+
+    def _check(self, step: Step, plan: Plan, *, overdue: bool = False) -> Iterator[Event | None]:
+        backlog, now_ms = self._backlog, self._backlog.progress.now_ms
+        pods = [backlog.queue[member.uid][0] for member in plan.members]
+        states = [each.state(self._book) for each in plan.reservations]
+        unnamed = [
+            (m, pod) for m, pod in zip(plan.members, pods, strict=True) if pod.extended_claim != m.extended_claim
+        ]
+        waits = [state.waiting for state in states if state.waiting]
+        waits += [f"{pod.ref} does not show status.extendedResourceClaimStatus as written" for _, pod in unnamed]
+        failure = plan.failure or next((state.failure for state in states if state.failure), "")
+        if waits and not failure and now_ms >= plan.deadline_ms:
+            failure = f"Gave up after {backlog.config.attach_timeout_ms / 1000:g} s: {waits[0]}"
+        nodes = (backlog.ledger.nodes[member.decision.placement.node] for member in plan.members)
+        if failure or any(state.lost for state in states) or not all(node.exists for node in nodes):
+            self.abandon(plan)
+            yield from (backlog.fail(step, pod.ref.uid, failure) for pod in pods if failure)
+        elif not waits:
+            yield from self._bind(step, plan, pods)
+        else:
+            asked = {pod.ref.uid: pod.version for _, pod in unnamed}
+            for member, pod in unnamed:
+                if overdue or plan.asked.get(member.uid) != pod.version:
+                    yield ExtendedClaimNamed(step, pod.ref, pod.version, member.extended_claim, member.requests)
+            due_ms = min(backlog.reissue_due(0), plan.deadline_ms) if overdue else plan.due_ms
+            self.plans.put(replace(plan, asked=asked, due_ms=due_ms))
+            for member, pod in zip(plan.members, pods, strict=True) if overdue else ():
+                condition = Condition.of(
+                    PendingReason.CLAIM, f"Placed on {member.decision.placement.node}, but {waits[0]}"
+                )
+                if pod.condition != condition:
+                    yield PodRefused(step, pod.ref, pod.version, condition)
+
+    def _bind(self, step: Step, plan: Plan, pods: Sequence[Pod]) -> Iterator[Event]:
+        self._end(plan)
+        devices: dict[str, list[GivenDevice]] = {}
+        for reservation in plan.reservations:
+            for uid in reservation.uids:
+                devices.setdefault(uid, []).extend(self._described(reservation.claim, reservation.allocation))
+        for member, pod in zip(plan.members, pods, strict=True):
+            placement = replace(member.decision.placement, devices=tuple(devices.get(member.uid, ())))
+            self._backlog.hold(
+                decision := replace(member.decision, step=step, version=pod.version, placement=placement)
+            )
+            yield decision
+
+    def _described(self, claim: str, allocation: DeviceAllocation) -> Iterator[GivenDevice]:
+        for result in allocation.results:
+            unit = self._book.inventory.unit(result)
+            zone = unit.zone if unit and unit.zone != ANY_ZONE else None
+            yield GivenDevice(claim.partition("/")[2], result.request, str(result), zone, result.consumed)
+
+    def _end(self, plan: Plan) -> None:
+        self.plans.end(plan.key)
+        self.unchecked.discard(plan.key)
+        for member in plan.members:
+            del self._by_pod[member.uid]
+        for reservation in plan.reservations:
+            self._by_claim[reservation.claim].remove(plan.key)
+            if not self._by_claim[reservation.claim]:
+                del self._by_claim[reservation.claim]

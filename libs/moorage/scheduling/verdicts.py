@@ -1,0 +1,37 @@
+"""What an attempt to place a pod comes to."""
+
+from typing import NamedTuple
+
+from moorage.model.placements import Condition, NodeScore, PendingReason, Placement, RefusalGroup
+
+# Topics that a pod can wait for news on
+DEVICES = "devices"
+CLASSES = "classes"
+"""Also whether there is DRA at all."""
+
+
+def claim_topic(key: str) -> str:
+    return f"claim {key}"
+
+
+def gang_topic(gang: str) -> str:
+    return f"gang {gang}"
+
+
+class Placed(NamedTuple):
+    placement: Placement
+    feasible_nodes: int
+    scores: tuple[NodeScore, ...]
+
+
+class Unplaced(NamedTuple):
+    condition: Condition
+    groups: tuple[RefusalGroup, ...] = ()
+    awaits: tuple[str, ...] = ()
+    """The topics on which news is a reason to try again."""
+    passing: bool = False
+    """This is how things usually stand for a moment, so the pod is told only if it lasts."""
+
+    @classmethod
+    def because(cls, reason: PendingReason, message: str, *awaits: str, passing: bool = False) -> "Unplaced":
+        return cls(Condition.of(reason, message), (), awaits, passing)

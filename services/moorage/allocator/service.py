@@ -1,0 +1,90 @@
+"""The shell around the allocator's ledger: feed it the log, send the writes that it names, and report failures."""
+
+import logging
+from contextlib import aclosing
+
+from moorage.allocator.ledger import COLLECTIONS, Fence, Ledger, Write
+from moorage.allocator.writes import Writes
+from moorage.bus.checkpoints import latest_view
+from moorage.bus.errors import BusError
+from moorage.events.base import ALLOCATOR
+from moorage.events.outcomes import ClaimWriteFailed
+from moorage.kube.client import Client
+from moorage.kube.credentials import Credentials
+from moorage.kube.errors import KubeError
+from moorage.runtime.leadership import Term, lead
+from moorage.runtime.sending import Sender
+from moorage.runtime.settings import Settings
+from moorage.runtime.tasks import Crew, side_by_side
+from moorage.runtime.trouble import Trouble
+
+logger = logging.getLogger("moorage.allocator")
+
+
+async def run(settings: Settings) -> None:
+    # A client of its own, so that renewing the Lease never queues behind a backlog of writes.
+    async with Client(Credentials(settings.kubeconfig), timeout=settings.api_timeout_seconds) as client:
+        sender = Sender(client, Trouble(logger))
+
+        async def serve(term: Term) -> None:
+            ledger = Ledger(await latest_view(term.log, COLLECTIONS), term.writer.epoch)
+            await _Shell(term, ledger, sender).run()
+
+        await lead(ALLOCATOR, settings, serve)
+
+
+class _Shell:
+    def __init__(self, term: Term, ledger: Ledger, sender: Sender) -> None:
+        self._term = term
+        self._ledger = ledger
+        self._trouble = sender.trouble
+        self._writes = Writes(sender)
+        self._crew = Crew()
+        self._fencing: set[str] = set()
+
+    async def run(self) -> None:
+        await side_by_side(self._read(), self._crew.run())
+
+    async def _read(self) -> None:
+        async with aclosing(self._term.log.follow(after=self._ledger.view.sequence)) as batches:
+            async for batch in batches:
+                for record in batch:
+                    self._ledger.apply(record)
+                if self._ledger.deposed:
+                    raise BusError("another allocator has taken over")
+                self._dispatch()
+
+    def _dispatch(self) -> None:
+        for write in self._ledger.step():
+            if isinstance(write, ClaimWriteFailed):
+                self._crew.start(self._report(write))
+            else:
+                self._crew.start(self._fence(write) if isinstance(write, Fence) else self._carry_out(write))
+
+    async def _carry_out(self, write: Write) -> None:
+        assert not isinstance(write, Fence)
+        try:
+            await self._writes.carry_out(write)
+        except KubeError as error:
+            self._trouble.report(error)
+            # Given up first, so that no devices follow the report. Fenced after it, so that the planner hears why.
+            self._ledger.give_up(write.decision)
+            await self._report(ClaimWriteFailed(write.decision.claim, write.decision.version, str(error)))
+            self._dispatch()
+
+    async def _report(self, outcome: ClaimWriteFailed) -> None:
+        await self._term.writer.append(outcome)
+
+    async def _fence(self, fence: Fence) -> None:
+        """Until the claim has left its version. Its devices stay taken for as long."""
+        if fence.claim.version in self._fencing:
+            return
+        self._fencing.add(fence.claim.version)
+        while True:
+            try:
+                await self._writes.carry_out(fence)
+                break
+            except KubeError as error:
+                blocked = ", and allocating nothing until then" if self._ledger.suspects else ""
+                await self._trouble.pause(KubeError(f"fencing the claim {fence.claim.ref}{blocked}: {error}"))
+        self._fencing.remove(fence.claim.version)

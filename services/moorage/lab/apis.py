@@ -1,0 +1,56 @@
+"""Stand-ins for the custom resources that other projects install. Their schemas admit anything, as theirs might."""
+
+import asyncio
+
+from moorage.kube.client import Client
+from moorage.kube.errors import StatusError
+from moorage.kube.wire.gangs import GROUP_VERSIONS
+from moorage.model.gangs import GroupApi
+
+CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+
+
+async def install_pod_groups(client: Client, api: GroupApi, *, status: bool = True) -> None:
+    await install(client, api, "PodGroup", "podgroups", (GROUP_VERSIONS[api],), namespaced=True, status=status)
+
+
+async def install(
+    client: Client,
+    group: str,
+    kind: str,
+    plural: str,
+    versions: tuple[str, ...],
+    *,
+    namespaced: bool = False,
+    status: bool = False,
+) -> None:
+    """`status` makes that a subresource."""
+    common = {
+        "served": True,
+        "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}},
+        "subresources": {"status": {}} if status else {},
+    }
+    definition = {
+        "metadata": {
+            "name": f"{plural}.{group}",
+            "annotations": {"api-approved.kubernetes.io": "unapproved, a stand-in for Moorage's lab"},
+        },
+        "spec": {
+            "group": group,
+            "scope": "Namespaced" if namespaced else "Cluster",
+            "names": {"plural": plural, "kind": kind},
+            "versions": [{"name": version, "storage": version == versions[-1], **common} for version in versions],
+        },
+    }
+    await client.request("POST", CRDS, definition)
+    async with asyncio.timeout(30):
+        while not await _is_served(client, f"/apis/{group}/{versions[-1]}/{plural}"):  # noqa: ASYNC110
+            await asyncio.sleep(0.05)
+
+
+async def _is_served(client: Client, path: str) -> bool:
+    try:
+        await client.request("GET", path)
+    except StatusError:
+        return False
+    return True
