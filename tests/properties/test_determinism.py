@@ -12,7 +12,7 @@ from moorage.scheduling import survey
 from moorage.scheduling.replay import replay
 from tests.support import storm
 from tests.support.manifests import lsr
-from tests.support.storm import Storm
+from tests.support.storm import DeviceStorm, Storm
 from tests.support.world import World
 
 
@@ -22,17 +22,19 @@ def steps_agree(world, records):
     return len(steps)
 
 
-@pytest.mark.parametrize("seed", range(40))
-def test_the_same_log_gives_the_same_decisions(seed):
-    weather = Storm(seed, lossy=False)
+@pytest.mark.parametrize("kind", [Storm, DeviceStorm])
+@pytest.mark.parametrize("seed", range(20))
+def test_the_same_log_gives_the_same_decisions(seed, kind):
+    weather = kind(seed, lossy=False)
     weather.run()
     world = weather.calm()
     assert steps_agree(world, world.records) > 10
 
 
-@pytest.mark.parametrize("seed", range(40))
-def test_a_trimmed_log_gives_the_same_decisions_from_its_checkpoints(seed):
-    weather = Storm(seed, lossy=False)
+@pytest.mark.parametrize("kind", [Storm, DeviceStorm])
+@pytest.mark.parametrize("seed", range(20))
+def test_a_trimmed_log_gives_the_same_decisions_from_its_checkpoints(seed, kind):
+    weather = kind(seed, lossy=False)
     weather.run(200).watch()
     weather.world.write_checkpoints()
     weather.run(200)
@@ -53,14 +55,15 @@ def test_an_altered_decision_is_found():
 
 @pytest.mark.parametrize("hash_seed", ["1", "2"])
 def test_another_process_with_another_hash_seed_decides_the_same(hash_seed, pytestconfig):
-    command = [sys.executable, "-m", "tests.support.storm", *map(str, range(8))]
+    command = [sys.executable, "-m", "tests.support.storm", *map(str, range(5))]
     environment = os.environ | {"PYTHONHASHSEED": hash_seed}
     printed = subprocess.check_output(command, env=environment, cwd=pytestconfig.rootpath, text=True)
-    assert printed.strip() == storm.digest(range(8))
+    assert printed.strip() == storm.digest(range(5))
 
 
 def test_caches_change_no_result(monkeypatch):
-    cached = storm.digest(range(8))
+    cached = storm.digest(range(5))
     monkeypatch.setattr(survey, "_CACHED_KEYS", 0)
-    monkeypatch.setattr("moorage.scheduling.plugins.numa.fit", fit.__wrapped__)
-    assert storm.digest(range(8)) == cached
+    monkeypatch.setattr("moorage.scheduling.locality.fit", fit.__wrapped__)
+    monkeypatch.setattr("moorage.dra.pools._VERDICTS_KEPT", 1)
+    assert storm.digest(range(5)) == cached

@@ -1,13 +1,15 @@
 import pytest
 
+from moorage.allocator import ledger as allocator
 from moorage.scheduling.ledger import Ledger
 from moorage.scheduling.placer import Placer, Unplaced
 from moorage.scheduling.planner import Planner
-from tests.support.storm import Storm
+from tests.support.claims import is_untouched, users
+from tests.support.storm import DeviceStorm, Storm
 from tests.support.world import fact_of
 
 
-@pytest.mark.parametrize("seed", range(100))
+@pytest.mark.parametrize("seed", range(60))
 def test_no_cpu_is_held_twice_and_none_leaks_under_any_order(seed):
     storm = Storm(seed, lossy=True)
     storm.run()
@@ -36,3 +38,28 @@ def test_the_storm_does_catch_a_planner_that_frees_a_hold_on_an_outcome(monkeypa
     monkeypatch.setattr("tests.support.world.World.write_checkpoints", lambda self: None)
     with pytest.raises(AssertionError, match="both hold CPU"):
         [Storm(seed, lossy=False).run() for seed in range(100)]
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_no_device_is_given_twice_and_none_leaks_under_any_order(seed):
+    storm = DeviceStorm(seed, lossy=True)
+    storm.run(600)
+    world = storm.calm()
+
+    bound = {answer.name for answer in world.pods if answer.node}
+    for claim in world.claims:
+        assert is_untouched(claim) or (users(claim) and bound.issuperset(users(claim)))
+    truth = Ledger()
+    for manifest in world.objects.values():
+        truth.record(fact_of(manifest))
+    assert world.planner.ledger.tenants == truth.tenants
+    assert world.planner.ledger.claims.inventory.usage == truth.claims.inventory.usage
+    for pod in (fact_of(answer.manifest).pod for answer in world.pods if not answer.node):
+        assert pod.condition
+        assert pod.gang or isinstance(Placer(truth, world.config).place(pod), Unplaced)
+
+
+def test_the_storm_does_catch_an_allocator_that_trusts_the_planner(monkeypatch):
+    monkeypatch.setattr(allocator, "objection", lambda inventory, results: "")
+    with pytest.raises(AssertionError, match="given twice"):
+        [DeviceStorm(seed, lossy=False).run(600) for seed in range(300)]

@@ -14,6 +14,17 @@ class Answer(NamedTuple):
         return self.manifest["spec"].get("nodeName")
 
     @property
+    def name(self):
+        return self.manifest["metadata"]["name"]
+
+    @property
+    def claims(self):
+        status = self.manifest.get("status", {})
+        entries = self.manifest["spec"].get("resourceClaims", []) + status.get("resourceClaimStatuses", [])
+        entries.append(status.get("extendedResourceClaimStatus") or {})
+        return [entry["resourceClaimName"] for entry in entries if "resourceClaimName" in entry]
+
+    @property
     def annotations(self):
         return self.manifest["metadata"].get("annotations", {})
 

@@ -6,13 +6,20 @@ import sys
 
 from moorage.bus.connection import Bus
 from moorage.kube.client import MERGE_PATCH
+from moorage.kube.wire.devices import DRA
 from moorage.lab import hardware
 from moorage.lab.processes import Process
 from tests.support.answers import Answer
 from tests.support.waiting import eventually
 
 PODS = "/api/v1/namespaces/default/pods"
+CLAIMS = f"{DRA}/namespaces/default/resourceclaims"
 PATHS = {
+    "DeviceClass": f"{DRA}/deviceclasses",
+    "ResourceSlice": f"{DRA}/resourceslices",
+    "ResourceClaim": CLAIMS,
+    "ResourceClaimTemplate": f"{DRA}/namespaces/default/resourceclaimtemplates",
+    "DeviceTaintRule": "/apis/resource.k8s.io/v1alpha3/devicetaintrules",
     "Pod": PODS,
     "Node": "/api/v1/nodes",
     "NodeResourceTopology": hardware.TOPOLOGIES,
@@ -31,6 +38,16 @@ QUICK = {
 }
 
 
+_CLEARED = (
+    *("ReplicaSet", "Job", "Pod", "Node", "NodeResourceTopology", "Event", "Lease", "ServiceAccount"),
+    *("ResourceClaimTemplate", "ResourceClaim", "ResourceSlice", "DeviceClass", "DeviceTaintRule"),
+)
+
+
+def collection_of(manifest):
+    return PATHS.get(manifest["kind"]) or f"/apis/{manifest['apiVersion']}/namespaces/default/podgroups"
+
+
 class Cluster:
     def __init__(self, plane, client, nats, folder):
         self.plane, self.client, self.nats, self.folder = plane, client, nats, folder
@@ -40,7 +57,7 @@ class Cluster:
         return json.loads(await self.client.request("GET", path, params=params))
 
     async def create(self, *manifests):
-        await asyncio.gather(*(self.client.request("POST", PATHS[m["kind"]], m) for m in manifests))
+        await asyncio.gather(*(self.client.request("POST", collection_of(m), m) for m in manifests))
 
     async def patch(self, kind, name, patch):
         await self.client.request("PATCH", f"{PATHS[kind]}/{name}", patch, content_type=MERGE_PATCH)
@@ -57,6 +74,18 @@ class Cluster:
     async def pods(self, **params):
         return [Answer(manifest) for manifest in (await self.get(PODS, **params))["items"]]
 
+    async def claims(self):
+        return (await self.get(CLAIMS))["items"]
+
+    async def claim(self, name):
+        return await self.get(f"{CLAIMS}/{name}")
+
+    async def claims_of(self, name):
+        return [await self.claim(each) for each in (await self.bound(name)).claims]
+
+    async def patch_status(self, kind, name, **status):
+        await self.patch(kind, f"{name}/status", {"status": status})
+
     async def when(self, name, test):
         async def probe():
             answer = await self.pod(name)
@@ -67,10 +96,11 @@ class Cluster:
     async def bound(self, name):
         return await self.when(name, lambda answer: answer.node)
 
-    async def submit(self, manifest):
-        """Returns once the pod is bound or has been told why not."""
-        await self.create(manifest)
-        return await self.when(manifest["metadata"]["name"], lambda answer: answer.node or answer.reason)
+    async def submit(self, *manifests):
+        """The last is a pod. Returns once that is bound or has been told why not."""
+        await self.create(*manifests[:-1])
+        await self.create(manifests[-1])
+        return await self.when(manifests[-1]["metadata"]["name"], lambda answer: answer.node or answer.reason)
 
     async def all_bound(self, count):
         async def probe():
@@ -111,14 +141,14 @@ class Cluster:
         return process.returncode, output.decode()
 
     async def clear(self):
-        for kind in ("ReplicaSet", "Job", "Pod", "Node", "NodeResourceTopology", "Event", "Lease", "ServiceAccount"):
+        for kind in _CLEARED:
             await self.client.request(
                 "DELETE", PATHS[kind], {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
             )
 
         async def empty():
             await self.client.request("DELETE", PODS, {"gracePeriodSeconds": 0})
-            return not await self.pods()
+            return not (await self.pods() or await self.claims())
 
         await eventually(empty)
 

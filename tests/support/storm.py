@@ -4,9 +4,25 @@ import hashlib
 import random
 import sys
 
+from moorage.allocator.ledger import Fence
 from moorage.events.records import encode_event
 from moorage.lab.hardware import TWO_ZONES, Hardware
 from tests.support.answers import assert_no_cpu_shared
+from tests.support.claim_writes import control_claims
+from tests.support.claims import (
+    assert_bound_pods_are_reserved,
+    assert_no_device_shared,
+    claim,
+    device,
+    device_class,
+    gpus,
+    in_gang,
+    option,
+    pod_group,
+    pool,
+    using,
+    with_claim,
+)
 from tests.support.manifests import SNN, ls, lsr, pod
 from tests.support.world import World
 
@@ -34,7 +50,7 @@ class Storm:
     def run(self, turns=400):
         for action in self.rng.choices(list(self.actions), list(self.actions.values()), k=turns):
             action()
-            assert_no_cpu_shared(self.world.pods)
+            self.check()
         return self.world
 
     def calm(self):
@@ -42,8 +58,11 @@ class Storm:
         self.world.restart_watcher()
         for _ in range(4):
             self.world.wait(400)
-            assert_no_cpu_shared(self.world.pods)
+            self.check()
         return self.world
+
+    def check(self):
+        assert_no_cpu_shared(self.world.pods)
 
     def submit(self):
         self.submitted += 1
@@ -101,11 +120,89 @@ class Storm:
     def replace_log(self):
         self.world.replace_log()
         self.world.restart_watcher()
+        self.new_allocator()
         self.new_planner()
+
+    def new_allocator(self):
+        self.world.restart_allocator()
+
+
+class DeviceStorm(Storm):
+    """Adds claims and gangs, and allocators whose writes land late, twice, or after they were given up."""
+
+    def __init__(self, seed, *, lossy):
+        super().__init__(seed, lossy=lossy)
+        self.allocators = [self.world.allocator]
+        self.world.add(
+            device_class(extendedResourceName="example.com/gpu"),
+            pool("a", [device("gpu-0", 0), device("gpu-1", 1)], node="a"),
+            pool("b", gpus(2, 0), node="b"),
+            claim("shared"),
+            pod_group("gang", 2),
+        )
+        self.actions |= {
+            self.allocate: 25,
+            self.land: 20,
+            self.new_allocator: 1.5,
+            self.touch_claim: 1,
+            self.control: 4,
+        }
+        self.actions |= {self.submit: 3, self.delete: 1.5, self.watch: 25, self.new_planner: 0.7}
+
+    def check(self):
+        super().check()
+        assert_no_device_shared(self.world.claims)
+        assert_bound_pods_are_reserved(self.world.pods, self.world.claims)
+
+    def calm(self):
+        for allocator in self.allocators[:-1]:
+            while allocator.writes:
+                allocator.land(allocator.writes.popleft())
+        return super().calm()
+
+    def submit(self):
+        self.submitted += 1
+        name, fate = f"p{self.submitted}", self.rng.random()
+        options = in_gang("gang") if self.rng.random() < 0.3 else {}
+        if fate < 0.2:
+            self.world.put(pod(name, **using("shared"), **options))
+        elif fate < 0.35:
+            self.world.put(pod(name, more={"example.com/gpu": 1}, **options))
+        else:
+            wanted = option(self.rng.choice([1, 1, 2]))
+            for manifest in with_claim(lsr(name, 2, self.rng.choice([None, SNN]), **options), gpu=wanted):
+                self.world.put(manifest)
+
+    def allocate(self):
+        self.any_allocator().think(self.rng.randint(0, 30))
+
+    def land(self):
+        allocator = self.any_allocator()
+        for _ in range(min(len(allocator.writes), 2)):
+            write, fate = self.rng.choice(allocator.writes), self.rng.random()
+            if fate < 0.1 and not isinstance(write, Fence):
+                allocator.give_up(write)  # it may still land
+            else:
+                allocator.land(write)
+            if fate > 0.2:
+                allocator.writes.remove(write)
+
+    def any_allocator(self):
+        return self.rng.choice(self.allocators) if self.rng.random() < 0.15 else self.world.allocator
+
+    def new_allocator(self):
+        super().new_allocator()
+        self.allocators.append(self.world.allocator)
+
+    def touch_claim(self):
+        self.world.put(self.rng.choice(self.world.claims))
+
+    def control(self):
+        control_claims(self.world)
 
 
 def digest(seeds):
-    logs = (Storm(seed, lossy=True).run().records for seed in seeds)
+    logs = (kind(seed, lossy=True).run().records for seed in seeds for kind in (Storm, DeviceStorm))
     return hashlib.sha256(b"".join(encode_event(record.event) for log in logs for record in log)).hexdigest()
 
 

@@ -12,12 +12,21 @@ import msgspec
 
 from moorage.events.checkpoints import CheckpointStarted, checkpoint_events
 from moorage.events.control import ClockTicked, EpochStarted, PlannerStarted, SyncRequested, ViewConfirmed
-from moorage.events.decisions import FenceRequested, PodDecision, PodPlaced, PodRefused
+from moorage.events.decisions import (
+    EvictionRequested,
+    ExtendedClaimNamed,
+    FenceRequested,
+    GroupStatusChanged,
+    PodDecision,
+    PodPlaced,
+    PodRefused,
+)
 from moorage.events.facts import COLLECTIONS, ListEnded, ListStarted
 from moorage.events.outcomes import BindFailed, BindVoided, PodBound
 from moorage.events.records import Origin, decode, encode, encode_event
 from moorage.events.subjects import subject_of
 from moorage.events.view import LiveFacts, View
+from moorage.kube.wire.gangs import BOUND_WITH
 from moorage.kube.wire.koordinator import binding_annotations
 from moorage.lab.hardware import TWO_ZONES
 from moorage.model.config import PlannerConfig
@@ -25,12 +34,23 @@ from moorage.scheduling import checkpoint
 from moorage.scheduling.planner import Planner
 from moorage.watcher import sources
 from tests.support.answers import Answer
+from tests.support.claim_writes import Allocator, control_claims
 
-SOURCES = {"Pod": sources.PODS, "Node": sources.NODES, "NodeResourceTopology": sources.TOPOLOGIES}
+SOURCES = {
+    "Pod": sources.PODS,
+    "Node": sources.NODES,
+    "NodeResourceTopology": sources.TOPOLOGIES,
+    "DeviceClass": sources.CLASSES,
+    "ResourceSlice": sources.SLICES,
+    "ResourceClaim": sources.CLAIMS,
+    "DeviceTaintRule": sources.TAINT_RULES,
+}
+FOR_BINDERS = PodDecision | EvictionRequested | GroupStatusChanged
 
 
 def fact_of(manifest):
-    return SOURCES[manifest["kind"]].fact_of(msgspec.Raw(msgspec.json.encode(manifest)))
+    source = SOURCES.get(manifest["kind"]) or sources.GROUPS[manifest["apiVersion"].partition("/")[0]]
+    return source.fact_of(msgspec.Raw(msgspec.json.encode(manifest)))
 
 
 class Pen:
@@ -83,7 +103,10 @@ class World:
         self.requests = deque()
         self.replace_log()
         self.restart_watcher()
+        self.restart_allocator()
         self.restart_planner(fence=())
+        self.refuses = lambda decision_or_write: False
+        """Which Bindings and writes to claims the API server refuses while the world settles."""
 
     # The log
 
@@ -93,7 +116,7 @@ class World:
     def append(self, subject, data):
         record = decode(len(self.records) + 1, self.now_ms, subject, data)
         self.records.append(record)
-        if isinstance(record.event, PodDecision):
+        if isinstance(record.event, FOR_BINDERS):
             self.work.append(record.event)
         elif isinstance(record.event, SyncRequested):
             self.requests.append(record.event)
@@ -123,6 +146,17 @@ class World:
     def pods(self):
         return [Answer(manifest) for (kind, _), manifest in self.objects.items() if kind == "Pod"]
 
+    def claim(self, name):
+        return self.objects["ResourceClaim", name]
+
+    @property
+    def claims(self):
+        return [manifest for (kind, _), manifest in self.objects.items() if kind == "ResourceClaim"]
+
+    def patch(self, name, kind="Pod", **status):
+        manifest = self.objects[kind, name]
+        self.add(manifest | {"status": manifest.get("status", {}) | status})
+
     # The services
 
     @property
@@ -131,6 +165,9 @@ class World:
 
     def restart_planner(self, fence=None):
         self.leader = Leader(self, self.config, fence)
+
+    def restart_allocator(self):
+        self.allocator = Allocator(self, Pen(self, "allocator", next(self.epochs)))
 
     def restart_watcher(self):
         self.unwatched.clear()
@@ -154,7 +191,14 @@ class World:
 
     def carry_out(self, decision, *, refuse=False):
         """Returns the outcome of a bind without publishing it."""
+        if isinstance(decision, GroupStatusChanged):
+            group = self.objects.get(("PodGroup", decision.name))
+            if group and group["metadata"]["resourceVersion"] == decision.version:
+                self.put(group | {"status": msgspec.structs.asdict(decision.status)})
+            return None
         manifest = copy.deepcopy(self.objects.get(("Pod", decision.pod.name)))
+        if isinstance(decision, EvictionRequested):
+            return self.remove(decision.pod.name) if manifest else None
         current = manifest is not None and manifest["metadata"]["resourceVersion"] == decision.version
         if isinstance(decision, PodPlaced):
             named = decision.pod, decision.version, decision.placement.node
@@ -162,10 +206,16 @@ class World:
                 return (BindFailed if refuse else BindVoided)(*named, "refused for the test")
             manifest["spec"]["nodeName"] = decision.placement.node
             manifest["metadata"]["annotations"] |= binding_annotations(decision.placement, decision.resource_spec)
+            manifest["metadata"]["annotations"] |= {BOUND_WITH: decision.bound_with or ""}
             manifest["status"]["conditions"] = []
             self.put(manifest)
             return PodBound(*named)
-        if current and (isinstance(decision, FenceRequested) or not decision.already_told):
+        if current and isinstance(decision, ExtendedClaimNamed):
+            manifest["status"]["extendedResourceClaimStatus"] = (
+                {"resourceClaimName": decision.claim} if decision.claim else None
+            )
+            self.put(manifest)
+        elif current and (isinstance(decision, FenceRequested) or not decision.already_told):
             if decision.condition:
                 told = msgspec.structs.asdict(decision.condition)
                 manifest["status"]["conditions"] = [{"type": "PodScheduled", "status": "False", **told}]
@@ -189,21 +239,25 @@ class World:
         self.leader.pen.write(ClockTicked())
 
     def think(self):
-        """Lets the watcher and the planner catch up, while the binders stand still."""
+        """Lets the services catch up, while no write lands."""
         for _ in range(10_000):
             self.answer_requests()
             self.watch()
-            if not (self.leader.read() + len(self.leader.step())):
+            if not (self.leader.read() + len(self.leader.step()) + self.allocator.think()):
                 return
         raise AssertionError("the planner never comes to rest")
 
     def settle(self):
         for _ in range(10_000):
             self.think()
-            if not self.work:
+            if not (self.work or self.allocator.writes or control_claims(self)):
                 return
             while self.work:
-                self.report(self.carry_out(self.work.popleft()))
+                decision = self.work.popleft()
+                self.report(self.carry_out(decision, refuse=self.refuses(decision)))
+            while self.allocator.writes:
+                write = self.allocator.writes.popleft()
+                (self.allocator.give_up if self.refuses(write) else self.allocator.land)(write)
         raise AssertionError("the cluster never comes to rest")
 
     def wait(self, seconds):
@@ -220,10 +274,11 @@ class World:
 
     def add_node(self, name="n", hardware=TWO_ZONES, labels=None, **topology_fields):
         topology = hardware.topology(name) | topology_fields
-        return self.add(topology, hardware.node(name, labels))
+        return self.add(topology, *hardware.slices(name), hardware.node(name, labels))
 
-    def submit(self, manifest):
-        return self.add(manifest)[manifest["metadata"]["name"]]
+    def submit(self, *manifests):
+        """The last is a pod, and its answer is returned."""
+        return self.add(*manifests)[manifests[-1]["metadata"]["name"]]
 
     def delete(self, name, kind="Pod"):
         self.remove(name, kind)

@@ -44,11 +44,12 @@ class Inventory:
         """Devices that take time to attach come last."""
         shelf = Shelf([], [])
         pools = self._local.get(node, {}) | self.roaming
-        for pool in sorted(pools.values(), key=lambda pool: (pool.attaches, pool.id)):
-            if not pool.problem:
-                shelf.units.extend(unit for unit in pool.units if unit.reach.includes(node, labels))
-            elif any(reach.includes(node, labels) for reach in pool.reaches):
+        reached = (pool for pool in pools.values() if pool.is_reached_from(node, labels))
+        for pool in sorted(reached, key=lambda pool: (pool.attaches, pool.id)):
+            if pool.problem:
                 shelf.broken.append(pool)
+            else:
+                shelf.units.extend(unit for unit in pool.units if unit.reach.includes(node, labels))
         return shelf
 
     def unit(self, result: Result) -> Unit | None:
@@ -57,7 +58,8 @@ class Inventory:
 
     def class_for(self, resource: str) -> str | None:
         """The class that stands behind an extended resource."""
-        return self._class_for.get(resource)
+        name = resource.removeprefix(IMPLICIT_RESOURCE)
+        return name if name != resource and name in self.classes else self._class_for.get(resource)
 
     def record(self, fact: Event) -> list[Pool]:
         match fact:
@@ -104,12 +106,12 @@ class Inventory:
         return [pool for pool_id in concerned for pool in self._rebuild(pool_id)]
 
     def _set_class(self, name: str, new: DeviceClass | None) -> list[Pool]:
-        self.classes.pop(name, None)
+        old = self.classes.pop(name, None)
         self.classes |= {name: new} if new else {}
-        # Of two classes for one resource the newer wins, and then the first by name.
-        by_name = sorted(self.classes.values(), key=lambda each: each.name, reverse=True)
-        self._class_for = {c.extended_resource: c.name for c in sorted(by_name, key=lambda each: each.created)}
-        self._class_for |= {IMPLICIT_RESOURCE + each: each for each in self.classes}
+        if any(each and each.extended_resource for each in (old, new)):
+            # Of two classes for one resource the newer wins, and then the first by name.
+            by_name = sorted(self.classes.values(), key=lambda each: each.name, reverse=True)
+            self._class_for = {c.extended_resource: c.name for c in sorted(by_name, key=lambda each: each.created)}
         return self._retaint() if any(rule.device_class == name for rule in self._rules.values()) else []
 
     def _set_rule(self, name: str, new: TaintRule | None) -> list[Pool]:

@@ -95,6 +95,9 @@ class Pool:
     def __str__(self) -> str:
         return "/".join(self.id)
 
+    def is_reached_from(self, node: str, labels: dict[str, str]) -> bool:
+        return any(reach.includes(node, labels) for reach in self.reaches)
+
     def _lay_out(self, slices: list[Slice]) -> Iterator[Unit]:
         homes = {group: each.name for each in slices for group in each.counters}
         for each in slices:

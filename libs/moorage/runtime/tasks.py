@@ -73,10 +73,17 @@ class Crew:
             self._failed.set_exception(error)
 
 
+def _report_unless_on_a_connection(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """Whoever uses a connection hears of its failure too, and says so in one line."""
+    if "transport" not in context:
+        loop.default_exception_handler(context)
+
+
 def run_until_signalled(work: Work) -> None:
     """SIGINT, SIGTERM or SIGHUP cancels the work, which then cleans up. Further signals do not disturb that."""
 
     async def main() -> None:
+        asyncio.get_running_loop().set_exception_handler(_report_unless_on_a_connection)
         task = asyncio.create_task(work)
         signalled = asyncio.Event()
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):

@@ -29,8 +29,6 @@ class Ledger:
         self.table = NodeTable()
         self.node_changes = Journal()
         self.all_changes = Journal()
-        self.roaming_changes = 0
-        """Counts the changes to pools that no one node owns, which the journals cannot name."""
         self._spare_rows: list[int] = []
         self._name_ranks: Rows | None = None
 
@@ -102,9 +100,9 @@ class Ledger:
 
     def _pools_changed(self, pools: list[Pool]) -> None:
         for pool in pools:
-            self.roaming_changes += pool.roams
-            for name in pool.nodes & self.nodes.keys():
-                self.all_changes.mark(self.nodes[name].row)
+            for name in self.nodes if pool.roams else pool.nodes & self.nodes.keys():
+                if pool.is_reached_from(name, self.nodes[name].node.labels):
+                    self.all_changes.mark(self.nodes[name].row)
 
     def _changed(self, state: NodeState) -> None:
         self.all_changes.mark(state.row)

@@ -30,6 +30,7 @@ STEP_BUDGET = 64
 """How many turns one step takes, so that facts are read between steps."""
 
 _DEAD_ENDS_PER_MS = 4
+_SEARCHES_PER_STEP = 4096
 
 
 class Planner:
@@ -198,11 +199,20 @@ class Planner:
             yield from self.prebind.work(step)
             yield from self.gangs.work(step)
             yield from self.prebind.sweep(step)  # before any turn, so that no pod is bound on a stale reservation
-            for _ in range(STEP_BUDGET):
-                if not self._may_run_ahead or (waiting := self.queue.next()) is None:
-                    break
-                yield None
-                yield from self._decide(step, *waiting)
+            yield from self._take_turns(step)
+
+    def _take_turns(self, step: Step) -> Iterator[Event | None]:
+        """Each shape with devices may need a search of every node. It is charged that, whatever the caches hold."""
+        shapes: set[str] = set()
+        for _ in range(STEP_BUDGET):
+            if not self._may_run_ahead or (waiting := self.queue.next()) is None:
+                return
+            if waiting[0].claims or waiting[0].extended:
+                shapes.add(self.backlog.shape(waiting[0]))
+                if (len(shapes) - 1) * len(self.ledger.nodes) > _SEARCHES_PER_STEP:
+                    return
+            yield None
+            yield from self._decide(step, *waiting)
 
     def _reissue(self, step: Step) -> Iterator[Event]:
         for _ in range(STEP_BUDGET):

@@ -40,8 +40,7 @@ class Devices(Plugin):
     def key(self, pod: Pod) -> Hashable | None:
         if (ask := ask_of(pod, self.ledger.claims)) is None:
             return None
-        roaming = self.ledger.roaming_changes if self._may_roam(ask) else None
-        return ask.shape(self.ledger.claims.inventory), pod.numa, tuple(pod.requests.items()), roaming
+        return ask.shape(self.ledger.claims.inventory), pod.numa, tuple(pod.requests.items())
 
     def filter(self, pod: Pod, node: NodeState) -> Refusal | None:
         found = self.fit(pod, node, Budget(QUICK_DEAD_ENDS))
@@ -99,17 +98,6 @@ class Devices(Plugin):
         if (made := extended_claim(pod, ask, node, self.ledger.claims)) and not made[0].allocation:
             claims.append((made[0], None))
         return claims
-
-    def _may_roam(self, ask: Ask) -> bool:
-        """Whether a pool that no one node owns could matter to it."""
-        inventory = self.ledger.claims.inventory
-        if any(not unit or unit.pool.roams for _, a in ask.allocated for unit in map(inventory.unit, a.results)):
-            return True
-        selectors = list(ask.selectors(inventory))
-        return any(
-            pool.problem or any(unit.may_be_selected_by(each) for unit in pool.units for each in selectors)
-            for pool in inventory.roaming.values()
-        )
 
 
 def _score(pod: Pod, node: NodeState, found: Fitted) -> int:
