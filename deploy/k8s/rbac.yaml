@@ -23,10 +23,10 @@ rules:
     verbs: [get]
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims]
-    verbs: [get, create, patch]
+    verbs: [get, create, patch, update]
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims/status, resourceclaims/binding]
-    verbs: [patch]
+    verbs: [patch, update]
   # binder
   - apiGroups: [""]
     resources: [pods]

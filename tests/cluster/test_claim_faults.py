@@ -9,18 +9,23 @@ from aiohttp import web
 from moorage.bus.connection import Bus
 from moorage.bus.log import STREAM
 from moorage.events.outcomes import BindFailed, ClaimWriteFailed
+from moorage.kube.wire.claims import FENCED, STAMP
 from moorage.scheduling.replay import replay
 from tests.support.claims import (
     EIGHT_GPUS,
+    PROTECTION,
     assert_bound_pods_are_reserved,
     assert_no_device_shared,
+    claim,
     device_class,
     given,
     is_untouched,
+    users,
+    using,
     with_claim,
 )
-from tests.support.cluster import said
-from tests.support.manifests import SNN, lsr
+from tests.support.cluster import CLAIMS, said
+from tests.support.manifests import SNN, lsr, pod
 from tests.support.proxy import failure
 from tests.support.waiting import eventually
 
@@ -36,7 +41,7 @@ async def write_of(request):
     if "resourceclaims" in parts and request.method == "PATCH":
         if b'"results"' in body:
             return "status", parts[-2]
-        if "finalizers" in json.loads(body)["metadata"]:
+        if b'"finalizers"' in body:
             return "finalizer", parts[-1]
     return None, None
 
@@ -167,3 +172,36 @@ async def test_kill_9_of_one_service_while_a_write_is_in_flight(cluster, proxy, 
     assert 200 in await ambush.release()
     await said(cluster.start(service), "leading, in epoch 2")
     await assert_all_went_to(cluster, eight("p"))
+
+
+async def test_a_claim_that_refuses_every_patch_is_still_shared_released_and_fenced(cluster, proxy):
+    """Python's own client sends parameters with spaces in them."""
+    refusing = {("status", "c"), ("binding", "b")}
+
+    async def refuse(request):
+        return failure(403, "refused by policy") if await write_of(request) in refusing else None
+
+    async def becomes(test):
+        async def probe():
+            return test(await cluster.claim("c"))
+
+        await eventually(probe)
+
+    parameters = {"b": "<", "a": 1.0}
+    manifest = claim("c", config=[{"opaque": {"driver": "example.com", "parameters": parameters}}])
+    manifest["metadata"] |= {"labels": {"team": "x"}}
+    await cluster.client.request("POST", CLAIMS, json.dumps(manifest).encode())
+    proxy.meddle = refuse
+    cluster.start("run", kubeconfig=proxy.kubeconfig())
+    await cluster.create(pod("a", **using("c")))
+    await becomes(lambda found: FENCED in found["metadata"]["labels"])
+    refusing.remove(("status", "c"))
+    await cluster.bound("a")
+    await cluster.submit(pod("b", **using("c")))
+    await becomes(lambda found: users(found) == ["a"])
+    refusing.clear()
+    await cluster.bound("b")
+    found = await cluster.claim("c")
+    assert (sorted(users(found)), sorted(found["metadata"]["labels"])) == (["a", "b"], [STAMP, "team"])
+    assert found["metadata"]["finalizers"] == [PROTECTION]
+    assert found["status"]["allocation"]["devices"]["config"][0]["opaque"]["parameters"] == parameters

@@ -5,8 +5,9 @@ import psutil
 import pytest
 
 from moorage.lab.processes import LOOPBACK, free_ports
+from tests.support.claims import device_class, gpus, pool, with_claim
 from tests.support.cluster import PATHS, said
-from tests.support.manifests import lsr
+from tests.support.manifests import lsr, pod
 from tests.support.waiting import eventually
 
 
@@ -73,6 +74,10 @@ async def test_missing_rbac_is_named_and_the_shipped_role_is_enough(cluster, pyt
     assert (await cluster.submit(lsr("fits", 2))).cpus == "0-1"
     assert (await cluster.submit(lsr("too-large", 16))).refused
     await eventually(lambda: cluster.events("fits", "Scheduled"))
+    config = [{"opaque": {"driver": "example.com", "parameters": {"b": 1, "a": 2}}}]
+    await cluster.create(device_class(extendedResourceName="example.com/gpu", config=config), pool("n", gpus(2)))
+    await cluster.create(*with_claim(pod("claims"), config=config), pod("extended", more={"example.com/gpu": 1}))
+    assert [(await cluster.bound(name)).node for name in ("claims", "extended")] == ["n", "n"]
 
 
 @pytest.mark.parametrize(

@@ -30,6 +30,7 @@ class Proxy:
 
     def send(self, request, body, **params):
         headers = {"Authorization": self._authorization, "Content-Type": request.content_type}
+        headers["Accept"] = request.headers.get("Accept", "*/*")
         url, query = self._server + request.path, dict(request.query) | params
         return self._session.request(request.method, url, params=query, data=body, headers=headers, ssl=self._tls)
 

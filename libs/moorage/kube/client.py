@@ -19,6 +19,7 @@ from moorage.model.values import shorten
 T = TypeVar("T")
 
 JSON = "application/json"
+PROTOBUF = "application/vnd.kubernetes.protobuf"
 JSON_PATCH = "application/json-patch+json"
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
@@ -73,7 +74,8 @@ class Client:
         content_type: str = JSON,
         timeout: float | None = None,
     ) -> bytes:
-        data = None if body is None else msgspec.json.encode(body)
+        """For a GET, `content_type` is what the answer is to be."""
+        data = body if body is None or isinstance(body, bytes) else msgspec.json.encode(body)
         limit = aiohttp.ClientTimeout(total=timeout or self.timeout)
         async with self._slots, self._exchange(method, path, params, limit, data, content_type) as response:
             return await response.read()
@@ -106,7 +108,8 @@ class Client:
                     access.server + path,
                     params=params,
                     data=data,
-                    headers=access.headers | {"Content-Type": content_type, "Accept": JSON},
+                    headers=access.headers
+                    | {"Content-Type": content_type, "Accept": content_type if method == "GET" else JSON},
                     ssl=access.tls,
                     server_hostname=access.server_name,
                     proxy=access.proxy,

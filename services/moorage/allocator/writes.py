@@ -7,9 +7,10 @@ import uuid
 
 from moorage.allocator.ledger import Allocate, Fence, Release, Reserve, Stamp, Write
 from moorage.events.decisions import ClaimAssigned
-from moorage.kube.client import JSON_PATCH, STRATEGIC_PATCH, decode_answer, path_of, timestamp
-from moorage.kube.errors import StatusError
+from moorage.kube.client import JSON_PATCH, PROTOBUF, STRATEGIC_PATCH, decode_answer, path_of, timestamp
+from moorage.kube.errors import KubeError, StatusError
 from moorage.kube.wire.allocations import Config, Configured, Json, allocation_status, consumers, extended_spec
+from moorage.kube.wire.claim_edits import Edit, Marking, Reserving, edited
 from moorage.kube.wire.claims import FENCED, PROTECTION, STAMP
 from moorage.kube.wire.devices import DRA
 from moorage.model.claims import ClaimRef, ClaimSpec
@@ -27,28 +28,44 @@ class Writes:
             case Stamp(decision) if decision.spec:
                 await self._create(decision, decision.spec)
             case Stamp(decision):
-                marks: Json = {"labels": {STAMP: decision.stamp, FENCED: None}, "finalizers": [PROTECTION]}
-                await self._patch(decision.claim, decision.version, metadata=marks)
+                await self._edit(decision.claim, decision.version, Marking({STAMP: decision.stamp, FENCED: None}, True))
             case Allocate():
                 await self._allocate(write)
             case Reserve(decision):
-                await self._patch(decision.claim, decision.version, status={"reservedFor": consumers(decision.pods)})
+                await self._edit(decision.claim, decision.version, Reserving(joining=decision.pods))
+            case Release(release) if release.deallocate:
+                await self._set_status(release.claim, release.version, {})
             case Release(release):
-                gone: Json = {"reservedFor": [{"$patch": "delete", "uid": uid} for uid in release.uids]}
-                cleared: Json = {"reservedFor": None, "allocation": None, "devices": None}
-                await self._patch(release.claim, release.version, status=cleared if release.deallocate else gone)
+                await self._edit(release.claim, release.version, Reserving(leaving=release.uids))
             case Fence(claim):
-                marks = {
-                    "labels": {STAMP: None, FENCED: uuid.uuid4().hex},
-                    "$deleteFromPrimitiveList/finalizers": [PROTECTION],
-                }
-                await self._patch(claim.ref, claim.version, metadata=marks)
+                await self._edit(claim.ref, claim.version, Marking({STAMP: None, FENCED: uuid.uuid4().hex}, False))
 
-    async def _patch(
-        self, claim: ClaimRef, version: str, *, metadata: Json | None = None, status: Json | None = None
-    ) -> None:
-        patch = {"metadata": {"resourceVersion": version} | (metadata or {})} | ({"status": status} if status else {})
-        await self._sender.send_unless_stale("PATCH", _path(claim, "status" if status else ""), patch, STRATEGIC_PATCH)
+    async def _edit(self, claim: ClaimRef, version: str, edit: Edit) -> None:
+        path = _path(claim, "status" if isinstance(edit, Reserving) else "")
+        try:
+            await self._sender.send_unless_stale("PATCH", path, edit.patch(version), STRATEGIC_PATCH)
+        except StatusError as error:
+            if error.code != 422:
+                raise
+            await self._edit_in_protobuf(claim, version, edit, path)
+
+    async def _edit_in_protobuf(self, claim: ClaimRef, version: str, edit: Edit, path: str) -> None:
+        try:
+            body = edited(await self._sender.send("GET", _path(claim), content_type=PROTOBUF), edit, version)
+            await self._sender.send("PUT", path, body, PROTOBUF)
+        except StatusError as error:
+            if not error.changed_or_gone:
+                raise
+        except ValueError as error:
+            raise KubeError(f"the API server's answer cannot be understood: {error}") from None
+
+    async def _set_status(self, claim: ClaimRef, version: str, status: Json) -> None:
+        """Not by a merge, which would drop the nulls in a driver's parameters."""
+        patch = [
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": version},
+            {"op": "add", "path": "/status", "value": status},
+        ]
+        await self._sender.send_unless_stale("PATCH", _path(claim, "status"), patch, JSON_PATCH)
 
     async def _create(self, decision: ClaimAssigned, spec: ClaimSpec) -> None:
         [pod] = decision.pods
@@ -74,16 +91,8 @@ class Writes:
         of_classes = {each.name: await self._configs_of_class(each) for each in classes}
         own = await self._configs_at(_path(claim.ref)) if claim.configured else []
         allocation = allocation_status(decision.allocation, claim.spec, of_classes, own, timestamp())
-        # Not a merge, which would drop the nulls in a driver's parameters.
-        patch = [
-            {"op": "replace", "path": "/metadata/resourceVersion", "value": claim.version},
-            {
-                "op": "add",
-                "path": "/status",
-                "value": {"allocation": allocation, "reservedFor": consumers(decision.pods)},
-            },
-        ]
-        await self._sender.send_unless_stale("PATCH", _path(claim.ref, "status"), patch, JSON_PATCH)
+        status: Json = {"allocation": allocation, "reservedFor": consumers(decision.pods)}
+        await self._set_status(claim.ref, claim.version, status)
 
     async def _configs_of_class(self, of: DeviceClass) -> list[Config]:
         version, configs = self._class_configs.get(of.name, ("", []))

@@ -1,0 +1,56 @@
+"""Protobuf's wire format, for changing a few fields of a message without its schema and keeping every other byte."""
+
+from collections.abc import Iterable, Iterator
+
+Field = tuple[int, int, bytes]
+"""Number, wire type and content."""
+
+_VARINT, _DELIMITED = 0, 2
+_FIXED_SIZES = {1: 8, 5: 4}
+
+
+def fields(message: bytes) -> Iterator[Field]:
+    """Raises `ValueError` on what is no message."""
+    end = 0
+    while end < len(message):
+        key, start = read_varint(message, end)
+        if key & 7 == _VARINT:
+            _, end = read_varint(message, start)
+        elif key & 7 == _DELIMITED:
+            length, start = read_varint(message, start)
+            end = start + length
+        else:
+            end = start + _FIXED_SIZES.get(key & 7, len(message))
+        if end > len(message):
+            raise ValueError("a field runs past the end of its message")
+        yield key >> 3, key & 7, message[start:end]
+
+
+def field(message: bytes, wanted: int) -> bytes:
+    """Empty if it is absent."""
+    return next((content for number, _, content in fields(message) if number == wanted), b"")
+
+
+def joined(parts: Iterable[Field]) -> bytes:
+    return b"".join(
+        delimited(number, content) if kind == _DELIMITED else _varint(number << 3 | kind) + content
+        for number, kind, content in parts
+    )
+
+
+def delimited(number: int, content: bytes) -> bytes:
+    return _varint(number << 3 | _DELIMITED) + _varint(len(content)) + content
+
+
+def read_varint(data: bytes, start: int) -> tuple[int, int]:
+    """The value, and where it ends."""
+    value = 0
+    for count, byte in enumerate(data[start : start + 10]):
+        value |= (byte & 0x7F) << 7 * count
+        if byte < 0x80:
+            return value, start + count + 1
+    raise ValueError("a number does not end")
+
+
+def _varint(value: int) -> bytes:
+    return bytes([value]) if value < 0x80 else bytes([value & 0x7F | 0x80]) + _varint(value >> 7)
