@@ -6,7 +6,8 @@ import pytest
 
 from moorage.events.decisions import PodPlaced
 from moorage.lab.hardware import TWO_ZONES, Hardware
-from tests.support.manifests import SNN, container, holding, ls, lsr, node, pairs, pod, topology
+from tests.support.examples import GPU, MANY_ZONES
+from tests.support.manifests import SNN, container, holding, ls, lsr, node, pod, topology
 from tests.support.world import World
 
 
@@ -89,18 +90,6 @@ def test_a_sidecar_keeps_its_cpus(world):
     """kubernetes/kubernetes#119442"""
     first = [container("init", 4), container("sidecar", 2, restartPolicy="Always")]
     assert world.add_node().submit(lsr("p", 4, SNN, initContainers=first)).cpus == "0-5"
-
-
-GPU = "example.com/gpu"
-MANY_ZONES = {
-    "34 zones, 2 with CPUs": {
-        zone: (pairs(72 * zone, 72), {"memory": "480Gi", "hugepages-1Gi": "16Gi", GPU: 2})
-        if zone < 2
-        else ([], {"memory": "24Gi"})
-        for zone in range(34)
-    },
-    "8 zones": {zone: (pairs(18 * zone, 18), {"memory": "128Gi", "hugepages-1Gi": "4Gi", GPU: 1}) for zone in range(8)},
-}
 
 
 @pytest.mark.parametrize("policy", ["BestEffort", "Restricted", SNN])

@@ -6,7 +6,7 @@ They run against the planner alone and against the real API server and bus.
 from typing import NamedTuple
 
 from moorage.kube.wire import koordinator as keys
-from tests.support.manifests import SNN, holding, ls, lsr, pod
+from tests.support.manifests import SNN, holding, ls, lsr, pairs, pod
 
 WHOLE_CORES = {"requiredCPUBindPolicy": "FullPCPUs"}
 LEAST = {keys.NODE_STRATEGY: "LeastAllocated"}
@@ -86,4 +86,15 @@ EXAMPLES = {
     "memory spans": Example(
         [], ls("p", 1, "Restricted", "20Gi"), None, {0: charge("500m", "10Gi"), 1: charge("500m", "10Gi")}
     ),
+}
+
+GPU = "example.com/gpu"
+MANY_ZONES = {
+    "34 zones, 2 with CPUs": {
+        zone: (pairs(72 * zone, 72), {"memory": "480Gi", "hugepages-1Gi": "16Gi", GPU: 2})
+        if zone < 2
+        else ([], {"memory": "24Gi"})
+        for zone in range(34)
+    },
+    "8 zones": {zone: (pairs(18 * zone, 18), {"memory": "128Gi", "hugepages-1Gi": "4Gi", GPU: 1}) for zone in range(8)},
 }

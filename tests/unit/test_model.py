@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from moorage.model.cpusets import format_cpus, members, parse_cpus
-from moorage.model.quantities import LARGEST, describe_amount, format_amount, parse_amount
+from moorage.model.protobuf import delimited, field, fields, joined
+from moorage.model.quantities import LARGEST, describe_amount, format_amount, format_exact, parse_amount, parse_exact
 from moorage.model.values import InvalidValueError
 from tests.support.manifests import container, pod
 from tests.support.world import fact_of
@@ -39,6 +40,23 @@ def test_a_bad_quantity_is_named(text):
 @given(st.sampled_from(["cpu", "memory", "hugepages-2Mi", "example.com/gpu"]), st.integers(0, LARGEST))
 def test_amounts_survive_formatting(resource, amount):
     assert parse_amount(resource, format_amount(resource, amount)) == amount
+
+
+@given(st.integers(0, 2**70))
+def test_exact_amounts_survive_formatting(billionths):
+    assert parse_exact(format_exact(billionths)) == billionths
+
+
+@pytest.mark.parametrize("text", ["40Gi", "1500m", "3", "10G", "0"])
+def test_exact_amounts_keep_their_usual_spelling(text):
+    assert format_exact(parse_exact(text)) == text
+
+
+def test_protobuf_of_every_wire_type_is_kept_byte_for_byte():
+    message = b"\x08\x96\x01" + b"\x11" + bytes(8) + b"\x1d" + bytes(4) + delimited(300, b"x" * 200)
+    assert (joined(fields(message)), field(message, 300), field(message, 9)) == (message, b"x" * 200, b"")
+    with pytest.raises(ValueError, match="past the end"):
+        list(fields(message[:-1]))
 
 
 def test_free_memory_is_never_described_as_more_than_it_is():

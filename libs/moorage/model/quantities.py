@@ -49,9 +49,10 @@ def parse_exact(text: str) -> Billionths:
 
 
 def format_exact(amount: Billionths) -> str:
+    """The shortest spelling in whole numbers."""
     units = {suffix: unit * BILLION for suffix, unit in _BINARY.items() if amount >= 2**20 * BILLION}
     units |= {suffix: 10 ** (power + 9) for suffix, power in reversed(_DECIMAL.items())}
-    return next(f"{amount // unit}{suffix}" for suffix, unit in units.items() if amount % unit == 0) if amount else "0"
+    return min((f"{amount // unit}{suffix}" for suffix, unit in units.items() if amount % unit == 0), key=len)
 
 
 def parse_resources(quantities: Mapping[str, str | float]) -> Resources:

@@ -1,0 +1,180 @@
+"""Devices beside CPUs, and what happens when a claim, a class or a pool is wrong."""
+
+import pytest
+
+from moorage.allocator.ledger import Allocate, Fence, Stamp
+from moorage.lab.devices import GPUS, NICS
+from moorage.lab.hardware import Hardware
+from moorage.scheduling.plugins.base import Plugin
+from tests.support.claims import (
+    EIGHT_GPUS,
+    ONE_GPU_PER_ZONE,
+    allocated,
+    claim,
+    device,
+    device_class,
+    given,
+    gpus,
+    is_untouched,
+    option,
+    pool,
+    users,
+    using,
+    with_claim,
+)
+from tests.support.dra_examples import EXAMPLES
+from tests.support.examples import MANY_ZONES
+from tests.support.manifests import SNN, holding, lsr, node, pod, topology
+from tests.support.world import World
+
+
+@pytest.fixture
+def world(world):
+    return world.add(device_class())
+
+
+@pytest.mark.parametrize("example", EXAMPLES.values(), ids=EXAMPLES)
+def test_example(world, example):
+    world.add_node("n", ONE_GPU_PER_ZONE)
+    answer = world.submit(*with_claim(lsr("p", example.cpus_asked, example.policy), gpu=option(example.gpus_asked)))
+    example.check(answer, world.claim("p"))
+
+
+@pytest.mark.parametrize("policy", ["BestEffort", "Restricted", SNN])
+@pytest.mark.parametrize("zones", MANY_ZONES.values(), ids=MANY_ZONES)
+def test_on_many_zones_the_cpus_follow_the_gpu(world, zones, policy):
+    plenty = {"cpu": "999", "memory": "9Ti", "hugepages-1Gi": "99Gi"}
+    world.add(node("n", allocatable=plenty), topology("n", zones), pool("n", gpus(1, zone=1)))
+    assert world.submit(*with_claim(lsr("cannot", 8, policy), gpu=option(2))).refused
+    assert world.submit(*with_claim(lsr("fits", 8, policy, more={"hugepages-1Gi": "2Gi"}))).zones.keys() == {1}
+
+
+def test_without_a_policy_devices_are_taken_from_one_zone_if_they_can_be(world):
+    world.add_node("n", EIGHT_GPUS).add(allocated(claim("other"), "gpu-0", "gpu-1", "gpu-2", users=["foreign"]))
+    world.submit(*with_claim(pod("p"), gpu=option(2)))
+    assert given(world.claim("p")) == ["gpu-4", "gpu-5"]
+
+
+def test_without_a_policy_pinned_cpus_a_gpu_and_a_nic_end_up_together(world):
+    world.add(device_class(NICS)).add_node("n", Hardware(gpus_per_zone=1, nics_per_zone=1))
+    world.add(allocated(claim("other"), "gpu-0", users=["foreign"]))
+    answer = world.submit(*with_claim(lsr("p", 4), gpu=option(), nic=option(of=NICS)))
+    assert (answer.cpus, given(world.claim("p"))) == ("8-11", ["gpu-1", "nic-1"])
+
+
+@pytest.mark.parametrize(
+    "attribute", ["resource.kubernetes.io/numaNode", "dra.net/numaNode", "dra.cpu/numaNodeID", "numa"]
+)
+def test_the_attributes_that_drivers_publish_give_the_zone(world, attribute):
+    world.add_node().add(pool("n", [device("gpu-0", attributes={attribute: 1})]))
+    assert world.submit(*with_claim(lsr("p", 2, SNN))).cpus == "8-9"
+
+
+def test_another_attribute_can_be_named():
+    world = World(zone_attributes=("example.com/socket",)).add(device_class()).add_node()
+    world.add(pool("n", [device("gpu-0", 0, {"example.com/socket": "1"})]))
+    assert world.submit(*with_claim(lsr("p", 2, SNN))).cpus == "8-9"
+
+
+@pytest.mark.parametrize(
+    "published",
+    [pool("n", gpus(1, zone=-1)), pool("fabric", gpus(1), node=None, allNodes=True)],
+    ids=["zone -1", "over the network"],
+)
+def test_a_device_of_no_zone_suits_any(world, published):
+    world.add_node().add(published, holding("full", "0-7", 8))
+    assert world.submit(*with_claim(lsr("p", 2, SNN))).cpus == "8-9"
+
+
+def test_a_second_user_of_a_claim_is_aligned_with_its_device(world):
+    world.add_node("n", ONE_GPU_PER_ZONE).add(allocated(claim("c"), "gpu-1", users=["foreign"]))
+    assert world.submit(lsr("p", 2, SNN, **using("c"))).cpus == "8-9"
+    assert users(world.claim("c")) == ["foreign", "p"]
+
+
+def test_a_pod_that_waits_for_a_device_gets_it_when_its_holder_ends(world):
+    world.add(node("n"), pool("n", gpus(1)), *with_claim(pod("first")))
+    assert "0 of 1 matching are free: 1 in use" in world.submit(*with_claim(pod("second"))).message
+    world.patch("first", phase="Succeeded")
+    assert (world["second"].node, given(world.claim("second"))) == ("n", ["gpu-0"])
+
+
+def test_an_unused_allocation_on_a_full_node_is_given_up(world):
+    world.add(node("n", allocatable={"cpu": "1"}), node("m"), pool("n", gpus(1)), pool("m", gpus(1), node="m"))
+    assert world.submit(allocated(claim("c"), "gpu-0"), pod("p", 4, **using("c"))).node == "m"
+
+
+@pytest.mark.parametrize(
+    ("wanted", "reason", "words"),
+    [
+        (option(1, f"device.attributes['{GPUS}'].colour == 'red'"), "InvalidSpec", "colour"),
+        (option(1, f"device.attributes['{GPUS}'].index"), "InvalidSpec", "bool"),
+        (option(of="absent.example.com"), "WaitingForClaim", "absent.example.com, which does not exist"),
+    ],
+)
+def test_a_bad_request_is_named_and_harms_no_other(world, wanted, reason, words):
+    bad = world.add_node("n", EIGHT_GPUS).submit(*with_claim(pod("bad"), first=wanted))
+    assert (bad.node, bad.reason) == (None, reason)
+    assert "default/bad, request first" in bad.message
+    assert words in bad.message
+    assert world.submit(*with_claim(pod("good"))).node == "n"
+
+
+def test_a_class_that_comes_late_wakes_its_pods(world):
+    world.add_node("n", Hardware(nics_per_zone=1)).submit(*with_claim(pod("p"), nic=option(of=NICS)))
+    assert world.add(device_class(NICS))["p"].node == "n"
+
+
+def test_a_broken_pool_is_named_and_used_once_it_is_mended(world):
+    world.add(node("n"), pool("n", gpus(1), slices=2, part="-a"), pool("n", gpus(1), slices=2, part="-b"))
+    assert f"pool {GPUS}/n is not used, because it lists the device gpu-0 twice" in (
+        world.submit(*with_claim(pod("p"))).message
+    )
+    assert world.submit(pod("plain", 1)).node == "n"
+    world.add(pool("n", [device("gpu-1")], slices=2, part="-b"))
+    assert world["p"].node == "n"
+
+
+def test_an_error_during_allocate_undoes_the_statement_and_reaches_the_pod(world):
+    class Failing(Plugin):
+        name = "failing"
+
+        def key(self, pod):
+            return None
+
+        def on_allocate(self, pod, node, placement):
+            raise RuntimeError("out of order")
+
+    plugins = world.planner.backlog.placer.plugins
+    plugins.append(Failing(world.planner.ledger, world.config))
+    answer = world.add(node("n"), pool("n", gpus(1))).submit(*with_claim(pod("backfill")))
+    assert (answer.reason, "RuntimeError: out of order" in answer.message) == ("SchedulerError", True)
+    assert is_untouched(world.claim("backfill"))
+
+    plugins.pop()
+    assert world.submit(*with_claim(pod("next"))).node == "n"
+
+
+def test_a_new_allocator_allocates_nothing_until_its_fences_are_seen(world):
+    """The old one's write is still in flight, and neither the log nor the planner remembers what it names."""
+    world.add(node("n"), pool("n", gpus(1)))
+    for manifest in with_claim(pod("a")):
+        world.put(manifest)
+    world.think()
+    world.allocator.land(world.allocator.writes.popleft())
+    world.think()
+    [late], old = world.allocator.writes, world.allocator
+    assert isinstance(late, Allocate)
+
+    for manifest in with_claim(pod("b", priority=1)):
+        world.put(manifest)
+    world.replace_log()
+    world.restart_watcher()
+    world.restart_allocator()
+    world.restart_planner(fence=())
+    world.think()
+    assert [type(write) for write in world.allocator.writes if isinstance(write, Stamp | Fence)] == [Fence]
+
+    old.land(late)
+    world.wait(60)
+    assert sorted(map(given, world.claims)) == [[], ["gpu-0"]]
