@@ -103,6 +103,8 @@ async def test_members_share_a_claim(cluster):
     cluster.start("run")
     await cluster.all_bound(2)
     assert (given(shared := await cluster.claim("c")), sorted(users(shared))) == (["gpu-0"], ["a", "b"])
+    for name in "ab":
+        await cluster.when(name, lambda answer: "scheduling.moorage.io/provisional" not in answer.annotations)
 
 
 async def test_siblings_are_released_when_one_member_cannot_be_bound_in_time(cluster, proxy):

@@ -1,11 +1,15 @@
 """Devices beside CPUs, and what happens when a claim, a class or a pool is wrong."""
 
+from collections import Counter
+
 import pytest
 
 from moorage.allocator.ledger import Allocate, Fence, Stamp
+from moorage.dra.tally import Tally
 from moorage.lab.devices import GPUS, NICS
 from moorage.lab.hardware import Hardware
 from moorage.scheduling.plugins.base import Plugin
+from moorage.scheduling.plugins.devices import MOST_LOOKS
 from tests.support.claims import (
     EIGHT_GPUS,
     ONE_GPU_PER_ZONE,
@@ -13,6 +17,7 @@ from tests.support.claims import (
     claim,
     device,
     device_class,
+    dra,
     given,
     gpus,
     is_untouched,
@@ -22,7 +27,7 @@ from tests.support.claims import (
     using,
     with_claim,
 )
-from tests.support.dra_examples import EXAMPLES
+from tests.support.dra_examples import EXAMPLES, partitioned
 from tests.support.examples import MANY_ZONES
 from tests.support.manifests import SNN, holding, lsr, node, pod, topology
 from tests.support.world import World
@@ -178,3 +183,59 @@ def test_a_new_allocator_allocates_nothing_until_its_fences_are_seen(world):
     old.land(late)
     world.wait(60)
     assert sorted(map(given, world.claims)) == [[], ["gpu-0"]]
+
+
+def model(name):
+    return f"device.attributes['{GPUS}'].model == '{name}'"
+
+
+def test_under_a_policy_the_earliest_alternative_that_can_be_aligned_is_taken(world):
+    where = {"best-0": 0, "best-1": 1, "good": 1, "poor": 0}
+    world.add_node().add(pool("n", [device(name, zone, {"model": name[:4]}) for name, zone in where.items()]))
+    wishes = {"best": option(2, model("best")), "good": option(1, model("good")), "poor": option(1, model("poor"))}
+    assert (world.submit(*with_claim(lsr("p", 2, SNN), gpu=wishes)).cpus, given(world.claim("p"))) == ("8-9", ["good"])
+
+
+def test_a_taint_rule_leaves_alone_the_devices_that_its_selector_fails_on(world):
+    selector = {"selectors": [{"cel": {"expression": model("old")}}]}
+    world.add(
+        dra("DeviceTaintRule", "r", {"taint": {"key": "old", "effect": "NoSchedule"}, "deviceSelector": selector})
+    )
+    world.add(node("n"), pool("n", [device("gpu-0", attributes={"model": "old"}), device("gpu-1")]))
+    world.submit(*with_claim(pod("p")))
+    assert given(world.claim("p")) == ["gpu-1"]
+
+
+def test_a_claim_that_leaves_no_room_for_its_allocation_in_a_fact_is_refused(world):
+    answer = world.add_node("n", EIGHT_GPUS).submit(
+        *with_claim(pod("p"), gpu=option(1, *["true //" + "x" * 10_000] * 26))
+    )
+    assert (answer.reason, "more than 128 KiB" in answer.message) == ("InvalidSpec", True)
+
+
+@pytest.fixture
+def looks(monkeypatch):
+    """Counts every time that a search weighs a device."""
+    counted, can_take = Counter(), Tally.can_take
+
+    def counting(*arguments, **options):
+        counted["looks"] += 1
+        return can_take(*arguments, **options)
+
+    monkeypatch.setattr(Tally, "can_take", counting)
+    return counted
+
+
+def test_the_budget_bounds_the_work_however_many_devices_and_requests_there_are(world, looks):
+    world.add(node("n"), partitioned(range(100, 228), 800))
+    answer = world.submit(*with_claim(pod("p"), **{f"r{number}": option() for number in range(8)}))
+    assert ("ran out of budget" in answer.message, looks["looks"] < 2 * MOST_LOOKS) == (True, True)
+
+
+def test_a_large_network_pool_is_not_searched_from_every_node(world, looks):
+    parts = [[device(f"d{part}-{number}") for number in range(128)] for part in range(4)]
+    world.add(*(pool("fabric", each, node=None, allNodes=True, part=f"-{n}", slices=4) for n, each in enumerate(parts)))
+    world.add(*(node(f"n{number}") for number in range(200)))
+    world.add(*(manifest for name in "abc" for manifest in with_claim(pod(name, 1))))
+    assert len({answer.node for answer in world.pods} - {None}) == 3
+    assert looks["looks"] < 200 * 512 // 4

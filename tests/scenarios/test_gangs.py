@@ -5,7 +5,18 @@ import json
 import pytest
 
 from moorage.events.decisions import PodPlaced
-from tests.support.claims import in_gang, pod_group
+from tests.support.claims import (
+    ONE_GPU_PER_ZONE,
+    claim,
+    device_class,
+    given,
+    gpus,
+    in_gang,
+    pod_group,
+    pool,
+    using,
+    with_claim,
+)
 from tests.support.manifests import SNN, lsr, node, pod
 from tests.support.world import World
 
@@ -157,3 +168,54 @@ def test_a_bad_gang_is_told_which_field_is_wrong(world, group, naming, reason, w
     world.add(node("n"), *filter(None, [group]), pod("p", 1, **naming)).wait(3)
     assert (world["p"].node, world["p"].reason) == (None, reason)
     assert words in world["p"].message.replace('"', "'")
+
+
+def test_a_gang_that_was_whole_is_not_released_for_the_sake_of_an_extra_member(world):
+    world.refuses = refusing("g2")
+    world.add(node("n"), pod_group("g", 2), *members("g", 3))
+    world.delete("g0")
+    world.restart_planner()
+    for _ in range(3):
+        world.wait(3600)
+    assert bound(world) == ["g1"]
+
+
+def test_a_gang_that_was_whole_is_not_released_when_only_some_replacements_are_bound(world):
+    world.add(node("n"), pod_group("g", 3), *members("g", 3))
+    world.delete("g1")
+    world.delete("g2")
+    world.refuses = refusing("r1")
+    world.add(*members("r", 2, **in_gang("g"))).wait(3600)
+    assert bound(world) == ["g0", "r0"]
+
+
+def test_a_gang_that_never_was_whole_is_released_whatever_became_of_the_missing_member(world):
+    world.refuses = refusing("g1")
+    world.add(node("n"), pod_group("g", 2), *members("g", 2))
+    world.delete("g1")
+    world.replace_log()
+    world.restart_watcher()
+    world.restart_planner()
+    world.settle()
+    world.wait(601)
+    assert world.pods == []
+
+
+def test_a_gang_whose_bindings_are_all_refused_keeps_no_device(world):
+    world.refuses = lambda decision: isinstance(decision, PodPlaced)
+    world.add(device_class(), node("n"), pool("n", gpus(4)), pod_group("g", 4))
+    world.add(*(manifest for member in members("g", 4) for manifest in with_claim(member)))
+    assert (len(world.events(PodPlaced)), list(map(given, world.claims))) == (4, [[]] * 4)
+
+
+def test_a_shared_claim_goes_to_a_node_that_has_room_for_all_its_users(world):
+    world.add(device_class(), node("a", allocatable={"cpu": "6"}), node("b", allocatable={"cpu": "64"}))
+    world.add(pool("a", gpus(1), node="a"), pool("b", gpus(1), node="b"), pod("busy", 48, "16Gi", nodeName="b"))
+    world.add(claim("c"), pod_group("g", 2), *members("g", 2, **in_gang("g"), **using("c")))
+    assert (world["g0"].node, world["g1"].node) == ("b", "b")
+
+
+def test_a_shared_claim_goes_to_a_zone_that_has_room_for_all_its_users(world):
+    world.add(device_class()).add_node("n", ONE_GPU_PER_ZONE).add(lsr("busy", 4, SNN))
+    world.add(claim("c"), pod_group("g", 2), *(lsr(name, 4, SNN, **in_gang("g"), **using("c")) for name in "ab"))
+    assert ({world["a"].cpus, world["b"].cpus}, given(world.claim("c"))) == ({"8-11", "12-15"}, ["gpu-1"])

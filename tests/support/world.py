@@ -17,6 +17,7 @@ from moorage.events.decisions import (
     ExtendedClaimNamed,
     FenceRequested,
     GroupStatusChanged,
+    MemberConfirmed,
     PodDecision,
     PodPlaced,
     PodRefused,
@@ -26,7 +27,7 @@ from moorage.events.outcomes import BindFailed, BindVoided, PodBound
 from moorage.events.records import Origin, decode, encode, encode_event
 from moorage.events.subjects import subject_of
 from moorage.events.view import LiveFacts, View
-from moorage.kube.wire.gangs import BOUND_WITH
+from moorage.kube.wire.gangs import PROVISIONAL
 from moorage.kube.wire.koordinator import binding_annotations
 from moorage.lab.hardware import TWO_ZONES
 from moorage.model.config import PlannerConfig
@@ -45,7 +46,7 @@ SOURCES = {
     "ResourceClaim": sources.CLAIMS,
     "DeviceTaintRule": sources.TAINT_RULES,
 }
-FOR_BINDERS = PodDecision | EvictionRequested | GroupStatusChanged
+FOR_BINDERS = PodDecision | EvictionRequested | MemberConfirmed | GroupStatusChanged
 
 
 def fact_of(manifest):
@@ -199,6 +200,8 @@ class World:
         manifest = copy.deepcopy(self.objects.get(("Pod", decision.pod.name)))
         if isinstance(decision, EvictionRequested):
             return self.remove(decision.pod.name) if manifest else None
+        if isinstance(decision, MemberConfirmed):
+            return self.put(manifest) if manifest and manifest["metadata"]["annotations"].pop(PROVISIONAL, "") else None
         current = manifest is not None and manifest["metadata"]["resourceVersion"] == decision.version
         if isinstance(decision, PodPlaced):
             named = decision.pod, decision.version, decision.placement.node
@@ -206,7 +209,7 @@ class World:
                 return (BindFailed if refuse else BindVoided)(*named, "refused for the test")
             manifest["spec"]["nodeName"] = decision.placement.node
             manifest["metadata"]["annotations"] |= binding_annotations(decision.placement, decision.resource_spec)
-            manifest["metadata"]["annotations"] |= {BOUND_WITH: decision.bound_with or ""}
+            manifest["metadata"]["annotations"] |= {PROVISIONAL: "true"} if decision.provisional else {}
             manifest["status"]["conditions"] = []
             self.put(manifest)
             return PodBound(*named)

@@ -57,7 +57,9 @@ class Candidates:
     def broken_pool(self) -> Pool | None:
         """One that may be keeping devices from this option."""
         for pool in self.part.shelf.broken:
-            if not (self.option.count and pool.units) or any(u.may_be_selected_by(self.selectors) for u in pool.units):
+            if not (self.option.count and pool.units) or any(
+                u.is_selected_by(self.selectors, on_error=True) for u in pool.units
+            ):
                 return pool
         return None
 

@@ -18,6 +18,8 @@ from moorage.model.values import InvalidValueError, shorten
 
 LONGEST = 10 * 1024
 
+_LOOKS_PER_CALL = 4
+_COST_PER_LOOK = 1000
 _EXTENSIONS = ("optional", "bindings", "strings", "lists", "sets", "two-var-comprehensions")
 _STATUS = re.compile(r"^[A-Z_]+: (?:ERROR: <input>:)?| \[[A-Z_]+\]$")
 _REWORDED = {
@@ -36,6 +38,7 @@ class _Program(NamedTuple):
     compiled: Any = None
     uses_patterns: bool = False
     problem: str = ""
+    cost: int = 0
 
 
 def matches(expression: str, driver: str, device: Device) -> bool:
@@ -50,6 +53,11 @@ def matches(expression: str, driver: str, device: Device) -> bool:
     except (RuntimeError, InvalidValueError) as error:
         raise SelectorError(_message(error)) from None
     return bool(result.value())
+
+
+def looks_for(expression: str) -> int:
+    """About what one evaluation takes, in the unit of the search's budget."""
+    return _LOOKS_PER_CALL + _compile(expression).cost // _COST_PER_LOOK
 
 
 def _describe(driver: str, device: Device) -> dict[str, object]:
@@ -81,11 +89,11 @@ def _compile(expression: str) -> _Program:
             raise InvalidValueError(f"it is longer than {LONGEST} bytes")
         tree = _parse(expression)
         rewritten = Rewriter(_template).rewrite(tree)
-        check_cost(tree)
+        cost = check_cost(tree)
         compiled = _environment().deserialize(cel_tree.encode(rewritten))
     except (RuntimeError, ValueError) as error:
         return _Program(problem=f"it does not compile: {_message(error)}")
-    return _Program(compiled, uses_patterns="matches" in expression or "find" in expression)
+    return _Program(compiled, uses_patterns="matches" in expression or "find" in expression, cost=cost)
 
 
 def _parse(expression: str) -> cel_tree.Node:

@@ -60,13 +60,15 @@ _SHORTENING = {"lowerAscii", "upperAscii", "trim", "substring", "charAt", "find"
 _WRAPPING = {"quantity", "semver", "ip", "cidr", "masked", "add", "sub"}
 
 
-def check_cost(tree: Node) -> None:
-    _Estimate().size(tree, {"device": _DEVICE}, 1)
+def check_cost(tree: Node) -> int:
+    """Returns it, unless it is too high."""
+    (estimate := _Estimate()).size(tree, {"device": _DEVICE}, 1)
+    return estimate.cost
 
 
 class _Estimate:
     def __init__(self) -> None:
-        self._cost = 0
+        self.cost = 0
 
     def size(self, node: Node, scope: dict[str, Size], times: int) -> Size:
         self._charge(_NODE * times)
@@ -115,8 +117,8 @@ class _Estimate:
         return self.size(result, scope | {accumulator: start}, times)
 
     def _charge(self, cost: int) -> None:
-        self._cost += cost
-        if self._cost > BUDGET:
+        self.cost += cost
+        if self.cost > BUDGET:
             raise InvalidValueError("it could take too long; use fewer nested loops, or shorter lists and strings")
 
 

@@ -1,5 +1,6 @@
 """Every pool, class and taint rule, and which claims hold which devices."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -7,7 +8,7 @@ from moorage.dra.pools import Pool, PoolId, Unit
 from moorage.events import facts
 from moorage.events.base import Event
 from moorage.model.claims import Result
-from moorage.model.devices import DeviceClass, Slice, TaintRule
+from moorage.model.devices import DeviceClass, Reach, Slice, TaintRule
 
 IMPLICIT_RESOURCE = "deviceclass.resource.kubernetes.io/"
 """Followed by its name, the extended resource that every class has."""
@@ -33,6 +34,10 @@ class Inventory:
         self.pools: dict[PoolId, Pool] = {}
         self.roaming: dict[PoolId, Pool] = {}
         self.usage: Usage = {}
+        self.local_units = 0
+        self.roaming_units = 0
+        """The most network-attached devices that have the same reach."""
+        self._units_by_reach: Counter[frozenset[Reach]] = Counter()
         self._local: dict[str, dict[PoolId, Pool]] = {}
         self._slices: dict[PoolId, dict[str, Slice]] = {}
         self._pool_of_slice: dict[str, PoolId] = {}
@@ -123,6 +128,7 @@ class Inventory:
         versions = []
         if old := self.pools.pop(pool_id, None):
             versions.append(old)
+            self._count(old, -1)
             self.roaming.pop(pool_id, None)
             for node in old.nodes:
                 del self._local[node][pool_id]
@@ -133,10 +139,19 @@ class Inventory:
             return versions
         self.pools[pool_id] = new = Pool(self._slices[pool_id].values(), self.zone_attributes)
         self._taint(new)
+        self._count(new, +1)
         self.roaming |= {pool_id: new} if new.roams else {}
         for node in new.nodes:
             self._local.setdefault(node, {})[pool_id] = new
         return [*versions, new]
+
+    def _count(self, pool: Pool, sign: int) -> None:
+        if pool.roams:
+            self._units_by_reach[frozenset(pool.reaches)] += sign * len(pool.units)
+            self._units_by_reach = +self._units_by_reach
+            self.roaming_units = max(self._units_by_reach.values(), default=0)
+        else:
+            self.local_units += sign * len(pool.units)
 
     def _retaint(self) -> list[Pool]:
         return [pool for pool in self.pools.values() if self._taint(pool)]
@@ -150,10 +165,11 @@ class Inventory:
         return before != [unit.taints for unit in pool.units]
 
     def _applies(self, rule: TaintRule, unit: Unit) -> bool:
+        """As in Kubernetes, a selector that fails on a device does not taint it."""
         named = zip((rule.driver, rule.pool, rule.device), (*unit.pool.id, unit.device.name), strict=True)
         if any(wanted not in ("", actual) for wanted, actual in named):
             return False
         if not rule.device_class:
-            return unit.may_be_selected_by(rule.selectors)
+            return unit.is_selected_by(rule.selectors, on_error=False)
         of_class = self.classes.get(rule.device_class)
-        return of_class is not None and unit.may_be_selected_by(of_class.selectors + rule.selectors)
+        return of_class is not None and unit.is_selected_by(of_class.selectors + rule.selectors, on_error=False)

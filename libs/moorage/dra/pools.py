@@ -52,10 +52,10 @@ class Unit:
                 return False
         return True
 
-    def may_be_selected_by(self, selectors: Iterable[str]) -> bool:
+    def is_selected_by(self, selectors: Iterable[str], *, on_error: bool) -> bool:
         with suppress(SelectorError):
             return self.selected_by(selectors)
-        return True
+        return on_error
 
     def _evaluate(self, expression: str) -> bool | str:
         if len(self._verdicts) >= _VERDICTS_KEPT:

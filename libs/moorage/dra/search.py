@@ -1,7 +1,8 @@
 """Finds devices for several claims at once: depth first, over requests, their options, and then devices.
 
 It is complete within its budget. Once a device has led nowhere, neither can one that no request can tell from
-it, so identical devices are counted and not permuted. The budget counts such dead ends.
+it, so identical devices are counted and not permuted. The budget counts the looks at a device that led to
+such dead ends, so a search that meets none is free.
 """
 
 from collections import Counter
@@ -24,11 +25,11 @@ class OutOfBudgetError(Exception):
 
 
 class Budget:
-    def __init__(self, dead_ends: int) -> None:
-        self.left = dead_ends
+    def __init__(self, looks: int) -> None:
+        self.left = looks
 
-    def spend(self) -> None:
-        self.left -= 1
+    def spend(self, looks: int) -> None:
+        self.left -= looks
         if self.left < 0:
             raise OutOfBudgetError
 
@@ -59,18 +60,24 @@ class Search:
         self._attributes = sorted({constraint.attribute for part in parts for constraint in part.spec.constraints})
         self._traits: dict[Unit, Hashable] = {}
         self._open: list[list[tuple[int, Candidates, list[Unit]]]] = []
+        self._open_to: dict[Unit, tuple[bool, ...]] = {}
+        self._looks = 0
         self._picks: list[Pick] = []
         self._choices: list[int] = []
         self._sizes: Counter[str] = Counter()
         self._values: dict[tuple[str, int], list[Hashable]] = {}
 
-    def run(self, limit: Limit | None = None, choices: Sequence[int] | None = None) -> Solution | None:
-        """With `choices`, only those options are tried. Raises `SelectorError` and `OutOfBudgetError`."""
+    def run(self, limit: Limit | None = None, choices: Sequence[int] = ()) -> Solution | None:
+        """Of the first requests, only `choices` are tried. Raises `SelectorError` and `OutOfBudgetError`."""
         self._open = [
-            [(n, each, _within(each, limit)) for n, each in enumerate(options) if not choices or choices[at] == n]
+            [
+                (n, each, _within(each, limit))
+                for n, each in enumerate(options)
+                if at >= len(choices) or choices[at] == n
+            ]
             for at, options in enumerate(self.requests)
         ]
-        self._choices = []
+        self._choices, self._open_to, self._looks = [], {}, 0
         try:
             return Solution(tuple(self._picks), tuple(self._choices)) if self._serve(0) else None
         finally:
@@ -101,12 +108,14 @@ class Search:
             if self._pick(at, each, units if each.repeats(first) else units[1:], missing - 1):
                 return True
             self._drop()
-            self._budget.spend()
+            looks, self._looks = self._looks + 2 * len(units), 0
+            self._budget.spend(looks)
             failed = self._identity(first)
             units = [unit for unit in units[1:] if self._identity(unit) != failed]
         return False
 
     def _admits(self, each: Candidates, unit: Unit) -> bool:
+        self._looks += 1
         admin = each.option.admin
         if not self.tally.can_take(unit, each.matching[unit], admin=admin):
             return False
@@ -145,8 +154,9 @@ class Search:
                 (unit.pool.id, tuple(sorted(unit.draws.items()))) if unit.draws else None,
                 unit.capacity if unit.device.shareable else None,
             )
-        limits = tuple(unit in units for options in self._open for _, _, units in options)
-        return self._traits[unit], limits, self.tally.load(unit), tuple(self._takers(unit))
+        if unit not in self._open_to:
+            self._open_to[unit] = tuple(unit in units for options in self._open for _, _, units in options)
+        return self._traits[unit], self._open_to[unit], self.tally.load(unit), tuple(self._takers(unit))
 
     def _hopeless(self, at: int) -> bool:
         """Counts whether the remaining requests could each have enough devices of their own."""

@@ -38,8 +38,8 @@ class PodPlaced(PodDecision, frozen=True):
     feasible_nodes: int = 0
     scores: tuple[NodeScore, ...] = ()
     """The chosen node first, then the runners-up."""
-    bound_with: str | None = None
-    """For a member of a gang, the uid of the next pod of its statement. Empty if the gang stood without it."""
+    provisional: bool | None = None
+    """For a member of a gang: whether it is to be released if the gang never becomes whole."""
 
     def about(self) -> About:
         return About.pod(self.pod, self.placement.node)
@@ -112,6 +112,16 @@ class EvictionRequested(Decision, frozen=True):
     pod: PodRef
     node: str
     message: str
+
+    def about(self) -> About:
+        return About.pod(self.pod, self.node)
+
+
+class MemberConfirmed(Decision, frozen=True):
+    """The pod's gang has been seen whole, so the pod is no longer provisional."""
+
+    pod: PodRef
+    node: str
 
     def about(self) -> About:
         return About.pod(self.pod, self.node)

@@ -37,6 +37,7 @@ KINDS: tuple[type[Event], ...] = (
     decisions.ClaimAssigned,
     decisions.ReleaseRequested,
     decisions.EvictionRequested,
+    decisions.MemberConfirmed,
     decisions.GroupStatusChanged,
     decisions.ProblemFound,
     outcomes.PodBound,

@@ -25,8 +25,8 @@ class Membership(Value, frozen=True):
     linked: tuple[str, ...] = ()
     """Other gangs, as `namespace/name`, that must be placed in the same statement."""
     phase: str = ""
-    bound_with: str = ""
-    """On a bound pod, the uid of the next pod of its statement. While that one waits, the statement is unfinished."""
+    provisional: bool = False
+    """It is bound, and its gang has yet to be seen whole."""
 
 
 class GroupStatus(Value, frozen=True):

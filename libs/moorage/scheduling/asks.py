@@ -7,6 +7,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from moorage.dra.cel import looks_for
 from moorage.dra.inventory import Inventory
 from moorage.model.claims import MOST_USERS, Claim, ClaimRef, ClaimSpec, DeviceAllocation, Option
 from moorage.model.placements import PendingReason
@@ -26,6 +27,12 @@ class Ask(NamedTuple):
         options = [option for claim in self.open for request in claim.spec.requests for option in request]
         yield from (inventory.classes[option.device_class].selectors + option.selectors for option in options)
         yield from (inventory.classes[name].selectors for _, name in self.extended)
+
+    def looks_per_device(self, inventory: Inventory) -> int:
+        """Before any dead end: matching it to each option, and weighing it again for every later request."""
+        requests = sum(len(claim.spec.requests) for claim in self.open) + len(self.extended)
+        options = list(self.selectors(inventory))
+        return sum(map(looks_for, {each for option in options for each in option})) + len(options) * (requests + 1) // 2
 
     def shape(self, inventory: Inventory) -> bytes:
         """Equal for asks that the same devices would meet."""

@@ -11,14 +11,24 @@ from moorage.scheduling.nodes import Tenant
 from moorage.scheduling.planner import Planner
 from moorage.scheduling.plans import Plan
 from moorage.scheduling.queue import Entry
-from moorage.scheduling.state import Countdown, HeldRoom, Item, Mark, Pause, Progress, decode_item, encode_item
+from moorage.scheduling.state import (
+    Confirmation,
+    Countdown,
+    HeldRoom,
+    Item,
+    Mark,
+    Pause,
+    Progress,
+    decode_item,
+    encode_item,
+)
 
 
 def save(planner: Planner) -> list[bytes]:
     """The state at `planner.view.sequence`."""
     entries = list(planner.queue)
     items: list[Item] = [planner.progress, *entries, *planner.holds, *planner.ledger.claims.holds]
-    items += [*planner.prebind.plans, *planner.gangs.countdowns, *planner.gangs.pauses]
+    items += [*planner.prebind.plans, *planner.gangs.countdowns, *planner.gangs.confirmations, *planner.gangs.pauses]
     for entry in entries:
         if tenant := planner.ledger.tenants.get(entry.uid):
             items.append(HeldRoom(entry.uid, Placement(tenant.node, tenant.allocation)))
@@ -41,6 +51,8 @@ def restore(view: View, saved: Iterable[Raw | bytes]) -> Planner:
                 planner.prebind.put(item)
             case Countdown():
                 planner.gangs.countdowns.put(item)
+            case Confirmation():
+                planner.gangs.confirmations.put(item)
             case Pause():
                 planner.gangs.pauses.put(item)
             case Mark():

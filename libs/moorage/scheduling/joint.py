@@ -21,7 +21,7 @@ from moorage.numa.shortage import EXCLUSIVITY
 from moorage.scheduling.locality import Zones, demand_of, zones_for
 from moorage.scheduling.nodes import NodeState
 
-_CLOSER_DEAD_ENDS = 32
+_CLOSER_LOOKS = 1024
 _ZONES_NAMED = 8
 
 
@@ -66,7 +66,7 @@ class Joint:
         if demand and demand.policy is not Policy.NONE and (anywhere.picks or self._given):
             aligned = self._align(demand, anywhere.choices)
             if isinstance(aligned, Refusal) and any(len(options) > 1 for options in self._search.requests):
-                aligned = self._align(demand, None)
+                aligned = self._align_earliest(demand)
             if isinstance(aligned, Fitted):
                 return aligned
             if demand.policy is not Policy.BEST_EFFORT:
@@ -82,13 +82,23 @@ class Joint:
                     return aligned._replace(required=None)
         return self._fitted(zones, anywhere, binding=False)
 
-    def _align(self, demand: Demand, choices: Sequence[int] | None, *, trusting: bool = False) -> Fitted | Refusal:
+    def _align_earliest(self, demand: Demand) -> Fitted | Refusal:
+        """Each request in turn takes the earliest of its options with which the rest can be aligned."""
+        best = self._align(demand, ())
+        for at in range(len(self._search.requests)):
+            if isinstance(best, Fitted):
+                settled = best.solution.choices[:at]
+                earlier = (self._align(demand, (*settled, n)) for n in range(best.solution.choices[at]))
+                best = next((found for found in earlier if isinstance(found, Fitted)), best)
+        return best
+
+    def _align(self, demand: Demand, choices: Sequence[int], *, trusting: bool = False) -> Fitted | Refusal:
         """`trusting` takes an unknown zone for the right one."""
         machine = self._node.machine
         assert machine is not None
         when_empty = None
         if demand.as_on_empty_machine:
-            when_empty = self._need(Search(self._parts, self._inventory, self._budget, usage={}), None, trusting)
+            when_empty = self._need(Search(self._parts, self._inventory, self._budget, usage={}), (), trusting)
         found = fit_with_devices(
             demand, machine, self._node.occupancy, self._need(self._search, choices, trusting), when_empty
         )
@@ -99,7 +109,7 @@ class Joint:
             return lack_of_devices(self._search)
         return self._fitted(Zones(demand, found), solution, binding=True)
 
-    def _need(self, search: Search, choices: Sequence[int] | None, trusting: bool) -> DeviceNeed:
+    def _need(self, search: Search, choices: Sequence[int], trusting: bool) -> DeviceNeed:
         own = [options for options in search.requests if options[0].part.zones is None]
         units = {unit for options in own for each in options for unit in each.free}
         repeats = any(each.option.admin for options in own for each in options)
@@ -130,7 +140,7 @@ class Joint:
     def _closest(self, solution: Solution, home: frozenset[int], binding: bool) -> Solution:
         """The same options, from the narrowest part of the machine that has the devices for them."""
         if len(self._own(solution)) + len(self._given) > 1 or (home and not binding):
-            left, self._budget.left = self._budget.left, _CLOSER_DEAD_ENDS
+            left, self._budget.left = self._budget.left, _CLOSER_LOOKS
             with suppress(OutOfBudgetError):
                 found = (self._search.run(scope, solution.choices) for scope in self._scopes(home, binding))
                 solution = next(filter(None, found), solution)
@@ -157,7 +167,7 @@ class Joint:
         own = [options for options in self._search.requests if options[0].part.zones is None]
         units = {str(unit): unit for options in own for each in options for unit in each.free} | self._given
         unknown = [name for name, unit in units.items() if self._zone(unit) is None]
-        if unknown and isinstance(self._align(demand, None, trusting=True), Fitted):
+        if unknown and isinstance(self._align(demand, (), trusting=True), Fitted):
             names = ", ".join(self._inventory.zone_attributes)
             detail = f"{demand.policy} cannot use {unknown[0]}, which names none of the node's zones in any of {names}"
             return Refusal("the zone of a device is unknown", detail)

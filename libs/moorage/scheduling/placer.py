@@ -1,6 +1,10 @@
 """Answers for one pod at a time: this node, with these zones, CPUs and devices, or this reason why none."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import reduce
+
+import numpy as np
+from msgspec.structs import replace
 
 from moorage.dra.candidates import Part
 from moorage.dra.pools import ANY_ZONE
@@ -9,18 +13,21 @@ from moorage.dra.search import Budget
 from moorage.model.config import PlannerConfig
 from moorage.model.placements import NodeScore, PendingReason, Refusal
 from moorage.model.pods import Pod
+from moorage.model.quantities import add
 from moorage.scheduling.asks import ask_of
 from moorage.scheduling.diagnosis import diagnose
 from moorage.scheduling.ledger import Ledger
 from moorage.scheduling.nodes import NodeState
 from moorage.scheduling.plugins import standard_plugins
-from moorage.scheduling.plugins.devices import MOST_DEAD_ENDS, OUT_OF_BUDGET, Devices
+from moorage.scheduling.plugins.devices import MOST_LOOKS, OUT_OF_BUDGET, QUICK_LOOKS, Devices
 from moorage.scheduling.statement import Statement
 from moorage.scheduling.survey import Survey, Surveyor
 from moorage.scheduling.verdicts import Placed, Unplaced
 
 _SCORES_RECORDED = 3
 _FEW_NODES = 16
+_STRIDE = 7919
+"""A prime, so that successive attempts start at nodes that lie far apart."""
 
 
 def failure(error: Exception) -> Unplaced:
@@ -30,7 +37,7 @@ def failure(error: Exception) -> Unplaced:
 class Placer:
     def __init__(self, ledger: Ledger, config: PlannerConfig) -> None:
         self.plugins = standard_plugins(ledger, config)
-        self.budget = Budget(MOST_DEAD_ENDS)
+        self.budget = Budget(MOST_LOOKS)
         """For the device searches that are too long to run on every node."""
         self._ledger = ledger
         self._surveyor = Surveyor(ledger, self.plugins)
@@ -67,10 +74,22 @@ class Placer:
             return Placed(statement.allocate(pod, node), 1, (NodeScore(node, 0),))
         return diagnose(pod, survey, self._ledger)
 
+    def anchor(self, statement: Statement, pods: Sequence[Pod], turn: int) -> None:
+        """Allocates the claims that these pods share where all of them would fit, if there is such a place."""
+        shared = tuple(each for each in pods[0].claims if all(each.claim in (c.claim for c in p.claims) for p in pods))
+        as_one = replace(pods[0], requests=reduce(add, (pod.requests for pod in pods)), claims=shared, extended=())
+        book = self._ledger.claims
+        with self.statement() as trial:
+            earlier = set(book.drafts)
+            self.add(trial, as_one, turn)
+            drafts = {key: draft for key, draft in book.drafts.items() if key not in earlier}
+        for key, draft in sorted(drafts.items()):
+            statement.redraft(key, draft._replace(users=()))
+
     def could_fit(self, pod: Pod, nodes: set[str] | None) -> bool:
         """On one of these nodes, or on any if they are many or None."""
         try:
-            if nodes is None or len(nodes) > _FEW_NODES:
+            if nodes is None or len(nodes) > _FEW_NODES or self._devices.is_heavy(pod):
                 survey = self._surveyor.survey(pod)
                 return len(survey.feasible) > 0 or any(refusal.unsure for refusal in survey.refusals())
             known = self._ledger.nodes
@@ -79,19 +98,26 @@ class Placer:
             return True  # `place` meets the same error, and reports it
 
     def _look_closer(self, pod: Pod, survey: Survey, turn: int) -> str | None:
-        """Searches on where the quick search gave up, and corrects the survey."""
+        """Searches on where the quick search gave up, and corrects the survey. One node is searched in any case."""
         _, rows, marks = survey.refused[-1]
         unsure = (marks == self._devices.mark_for(OUT_OF_BUDGET)).nonzero()[0]
-        order = unsure[self._ledger.by_name(rows[unsure]).argsort()].tolist()
-        for number in range(len(order)):
-            at = order[(number + turn) % len(order)]
+        others = survey._replace(feasible=rows[unsure], marks=survey.marks[:-1])
+        order = np.roll(unsure[self._surveyor.ranked(others)], -turn * _STRIDE).tolist()
+        looks = self._devices.looks_per_node(pod)
+        self.budget.left = max(self.budget.left, QUICK_LOOKS)
+        for at in order:
             node = self._ledger.rows[int(rows[at])]
-            found = self._devices.fit(pod, node, self.budget) if self.budget.left > 0 else OUT_OF_BUDGET
+            found = self._devices.fit(pod, node, self.budget)
             if not isinstance(found, Refusal):
                 return node.name
             if found is OUT_OF_BUDGET:
                 break
             marks[at], survey.closer[node.row] = self._devices.mark_for(found), found
+            self.budget.left -= looks
+            if self.budget.left <= 0:
+                break
+        unsearched = rows[marks == self._devices.mark_for(OUT_OF_BUDGET)].tolist()
+        survey.closer.update(dict.fromkeys(unsearched, OUT_OF_BUDGET))
         return None
 
     def _make_way(self, statement: Statement, pod: Pod, survey: Survey) -> str | None:
@@ -101,7 +127,7 @@ class Placer:
         for at in self._ledger.by_name(rows).argsort().tolist() if book.drafts else ():
             node = self._ledger.rows[int(rows[at])]
             if companions := list(self._companions(pod, node)):
-                self.budget.left -= len(companions)
+                self.budget.left -= len(companions) * self._devices.looks_per_node(pod)
                 found = self._devices.fit(pod, node, self.budget, companions) if self.budget.left > 0 else OUT_OF_BUDGET
                 if found is OUT_OF_BUDGET:
                     marks[at], survey.closer[node.row] = self._devices.mark_for(OUT_OF_BUDGET), OUT_OF_BUDGET
@@ -119,7 +145,7 @@ class Placer:
         book, ask = self._ledger.claims, ask_of(pod, self._ledger.claims)
         own = {str(claim.ref) for claim, _ in ask.allocated} if ask else set()
         for key, (claim, allocation, users, _) in sorted(book.drafts.items()):
-            if claim.allocation or key in own or len({user.node for user in users}) > 1:
+            if claim.allocation or key in own or len({user.node for user in users}) != 1:
                 continue
             home = self._ledger.nodes[users[0].node]
             if home is node or any(

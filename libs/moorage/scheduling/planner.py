@@ -20,7 +20,7 @@ from moorage.scheduling.asks import ask_of
 from moorage.scheduling.backlog import LONGEST_RETRY_MS, RETRY_MS, Backlog
 from moorage.scheduling.gangs.keeper import GangKeeper
 from moorage.scheduling.holds import Hold
-from moorage.scheduling.plugins.devices import ALLOCATED_ELSEWHERE, MOST_DEAD_ENDS
+from moorage.scheduling.plugins.devices import ALLOCATED_ELSEWHERE, MOST_LOOKS
 from moorage.scheduling.prebind import PreBind
 from moorage.scheduling.queue import Entry
 from moorage.scheduling.state import Phase, Progress
@@ -29,7 +29,7 @@ from moorage.scheduling.verdicts import CLASSES, DEVICES, Placed, Unplaced
 STEP_BUDGET = 64
 """How many turns one step takes, so that facts are read between steps."""
 
-_DEAD_ENDS_PER_MS = 4
+_LOOKS_PER_MS = 60
 _SEARCHES_PER_STEP = 4096
 
 
@@ -75,7 +75,8 @@ class Planner:
         timers = [self.progress.sync_due_ms] if self._needs_sync else []
         if self.view.complete:
             agendas = self.holds, self.queue, self.ledger.claims.holds, self.prebind.plans
-            timers += [a.due_ms for a in (*agendas, self.gangs.countdowns, self.gangs.pauses) if a.due_ms is not None]
+            of_gangs = self.gangs.countdowns, self.gangs.confirmations, self.gangs.pauses
+            timers += [a.due_ms for a in (*agendas, *of_gangs) if a.due_ms is not None]
         return min(timers) - self.progress.now_ms if timers and not self.deposed else None
 
     def apply(self, record: Record) -> None:
@@ -84,7 +85,7 @@ class Planner:
                 passed_ms = max(record.time_ms - self.progress.stamp_ms, 0)
                 self.progress.now_ms += passed_ms
                 self.progress.stamp_ms = record.time_ms
-                self.progress.dead_ends_spent = max(self.progress.dead_ends_spent - passed_ms * _DEAD_ENDS_PER_MS, 0)
+                self.progress.looks_spent = max(self.progress.looks_spent - passed_ms * _LOOKS_PER_MS, 0)
                 self._take_in(event)
 
     def step(self) -> list[Event]:
@@ -146,6 +147,8 @@ class Planner:
         tenant = self.ledger.tenants.get(uid)
         if not (tenant and pod and self.backlog.waits(pod) and self.gangs.is_under_way(pod)):
             self.ledger.record(fact)
+        if hold and pod and pod.gang:
+            self.gangs.unreviewed.add(pod.gang_name)  # its siblings may have kept their room only for its sake
         if tenant and tenant != self.ledger.tenants.get(uid):
             self.backlog.ease(None if tenant.repulsions else tenant.node)
         if pod:
@@ -255,19 +258,19 @@ class Planner:
 
     def _decide(self, step: Step, pod: Pod, entry: Entry) -> Iterator[Event | None]:
         placer = self.backlog.placer
-        placer.budget.left = MOST_DEAD_ENDS - self.progress.dead_ends_spent
+        placer.budget.left = MOST_LOOKS - self.progress.looks_spent
         together = self.gangs.decide(pod, entry.failures) if pod.gang else None
         if together is None:
             self.backlog.free_room(pod.ref.uid)
         verdicts = together or {pod.ref.uid: placer.place(pod, entry.failures)}
-        self.progress.dead_ends_spent = MOST_DEAD_ENDS - max(placer.budget.left, 0)
+        self.progress.looks_spent = MOST_LOOKS - max(placer.budget.left, 0)
 
         placed = [(self.queue[uid][0], verdict) for uid, verdict in verdicts.items() if isinstance(verdict, Placed)]
         decisions = []
-        for (each, verdict), (follower, _) in zip(placed, placed[1:] + placed[:1], strict=True):
-            bound_with = (follower.ref.uid if together else "") if each.gang else None
+        provisional = self.gangs.is_starting(pod) if placed and pod.gang else None
+        for each, verdict in placed:
             chosen = verdict.placement, each.resource_spec, verdict.feasible_nodes, verdict.scores
-            decisions.append(PodPlaced(step, each.ref, each.version, *chosen, bound_with))
+            decisions.append(PodPlaced(step, each.ref, each.version, *chosen, provisional))
         if decisions:
             yield from self.prebind.begin(step, decisions)
         for uid, refusal in verdicts.items():

@@ -78,6 +78,8 @@ class PreBind:
 
     def begin(self, step: Step, decisions: Sequence[PodPlaced]) -> Iterator[Event | None]:
         """Takes over from a committed statement."""
+        for key in [key for key, draft in self._book.drafts.items() if not draft.users]:
+            self._book.set_draft(key, None)
         backlog, drafts = self._backlog, sorted(self._book.drafts.items())
         named = {user.pod.uid: draft for _, draft in drafts if draft.extended for user in draft.users}
         members = []

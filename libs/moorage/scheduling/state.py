@@ -40,7 +40,7 @@ class Progress(msgspec.Struct, tag=True):
     """The view's fault when the last step looked."""
     eased: set[str] | None = msgspec.field(default_factory=set)
     """The nodes that may have gained room since the last step. None stands for all."""
-    dead_ends_spent: int = 0
+    looks_spent: int = 0
     """Of the budget that long device searches share. Time pays it back."""
 
 
@@ -65,6 +65,16 @@ class Countdown(Value, frozen=True, tag=True):
     in_flight: ClassVar[bool] = False
 
 
+class Confirmation(Value, frozen=True, tag=True):
+    """A gang has been whole, and some of its pods do not say so yet. They are told when this comes due."""
+
+    key: str
+    due_ms: int
+    repeats: int = 0
+
+    in_flight: ClassVar[bool] = False
+
+
 class Pause(Value, frozen=True, tag=True):
     """A PodGroup's status has been written, and is not written again until this comes due."""
 
@@ -75,7 +85,7 @@ class Pause(Value, frozen=True, tag=True):
     in_flight: ClassVar[bool] = False
 
 
-Item = Progress | Entry | Hold | ClaimHold | Plan | Countdown | Pause | HeldRoom | Mark
+Item = Progress | Entry | Hold | ClaimHold | Plan | Countdown | Confirmation | Pause | HeldRoom | Mark
 
 encode_item = msgspec.json.Encoder(order="deterministic").encode
 decode_item = msgspec.json.Decoder(Item).decode

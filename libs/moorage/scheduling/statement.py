@@ -68,7 +68,7 @@ class Statement:
         self._set(uid, None)
 
     def redraft(self, claim: str, draft: Draft) -> None:
-        """Gives other devices to a claim that this statement has allocated."""
+        """Gives devices to a claim ahead of its pods, or others to one that this statement has allocated."""
         self._undo.callback(self._ledger.claims.set_draft, claim, self._ledger.claims.set_draft(claim, draft))
 
     def commit(self) -> list[Operation]:

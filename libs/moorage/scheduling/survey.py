@@ -87,18 +87,13 @@ class Surveyor:
         firsts = (next(filter(None, (p.filter(pod, node) for p in plugins)), None) for node in nodes if node.exists)
         return any(refusal is None or refusal.unsure for refusal in firsts)
 
+    def ranked(self, survey: Survey) -> Rows:
+        """The positions of all the feasible nodes, best first."""
+        return (-self._merits(survey)[0]).argsort()
+
     def best(self, survey: Survey, count: int) -> tuple[NodeScore, ...]:
-        """The best of the feasible nodes: highest total first, then by name."""
         rows = survey.feasible
-        scores = {}
-        for plugin, column in survey.marks:
-            if plugin.weight:
-                marks = column[rows]
-                if plugin.relative:
-                    marks = marks * TOP_SCORE // max(int(marks.max()), 1)
-                scores[plugin.name] = marks * plugin.weight
-        totals = sum(scores.values(), np.zeros(len(rows), dtype=np.int64))
-        merit = totals * len(self._ledger.rows) - self._ledger.by_name(rows)
+        merit, totals, scores = self._merits(survey)
         best = []
         for _ in range(min(count, len(rows))):
             at = merit.argmax()
@@ -106,6 +101,19 @@ class Surveyor:
             parts = {name: int(marks[at]) for name, marks in scores.items()}
             best.append(NodeScore(self._ledger.rows[rows[at]].name, int(totals[at]), parts))
         return tuple(best)
+
+    def _merits(self, survey: Survey) -> tuple[Numbers, Numbers, dict[str, Numbers]]:
+        """Highest total first, then by name. With the totals, and their parts."""
+        rows = survey.feasible
+        scores = {}
+        for plugin, column in survey.marks:
+            if plugin.weight:
+                marks = column[rows]
+                if plugin.relative:
+                    marks = marks * TOP_SCORE // int(marks.max(initial=1))
+                scores[plugin.name] = marks * plugin.weight
+        totals = sum(scores.values(), np.zeros(len(rows), dtype=np.int64))
+        return totals * len(self._ledger.rows) - self._ledger.by_name(rows), totals, scores
 
     def _column(self, plugin: Plugin, key: Hashable) -> Numbers:
         size = len(self._ledger.table)

@@ -134,7 +134,7 @@ class Ledger:
         del self._due[key]
         claim, job, decision = self._claims.get(key), self._jobs.get(key), self._inbox.pop(key, None)
         if claim and claim.half_allocated:
-            if job is None or job.failed:
+            if job is None or job.failed or claim.problem:
                 yield Fence(claim)
             elif not job.sent_at:
                 self._jobs[key] = job._replace(sent_at=claim.version)

@@ -65,8 +65,11 @@ class _Shell:
         assert not isinstance(write, Fence)
         try:
             await self._writes.carry_out(write)
-        except KubeError as error:
-            self._trouble.report(error)
+        except Exception as error:  # one claim must not stop the allocator
+            if isinstance(error, KubeError):
+                self._trouble.report(error)
+            else:
+                logger.exception("failed on the claim %s", write.decision.claim)
             # Given up first, so that no devices follow the report. Fenced after it, so that the planner hears why.
             self._ledger.give_up(write.decision)
             await self._report(ClaimWriteFailed(write.decision.claim, write.decision.version, str(error)))

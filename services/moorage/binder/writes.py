@@ -12,6 +12,7 @@ from moorage.events.decisions import (
     ExtendedClaimNamed,
     FenceRequested,
     GroupStatusChanged,
+    MemberConfirmed,
     PodDecision,
     PodPlaced,
     PodRefused,
@@ -20,13 +21,14 @@ from moorage.events.decisions import (
 from moorage.events.outcomes import BindFailed, BindVoided, Outcome, PodBound, PodFenced, StatusWriteFailed
 from moorage.kube.client import MERGE_PATCH, STRATEGIC_PATCH, Client, path_of, timestamp
 from moorage.kube.errors import KubeError, StatusError
-from moorage.kube.wire.gangs import BOUND_WITH, GROUP_VERSIONS
+from moorage.kube.wire.gangs import GROUP_VERSIONS, PROVISIONAL
 from moorage.kube.wire.koordinator import RESOURCE_STATUS, binding_annotations
 from moorage.kube.wire.pods import decode_pod
 from moorage.kube.wire.podspec import PodObject
 from moorage.model.placements import Condition, Placement
 from moorage.model.pods import PodRef
 from moorage.runtime.sending import Sender
+from moorage.runtime.tasks import Work
 from moorage.runtime.trouble import Trouble
 
 logger = logging.getLogger("moorage.binder")
@@ -51,15 +53,12 @@ class Writes:
                 return await self._patch_status(decision, decision.condition, fence=False)
             case ExtendedClaimNamed():
                 return await self._name_claim(decision)
-            case EvictionRequested() | GroupStatusChanged():
-                try:
-                    await (
-                        self._evict(decision)
-                        if isinstance(decision, EvictionRequested)
-                        else self._update_group(decision)
-                    )
-                except KubeError as error:  # the planner asks again until it sees the result
-                    self._sender.trouble.report(error)
+            case EvictionRequested():
+                await self._try(self._evict(decision))
+            case MemberConfirmed():
+                await self._try(self._confirm(decision.pod))
+            case GroupStatusChanged():
+                await self._try(self._update_group(decision))
             case ProblemFound(pod=PodRef() as pod):
                 self._notices.add(Notice("Pod", pod, "InvalidSpec", decision.message))
             case ProblemFound():
@@ -67,10 +66,17 @@ class Writes:
                 self._notices.add(Notice("Node", node, "InvalidSpec", decision.message))
         return None
 
+    async def _try(self, write: Work) -> None:
+        """For what has no outcome: the planner asks again until it sees the result."""
+        try:
+            await write
+        except KubeError as error:
+            self._sender.trouble.report(error)
+
     async def _bind(self, decision: PodPlaced) -> Outcome:
         pod, version, node = decision.pod, decision.version, decision.placement.node
         annotations = binding_annotations(decision.placement, decision.resource_spec)
-        annotations |= {} if decision.bound_with is None else {BOUND_WITH: decision.bound_with}
+        annotations |= {} if decision.provisional is None else {PROVISIONAL: str(decision.provisional).lower()}
         binding = {
             "metadata": {
                 "name": pod.name,
@@ -143,6 +149,11 @@ class Writes:
         pod = decision.pod
         if await self._sender.send_unless_stale("DELETE", _path(pod), {"preconditions": {"uid": pod.uid}}):
             self._notices.add(Notice("Pod", pod, "Released", decision.message))
+
+    async def _confirm(self, pod: PodRef) -> None:
+        """Through the status, which may change annotations too, so that no right to edit pods is needed."""
+        patch = {"metadata": {"uid": pod.uid, "annotations": {PROVISIONAL: None}}}
+        await self._sender.send_unless_stale("PATCH", _path(pod, "status"), patch, MERGE_PATCH)
 
     async def _update_group(self, decision: GroupStatusChanged) -> None:
         """Older CRDs have no status subresource."""

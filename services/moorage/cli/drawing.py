@@ -92,17 +92,14 @@ def _tenants(tenants: Sequence[_Tenant]) -> Table:
     table = _grid()
     for pod, mark, devices in tenants:
         zones = ",".join(str(charge.zone) for charge in pod.allocation.charges)
-        table.add_row(
-            "",
-            mark,
-            plain(str(pod.ref)),
+        details = [
             "" if pod.numa.policy is Policy.NONE else pod.numa.policy,
             f"zone {zones}" if zones else "",
             f"CPUs {pod.allocation.cpus}" if pod.allocation.cpus else "",
-            plain(
-                " ".join([*(unit.device.name for unit in devices), *([f"gang {pod.gang.name}"] if pod.gang else [])])
-            ),
-        )
+            " ".join(unit.device.name for unit in devices),
+            f"gang {pod.gang.name}" if pod.gang else "",
+        ]
+        table.add_row("", mark, plain(str(pod.ref)), plain("  ".join(filter(None, details))))
     return table
 
 

@@ -133,9 +133,16 @@ def _unread_taint_rule(raw: Raw, problem: str) -> Seen:
 
 
 def _claim(raw: Raw) -> Iterator[Seen]:
-    """What it holds must go on counting."""
-    yield facts.ClaimSeen(claim := parse_claim(raw))
-    yield facts.ClaimSeen(claim := replace(claim, spec=ClaimSpec(), problem=_TOO_LARGE))
+    """What it holds must go on counting. A spec must leave room for that."""
+    if len(encode_event((claim := parse_claim(raw)).spec)) <= LARGEST_FACT // 2:
+        yield facts.ClaimSeen(claim)
+    yield facts.ClaimSeen(
+        claim := replace(
+            claim,
+            spec=ClaimSpec(),
+            problem=f"its requests take more than {LARGEST_FACT // 2048} KiB, or its status does",
+        )
+    )
     yield facts.ClaimSeen(replace(claim, conditions={}))
 
 

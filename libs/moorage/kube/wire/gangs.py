@@ -9,7 +9,7 @@ from moorage.kube.wire.nesting import decoder
 from moorage.model.gangs import GroupApi, GroupStatus, Membership, PodGroup
 from moorage.model.values import InvalidValueError, quote
 
-BOUND_WITH = "scheduling.moorage.io/bound-with"
+PROVISIONAL = "scheduling.moorage.io/provisional"
 GROUP_VERSIONS = {GroupApi.VOLCANO: "v1beta1", GroupApi.PLUGINS: "v1alpha1", GroupApi.KOORDINATOR: "v1alpha1"}
 
 _VOLCANO_MINIMUM = "scheduling.volcano.sh/group-min-member"
@@ -42,11 +42,11 @@ def parse_membership(meta: Metadata, phase: str, *, bound: bool) -> tuple[Member
     if len(name) > _LONGEST_NAME:
         return None, f"{key} is {quote(name)}; a gang's name has at most {_LONGEST_NAME} characters"
     task = _setting(meta, _VOLCANO_TASK)[:_LONGEST_NAME]
-    bound_with = meta.annotations.get(BOUND_WITH, "")[:_LONGEST_NAME] if bound else ""
+    provisional = bound and meta.annotations.get(PROVISIONAL) == "true"
     try:
-        return Membership(name, api, _minimum(meta), _timeout_ms(meta), task, _linked(meta), phase, bound_with), ""
+        return Membership(name, api, _minimum(meta), _timeout_ms(meta), task, _linked(meta), phase, provisional), ""
     except InvalidValueError as error:
-        return Membership(name, api, task=task, phase=phase, bound_with=bound_with), str(error)
+        return Membership(name, api, task=task, phase=phase, provisional=provisional), str(error)
 
 
 class _NetworkTopology(Wire):

@@ -1,4 +1,8 @@
-"""Looks after gangs between decisions: finishes or releases one that is partly bound, and keeps PodGroups current."""
+"""Looks after gangs between decisions: finishes or releases one that is partly bound, and keeps PodGroups current.
+
+The pods that start a gang are bound as provisional, and confirmed once it is seen whole. Only a gang whose bound pods
+are all provisional is ever released, so Kubernetes itself records which gangs are safe.
+"""
 
 from collections.abc import Iterator
 
@@ -6,7 +10,7 @@ from msgspec.structs import replace
 from sortedcontainers import SortedSet
 
 from moorage.events.base import Event
-from moorage.events.decisions import EvictionRequested, GroupStatusChanged, Step
+from moorage.events.decisions import EvictionRequested, GroupStatusChanged, MemberConfirmed, Step
 from moorage.model.gangs import GroupApi
 from moorage.model.placements import PendingReason
 from moorage.model.pods import Pod
@@ -15,7 +19,7 @@ from moorage.scheduling.backlog import LONGEST_RETRY_MS, RETRY_MS, Backlog
 from moorage.scheduling.gangs.placing import Verdicts, place_party
 from moorage.scheduling.gangs.roster import Gang, Roster, stands
 from moorage.scheduling.gangs.status import status_of
-from moorage.scheduling.state import Countdown, Pause
+from moorage.scheduling.state import Confirmation, Countdown, Pause
 from moorage.scheduling.verdicts import Unplaced, gang_topic
 
 
@@ -23,6 +27,7 @@ class GangKeeper:
     def __init__(self, backlog: Backlog) -> None:
         self.roster = Roster()
         self.countdowns: Agenda[Countdown] = Agenda()
+        self.confirmations: Agenda[Confirmation] = Agenda()
         self.pauses: Agenda[Pause] = Agenda()
         self.unreviewed: SortedSet[str] = SortedSet()
         self._backlog = backlog
@@ -30,13 +35,17 @@ class GangKeeper:
     def record(self, event: Event) -> None:
         self.unreviewed.update(self.roster.record(event))
 
+    def is_starting(self, pod: Pod) -> bool:
+        """Its gang has never been whole."""
+        party = self.roster.party(pod.gang_name) if pod.gang else None
+        return isinstance(party, list) and self._is_starting(party)
+
     def is_under_way(self, pod: Pod) -> bool:
         """Its siblings are bound or about to be, and need it. So its room is kept for it if its Binding fails."""
         party = self.roster.party(pod.gang_name) if pod.gang else None
-        if not isinstance(party, list) or _satisfied(party):
+        if not (isinstance(party, list) and self._is_starting(party)):
             return False
-        siblings = [member for member in _members(party) if member.ref != pod.ref]
-        return any(stands(member) or self._backlog.is_held(member.ref.uid) for member in siblings)
+        return any(self._has_place(member) for member in _members(party) if member.ref != pod.ref)
 
     def decide(self, pod: Pod, turn: int) -> Verdicts | None:
         """None if the gang stands already, so that the pod can go alone."""
@@ -57,7 +66,7 @@ class GangKeeper:
         for member in _members(party):
             if backlog.queue.get(member.ref.uid):
                 backlog.free_room(member.ref.uid)
-        return place_party(pod, party, backlog, turn)
+        return place_party(party, backlog, turn)
 
     def work(self, step: Step) -> Iterator[Event | None]:
         now_ms = self._backlog.progress.now_ms
@@ -72,26 +81,50 @@ class GangKeeper:
             self._review(gang)
             if not self.pauses.get(gang):
                 yield from self._update_status(step, gang, None)
+        while confirmation := self.confirmations.next_due(now_ms):
+            yield None
+            yield from self._confirm(step, confirmation)
         while countdown := self.countdowns.next_due(now_ms):
             yield None
             yield from self._release(step, countdown)
 
+    def _is_starting(self, party: list[Gang]) -> bool:
+        if _satisfied(party) or any(self.confirmations.get(gang.name) for gang in party):
+            return False
+        return all(map(_provisional, filter(stands, _members(party))))
+
+    def _has_place(self, pod: Pod) -> bool:
+        return stands(pod) or self._backlog.is_held(pod.ref.uid)
+
     def _review(self, name: str) -> None:
         party = self.roster.party(name)
         gangs = party if isinstance(party, list) else []
-        queue, now_ms = self._backlog.queue, self._backlog.progress.now_ms
-        short = bool(gangs) and not _satisfied(gangs)
-        unfinished = short and any(queue.get(_follower(member)) for member in _members(gangs) if stands(member))
+        backlog, now_ms = self._backlog, self._backlog.progress.now_ms
+        starting = bool(gangs) and self._is_starting(gangs)
+        partly_bound = starting and any(map(stands, _members(gangs)))
+        keeps_room = starting and any(map(self._has_place, _members(gangs)))
         for gang in [gang.name for gang in gangs] or [name]:
             members, countdown = self.roster.members(gang), self.countdowns.get(gang)
-            if not (any(map(_releasable, members)) and (short or (countdown and countdown.releasing))):
+            marked, releasing = any(map(_releasable, members)), bool(countdown and countdown.releasing)
+            if not (marked and (starting or releasing)):
                 self.countdowns.end(gang)
-            elif unfinished and not countdown:
-                timeout_ms = max(each.timeout_ms for each in gangs) or self._backlog.config.gang_timeout_ms
+            elif not countdown:
+                timeout_ms = max(each.timeout_ms for each in gangs) or backlog.config.gang_timeout_ms
                 self.countdowns.put(Countdown(gang, now_ms + timeout_ms))
-            for pod, entry in filter(None, (queue.get(member.ref.uid) for member in members)):
-                if entry.urgent != unfinished:
-                    queue.put(pod, replace(entry, urgent=unfinished))
+            if not marked:
+                self.confirmations.end(gang)
+            elif gangs and not (starting or releasing or self.confirmations.get(gang)):
+                self.confirmations.put(Confirmation(gang, now_ms))
+            for pod, entry in filter(None, (backlog.queue.get(member.ref.uid) for member in members)):
+                if entry.urgent != partly_bound:
+                    backlog.queue.put(pod, replace(entry, urgent=partly_bound))
+                if not (keeps_room or backlog.is_held(pod.ref.uid)):
+                    backlog.free_room(pod.ref.uid)
+
+    def _confirm(self, step: Step, due: Confirmation) -> Iterator[Event]:
+        self.confirmations.put(Confirmation(due.key, self._backlog.reissue_due(due.repeats), due.repeats + 1))
+        for pod in filter(_releasable, self.roster.members(due.key)):
+            yield MemberConfirmed(step, pod.ref, pod.node)
 
     def _release(self, step: Step, countdown: Countdown) -> Iterator[Event]:
         backlog, party = self._backlog, self.roster.party(countdown.key)
@@ -126,10 +159,10 @@ def _satisfied(party: list[Gang]) -> bool:
     return not any(gang.shortfall(filter(stands, gang.members)) for gang in party)
 
 
-def _follower(pod: Pod) -> str:
-    return pod.gang.bound_with if pod.gang else ""
+def _provisional(pod: Pod) -> bool:
+    return pod.gang is not None and pod.gang.provisional
 
 
 def _releasable(pod: Pod) -> bool:
-    """Only what Moorage bound as part of a gang, and only while it takes room."""
-    return stands(pod) and not pod.finished and bool(_follower(pod))
+    """Only while it takes room."""
+    return stands(pod) and not pod.finished and _provisional(pod)

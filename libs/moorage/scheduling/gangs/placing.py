@@ -17,15 +17,17 @@ Verdicts = dict[str, Placed | Unplaced]
 _ORDERS_TRIED = 4
 
 
-def place_party(pod: Pod, party: Sequence[Gang], backlog: Backlog, turn: int) -> Verdicts:
-    """The verdicts include one for `pod`, whose turn it is. No member may have a write in flight."""
+def place_party(party: Sequence[Gang], backlog: Backlog, turn: int) -> Verdicts:
+    """With a verdict for every member that waits. No member may have a write in flight."""
     members = [member for gang in party for member in gang.members]
     standing = list(filter(stands, members))
     waiting = [backlog.queue[m.ref.uid][0] for m in members if backlog.queue.get(m.ref.uid)]
     topics = tuple(gang_topic(gang.name) for gang in party)
     if short := _shortfall(party, standing + waiting):
         message = f"The gang {short}, and fewer exist"
-        return {pod.ref.uid: Unplaced.because(PendingReason.GANG, message, *topics, passing=True)}
+        return dict.fromkeys(
+            (m.ref.uid for m in waiting), Unplaced.because(PendingReason.GANG, message, *topics, passing=True)
+        )
 
     blocked: dict[str, Unplaced] = {m.ref.uid: found for m in waiting if (found := backlog.placer.obstacle(m))}
     able = [member for member in waiting if member.ref.uid not in blocked]
@@ -60,6 +62,10 @@ def _search(party: Sequence[Gang], standing: list[Pod], able: list[Pod], backlog
             order = _needed_first(party, standing, sorted(able, key=_size))
         else:
             order = sorted(order, key=lambda pod: not isinstance(attempts[-1].get(pod.ref.uid), Unplaced))
+    if sharers := _sharers(party, standing, order):
+        attempts.append(verdicts := _attempt(party, standing, order, backlog, turn, sharers))
+        if not _shortfall(party, standing + _placed(order, verdicts)):
+            return verdicts
     best = max(attempts, key=lambda verdicts: len(_placed(able, verdicts)))
     culprit, (why, groups, awaits, _) = next((p, v) for p in able if isinstance(v := best.get(p.ref.uid), Unplaced))
     short, count = _shortfall(party, standing + _placed(able, best)), len(standing + _placed(able, best))
@@ -68,11 +74,20 @@ def _search(party: Sequence[Gang], standing: list[Pod], able: list[Pod], backlog
     return {pod.ref.uid: unplaced for pod in able}
 
 
-def _attempt(party: Sequence[Gang], standing: list[Pod], order: list[Pod], backlog: Backlog, turn: int) -> Verdicts:
+def _attempt(
+    party: Sequence[Gang],
+    standing: list[Pod],
+    order: list[Pod],
+    backlog: Backlog,
+    turn: int,
+    sharers: Sequence[list[Pod]] = (),
+) -> Verdicts:
     """Commits only if the party is satisfied. It stops as soon as that is out of reach."""
     verdicts: Verdicts = {}
     spare = len(standing) + len(order) - sum(gang.least for gang in party)
     with backlog.placer.statement() as statement:
+        for pods in sharers:
+            backlog.placer.anchor(statement, pods, turn)
         for pod in order:
             verdicts[pod.ref.uid] = verdict = backlog.placer.add(statement, pod, turn)
             spare -= isinstance(verdict, Unplaced)
@@ -81,6 +96,15 @@ def _attempt(party: Sequence[Gang], standing: list[Pod], order: list[Pod], backl
         if not _shortfall(party, standing + _placed(order, verdicts)):
             statement.commit()
     return verdicts
+
+
+def _sharers(party: Sequence[Gang], standing: list[Pod], order: list[Pod]) -> list[list[Pod]]:
+    """The needed pods that share each claim."""
+    users: dict[tuple[str, str], list[Pod]] = {}
+    for pod in order[: max(sum(gang.least for gang in party) - len(standing), 0)]:
+        for each in pod.claims:
+            users.setdefault((pod.ref.namespace, each.claim), []).append(pod)
+    return [pods for pods in users.values() if len(pods) > 1]
 
 
 def _needed_first(party: Sequence[Gang], standing: list[Pod], order: list[Pod]) -> list[Pod]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Sequence
 
+import numpy as np
 from msgspec.structs import replace
 
 from moorage.dra.candidates import Part
@@ -17,11 +18,12 @@ from moorage.scheduling.claims import Draft, User
 from moorage.scheduling.joint import Fitted, Joint
 from moorage.scheduling.nodes import NodeState
 from moorage.scheduling.plugins.base import TOP_SCORE, Plugin
+from moorage.scheduling.tables import Numbers, Rows
 from moorage.scheduling.verdicts import Unplaced
 
-QUICK_DEAD_ENDS = 32
+QUICK_LOOKS = 1024
 """What every node gets. Nodes that need more are searched only if no other fits, on a budget that all pods share."""
-MOST_DEAD_ENDS = 20_000
+MOST_LOOKS = 300_000
 
 OUT_OF_BUDGET = Refusal("the device search ran out of budget", "it will be tried again", unsure=True)
 ALLOCATED_ELSEWHERE = "a claim is allocated elsewhere"
@@ -40,21 +42,35 @@ class Devices(Plugin):
     def key(self, pod: Pod) -> Hashable | None:
         if (ask := ask_of(pod, self.ledger.claims)) is None:
             return None
-        return ask.shape(self.ledger.claims.inventory), pod.numa, tuple(pod.requests.items())
+        return ask.shape(self.ledger.claims.inventory), pod.numa, tuple(pod.requests.items()), self.is_heavy(pod)
+
+    def looks_per_node(self, pod: Pod) -> int:
+        """What a search takes on an average node, whatever the caches hold."""
+        ask, inventory = ask_of(pod, self.ledger.claims), self.ledger.claims.inventory
+        devices = inventory.local_units // max(len(self.ledger.nodes), 1) + 1 + inventory.roaming_units
+        return ask.looks_per_device(inventory) * devices if ask else 0
+
+    def is_heavy(self, pod: Pod) -> bool:
+        """Even a quick search of every node would keep other pods waiting, so it takes the first node that fits."""
+        looks = self.looks_per_node(pod)
+        return looks > QUICK_LOOKS and looks * len(self.ledger.nodes) > MOST_LOOKS // 4
+
+    def mark(self, pod: Pod, rows: Rows) -> Numbers:
+        return np.full(len(rows), self.mark_for(OUT_OF_BUDGET)) if self.is_heavy(pod) else super().mark(pod, rows)
 
     def filter(self, pod: Pod, node: NodeState) -> Refusal | None:
-        found = self.fit(pod, node, Budget(QUICK_DEAD_ENDS))
+        found = self.fit(pod, node, Budget(QUICK_LOOKS))
         return found if isinstance(found, Refusal) else None
 
     def verdict(self, pod: Pod, node: NodeState) -> Refusal | int:
-        found = self.fit(pod, node, Budget(QUICK_DEAD_ENDS))
+        found = self.fit(pod, node, Budget(QUICK_LOOKS))
         return found if isinstance(found, Refusal) else _score(pod, node, found)
 
     def on_allocate(self, pod: Pod, node: NodeState, placement: Placement) -> Placement:
         book = self.ledger.claims
         if (ask := ask_of(pod, book)) is None:
             return placement
-        found = self.fit(pod, node, Budget(MOST_DEAD_ENDS))
+        found = self.fit(pod, node, Budget(MOST_LOOKS))
         if isinstance(found, Refusal):
             raise ValueError(f"{node.name} cannot take the pod: {found.reason}: {found.detail}")
         placement = locality.grant(pod, node, found.zones, placement)
@@ -71,7 +87,7 @@ class Devices(Plugin):
     def on_undo(self, pod: Pod, placement: Placement) -> None:
         book = self.ledger.claims
         for key, draft in list(book.drafts.items()) if pod.claims or pod.extended else ():
-            if draft.users[-1].pod == pod.ref:
+            if draft.users and draft.users[-1].pod == pod.ref:
                 book.set_draft(key, draft._replace(users=draft.users[:-1]) if draft.users[:-1] else None)
 
     def fit(self, pod: Pod, node: NodeState, budget: Budget, companions: Sequence[Part] = ()) -> Fitted | Refusal:
