@@ -7,6 +7,7 @@ demo: .venv/.installed
 	$(BIN)/moorage demo
 
 test: lint
+	sh scripts/install-test-programs.sh
 	$(BIN)/pytest
 
 lint: .venv/.installed

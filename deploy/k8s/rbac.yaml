@@ -17,6 +17,14 @@ rules:
   - apiGroups: [scheduling.volcano.sh, scheduling.x-k8s.io, scheduling.sigs.k8s.io]
     resources: [podgroups]
     verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [configmaps]
+    resourceNames: [slo-controller-config]
+    verbs: [list, watch]
+  # watcher and registrar
+  - apiGroups: [slo.koordinator.sh]
+    resources: [nodeslos]
+    verbs: [list, watch, create, patch, delete]
   # allocator
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses]
@@ -46,5 +54,5 @@ rules:
     verbs: [create]
   - apiGroups: [coordination.k8s.io]
     resources: [leases]
-    resourceNames: [moorage-watcher, moorage-planner, moorage-allocator]
+    resourceNames: [moorage-watcher, moorage-planner, moorage-allocator, moorage-registrar]
     verbs: [get, update]

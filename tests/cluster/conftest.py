@@ -1,11 +1,19 @@
 import asyncio
+import json
 
 import pytest
 
-from moorage.lab import hardware, programs
+from moorage.bus.connection import Bus
+from moorage.kube.crds import CRDS
+from moorage.lab import hardware, programs, shaped
 from moorage.lab.control_plane import CONTROLLERS, ControlPlane
+from moorage.lab.wiring import wiring
 from tests.support.cluster import Cluster
+from tests.support.manifests import node
+from tests.support.needs import need_root
 from tests.support.proxy import proxy_to
+from tests.support.site import Site
+from tests.support.waiting import eventually
 
 
 @pytest.fixture(scope="package")
@@ -35,6 +43,31 @@ async def cluster(plane, nats, tmp_path):
         print(*(f"--- {name}\n{text}" for name, text in logs.items()), sep="\n")
         await cluster.clear()
         assert [name for name, text in logs.items() if "Traceback" in text] == []
+
+
+@pytest.fixture
+async def slo_cluster(cluster):
+    """It leaves neither the ConfigMap nor the NodeSLO API to the tests that follow."""
+    yield cluster
+    for process in cluster.processes:
+        process.stop(grace_seconds=0)
+
+    async def gone():
+        await cluster.client.request("DELETE", shaped.CONFIG_MAPS)
+        only = {"fieldSelector": "metadata.name=nodeslos.slo.koordinator.sh"}
+        return not json.loads(await cluster.client.request("DELETE", CRDS, params=only))["items"]
+
+    await eventually(gone)
+
+
+@pytest.fixture
+async def site(slo_cluster):
+    need_root("ip", "tc", "nft")
+    slo_cluster.start("run")
+    await slo_cluster.create(node(shaped.NODE))
+    with wiring() as wired:
+        async with wired.node.namespace.relay(slo_cluster.nats.url), Bus(slo_cluster.nats.url, "test") as bus:
+            yield Site(slo_cluster, wired, await bus.open_log())
 
 
 @pytest.fixture

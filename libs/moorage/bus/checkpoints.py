@@ -11,7 +11,7 @@ from moorage.bus.writer import Writer
 from moorage.events.base import WATCHER
 from moorage.events.checkpoints import CheckpointWritten, ChunkWritten, checkpoint_events
 from moorage.events.control import EpochStarted
-from moorage.events.facts import COLLECTIONS
+from moorage.events.facts import FOR_SCHEDULING
 from moorage.events.records import Origin, Record
 from moorage.events.subjects import own_subject
 from moorage.events.view import Checkpoint, View
@@ -56,7 +56,7 @@ async def load_checkpoint(log: Log, manifest: Manifest) -> Checkpoint | None:
     return Checkpoint(manifest.origin, wanted, items) if wanted.vouches_for(items) else None
 
 
-async def latest_view(log: Log, collections: Sequence[str] = COLLECTIONS) -> View:
+async def latest_view(log: Log, collections: Sequence[str] = FOR_SCHEDULING) -> View:
     """To be brought up to date by reading on from its `sequence`."""
     first = (await log.verify()).first_seq
     for manifest in reversed(await manifests(log, WATCHER)):

@@ -26,6 +26,8 @@ class Bus:
         self._complain = complain
         self._failure = BusError(f"cannot reach NATS at {self._shown}")
         self._client: Client | None = None
+        self.reconnected = asyncio.Event()
+        """Set whenever a lost connection is back. Whoever waits for it clears it."""
 
     async def __aenter__(self) -> "Bus":
         return self
@@ -39,7 +41,7 @@ class Bus:
                     await self._client.close()
 
     async def open_log(self, *, create: bool = True) -> Log:
-        client = await self._connected()
+        client = await self.connected()
         with attempting("open the log"):
             try:
                 info = await self._jetstream.stream_info(STREAM)
@@ -63,7 +65,7 @@ class Bus:
             if "already in use" not in (error.description or ""):  # by a service that was quicker
                 raise
 
-    async def _connected(self) -> Client:
+    async def connected(self) -> Client:
         if self._client is None or self._client.is_closed:
             client = Client()
             try:
@@ -71,6 +73,7 @@ class Bus:
                     self._servers,
                     name=self._name,
                     error_cb=self._on_error,
+                    reconnected_cb=self._on_reconnect,
                     max_reconnect_attempts=-1 if self._complain else 1,
                     reconnect_time_wait=0.25,  # type: ignore[arg-type]  # it is used as a float
                     ping_interval=5,
@@ -89,6 +92,9 @@ class Bus:
         self._note(error)
         if self._complain:
             self._complain(self._failure)
+
+    async def _on_reconnect(self) -> None:
+        self.reconnected.set()
 
     def _note(self, error: Exception) -> None:
         cause = "connection refused" if isinstance(error, ConnectionRefusedError) else str(error).removeprefix("nats: ")

@@ -10,12 +10,17 @@ WATCHER = "watcher"
 PLANNER = "planner"
 ALLOCATOR = "allocator"
 BINDER = "binder"
+REGISTRAR = "registrar"
+ENFORCER = "enforcer"
 
 
 class Family(StrEnum):
     FACT = "fact"
     DECISION = "decision"
     OUTCOME = "outcome"
+    REPORT = "report"
+    DESIRED = "desired"
+    """The one family that is kept in the second stream."""
     CONTROL = "control"
     CHECKPOINT = "checkpoint"
 

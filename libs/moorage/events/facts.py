@@ -6,6 +6,7 @@ from moorage.events.base import About, Event, Family
 from moorage.model.claims import Claim, ClaimRef
 from moorage.model.devices import DeviceClass, Slice, TaintRule
 from moorage.model.gangs import GroupApi, PodGroup
+from moorage.model.network import NodeSlo, SloConfig
 from moorage.model.nodes import Node, Topology
 from moorage.model.pods import Pod, PodRef
 
@@ -17,7 +18,10 @@ SLICES = "resourceslices"
 TAINT_RULES = "devicetaintrules"
 CLAIMS = "resourceclaims"
 GROUPS = {api: f"podgroups.{api}" for api in GroupApi}
-COLLECTIONS = (NODES, TOPOLOGIES, CLASSES, SLICES, TAINT_RULES, CLAIMS, *GROUPS.values(), PODS)
+SLO_CONFIGS = "configmaps"
+NODE_SLOS = "nodeslos"
+FOR_SCHEDULING = (NODES, TOPOLOGIES, CLASSES, SLICES, TAINT_RULES, CLAIMS, *GROUPS.values(), PODS)
+COLLECTIONS = (*FOR_SCHEDULING, SLO_CONFIGS, NODE_SLOS)
 
 Identity = tuple[str, str]
 """An object's collection, and its key there."""
@@ -181,6 +185,41 @@ class GroupSeen(Seen, frozen=True):
 
     def deletion(self) -> Deleted:
         return GroupDeleted(self.group.api, self.group.namespace, self.group.name)
+
+
+class SloConfigDeleted(Deleted, frozen=True):
+    namespace: str
+    name: str
+
+    def identity(self) -> Identity:
+        return SLO_CONFIGS, f"{self.namespace}/{self.name}"
+
+    def about(self) -> About:
+        return About("", self.namespace, self.name)
+
+
+class SloConfigSeen(Seen, frozen=True):
+    config: SloConfig
+
+    def deletion(self) -> Deleted:
+        return SloConfigDeleted(self.config.namespace, self.config.name)
+
+
+class NodeSloDeleted(Deleted, frozen=True):
+    node: str
+
+    def identity(self) -> Identity:
+        return NODE_SLOS, self.node
+
+    def about(self) -> About:
+        return About(self.node)
+
+
+class NodeSloSeen(Seen, frozen=True):
+    slo: NodeSlo
+
+    def deletion(self) -> Deleted:
+        return NodeSloDeleted(self.slo.node)
 
 
 class ApiFound(Deleted, frozen=True):

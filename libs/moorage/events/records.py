@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from moorage.events import checkpoints, control, decisions, facts, outcomes
+from moorage.events import checkpoints, control, decisions, facts, nodes, outcomes
 from moorage.events.base import Event, Family
 
 KINDS: tuple[type[Event], ...] = (
@@ -26,6 +26,10 @@ KINDS: tuple[type[Event], ...] = (
     facts.ClaimDeleted,
     facts.GroupSeen,
     facts.GroupDeleted,
+    facts.SloConfigSeen,
+    facts.SloConfigDeleted,
+    facts.NodeSloSeen,
+    facts.NodeSloDeleted,
     facts.ApiMissing,
     facts.ApiFound,
     facts.ListStarted,
@@ -46,6 +50,8 @@ KINDS: tuple[type[Event], ...] = (
     outcomes.PodFenced,
     outcomes.StatusWriteFailed,
     outcomes.ClaimWriteFailed,
+    nodes.DesiredStateSet,
+    nodes.NetworkReported,
     control.EpochStarted,
     control.PlannerStarted,
     control.PlannerStopped,

@@ -12,6 +12,9 @@ PREFIX = "moorage.v1"
 LOG_SUBJECTS = f"{PREFIX}.*.*.*.*.*"
 """One pattern, because NATS 2.9 accepts no filter that spans two of a stream's."""
 
+DESIRED_SUBJECTS = f"{PREFIX}.{Family.DESIRED}.*"
+"""Those of the second stream, which have the node as their fourth and last token."""
+
 _UNSAFE = re.compile(r"[^A-Za-z0-9-]")
 
 
@@ -34,6 +37,10 @@ def pattern(
 
 def own_subject(kind: type[Event], writer: str) -> str:
     return pattern(kind, node="", namespace="", name=writer)
+
+
+def desired_subject(node: str) -> str:
+    return DESIRED_SUBJECTS.replace("*", escape(node))
 
 
 def is_in(family: Family, subject: str) -> bool:

@@ -8,7 +8,7 @@ from msgspec import Raw
 from moorage.events.base import WATCHER, Event, Family
 from moorage.events.checkpoints import CheckpointWritten
 from moorage.events.control import EpochStarted
-from moorage.events.facts import COLLECTIONS, PODS, Deleted, ListEnded, ListStarted, PodSeen, Seen
+from moorage.events.facts import COLLECTIONS, FOR_SCHEDULING, PODS, Deleted, ListEnded, ListStarted, PodSeen, Seen
 from moorage.events.numbering import Numbering, Verdict
 from moorage.events.records import Origin, Record, Undecodable, Unknown, decode_event
 from moorage.events.subjects import is_in
@@ -72,7 +72,7 @@ class LiveFacts:
 
 class View:
     def __init__(
-        self, log: str, checkpoint: Checkpoint | None = None, collections: Sequence[str] = COLLECTIONS
+        self, log: str, checkpoint: Checkpoint | None = None, collections: Sequence[str] = FOR_SCHEDULING
     ) -> None:
         self.facts = LiveFacts(collections)
         self.numbering = Numbering(log)

@@ -54,7 +54,11 @@ _decode_notice = decoder(_Notice)
 class Collection:
     """Remembers the version that it has reached, so that a watch that ends or fails can be taken up again."""
 
-    def __init__(self, client: Client, path: str, *, page_size: int = 500, watch_seconds: int = 30) -> None:
+    def __init__(
+        self, client: Client, path: str, *, name: str = "", page_size: int = 500, watch_seconds: int = 30
+    ) -> None:
+        """With a `name`, it holds only that object."""
+        self._only = {"fieldSelector": f"metadata.name={name}"} if name else {}
         self._client = client
         self._path = path
         self._page_size = page_size
@@ -63,7 +67,7 @@ class Collection:
 
     async def pages(self) -> AsyncGenerator[list[Raw]]:
         """Together they are one snapshot, at least as new as every write that came before the call."""
-        params = {"limit": str(self._page_size)}
+        params = self._only | {"limit": str(self._page_size)}
         while True:
             try:
                 page = _decode_page(await self._client.request("GET", self._path, params=params, timeout=_PAGE_SECONDS))
@@ -77,7 +81,7 @@ class Collection:
 
     async def changes(self) -> AsyncGenerator[list[Change]]:
         """One watch. The server is told when to end it, so a connection that outlives that in silence is dead."""
-        params = {
+        params = self._only | {
             "watch": "true",
             "allowWatchBookmarks": "true",
             "resourceVersion": self.version,

@@ -1,6 +1,7 @@
 """A node and its hardware, reduced to what scheduling reads."""
 
 from moorage.model.cpusets import parse_cpus
+from moorage.model.network import BitsPerSecond
 from moorage.model.policies import NodeRules, Policy
 from moorage.model.quantities import Resources
 from moorage.model.values import Value
@@ -25,6 +26,8 @@ class Node(Value, frozen=True):
     rules: NodeRules = NodeRules()
     problem: str = ""
     """Why the node's own settings cannot be understood. Such a node takes no pods."""
+    bandwidth: BitsPerSecond | None = None
+    bandwidth_problem: str = ""
 
 
 class Core(Value, frozen=True):

@@ -4,6 +4,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from moorage.model.gangs import Membership
+from moorage.model.network import PodNetwork
 from moorage.model.nodes import Taint
 from moorage.model.placements import Allocation, Condition
 from moorage.model.policies import NumaSpec
@@ -116,6 +117,9 @@ class Pod(Value, frozen=True):
     """The annotation as written, since the Binding writes it back with the resolved bind policy."""
     allocation: Allocation = Allocation()
     """Always empty on an unbound pod: anyone can write the annotation that it comes from."""
+    kubernetes_qos: str = "Burstable"
+    network: PodNetwork = PodNetwork()
+    """These two are known only once it is bound."""
     condition: Condition | None = None
     terminating: bool = False
     finished: bool = False

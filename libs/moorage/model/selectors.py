@@ -41,6 +41,10 @@ Selector = tuple[Requirement, ...]
 """All must hold, so an empty selector matches everything."""
 
 
+def equalities(labels: Mapping[str, str]) -> Selector:
+    return tuple(Requirement(key, "In", (value,)) for key, value in sorted(labels.items()))
+
+
 def selects(selector: Selector, labels: Mapping[str, str]) -> bool:
     return all(requirement.matches(labels) for requirement in selector)
 

@@ -15,6 +15,11 @@ def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 3] + "..."
 
 
+def printable(text: str) -> str:
+    """With control characters escaped, so that a terminal shows them and does not obey them."""
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
+
+
 def quote(value: object) -> str:
     """Users' text in a message: bounded in length, with control characters escaped."""
     return shorten(repr(value), 120)

@@ -2,10 +2,9 @@
 
 import asyncio
 import signal
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from typing import Any
-
-import uvloop
 
 Work = Coroutine[Any, Any, None]
 
@@ -48,6 +47,14 @@ async def cancel_all(tasks: "list[asyncio.Task[None]]") -> None:
         raise interruption
 
 
+async def wait_for(event: asyncio.Event, seconds: float) -> None:
+    """Until it is set or the time is up. It is then cleared."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            await event.wait()
+    event.clear()
+
+
 class Crew:
     """Tasks that are started as the need comes, and end with `run`. The first failure among them is raised there."""
 
@@ -79,7 +86,7 @@ def _report_unless_on_a_connection(loop: asyncio.AbstractEventLoop, context: dic
         loop.default_exception_handler(context)
 
 
-def run_until_signalled(work: Work) -> None:
+def run_until_signalled(work: Work, run: Callable[[Work], None]) -> None:
     """SIGINT, SIGTERM or SIGHUP cancels the work, which then cleans up. Further signals do not disturb that."""
 
     async def main() -> None:
@@ -95,4 +102,4 @@ def run_until_signalled(work: Work) -> None:
         if not task.cancelled():
             task.result()
 
-    uvloop.run(main())
+    run(main())

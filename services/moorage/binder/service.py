@@ -5,7 +5,6 @@ import logging
 import time
 from contextlib import suppress
 
-from moorage.binder.notices import Notices
 from moorage.binder.writes import Writes
 from moorage.bus.connection import Bus
 from moorage.bus.errors import BusError, attempting
@@ -18,6 +17,7 @@ from moorage.events.decisions import Decision
 from moorage.events.records import Undecodable
 from moorage.kube.client import Client
 from moorage.kube.credentials import Credentials
+from moorage.runtime.notices import Notices
 from moorage.runtime.settings import Settings
 from moorage.runtime.tasks import cancel_all, side_by_side
 from moorage.runtime.trouble import Trouble
@@ -46,7 +46,7 @@ class _Binder:
         self._trouble = trouble
         self._working: dict[asyncio.Task[None], tuple[Delivery, float]] = {}
         self._has_room = asyncio.Event()
-        self._notices = Notices(client, busy=lambda: len(self._working) > _CONNECTIONS // 2)
+        self._notices = Notices(client, logger, busy=lambda: len(self._working) > _CONNECTIONS // 2)
         self._writes = Writes(client, self._notices)
 
     async def run(self) -> None:

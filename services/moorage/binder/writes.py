@@ -5,7 +5,6 @@ import uuid
 
 from msgspec.structs import asdict
 
-from moorage.binder.notices import Notice, Notices
 from moorage.events.decisions import (
     Decision,
     EvictionRequested,
@@ -25,8 +24,10 @@ from moorage.kube.wire.gangs import GROUP_VERSIONS, PROVISIONAL
 from moorage.kube.wire.koordinator import RESOURCE_STATUS, binding_annotations
 from moorage.kube.wire.pods import decode_pod
 from moorage.kube.wire.podspec import PodObject
+from moorage.model.notices import Notice
 from moorage.model.placements import Condition, Placement
 from moorage.model.pods import PodRef
+from moorage.runtime.notices import Notices
 from moorage.runtime.sending import Sender
 from moorage.runtime.tasks import Work
 from moorage.runtime.trouble import Trouble

@@ -13,6 +13,7 @@ from moorage.bus.connection import Bus
 from moorage.bus.log import Log
 from moorage.cli import drawing, explain, hosting
 from moorage.cli.errors import CommandError
+from moorage.cli.serving import serve
 from moorage.cli.terminal import console, plain
 from moorage.events.facts import PodSeen
 from moorage.events.view import View
@@ -39,7 +40,7 @@ _SETTLE_SECONDS = 120
 def run_demo(*, once: bool) -> None:
     kubernetes, nats = programs.kubernetes(), programs.nats_server()
     with tempfile.TemporaryDirectory(prefix="moorage-demo-") as folder:
-        hosting.serve(_demo(kubernetes, nats, Path(folder), once), logging.WARNING)
+        serve(_demo(kubernetes, nats, Path(folder), once), logging.WARNING)
 
 
 async def _demo(kubernetes: Path, nats: Path, folder: Path, once: bool) -> None:

@@ -21,6 +21,7 @@ from moorage.events.facts import PodSeen
 from moorage.events.outcomes import BindFailed, StatusWriteFailed
 from moorage.events.records import Record
 from moorage.events.subjects import pattern
+from moorage.model.network import Direction, describe_rate
 from moorage.model.placements import GivenDevice, Placement, RefusalGroup, ZoneAmounts
 from moorage.model.pods import Pod
 from moorage.model.policies import Pinning, Policy
@@ -115,6 +116,14 @@ def _summary(explanation: Explanation) -> Iterator[tuple[str, str]]:
         yield "CPUs", pod.allocation.cpus
     for charge in pod.allocation.charges:
         yield f"Zone {charge.zone}", _amounts(charge.resources)
+    if pod.node:
+        limits = [(way, pod.network.limits.of(way)) for way in Direction] if pod.network.limits else []
+        yield (
+            "Network",
+            ", ".join(
+                [f"class {pod.network.level.name}", *(f"{way} up to {describe_rate(n)}" for way, n in limits if n)]
+            ),
+        )
     if isinstance(decision, PodPlaced):
         if not pod.node:
             yield "Chosen", f"{decision.placement.node}, but the pod has not been seen bound"
@@ -137,6 +146,8 @@ def _summary(explanation: Explanation) -> Iterator[tuple[str, str]]:
         yield "Failed", explanation.failure
     if pod.problem and pod.node:
         yield "Problem", pod.problem
+    if pod.network.problem:
+        yield "Problem", pod.network.problem
     if explanation.decided_at:
         yield "Decided", f"{explanation.decided_at:%Y-%m-%d %H:%M:%S} UTC"
     else:

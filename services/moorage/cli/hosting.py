@@ -1,7 +1,6 @@
 """Turns flags into settings, and hosts services in this process. Hosted together, they still share only the log."""
 
 import fcntl
-import gc
 import logging
 import math
 from contextlib import ExitStack
@@ -14,13 +13,15 @@ from moorage.bus.trimming import Retention
 from moorage.cli import nearby
 from moorage.cli.errors import CommandError
 from moorage.cli.options import seconds, size
+from moorage.cli.serving import serve
 from moorage.kube.credentials import Credentials
 from moorage.lab import programs
 from moorage.lab.nats_server import nats_server
 from moorage.model.config import PlannerConfig
 from moorage.model.policies import Strategy
+from moorage.registrar import service as registrar
 from moorage.runtime.settings import Settings
-from moorage.runtime.tasks import Work, run_until_signalled, side_by_side
+from moorage.runtime.tasks import side_by_side
 from moorage.watcher import service as watcher
 
 logger = logging.getLogger("moorage.run")
@@ -31,9 +32,11 @@ def settings(nats: str, kubeconfig: str | None, api_timeout: str, lease_namespac
     return Settings(nats, kubeconfig, lease_namespace, max(seconds(lease), 1), seconds(api_timeout))
 
 
-def watcher_settings(watch: str, checkpoint: str, age: str, largest: str, dra: bool) -> watcher.WatcherSettings:
+def watcher_settings(
+    watch: str, checkpoint: str, age: str, largest: str, dra: bool, namespace: str, config: str
+) -> watcher.WatcherSettings:
     return watcher.WatcherSettings(
-        Retention(seconds(age), size(largest)), seconds(checkpoint), math.ceil(seconds(watch)), dra
+        Retention(seconds(age), size(largest)), seconds(checkpoint), math.ceil(seconds(watch)), dra, namespace, config
     )
 
 
@@ -59,33 +62,30 @@ def _names(text: str) -> tuple[str, ...]:
     return tuple(text.replace(",", " ").split())
 
 
-def serve(work: Work, level: int = logging.INFO) -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)-7s %(name)s: %(message)s", level=logging.WARNING)
-    logging.getLogger("moorage").setLevel(level)
-    # Most objects live long and form no cycles, and the default thresholds would rescan them all the time.
-    gc.freeze()
-    gc.set_threshold(20_000, 20, 20)
-    run_until_signalled(work)
-
-
-async def all_services(common: Settings, own: watcher.WatcherSettings, config: PlannerConfig) -> None:
+async def all_services(
+    common: Settings, own: watcher.WatcherSettings, config: PlannerConfig, *, writes_slos: bool = True
+) -> None:
     from moorage.planner import service as planner  # it brings NumPy, which no other service needs
 
     with nearby.announced(common.nats_url):
         services = [watcher.run(common, own), planner.run(common, config), binder.run(common)]
+        services.append(registrar.run(common, writes_slos=writes_slos))
         await side_by_side(*services, *([allocator.run(common)] if own.dra else []))
 
 
-def run_all(common: Settings, own: watcher.WatcherSettings, config: PlannerConfig, data_dir: Path) -> None:
+def run_all(
+    common: Settings, own: watcher.WatcherSettings, config: PlannerConfig, data_dir: Path, *, writes_slos: bool
+) -> None:
     if common.nats_url:
-        serve(all_services(common, own, config))
+        serve(all_services(common, own, config, writes_slos=writes_slos))
         return
     program = programs.nats_server()
 
     async def with_own_nats() -> None:
         async with nats_server(program, data_dir) as server:
             logger.info("started nats-server at %s, storing in %s", server.url, data_dir)
-            await side_by_side(all_services(replace(common, nats_url=server.url), own, config), server.keep_running())
+            services = all_services(replace(common, nats_url=server.url), own, config, writes_slos=writes_slos)
+            await side_by_side(services, server.keep_running())
 
     with ExitStack() as stack:
         try:

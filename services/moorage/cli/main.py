@@ -2,12 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from moorage.cli import options as o
+from moorage.cli.serving import serve
 from moorage.model.config import ZONE_ATTRIBUTES
+from moorage.model.network import CONFIG_NAME, CONFIG_NAMESPACE
 
 app = typer.Typer(
     help="A NUMA-aware Kubernetes scheduler whose every decision is in an event log.",
@@ -17,6 +20,7 @@ app = typer.Typer(
 )
 
 _SERVICES = "One service each"
+_NODES = "On each node"
 _NAME = "moorage"
 _NAMESPACE = "kube-system"
 _LEASE = _API_TIMEOUT = _REISSUE = "15s"
@@ -26,6 +30,7 @@ _PATIENCE = "10m"
 _ZONE_ATTRIBUTES = ",".join(ZONE_ATTRIBUTES)
 _AGE = "14d"
 _SIZE = "4Gi"
+_TERWAY_DIR = Path("/var/lib/terway/qos")
 _SPREAD = o.NodeStrategy.LEAST_ALLOCATED
 
 
@@ -59,12 +64,17 @@ def _plain_errors() -> Iterator[None]:
 
 
 @app.command()
-def demo(once: o.Once = False) -> None:
+def demo(once: o.Once = False, network: o.ShowNetwork = False) -> None:
     """Start a throwaway cluster with simulated nodes, schedule the examples on it, and show the result."""
-    from moorage.cli.demo import run_demo
-
     with _plain_errors():
-        run_demo(once=once)
+        if network:
+            from moorage.cli.network_demo import run_network_demo
+
+            run_network_demo()
+        else:
+            from moorage.cli.demo import run_demo
+
+            run_demo(once=once)
 
 
 @app.command()
@@ -87,14 +97,19 @@ def run(
     retention: o.RetentionAge = _AGE,
     retention_size: o.RetentionSize = _SIZE,
     dra: o.Dra = True,
+    config_namespace: o.ConfigNamespace = CONFIG_NAMESPACE,
+    slo_config_name: o.SloConfigName = CONFIG_NAME,
+    write_node_slo: o.WriteNodeSlo = True,
 ) -> None:
-    """Schedule a cluster's pods: the watcher, planner, allocator and binder in one process."""
+    """Schedule a cluster's pods: all services but the enforcer, in one process."""
     from moorage.cli import hosting
 
     with _plain_errors():
         hosting.run_all(
             hosting.settings(nats or "", kubeconfig, api_timeout, lease_namespace, lease_duration),
-            hosting.watcher_settings(watch_timeout, checkpoint_interval, retention, retention_size, dra),
+            hosting.watcher_settings(
+                watch_timeout, checkpoint_interval, retention, retention_size, dra, config_namespace, slo_config_name
+            ),
             hosting.planner_config(
                 scheduler_name,
                 node_strategy,
@@ -105,6 +120,7 @@ def run(
                 volcano_queues,
             ),
             data_dir or o.state_directory() / "log",
+            writes_slos=write_node_slo,
         )
 
 
@@ -133,6 +149,8 @@ def watcher(
     retention: o.RetentionAge = _AGE,
     retention_size: o.RetentionSize = _SIZE,
     dra: o.Dra = True,
+    config_namespace: o.ConfigNamespace = CONFIG_NAMESPACE,
+    slo_config_name: o.SloConfigName = CONFIG_NAME,
 ) -> None:
     """Turn Kubernetes objects into facts on the log. One copy is active; more stand by."""
     from moorage.cli import hosting
@@ -140,8 +158,10 @@ def watcher(
 
     with _plain_errors():
         settings = hosting.settings(nats, kubeconfig, api_timeout, lease_namespace, lease_duration)
-        own = hosting.watcher_settings(watch_timeout, checkpoint_interval, retention, retention_size, dra)
-        hosting.serve(service.run(settings, own))
+        own = hosting.watcher_settings(
+            watch_timeout, checkpoint_interval, retention, retention_size, dra, config_namespace, slo_config_name
+        )
+        serve(service.run(settings, own))
 
 
 @app.command(rich_help_panel=_SERVICES)
@@ -165,7 +185,7 @@ def planner(
 
     with _plain_errors():
         settings = hosting.settings(nats, kubeconfig, api_timeout, lease_namespace, lease_duration)
-        hosting.serve(
+        serve(
             service.run(
                 settings,
                 hosting.planner_config(
@@ -194,7 +214,7 @@ def allocator(
     from moorage.cli import hosting
 
     with _plain_errors():
-        hosting.serve(service.run(hosting.settings(nats, kubeconfig, api_timeout, lease_namespace, lease_duration)))
+        serve(service.run(hosting.settings(nats, kubeconfig, api_timeout, lease_namespace, lease_duration)))
 
 
 @app.command(rich_help_panel=_SERVICES)
@@ -204,4 +224,61 @@ def binder(nats: o.Nats, kubeconfig: o.Kubeconfig = None, api_timeout: o.ApiTime
     from moorage.cli import hosting
 
     with _plain_errors():
-        hosting.serve(service.run(hosting.settings(nats, kubeconfig, api_timeout, _NAMESPACE, _LEASE)))
+        serve(service.run(hosting.settings(nats, kubeconfig, api_timeout, _NAMESPACE, _LEASE)))
+
+
+@app.command(rich_help_panel=_SERVICES)
+def registrar(
+    nats: o.Nats,
+    kubeconfig: o.Kubeconfig = None,
+    write_node_slo: o.WriteNodeSlo = True,
+    lease_namespace: o.LeaseNamespace = _NAMESPACE,
+    lease_duration: o.LeaseDuration = _LEASE,
+    api_timeout: o.ApiTimeout = _API_TIMEOUT,
+) -> None:
+    """Keep each node's NodeSLO, and tell its enforcer what to enforce. One copy is active; more stand by."""
+    from moorage.cli import hosting
+    from moorage.registrar import service
+
+    with _plain_errors():
+        settings = hosting.settings(nats, kubeconfig, api_timeout, lease_namespace, lease_duration)
+        serve(service.run(settings, writes_slos=write_node_slo))
+
+
+@app.command(rich_help_panel=_NODES)
+def enforcer(
+    node: o.NodeName,
+    nats: o.Nats,
+    interface: o.Interfaces = None,
+    replace_qdisc: o.ReplaceQdisc = False,
+    dry_run: o.DryRun = False,
+    metrics: o.Metrics = None,
+    terway_dir: o.TerwayDir = _TERWAY_DIR,
+    cgroup_root: o.CgroupRoot = Path("/sys/fs/cgroup"),
+    egress_percent: o.EgressPercent = 95,
+    ingress_percent: o.IngressPercent = 85,
+    check_interval: o.CheckInterval = "5s",
+) -> None:
+    """Shape this node's traffic. It needs CAP_NET_ADMIN, and no Kubernetes credentials."""
+    from moorage.cli.node import print_plan, run_enforcer
+    from moorage.enforcer.network import NetworkSettings
+    from moorage.netqos.shaping import Tuning
+
+    interfaces = tuple(name for each in interface or () for name in each.split(",") if name)
+    tuning = Tuning(interfaces, replace_qdisc, egress_percent, ingress_percent)
+    settings = NetworkSettings(tuning, cgroup_root, terway_dir)
+    with _plain_errors():
+        if dry_run:
+            print_plan(node, nats, settings)
+        else:
+            run_enforcer(node, nats, settings, o.seconds(check_interval), o.address(metrics) if metrics else None)
+
+
+@app.command(rich_help_panel=_NODES)
+def clean_up(terway_dir: o.TerwayDir = _TERWAY_DIR) -> None:
+    """Remove all that an enforcer has installed on this node. Stop the enforcer first."""
+    from moorage.cli import node
+    from moorage.enforcer.network import NetworkSettings
+
+    with _plain_errors():
+        node.clean_up(NetworkSettings(terway_dir=terway_dir))

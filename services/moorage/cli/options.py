@@ -60,6 +60,23 @@ def _nats_url(text: str | None) -> str | None:
     return text
 
 
+def address(text: str) -> tuple[str, int]:
+    match = re.fullmatch(r"\[?(.+?)\]?:([0-9]{1,5})", text)
+    if match is None or not 0 < int(match[2]) < 2**16:
+        raise typer.BadParameter(f"{text!r} is not an address such as 127.0.0.1:9464")
+    return match[1], int(match[2])
+
+
+def _address(text: str | None) -> str | None:
+    return text if text is None or address(text) else None
+
+
+def _object_name(text: str) -> str:
+    if not re.fullmatch(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?", text):
+        raise typer.BadParameter(f"{text!r} is not a name that Kubernetes allows")
+    return text
+
+
 def _kubeconfig(text: str | None) -> str | None:
     return text or os.environ.get("KUBECONFIG") or None
 
@@ -100,6 +117,9 @@ DataDir = Annotated[
     _option("data-dir", "Where its own nats-server stores the log. Default: ~/.local/state/moorage/log."),
 ]
 Json = Annotated[bool, _option("json", "Print JSON.")]
+ShowNetwork = Annotated[
+    bool, _option("network", "Show network QoS instead, on real traffic. Needs root or user namespaces.")
+]
 Once = Annotated[bool, _option("once", "Exit after showing the result.")]
 SchedulerName = Annotated[str, _option("scheduler-name", "Place the pods whose spec.schedulerName is this.")]
 Strategy = Annotated[
@@ -140,6 +160,45 @@ VolcanoQueues = Annotated[
         rich_help_panel=_DEVICES,
     ),
 ]
+_NETWORK = "Network QoS"
+ConfigNamespace = Annotated[
+    str, _option("config-namespace", "Where the ConfigMap is.", callback=_object_name, rich_help_panel=_NETWORK)
+]
+SloConfigName = Annotated[
+    str, _option("slo-config-name", "The ConfigMap's name.", callback=_object_name, rich_help_panel=_NETWORK)
+]
+WriteNodeSlo = Annotated[
+    bool,
+    typer.Option(
+        "--write-node-slo/--no-write-node-slo",
+        envvar="MOORAGE_WRITE_NODE_SLO",
+        help="Turn it off where Koordinator's controller keeps the NodeSLOs.",
+        rich_help_panel=_NETWORK,
+    ),
+]
+NodeName = Annotated[str, _option("node", "This node's name in Kubernetes.", metavar="NAME", callback=_object_name)]
+Interfaces = Annotated[
+    list[str] | None,
+    _option(
+        "interface", "An uplink, or a pattern such as 'eth*'; may be repeated. Default: find them.", metavar="NAME"
+    ),
+]
+ReplaceQdisc = Annotated[bool, _option("replace-qdisc", "Replace mq, or a root qdisc that someone else installed.")]
+DryRun = Annotated[bool, _option("dry-run", "Print the plan and exit.")]
+Metrics = Annotated[
+    str | None, _option("metrics", "Serve Prometheus metrics there.", metavar="HOST:PORT", callback=_address)
+]
+TerwayDir = Annotated[Path, _option("terway-dir", "The folder that terway-qos reads.")]
+CgroupRoot = Annotated[Path, _option("cgroup-root", "Where the node's cgroups are mounted.")]
+EgressPercent = Annotated[
+    int,
+    _option("egress-percent", "How much of the bandwidth egress may use.", min=50, max=100, rich_help_panel="Tuning"),
+]
+IngressPercent = Annotated[
+    int,
+    _option("ingress-percent", "How much of the bandwidth ingress may use.", min=50, max=100, rich_help_panel="Tuning"),
+]
+CheckInterval = Annotated[str, _duration_option("check-interval", "How often to read the counters and repair drift.")]
 LeaseNamespace = Annotated[
     str, _option("lease-namespace", "Where the leaders' Leases are kept.", rich_help_panel="Tuning")
 ]

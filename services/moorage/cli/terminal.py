@@ -3,8 +3,10 @@
 from rich.console import Console
 from rich.text import Text
 
+from moorage.model.values import printable
+
 console = Console(markup=False, emoji=False, highlight=False)
 
 
 def plain(text: str, style: str = "") -> Text:
-    return Text("".join(char if char.isprintable() else repr(char)[1:-1] for char in text), style)
+    return Text(printable(text), style)

@@ -3,11 +3,10 @@
 import asyncio
 
 from moorage.kube.client import Client
+from moorage.kube.crds import CRDS
 from moorage.kube.errors import StatusError
 from moorage.kube.wire.gangs import GROUP_VERSIONS
 from moorage.model.gangs import GroupApi
-
-CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 
 
 async def install_pod_groups(client: Client, api: GroupApi, *, status: bool = True) -> None:

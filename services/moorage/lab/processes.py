@@ -27,7 +27,11 @@ def free_ports(count: int) -> list[int]:
 class Process:
     """Start it from the main thread: Linux ends it when the thread that started it ends."""
 
-    def __init__(self, name: str, command: Sequence[object], log: Path) -> None:
+    def __init__(
+        self, name: str, command: Sequence[object], log: Path, prepare: Callable[[], None] = lambda: None
+    ) -> None:
+        """`prepare` runs in the child, before the command."""
+        self._prepare = prepare
         self.name = name
         self.log = log
         self._command = [str(part) for part in command]
@@ -49,7 +53,7 @@ class Process:
                 stdout=output,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,  # so that Ctrl-C reaches only the parent, which stops things in order
-                preexec_fn=_die_with_parent,
+                preexec_fn=self._set_up_child,
             )
 
     def send(self, number: signal.Signals) -> None:
@@ -72,7 +76,11 @@ class Process:
                 raise LabError(f"{self.name} did not start. The end of its log:\n{tail}")
             await asyncio.sleep(0.05)
 
+    def _set_up_child(self) -> None:
+        die_with_parent()
+        self._prepare()
 
-def _die_with_parent() -> None:
+
+def die_with_parent() -> None:
     if sys.platform == "linux":
         _libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)

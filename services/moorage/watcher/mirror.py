@@ -5,7 +5,7 @@ import logging
 from contextlib import aclosing
 
 from moorage.events.facts import ApiMissing, ListEnded, ListStarted
-from moorage.kube.client import Client
+from moorage.kube.client import Client, path_of
 from moorage.kube.errors import KubeError, StatusError
 from moorage.kube.watching import Collection, HistoryLostError, serves
 from moorage.runtime.trouble import Trouble
@@ -31,7 +31,8 @@ class Mirror:
     async def run(self) -> None:
         while True:
             try:
-                collection = Collection(self._client, await self._locate(), watch_seconds=self._watch_seconds)
+                path, name = await self._locate(), self._source.name
+                collection = Collection(self._client, path, name=name, watch_seconds=self._watch_seconds)
                 await self._list(collection)
                 await self._watch(collection)
             except KubeError as error:
@@ -45,7 +46,7 @@ class Mirror:
         """While its API is not installed, the collection is empty."""
         source = self._source
         if not source.group:
-            return f"/api/v1/{source.resource}"
+            return path_of("/api/v1", source.resource, source.namespace)
         said = False
         while True:
             for root in (f"/apis/{source.group}/{version}" for version in source.versions):

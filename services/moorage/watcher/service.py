@@ -11,6 +11,7 @@ from moorage.bus.trimming import Retention, trim
 from moorage.events.base import PLANNER, WATCHER
 from moorage.events.control import SyncRequested, ViewConfirmed
 from moorage.events.subjects import own_subject
+from moorage.model.network import CONFIG_NAME, CONFIG_NAMESPACE
 from moorage.runtime.leadership import Term, lead
 from moorage.runtime.settings import Settings
 from moorage.runtime.tasks import side_by_side
@@ -29,6 +30,8 @@ class WatcherSettings:
     """How often to see whether a checkpoint is due."""
     watch_seconds: int = 30
     dra: bool = True
+    config_namespace: str = CONFIG_NAMESPACE
+    config_name: str = CONFIG_NAME
 
 
 async def run(settings: Settings, own: WatcherSettings) -> None:
@@ -43,7 +46,8 @@ async def run(settings: Settings, own: WatcherSettings) -> None:
                 it.run() if own.dra or source not in sources.DRA else it.do_without("DRA is switched off (--no-dra)")
             )
 
-        await side_by_side(*map(mirror, sources.ALL), _answer_planner(term), _keep_log(term, publisher, own))
+        watched = sources.all_sources(own.config_namespace, own.config_name)
+        await side_by_side(*map(mirror, watched), _answer_planner(term), _keep_log(term, publisher, own))
 
     await lead(WATCHER, settings, serve)
 

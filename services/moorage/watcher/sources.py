@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from moorage.events import facts
 from moorage.events.facts import NodeSeen, PodSeen, Seen, TopologySeen
 from moorage.events.records import encode_event
-from moorage.kube.wire import devices
+from moorage.kube.wire import devices, slo
 from moorage.kube.wire.claims import parse_claim
 from moorage.kube.wire.gangs import GROUP_VERSIONS, decode_group, parse_group
 from moorage.kube.wire.meta import Object, Wire, metadata_of
@@ -22,6 +22,7 @@ from moorage.kube.wire.topologies import decode_topology, parse_topology
 from moorage.model.claims import Claim, ClaimRef, ClaimSpec
 from moorage.model.devices import DeviceClass, TaintRule
 from moorage.model.gangs import GroupApi, PodGroup
+from moorage.model.network import NodeSlo, SloConfig, Strategies
 from moorage.model.nodes import Node, Topology
 from moorage.model.placements import Allocation
 from moorage.model.pods import Constraints, Pod, PodRef
@@ -44,6 +45,9 @@ class Source(NamedTuple):
     """An API group that may not be installed."""
     versions: tuple[str, ...] = ()
     """Of that group, best first."""
+    namespace: str = ""
+    name: str = ""
+    """Of the one object to watch, if it is not all."""
 
     def fact_of(self, raw: Raw) -> Seen:
         try:
@@ -160,6 +164,25 @@ def _unread_group(api: GroupApi, raw: Raw, problem: str) -> Seen:
     return facts.GroupSeen(PodGroup(api, meta.namespace, meta.name, problem=problem))
 
 
+def _slo_config(raw: Raw) -> Iterator[Seen]:
+    yield facts.SloConfigSeen(slo.parse_config(raw))
+
+
+def _unread_slo_config(raw: Raw, problem: str) -> Seen:
+    meta = metadata_of(raw)
+    problems = (f"{problem}. The last good values stay in force",)
+    return facts.SloConfigSeen(SloConfig(meta.namespace, meta.name, meta.uid, Strategies((), problems), Strategies()))
+
+
+def _node_slo(raw: Raw) -> Iterator[Seen]:
+    yield facts.NodeSloSeen(slo.parse_slo(raw))
+
+
+def _unread_node_slo(raw: Raw, problem: str) -> Seen:
+    meta = metadata_of(raw)
+    return facts.NodeSloSeen(NodeSlo(meta.name, meta.resource_version, problem=problem))
+
+
 PODS = Source(facts.PODS, "pods", _pod, _unread_pod)
 NODES = Source(facts.NODES, "nodes", _node, _unread_node)
 TOPOLOGIES = Source(
@@ -186,5 +209,11 @@ GROUPS = {
     for api, version in GROUP_VERSIONS.items()
 }
 
+SLO_CONFIGS = Source(facts.SLO_CONFIGS, "configmaps", _slo_config, _unread_slo_config)
+NODE_SLOS = Source(facts.NODE_SLOS, "nodeslos", _node_slo, _unread_node_slo, slo.SLO_GROUP, (slo.SLO_VERSION,))
 DRA = (CLASSES, SLICES, TAINT_RULES, CLAIMS)
-ALL = (NODES, TOPOLOGIES, *DRA, *GROUPS.values(), PODS)
+
+
+def all_sources(config_namespace: str, config_name: str) -> tuple[Source, ...]:
+    config = SLO_CONFIGS._replace(namespace=config_namespace, name=config_name)
+    return NODES, TOPOLOGIES, *DRA, *GROUPS.values(), PODS, config, NODE_SLOS

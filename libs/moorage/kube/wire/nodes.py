@@ -6,6 +6,7 @@ from msgspec.structs import replace
 from moorage.kube.wire.koordinator import parse_node_rules
 from moorage.kube.wire.meta import Object, Quantities, Wire
 from moorage.kube.wire.nesting import decoder
+from moorage.kube.wire.network import parse_node_bandwidth
 from moorage.model.nodes import Node, Taint
 from moorage.model.quantities import parse_resources
 from moorage.model.values import InvalidValueError
@@ -31,6 +32,10 @@ decode_node = decoder(NodeObject)
 def parse_node(wire: NodeObject) -> Node:
     meta = wire.metadata
     node = Node(meta.name, meta.uid, meta.labels, taints=wire.spec.taints, cordoned=wire.spec.unschedulable)
+    try:
+        node = replace(node, bandwidth=parse_node_bandwidth(meta))
+    except InvalidValueError as error:
+        node = replace(node, bandwidth_problem=str(error))
     try:
         node = replace(node, allocatable=parse_resources(wire.status.allocatable))
         return replace(node, rules=parse_node_rules(meta.labels))

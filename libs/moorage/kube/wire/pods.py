@@ -7,11 +7,12 @@ from msgspec.structs import replace
 from moorage.kube.wire.gangs import parse_membership
 from moorage.kube.wire.koordinator import RESOURCE_SPEC, check_room_for_status, parse_numa_spec, parse_resource_status
 from moorage.kube.wire.nesting import decoder
+from moorage.kube.wire.network import parse_pod_network
 from moorage.kube.wire.podspec import PodObject, PodSpec
 from moorage.kube.wire.requests import extended_requests, total_requests
 from moorage.model.placements import MESSAGE_LENGTH, Condition
 from moorage.model.pods import ANY_ADDRESS, Constraints, HostPort, Pod, PodClaim, PodRef, Preference, Repulsion
-from moorage.model.selectors import Requirement, Selector
+from moorage.model.selectors import equalities
 from moorage.model.values import InvalidValueError, quote, shorten
 
 _RESERVATION_AFFINITY = "scheduling.koordinator.sh/reservation-affinity"
@@ -70,13 +71,19 @@ def parse_pod(wire: PodObject) -> Pod:
             condition=_condition(wire),
         )
     allocation, problem = parse_resource_status(meta)
-    return replace(pod, allocation=allocation, problem=problem or pod.problem)
+    return replace(
+        pod,
+        allocation=allocation,
+        kubernetes_qos=wire.status.qos_class,
+        network=parse_pod_network(wire),
+        problem=problem or pod.problem,
+    )
 
 
 def _constraints(wire: PodObject) -> Constraints:
     spec, affinity = wire.spec, wire.spec.affinity.node_affinity
     return Constraints(
-        node_selector=_equalities(spec.node_selector),
+        node_selector=equalities(spec.node_selector),
         node_terms=affinity.required.terms if affinity.required else (),
         preferences=tuple(Preference(term.weight, term.preference.term) for term in affinity.preferred),
         tolerations=spec.tolerations,
@@ -121,10 +128,9 @@ def _host_ports(spec: PodSpec) -> Iterator[HostPort]:
 def _repulsions(spec: PodSpec, namespace: str) -> Iterator[Repulsion]:
     for term in spec.affinity.pod_anti_affinity.required:
         if term.label_selector is not None:
-            selector = _equalities(term.label_selector.match_labels) + term.label_selector.match_expressions
             # Namespaces are not watched, so a selector for them is taken to match all: too strict, never too lax.
             namespaces = () if term.namespace_selector is not None else tuple(term.namespaces or [namespace])
-            yield Repulsion(term.topology_key, selector, namespaces)
+            yield Repulsion(term.topology_key, term.label_selector.selector, namespaces)
 
 
 def _condition(wire: PodObject) -> Condition | None:
@@ -132,7 +138,3 @@ def _condition(wire: PodObject) -> Condition | None:
     if condition is None or condition.status != "False":
         return None
     return Condition(shorten(condition.reason, 128), shorten(condition.message, MESSAGE_LENGTH))
-
-
-def _equalities(labels: dict[str, str]) -> Selector:
-    return tuple(Requirement(key, "In", (value,)) for key, value in sorted(labels.items()))

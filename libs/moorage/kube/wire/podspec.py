@@ -6,7 +6,7 @@ from msgspec import Raw, field
 
 from moorage.kube.wire.meta import Object, Quantities, Wire
 from moorage.model.pods import Toleration
-from moorage.model.selectors import NodeTerm, Selector
+from moorage.model.selectors import NodeTerm, Selector, equalities
 
 
 class ResourceRequirements(Wire):
@@ -63,6 +63,10 @@ class LabelSelector(Wire):
     match_labels: dict[str, str] = {}
     match_expressions: Selector = ()
 
+    @property
+    def selector(self) -> Selector:
+        return equalities(self.match_labels) + self.match_expressions
+
 
 class PodAffinityTerm(Wire):
     topology_key: str = ""
@@ -95,6 +99,7 @@ class PodSpec(Wire):
     scheduler_name: str = "default-scheduler"
     node_name: str = ""
     priority: int = 0
+    host_network: bool = False
     containers: list[Container] = []
     init_containers: list[Container] = []
     resources: ResourceRequirements | None = None
@@ -121,8 +126,13 @@ class ContainerStatus(Wire):
     resources: ResourceRequirements | None = None
 
 
+class PodAddress(Wire):
+    ip: str = ""
+
+
 class PodStatus(Wire):
     phase: str = ""
+    addresses: list[PodAddress] = field(default=[], name="podIPs")
     qos_class: str = ""
     conditions: list[PodCondition] = []
     container_statuses: list[ContainerStatus] = []

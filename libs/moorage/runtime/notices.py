@@ -5,17 +5,14 @@ import hashlib
 import logging
 from collections import deque
 from collections.abc import Callable
-from typing import NamedTuple
 
 from moorage.kube.client import Client, path_of, timestamp
 from moorage.kube.errors import KubeError, StatusError
+from moorage.model.notices import Notice
 from moorage.model.placements import MESSAGE_LENGTH
-from moorage.model.pods import PodRef
 from moorage.model.values import shorten
 from moorage.runtime.tasks import side_by_side
 from moorage.runtime.trouble import Trouble
-
-logger = logging.getLogger("moorage.binder")
 
 _BACKLOG = 50_000
 _WRITERS = 8
@@ -23,18 +20,8 @@ _TRIES = 3
 _BUSY_PAUSE_SECONDS = 0.05
 
 
-class Notice(NamedTuple):
-    kind: str
-    about: PodRef
-    """For a Node, the namespace is empty."""
-    reason: str
-    message: str
-    occasion: str = ""
-    """Notices that are equal, occasion included, become one Event, however often a decision is delivered."""
-
-
 class Notices:
-    def __init__(self, client: Client, busy: Callable[[], bool]) -> None:
+    def __init__(self, client: Client, logger: logging.Logger, busy: Callable[[], bool] = lambda: False) -> None:
         self._client = client
         self._busy = busy
         self._backlog: deque[tuple[Notice, str]] = deque()

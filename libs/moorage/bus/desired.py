@@ -1,0 +1,95 @@
+"""The second stream, which keeps each node's latest desired state and nothing else."""
+
+import asyncio
+from collections.abc import Sequence
+from itertools import count
+
+import nats.errors
+from nats.aio.client import Client
+from nats.js.api import StorageType, StreamInfo
+from nats.js.errors import NotFoundError
+
+from moorage.bus.errors import BusError, attempting
+from moorage.bus.log import Log
+from moorage.events.base import REGISTRAR
+from moorage.events.nodes import DesiredStateSet
+from moorage.events.records import Origin, Record, decode, encode
+from moorage.events.subjects import DESIRED_SUBJECTS, desired_subject
+from moorage.model.desired import DesiredState
+
+STREAM = "MOORAGE_NODES"
+
+_ANSWER_SECONDS = 5
+_AT_ONCE = 200
+
+
+async def fetch(client: Client, subject: str) -> Record | None:
+    """Without a consumer, and by a request that permissions can confine to one node. None if there is no message."""
+    with attempting("fetch the desired state"):
+        try:
+            answer = await client.request(f"$JS.API.DIRECT.GET.{STREAM}.{subject}", timeout=_ANSWER_SECONDS)
+        except nats.errors.NoRespondersError:
+            return None
+    return decode(0, 0, subject, answer.data) if answer.data else None
+
+
+class DesiredStates:
+    """For one term of the only writer. It knows what the stream should hold, so any other write or loss shows."""
+
+    def __init__(self, log: Log, epoch: int, info: StreamInfo) -> None:
+        self._log = log
+        self._epoch = epoch
+        self._numbers = count(1)
+        self._last = info.state.last_seq
+        self._subjects = set(info.state.subjects or ())
+
+    @classmethod
+    async def open(cls, log: Log, epoch: int) -> "DesiredStates":
+        with attempting("open the stream of desired states"):
+            try:
+                await log.jetstream.stream_info(STREAM)
+            except NotFoundError:
+                await log.jetstream.add_stream(
+                    name=STREAM,
+                    description="What each node should enforce",
+                    subjects=[DESIRED_SUBJECTS],
+                    storage=StorageType.FILE,
+                    max_msgs_per_subject=1,
+                    allow_direct=True,
+                )
+            return cls(log, epoch, await log.jetstream.stream_info(STREAM, subjects_filter=DESIRED_SUBJECTS))
+
+    async def load(self) -> list[DesiredState]:
+        subjects, records = sorted(self._subjects), []
+        for start in range(0, len(subjects), _AT_ONCE):
+            records += await asyncio.gather(*(fetch(self._log.client, s) for s in subjects[start : start + _AT_ONCE]))
+        return [each.event.desired for each in records if each and isinstance(each.event, DesiredStateSet)]
+
+    async def publish(self, states: Sequence[DesiredState]) -> list[str]:
+        """Returns the nodes whose state is too large for one message. They keep the one that they have."""
+        messages = {}
+        for state in states:
+            origin = Origin(self._log.id, REGISTRAR, self._epoch, next(self._numbers))
+            messages[state.node] = encode(origin, DesiredStateSet(state))
+        too_large = [node for node, data in messages.items() if len(data) > self._log.client.max_payload]
+        sendable = [(desired_subject(node), data) for node, data in messages.items() if node not in too_large]
+        for start in range(0, len(sendable), _AT_ONCE):
+            with attempting("publish a desired state"):
+                await asyncio.gather(
+                    *(self._log.jetstream.publish(*each) for each in sendable[start : start + _AT_ONCE])
+                )
+        self._last += len(sendable)
+        self._subjects.update(subject for subject, _ in sendable)
+        return too_large
+
+    async def forget(self, node: str) -> None:
+        with attempting("remove a desired state"):
+            await self._log.jetstream.purge_stream(STREAM, subject=desired_subject(node))
+        self._subjects.discard(desired_subject(node))
+
+    async def verify(self) -> None:
+        """Call it between writes. It raises unless the stream is as they left it."""
+        with attempting("check the stream of desired states"):
+            state = (await self._log.jetstream.stream_info(STREAM)).state
+        if (state.last_seq, state.messages) != (self._last, len(self._subjects)):
+            raise BusError(f"the stream {STREAM} has lost messages, or has another writer")

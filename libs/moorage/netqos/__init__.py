@@ -1,0 +1,1 @@
+"""From a node's desired state to the shaping that it should have."""

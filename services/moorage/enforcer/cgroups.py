@@ -1,0 +1,42 @@
+"""Finds pods' cgroups, whichever driver kubelet names them by."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+_POD = re.compile(r"(?:.*-)?pod([0-9a-f_-]{32,36})(?:\.slice)?")
+_ABOVE_PODS = re.compile(r".*kube.*|burstable|besteffort")
+_DEEPEST = 5
+
+
+class Cgroup(NamedTuple):
+    path: str
+    """Below the folder that was searched."""
+    id: int
+    depth: int
+    """Below the root of its hierarchy."""
+
+
+def pod_cgroups(folder: Path) -> dict[str, Cgroup]:
+    """By uid."""
+    folder = folder.resolve()
+    above = next(count for count, each in enumerate([folder, *folder.parents]) if each.is_mount())
+    return {uid: Cgroup("/".join(parts), inode, above + len(parts)) for uid, parts, inode in _search(str(folder), ())}
+
+
+def unified_pod_cgroups(root: Path) -> dict[str, Cgroup]:
+    """Those of cgroup v2, which a host with v1 may have too."""
+    folder = next((each for each in (root, root / "unified") if (each / "cgroup.controllers").exists()), None)
+    return pod_cgroups(folder) if folder else {}
+
+
+def _search(folder: str, parts: tuple[str, ...]) -> Iterator[tuple[str, tuple[str, ...], int]]:
+    with suppress(OSError), os.scandir(folder) as entries:  # cgroups come and go
+        for entry in (each for each in entries if each.is_dir(follow_symlinks=False)):
+            if named := _POD.fullmatch(entry.name):
+                yield named[1].replace("_", "-"), (*parts, entry.name), entry.inode()
+            elif _ABOVE_PODS.fullmatch(entry.name) and len(parts) < _DEEPEST:
+                yield from _search(entry.path, (*parts, entry.name))

@@ -1,0 +1,68 @@
+"""The node's network, under whichever back end its policy names. The other one cleans up."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from moorage.enforcer.tc.backend import TcBackend
+from moorage.enforcer.terway import TerwayBackend
+from moorage.model.desired import DesiredState, Enforcement, NetworkReport
+from moorage.model.network import TC, TERWAY
+from moorage.model.values import quote
+from moorage.netqos.links import Link, uplinks
+from moorage.netqos.shaping import Tuning
+
+_MOST_SAID = 8
+
+
+@dataclass(frozen=True)
+class NetworkSettings:
+    tuning: Tuning = field(default_factory=Tuning)
+    cgroup_root: Path = Path("/sys/fs/cgroup")
+    terway_dir: Path = Path("/var/lib/terway/qos")
+
+
+class Network:
+    def __init__(self, settings: NetworkSettings) -> None:
+        self.tc = TcBackend(settings.tuning, settings.cgroup_root)
+        self.terway = TerwayBackend(settings.terway_dir, settings.cgroup_root)
+        self._interfaces = settings.tuning.interfaces
+
+    async def apply(self, desired: DesiredState) -> NetworkReport:
+        by_tc = await self.tc.apply(desired)
+        by_terway = self.terway.apply(desired, self._uplink())
+        report, other = (by_terway, by_tc) if desired.qos.policy == TERWAY else (by_tc, by_terway)
+        problems, notes = report.problems + other.problems, report.notes + _unknown_policy(desired)
+        state = Enforcement.PARTIAL if problems and report.state is not Enforcement.NONE else report.state
+        return replace(report, state=state, problems=problems[:_MOST_SAID], notes=notes[:_MOST_SAID])
+
+    async def describe(self, desired: DesiredState) -> list[str]:
+        """What `apply` would put in force. It changes nothing."""
+        kernel = await self.tc.survey()
+        shaping, _ = self.tc.plan(desired, kernel)
+        files = self.terway.plan(desired, self._uplink())
+        lines = [*shaping.describe(), *(_members(desired) if shaping.shapers else ())]
+        for name, content in files.contents.items():
+            lines += [f"{self.terway.folder / name}:", *(f"  {line}" for line in content.decode().splitlines())]
+        lines += ["Moorage's qdiscs, IFBs and tables would be removed."] * (not (shaping.shapers or kernel.is_clean))
+        lines += ["Terway's files would be removed."] * (not (files.contents or self.terway.is_idle))
+        lines += [f"Not enforced: {each}" for each in shaping.problems + files.problems]
+        lines += [f"Adjusted: {each}" for each in (*shaping.notes, *files.notes, *_unknown_policy(desired))]
+        return lines or ["No class is enabled and no pod has a limit, so nothing would be installed."]
+
+    def _uplink(self) -> Link | None:
+        return next(iter(uplinks(self.tc.kernel.links, self._interfaces)), None) if self.tc.kernel else None
+
+
+def _unknown_policy(desired: DesiredState) -> tuple[str, ...]:
+    if desired.qos.policy in (TC, TERWAY) or not desired.shapes():
+        return ()
+    return (f"netQOSPolicy is {quote(desired.qos.policy)}, which turns shaping off; {TC} and {TERWAY} turn it on",)
+
+
+def _members(desired: DesiredState) -> Iterator[str]:
+    for pod in desired.pods if desired.qos.enabled else ():
+        known_by = "its cgroup" if pod.network.on_host else ", ".join(pod.network.addresses) or "no address yet"
+        yield f"{pod.ref} is {pod.network.level.name}, by {known_by}"

@@ -1,0 +1,219 @@
+"""Interfaces, qdiscs and classes, through pyroute2."""
+
+import re
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
+from socket import AF_INET
+from typing import Any, NamedTuple
+
+from pyroute2 import AsyncIPRoute
+from pyroute2.ethtool.ioctl import IoctlEthtool, NoSuchDevice, NotSupportedError
+from pyroute2.netlink import NLM_F_ACK, NLM_F_CREATE, NLM_F_REPLACE, NLM_F_REQUEST, nla, rtnl
+from pyroute2.netlink.exceptions import NetlinkError
+from pyroute2.netlink.rtnl.tcmsg import sched_htb, tcmsg
+
+from moorage.model.network import BitsPerSecond
+from moorage.netqos.htb import DEFAULT_LEAF, HANDLE, HtbClass, Tree
+from moorage.netqos.links import NIC, Link
+
+_UP, _LOOPBACK = 0x1, 0x8
+_GLOBAL_SCOPE = 0
+_ETHERNET = 1
+_NANOSECONDS_PER_TICK = 64
+
+_IFB_PACKETS = 128
+"""The length of each shared ingress queue. A longer one would leave the queue in the switch, where it hurts all."""
+_QUANTUM_BYTES = 60_000
+_LEAST_BURST_BYTES = 3_200
+_BURSTS_PER_SECOND = 1_000
+_LEAST_QUEUE_BYTES = 128 * 1024
+"""It must hold a whole segmentation offload."""
+_QUEUES_PER_SECOND = 40
+
+
+class Counts(NamedTuple):
+    sent_bytes: int = 0
+    drops: int = 0
+    backlog_bytes: int = 0
+
+
+def ifb_name(uplink: Link) -> str:
+    return f"moorage{uplink.id}"
+
+
+def is_our_ifb(link: Link) -> bool:
+    return link.kind == "ifb" and re.fullmatch(r"moorage[0-9]+", link.name) is not None
+
+
+class _ClassMessage(tcmsg):  # type: ignore[misc]
+    """Without the rate tables that the kernel no longer reads, and that take pyroute2 most of its time."""
+
+    nla_map = (("TCA_UNSPEC", "none"), ("TCA_KIND", "asciiz"), ("TCA_OPTIONS", "options"))
+
+    class options(nla):  # type: ignore[misc]
+        nla_map = ((1, "TCA_HTB_PARMS", "parms"), (6, "TCA_HTB_RATE64", "uint64"), (7, "TCA_HTB_CEIL64", "uint64"))
+
+        class parms(nla):  # type: ignore[misc]
+            fields = sched_htb.options.htb_parms.fields
+
+
+class _QueueMessage(tcmsg):  # type: ignore[misc]
+    """For bfifo, which pyroute2 does not know."""
+
+    nla_map = (("TCA_UNSPEC", "none"), ("TCA_KIND", "asciiz"), ("TCA_OPTIONS", "uint32"))
+
+
+class Routing:
+    """Every failure is an `OSError`, with what was refused as its filename."""
+
+    def __init__(self, socket: Any) -> None:
+        self._socket = socket
+
+    async def links(self) -> dict[int, Link]:
+        with _asking_for("a list of interfaces"):
+            links = {each["index"]: _link(each) async for each in await self._socket.link("dump")}
+            async for each in await self._socket.addr("dump"):
+                if each["scope"] == _GLOBAL_SCOPE and (link := links.get(each["index"])):
+                    gap = (32 if each["family"] == AF_INET else 128) - each["prefixlen"]
+                    links[link.id] = link._replace(prefix_gap=max(gap, link.prefix_gap or 0))
+            async for each in await self._socket.get_qdiscs():
+                if each["parent"] == rtnl.TC_H_ROOT and (link := links.get(each["index"])):
+                    links[link.id] = link._replace(root_kind=each.get("kind"), root_handle=each["handle"])
+        return links
+
+    async def classes(self, link: Link) -> tuple[Tree, dict[int, Counts]]:
+        tree, counts = {}, {}
+        with _asking_for("a list of classes"):
+            async for each in await self._socket.get_classes(link.id):
+                if each["handle"] & ~0xFFFF == HANDLE and each.get("kind") == "htb":
+                    tree[minor := each["handle"] & 0xFFFF] = _class(each)
+                    totals = each.get_attr("TCA_STATS")
+                    counts[minor] = Counts(totals["bytes"], totals["drop"], totals["backlog"])
+        return tree, counts
+
+    async def add_ifb(self, name: str) -> Link:
+        with _asking_for(f"the IFB {name}"):
+            await self._socket.link("add", ifname=name, kind="ifb", txqlen=_IFB_PACKETS)
+            [made] = await self._socket.link("get", ifname=name)
+        return _link(made)
+
+    async def bring_up(self, link: Link) -> None:
+        with _asking_for(f"bringing up {link.name}"):
+            await self._socket.link("set", index=link.id, state="up")
+
+    async def delete_link(self, link: Link) -> None:
+        with _asking_for(f"removing {link.name}"):
+            await self._socket.link("del", index=link.id)
+
+    async def add_root(self, link: Link) -> None:
+        """Until its default leaf exists, HTB lets everything through."""
+        with _asking_for("an HTB qdisc"):
+            await self._socket.tc("add", "htb", link.id, HANDLE, default=DEFAULT_LEAF)
+
+    async def delete_root(self, link: Link) -> None:
+        """The kernel puts its default back."""
+        with _asking_for(f"removing the qdisc of {link.name}"):
+            await self._socket.tc("del", index=link.id, handle=link.root_handle, parent=rtnl.TC_H_ROOT)
+
+    async def set_class(self, link: Link, minor: int, wanted: HtbClass) -> None:
+        rate, ceil = wanted.bytes_guaranteed, wanted.bytes_allowed
+        parms = {"rate": min(rate, 2**32 - 1), "ceil": min(ceil, 2**32 - 1), "prio": wanted.priority}
+        parms |= {"buffer": _burst_ticks(rate), "cbuffer": _burst_ticks(ceil), "quantum": _QUANTUM_BYTES}
+        parms |= {"rate___reserved": _ETHERNET, "ceil___reserved": _ETHERNET}
+        options = {"attrs": [("TCA_HTB_PARMS", parms), ("TCA_HTB_RATE64", rate), ("TCA_HTB_CEIL64", ceil)]}
+        with _asking_for("an HTB class"):
+            await self._put(_ClassMessage(), rtnl.RTM_NEWTCLASS, link, HANDLE | minor, wanted.parent, "htb", options)
+        if wanted.own_queue:
+            size = min(max(ceil // _QUEUES_PER_SECOND, _LEAST_QUEUE_BYTES), 2**26)
+            with _asking_for("a bfifo qdisc"):
+                await self._put(_QueueMessage(), rtnl.RTM_NEWQDISC, link, 0, minor, "bfifo", size)
+
+    async def delete_class(self, link: Link, minor: int) -> None:
+        with _asking_for("removing a class"):
+            await self._socket.tc("del-class", index=link.id, handle=HANDLE | minor)
+
+    async def watch(self) -> None:
+        with _asking_for("news of interfaces"):
+            await self._socket.bind(rtnl.RTMGRP_LINK | rtnl.RTMGRP_IPV4_IFADDR | rtnl.RTMGRP_IPV6_IFADDR)
+
+    async def news(self) -> list["News"]:
+        with _asking_for("news of interfaces"):
+            return [_news(each) async for each in self._socket.get()]
+
+    async def _put(
+        self, message: Any, kind: int, link: Link, handle: int, parent: int, name: str, options: object
+    ) -> None:
+        message.update(index=link.id, handle=handle, parent=HANDLE | parent)
+        message["attrs"] = [("TCA_KIND", name), ("TCA_OPTIONS", options)]
+        flags = NLM_F_REQUEST | NLM_F_ACK | NLM_F_CREATE | NLM_F_REPLACE
+        async for _ in await self._socket.nlm_request(message, kind, flags):
+            pass
+
+
+class News(NamedTuple):
+    id: int
+    lost: bool = False
+    """The interface is down or gone."""
+    subnet: bool = False
+    """It has gained or lost one, which may make it an uplink."""
+
+
+@asynccontextmanager
+async def routing() -> AsyncIterator[Routing]:
+    """One for each piece of work, so that work that is cancelled leaves no answers behind."""
+    async with AsyncIPRoute() as socket:
+        yield Routing(socket)
+
+
+def speed_of(link: Link) -> BitsPerSecond:
+    """Zero if the driver does not say."""
+    with suppress(OSError, NotSupportedError, NoSuchDevice), closing(IoctlEthtool(link.name)) as ethtool:
+        settings = ethtool.get_cmd()
+        megabits: int = settings.speed_hi << 16 | settings.speed
+        return 0 if megabits in (0xFFFF, 0xFFFF_FFFF) else megabits * 10**6
+    return 0
+
+
+@contextmanager
+def _asking_for(what: str) -> Iterator[None]:
+    try:
+        yield
+    except NetlinkError as error:
+        raise OSError(error.code, error.args[1], what) from None
+
+
+def _link(message: Any) -> Link:
+    kind = "loopback" if message["flags"] & _LOOPBACK else message.get(("linkinfo", "kind")) or NIC
+    lower, port = message.get("link") or 0, 0
+    if kind == "vxlan":
+        data = message.get(("linkinfo", "data"))
+        lower = data.get("link") or 0
+        port = 0 if data.get("collect_metadata") else data.get("port")
+    lower = 0 if message.get("link_netnsid") is not None or lower == message["index"] else lower
+    up, master = bool(message["flags"] & _UP), message.get("master") or 0
+    received = 0 if kind == "ifb" else message.get(("stats64", "rx_bytes")) or 0
+    return Link(message["index"], message.get("ifname"), kind, up, master, lower, vxlan_port=port, received=received)
+
+
+def _class(message: Any) -> HtbClass:
+    options = message.get_attr("TCA_OPTIONS")
+    parms = options.get_attr("TCA_HTB_PARMS")
+    rate, ceil = (
+        options.get_attr("TCA_HTB_RATE64") or parms["rate"],
+        options.get_attr("TCA_HTB_CEIL64") or parms["ceil"],
+    )
+    parent = 0 if message["parent"] == rtnl.TC_H_ROOT else message["parent"] & 0xFFFF
+    return HtbClass(parent, rate, ceil, 0 if parms["level"] else parms["prio"], own_queue=bool(message["info"]))
+
+
+def _news(message: Any) -> News:
+    kind = message["header"]["type"]
+    if kind in (rtnl.RTM_NEWLINK, rtnl.RTM_DELLINK):
+        return News(message["index"], lost=kind == rtnl.RTM_DELLINK or not message["flags"] & _UP)
+    return News(message["index"], subnet=message["scope"] == _GLOBAL_SCOPE and message["prefixlen"] not in (32, 128))
+
+
+def _burst_ticks(bytes_per_second: int) -> int:
+    """A millisecond of traffic. A larger bucket would let a pod start far above its limit."""
+    size = max(bytes_per_second // _BURSTS_PER_SECOND, _LEAST_BURST_BYTES)
+    return min(size * 10**9 // bytes_per_second // _NANOSECONDS_PER_TICK, 2**32 - 1)
