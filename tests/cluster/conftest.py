@@ -1,10 +1,10 @@
 import asyncio
-import json
 
 import pytest
 
 from moorage.bus.connection import Bus
 from moorage.kube.crds import CRDS
+from moorage.kube.errors import StatusError
 from moorage.lab import hardware, programs, shaped
 from moorage.lab.control_plane import CONTROLLERS, ControlPlane
 from moorage.lab.wiring import wiring
@@ -53,10 +53,12 @@ async def slo_cluster(cluster):
         process.stop(grace_seconds=0)
 
     async def gone():
-        await cluster.client.request("DELETE", shaped.CONFIG_MAPS)
-        only = {"fieldSelector": "metadata.name=nodeslos.slo.koordinator.sh"}
-        return not json.loads(await cluster.client.request("DELETE", CRDS, params=only))["items"]
+        try:
+            await cluster.client.request("DELETE", f"{CRDS}/nodeslos.slo.koordinator.sh")
+        except StatusError as error:
+            return error.code == 404
 
+    await cluster.client.request("DELETE", shaped.CONFIG_MAPS)
     await eventually(gone)
 
 

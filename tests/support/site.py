@@ -48,7 +48,8 @@ def transfer(sender, receiver, size=MEBIBYTE):
     sender.recv(1)
     (thread := Thread(target=sender.sendall, args=(bytes(size),))).start()
     while size:
-        assert (count := len(receiver.recv(MEBIBYTE))), "the connection ended early"
+        count = len(receiver.recv(MEBIBYTE))
+        assert count, "the connection ended early"
         size -= count
     thread.join()
 
@@ -131,10 +132,10 @@ class Site:
         return {minor: each for minor, each in self.classes(device).items() if len(minor) == 4}
 
     def installed(self):
-        """All but counters, learnt flows and the handles that the kernel hands out."""
+        """All but counters, learnt flows and digests, which cover the IFB's index."""
         trees = [{minor: each[:4] for minor, each in self.classes(dev).items()} for dev in (UPLINK, self.ifb())]
         tables = self.shell("nft list tables").splitlines()
-        rules = [sorted(re.split(r"[\s,]+", self.shell(f"nft -s list {table}"))) for table in sorted(tables)]
+        rules = [sorted(re.split(r"[\s,]+|\[\w+\]", self.shell(f"nft -s list {table}"))) for table in sorted(tables)]
         return trees, rules, self.shell("ip -o link show up type ifb").count("moorage")
 
     def is_untouched(self):

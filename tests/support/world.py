@@ -41,6 +41,7 @@ SOURCES = {
     "Pod": sources.PODS,
     "Node": sources.NODES,
     "NodeResourceTopology": sources.TOPOLOGIES,
+    "ConfigMap": sources.SLO_CONFIGS,
     "DeviceClass": sources.CLASSES,
     "ResourceSlice": sources.SLICES,
     "ResourceClaim": sources.CLAIMS,

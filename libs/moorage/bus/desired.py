@@ -19,7 +19,7 @@ from moorage.model.desired import DesiredState
 
 STREAM = "MOORAGE_NODES"
 
-_ANSWER_SECONDS = 5
+_ANSWER_SECONDS = 2
 _AT_ONCE = 200
 
 
@@ -28,7 +28,7 @@ async def fetch(client: Client, subject: str) -> Record | None:
     with attempting("fetch the desired state"):
         try:
             answer = await client.request(f"$JS.API.DIRECT.GET.{STREAM}.{subject}", timeout=_ANSWER_SECONDS)
-        except nats.errors.NoRespondersError:
+        except (nats.errors.NoRespondersError, TimeoutError):  # a stream that does not exist gives no answer
             return None
     return decode(0, 0, subject, answer.data) if answer.data else None
 
@@ -63,6 +63,8 @@ class DesiredStates:
         subjects, records = sorted(self._subjects), []
         for start in range(0, len(subjects), _AT_ONCE):
             records += await asyncio.gather(*(fetch(self._log.client, s) for s in subjects[start : start + _AT_ONCE]))
+        if None in records:
+            raise BusError(f"cannot read the stream {STREAM}: NATS did not answer in time")
         return [each.event.desired for each in records if each and isinstance(each.event, DesiredStateSet)]
 
     async def publish(self, states: Sequence[DesiredState]) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from pyroute2 import AsyncIPRoute
 from pyroute2.ethtool.ioctl import IoctlEthtool, NoSuchDevice, NotSupportedError
-from pyroute2.netlink import NLM_F_ACK, NLM_F_CREATE, NLM_F_REPLACE, NLM_F_REQUEST, nla, rtnl
+from pyroute2.netlink import NLM_F_ACK, NLM_F_CREATE, NLM_F_REPLACE, NLM_F_REQUEST, nla, nlmsg, rtnl
 from pyroute2.netlink.exceptions import NetlinkError
 from pyroute2.netlink.rtnl.tcmsg import sched_htb, tcmsg
 
@@ -45,9 +45,10 @@ def is_our_ifb(link: Link) -> bool:
     return link.kind == "ifb" and re.fullmatch(r"moorage[0-9]+", link.name) is not None
 
 
-class _ClassMessage(tcmsg):  # type: ignore[misc]
+class _ClassMessage(nlmsg):  # type: ignore[misc]
     """Without the rate tables that the kernel no longer reads, and that take pyroute2 most of its time."""
 
+    fields = tcmsg.fields
     nla_map = (("TCA_UNSPEC", "none"), ("TCA_KIND", "asciiz"), ("TCA_OPTIONS", "options"))
 
     class options(nla):  # type: ignore[misc]
@@ -57,9 +58,10 @@ class _ClassMessage(tcmsg):  # type: ignore[misc]
             fields = sched_htb.options.htb_parms.fields
 
 
-class _QueueMessage(tcmsg):  # type: ignore[misc]
+class _QueueMessage(nlmsg):  # type: ignore[misc]
     """For bfifo, which pyroute2 does not know."""
 
+    fields = tcmsg.fields
     nla_map = (("TCA_UNSPEC", "none"), ("TCA_KIND", "asciiz"), ("TCA_OPTIONS", "uint32"))
 
 
@@ -187,8 +189,8 @@ def _link(message: Any) -> Link:
     lower, port = message.get("link") or 0, 0
     if kind == "vxlan":
         data = message.get(("linkinfo", "data"))
-        lower = data.get("link") or 0
-        port = 0 if data.get("collect_metadata") else data.get("port")
+        lower = data.get("vxlan_link") or 0
+        port = 0 if data.get("vxlan_collect_metadata") else data.get("vxlan_port")
     lower = 0 if message.get("link_netnsid") is not None or lower == message["index"] else lower
     up, master = bool(message["flags"] & _UP), message.get("master") or 0
     received = 0 if kind == "ifb" else message.get(("stats64", "rx_bytes")) or 0
