@@ -8,7 +8,7 @@ demo: .venv/.installed
 
 test: lint
 	sh scripts/install-test-programs.sh
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

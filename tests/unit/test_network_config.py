@@ -95,9 +95,9 @@ def test_a_broken_key_names_the_field_and_spares_the_other_key(document, words):
     assert words in parsed.qos.problems[0]
 
 
-KEYS = st.sampled_from(
-    ["clusterStrategy", "nodeStrategies", "nodeSelector", "matchLabels", "matchExpressions", "beClass", "networkQOS", "egressLimit", "enable", "policies", "netQOSPolicy", "totalNetworkBandwidth", "key", "operator", "values"]
-)
+NAMES = "clusterStrategy nodeStrategies nodeSelector matchLabels matchExpressions key operator values"
+NAMES += " beClass networkQOS egressLimit enable policies netQOSPolicy totalNetworkBandwidth"
+KEYS = st.sampled_from(NAMES.split())
 DOCUMENTS = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False) | st.text(max_size=4),
     lambda inner: st.lists(inner, max_size=2) | st.dictionaries(KEYS, inner, max_size=3),
