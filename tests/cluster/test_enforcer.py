@@ -26,12 +26,14 @@ def bands(site, device):
 
 
 async def test_nothing_is_installed_until_it_is_asked_for_and_all_goes_when_it_no_longer_is(site):
-    site.start_enforcer()
+    site.shell("ip link set up0 down; ip link add \"$(printf 'x\\377')\" type bridge")
+    site.start_enforcer("--interface=up0", "--check-interval=1h")
     await site.pod("batch", "BE")
     await site.configure(shaped.config_data("500M", None, None))
     await site.reported(lambda report: report.state is Enforcement.OFF)
     assert site.is_untouched()
 
+    site.shell("ip link set up0 up")
     await site.configure()
     await site.enforced(1)
     assert bands(site, "up0") == {

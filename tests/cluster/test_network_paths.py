@@ -71,6 +71,20 @@ async def test_a_flow_that_was_learnt_follows_its_pod_to_another_class(site):
     assert site.leaves_of(ends) == (SHARED["BE"],) * 2
 
 
+async def test_no_learnt_flow_outlives_the_pod_that_it_was_learnt_from(site):
+    add_nat_and_a_tunnel(site)
+    site.start_enforcer()
+    pod = await site.pod("p", "BE", LIMITED)
+    await site.configure()
+    await site.enforced(1)
+    with pod.namespace.socket(kind=socket.SOCK_DGRAM) as udp:
+        udp.sendto(b".", ("192.0.2.3", 9))
+    assert "udp" in site.shell("nft list map inet moorage flows4")
+    await site.cluster.delete("p")
+    await site.enforced(0)
+    assert "udp" not in site.shell("nft list map inet moorage flows4")
+
+
 async def test_pods_on_the_hosts_network_are_told_apart_by_cgroup(site):
     with cgroup_tree(f"moorage-test-{os.getpid()}") as root:
         site.start_enforcer(f"--cgroup-root={root}")

@@ -5,6 +5,7 @@ stream without a word. This one is told of every silence, and leaves what to do 
 """
 
 import asyncio
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import NamedTuple
@@ -18,6 +19,7 @@ from moorage.bus.errors import BusError, attempting
 from moorage.events.records import Record, decode
 
 _REQUEST_SECONDS = 1
+_OVERDUE_SECONDS = 0.02
 _SILENCE_SECONDS = 3
 _REQUEST_BYTES = 8 * 2**20
 
@@ -42,6 +44,12 @@ class Puller:
         self._arrived = asyncio.Event()
         self._owed = self._delivered = 0
         """Of the request that is open."""
+        self._requests = 0
+        self._expires_at = 0.0
+
+    @property
+    def _reply_to(self) -> str:
+        return f"{self.inbox}.{self._requests}"
 
     async def receive(self, message: Msg) -> None:
         self._messages.append(message)
@@ -49,15 +57,23 @@ class Puller:
 
     async def pull(self, limit: int, *, wait: bool = True) -> list[Delivery]:
         """Empty if nothing came for a while or, without `wait`, if the consumer has nothing more."""
+        give_up_at = time.monotonic() + _SILENCE_SECONDS
         while True:
             if self._owed <= 0:
                 await self._ask(limit, wait)
             try:
-                async with asyncio.timeout(_SILENCE_SECONDS):
+                async with asyncio.timeout(
+                    (min(self._expires_at, give_up_at) if wait else give_up_at) - time.monotonic()
+                ):
                     await self._arrived.wait()
             except TimeoutError:
                 if not self._messages:
-                    raise ConsumerLostError("NATS has stopped delivering") from None
+                    if time.monotonic() >= give_up_at:
+                        raise ConsumerLostError("NATS has stopped delivering") from None
+                    # A request that expires just as a message comes is dropped with neither it nor a notice.
+                    self._owed = 0
+                    continue
+            give_up_at = time.monotonic() + _SILENCE_SECONDS
             self._arrived.clear()
             messages, self._messages = self._messages, []
             deliveries = [_delivery(message) for message in messages if message.reply]
@@ -65,7 +81,10 @@ class Puller:
             self._delivered += len(deliveries)
             ran_dry = False
             for notice in (message for message in messages if not message.reply):
-                ran_dry = self._heed(notice.headers or {})
+                if notice.subject == self._reply_to:
+                    ran_dry = self._heed(notice.headers or {})
+                elif (notice.headers or {}).get("Status") == "408" and wait:
+                    ran_dry = True  # late, but a sign of life
             if deliveries or (ran_dry and (wait or not self._delivered)):
                 return deliveries
 
@@ -82,8 +101,10 @@ class Puller:
     async def _ask(self, limit: int, wait: bool) -> None:
         request: dict[str, object] = {"batch": limit, "max_bytes": _REQUEST_BYTES}
         request |= {"expires": _REQUEST_SECONDS * 10**9} if wait else {"no_wait": True}
+        self._requests += 1
+        self._expires_at = time.monotonic() + _REQUEST_SECONDS + _OVERDUE_SECONDS
         with attempting("read the log"):
-            await self._client.publish(self._subject, msgspec.json.encode(request), reply=self.inbox)
+            await self._client.publish(self._subject, msgspec.json.encode(request), reply=self._reply_to)
         self._owed, self._delivered = limit, 0
 
 
@@ -91,7 +112,7 @@ class Puller:
 async def pulling(client: Client, stream: str, consumer: str) -> AsyncIterator[Puller]:
     puller = Puller(client, stream, consumer)
     with attempting("read the log"):
-        subscription = await client.subscribe(puller.inbox, cb=puller.receive)
+        subscription = await client.subscribe(f"{puller.inbox}.*", cb=puller.receive)
     try:
         yield puller
     finally:

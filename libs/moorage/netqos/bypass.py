@@ -10,7 +10,7 @@ class Reading(NamedTuple):
     carried: int
     """Bytes that went unclassified through the interfaces."""
     seen: int
-    """Bytes that the classifier had in hand and chose to leave so. They lack headers that `carried` includes."""
+    """Bytes that the classifier had in hand and chose to leave so."""
 
 
 class BypassDetector:

@@ -22,8 +22,10 @@ class Cgroup(NamedTuple):
 
 def pod_cgroups(folder: Path) -> dict[str, Cgroup]:
     """By uid."""
-    folder = folder.resolve()
-    above = next(count for count, each in enumerate([folder, *folder.parents]) if each.is_mount())
+    above = 0
+    with suppress(OSError):
+        while above < _DEEPEST and (folder / ("../" * (above + 1))).stat().st_dev == folder.stat().st_dev:
+            above += 1
     return {uid: Cgroup("/".join(parts), inode, above + len(parts)) for uid, parts, inode in _search(str(folder), ())}
 
 
@@ -31,6 +33,14 @@ def unified_pod_cgroups(root: Path) -> dict[str, Cgroup]:
     """Those of cgroup v2, which a host with v1 may have too."""
     folder = next((each for each in (root, root / "unified") if (each / "cgroup.controllers").exists()), None)
     return pod_cgroups(folder) if folder else {}
+
+
+def sees_above_own_namespace() -> bool:
+    """A cgroup v2 mount has its root above this process's cgroup namespace, from which nftables counts depths."""
+    with suppress(OSError):
+        mounts = Path("/proc/self/mountinfo").read_text(errors="replace").splitlines()
+        return any(" - cgroup2 " in mount and mount.split()[3].startswith("/..") for mount in mounts)
+    return False
 
 
 def _search(folder: str, parts: tuple[str, ...]) -> Iterator[tuple[str, tuple[str, ...], int]]:

@@ -41,11 +41,11 @@ class Inbox:
 
     async def fetch(self) -> None:
         before, record = self.latest, await fetch(await self._bus.connected(), self._subject)
-        if record is None:
+        if record is None and self.latest is before:
             self._say(
                 f"there is no desired state for the node {self._node}; is that its name, and is a registrar running?"
             )
-        elif message := self._read(record):
+        elif record and (message := self._read(record)):
             # One stale answer may be a lagging replica's, or have been overtaken. The same one twice is the truth.
             origin, doubted, self._doubted = message[0], self._doubted, message[0]
             if self._follows(origin) or (

@@ -29,6 +29,7 @@ class Network:
         self.tc = TcBackend(settings.tuning, settings.cgroup_root)
         self.terway = TerwayBackend(settings.terway_dir, settings.cgroup_root)
         self._interfaces = settings.tuning.interfaces
+        self._last_uplink: Link | None = None
 
     async def apply(self, desired: DesiredState) -> NetworkReport:
         by_tc = await self.tc.apply(desired)
@@ -53,7 +54,9 @@ class Network:
         return lines or ["No class is enabled and no pod has a limit, so nothing would be installed."]
 
     def _uplink(self) -> Link | None:
-        return next(iter(uplinks(self.tc.kernel.links, self._interfaces)), None) if self.tc.kernel else None
+        if self.tc.kernel:
+            self._last_uplink = next(iter(uplinks(self.tc.kernel.links, self._interfaces)), None)
+        return self._last_uplink
 
 
 def _unknown_policy(desired: DesiredState) -> tuple[str, ...]:

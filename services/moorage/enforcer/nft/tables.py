@@ -59,8 +59,9 @@ class Found(NamedTuple):
     """The labels of each one's rules."""
     maps: dict[str, Mapping[bytes, int]]
     """Those that rules fill are shown empty."""
-    counted: int = 0
-    """The bytes of all counters."""
+    bytes_counted: int = 0
+    packets_counted: int = 0
+    """By all of its counters together."""
 
 
 class Table(NamedTuple):
@@ -82,14 +83,14 @@ def read(connection: Connection, family: Family) -> Found | None:
         for each in connection.dump(family, Thing.CHAIN)
         if text(find(each, 1)) == NAME
     }
-    counted = 0
+    counters: list[bytes] = []
     for rule in connection.dump(family, Thing.RULE, _TABLE):
         chains.setdefault(text(find(rule, 2)), []).append(text(find(rule, 7)[2:]))
-        counters = (each for _, each in attributes(find(rule, 4)) if text(find(each, 1)) == "counter")
-        counted += sum(int.from_bytes(find(each, 2, 1)) for each in counters)
+        counters += (find(each, 2) for _, each in attributes(find(rule, 4)) if text(find(each, 1)) == "counter")
     maps = {text(find(each, 2)): int.from_bytes(find(each, 3)) for each in connection.dump(family, Thing.MAP, _TABLE)}
     elements = {name: _read_elements(connection, family, name) if flags == _MAP else {} for name, flags in maps.items()}
-    return Found(int.from_bytes(find(table, 2)), chains, elements, counted)
+    octets, packets = (sum(int.from_bytes(find(each, part)) for each in counters) for part in (1, 2))
+    return Found(int.from_bytes(find(table, 2)), chains, elements, octets, packets)
 
 
 def changes(found: Found | None, wanted: Table | None) -> Iterator[Change]:
@@ -121,8 +122,8 @@ def _element_changes(found: Found, wanted: Table) -> Iterator[Change]:
         fresh = [key for key, value in new.items() if old.get(key) != value]
         yield from _elements(each.name, [_key(key) for key in stale], deletes=True)
         yield from _elements(each.name, [_key(key) + nested(2, attribute(1, native(new[key]))) for key in fresh])
-        moved = moved or any(key in new for key in stale)
-    # A learnt entry keeps its first priority for as long as its flow lives.
+        moved = moved or bool(stale)
+    # A learnt entry keeps its first priority for as long as its flow lives, which may be longer than its pod.
     for each in wanted.maps if moved else ():
         if each.elements is None:
             yield Change(Thing.ELEMENTS, _TABLE + attribute(2, each.name), f"emptying {each.name}", deletes=True)

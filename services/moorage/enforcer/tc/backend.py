@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from moorage.enforcer.cgroups import Cgroup, unified_pod_cgroups
+from moorage.enforcer.cgroups import Cgroup, sees_above_own_namespace, unified_pod_cgroups
 from moorage.enforcer.nft.connection import Connection, Family
 from moorage.enforcer.nft.tables import Table
 from moorage.enforcer.tc import rules
@@ -41,7 +41,9 @@ class TcBackend:
         self._lock: socket.socket | None = None
         self._shaped: dict[int, Shaped] = {}
         self._ifbs: set[int] = set()
-        """Those that are or may soon be redirected to. One that is seen to be lost leaves it."""
+        """Those that are redirected to."""
+        self._lost: set[int] = set()
+        """The interfaces that have gone down since the kernel was last read."""
         self._failed = False
 
     def close(self) -> None:
@@ -57,7 +59,9 @@ class TcBackend:
 
     async def survey(self) -> Kernel:
         """It may be cancelled at any point."""
+        lost = set(self._lost)
         kernel = await Kernel.read(self._tuning)
+        self._lost -= lost
         with suppress(OSError):  # without the right to read them there is none to change them, and that is reported
             kernel.read_tables(self._connection())
         self.traffic.read(kernel, self._shaped)
@@ -76,10 +80,16 @@ class TcBackend:
             shaping.problems.append(
                 f"hostNetwork pods count as SYSTEM: no pod has a cgroup v2 under {self._cgroup_root}"
             )
+        elif ids and sees_above_own_namespace():
+            shaping.problems.append(
+                "hostNetwork pods may count as SYSTEM: run the enforcer in the host's cgroup namespace"
+            )
         return shaping, {every[uid].depth for uid in ids}
 
     async def apply(self, desired: DesiredState) -> NetworkReport:
         try:
+            if self.is_idle and desired.qos.policy == TC and desired.shapes():
+                self.kernel = None  # an idle node is not looked at
             was_known = self.kernel is not None
             report = await self._apply(desired, self.kernel or await self.survey())
             if self._failed and was_known:  # what was remembered of the kernel may have been wrong
@@ -96,7 +106,6 @@ class TcBackend:
             carriers = uplinks(kernel.links, self._tuning.interfaces)
             ifbs = {link: ifb.id for link in carriers if (ifb := kernel.ifb_of(link)) and ifb.up}
             if kernel.tables.get(Family.INET) and self._take_lock():
-                self._ifbs = set(ifbs.values())
                 self._redirect(kernel, ifbs, tunnels(kernel.links, carriers))
 
     async def watch_links(self, changed: Callable[[], None]) -> None:
@@ -108,6 +117,8 @@ class TcBackend:
                     changed()
                     while True:
                         for news in await route.news():
+                            if news.lost is not None and self._lock:
+                                (self._lost.add if news.lost else self._lost.discard)(news.id)
                             if news.lost and news.id in self._ifbs:
                                 self._stop_redirecting()
                             if (
@@ -149,13 +160,12 @@ class TcBackend:
                 link = shaper.link
                 if shaper.direction is Direction.INGRESS:
                     link = await kernel.ensure_ifb(route, link)
-                    self._ifbs.add(link.id)
                 await kernel.grow(route, link, shaper.tree)
                 grown[link.id] = shaper
 
         ifbs = {each.link: index for index, each in grown.items() if each.direction is Direction.INGRESS}
         working = self._classify(kernel, shaping, depths, list(ifbs)) if grown else ()
-        ifbs = {link: index for link, index in ifbs.items() if Direction.INGRESS in working and index in self._ifbs}
+        ifbs = {link: index for link, index in ifbs.items() if Direction.INGRESS in working}
         redirected = False
         with self._part("ingress is not shaped", shaping):
             self._redirect(kernel, ifbs, shaping.tunnels)
@@ -193,6 +203,9 @@ class TcBackend:
         return ()
 
     def _redirect(self, kernel: Kernel, ifbs: dict[Link, int], carried: dict[Link, Link]) -> None:
+        if self._lost.intersection(ifbs.values()):
+            self._stop_redirecting()
+            raise OSError(errno.ENETDOWN, "it went down", "a redirect to an IFB")
         ifbs = ifbs | {tunnel: ifbs[link] for tunnel, link in carried.items() if link in ifbs}
         try:
             self._set_table(
@@ -201,7 +214,7 @@ class TcBackend:
         except OSError:
             self._stop_redirecting()
             raise
-        self._ifbs &= set(ifbs.values())
+        self._ifbs = set(ifbs.values())
 
     async def _remove_the_rest(
         self, route: Routing, kernel: Kernel, shaping: Shaping, grown: dict[int, Shaper]

@@ -154,8 +154,8 @@ class Routing:
 
 class News(NamedTuple):
     id: int
-    lost: bool = False
-    """The interface is down or gone."""
+    lost: bool | None = None
+    """The interface is down or gone. None for news of an address."""
     subnet: bool = False
     """It has gained or lost one, which may make it an uplink."""
 
@@ -194,7 +194,8 @@ def _link(message: Any) -> Link:
     lower = 0 if message.get("link_netnsid") is not None or lower == message["index"] else lower
     up, master = bool(message["flags"] & _UP), message.get("master") or 0
     received = 0 if kind == "ifb" else message.get(("stats64", "rx_bytes")) or 0
-    return Link(message["index"], message.get("ifname"), kind, up, master, lower, vxlan_port=port, received=received)
+    name = name.decode(errors="replace") if isinstance(name := message.get("ifname"), bytes) else name
+    return Link(message["index"], name, kind, up, master, lower, vxlan_port=port, received=received)
 
 
 def _class(message: Any) -> HtbClass:

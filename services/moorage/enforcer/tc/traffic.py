@@ -13,6 +13,8 @@ from moorage.model.network import Direction, Level
 from moorage.netqos.bypass import BypassDetector, Reading
 from moorage.netqos.htb import CLASSES, DEFAULT_LEAF
 
+_HEADER_BYTES = 90
+"""The most that Ethernet and VXLAN add to a packet after netfilter has counted it."""
 _LEVELS = {minor: level for level, minor in CLASSES.items()}
 
 
@@ -45,7 +47,11 @@ class Traffic:
             index: each for index, each in shaped.items() if index in kernel.counts and each.uplink in kernel.links
         }
         self._read_classes(kernel, shaped)
-        counted = {family: found.counted for family, found in kernel.tables.items() if found}
+        counted = {
+            family: found.bytes_counted + _HEADER_BYTES * found.packets_counted
+            for family, found in kernel.tables.items()
+            if found
+        }
         leaving = [i for i, each in shaped.items() if each.summary.direction is Direction.EGRESS]
         arriving = [each.uplink for each in shaped.values() if each.summary.direction is Direction.INGRESS]
         unclassified = sum(kernel.counts[index].get(DEFAULT_LEAF, Counts()).sent_bytes for index in leaving)
