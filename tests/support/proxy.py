@@ -35,7 +35,7 @@ class Proxy:
         return self._session.request(request.method, url, params=query, data=body, headers=headers, ssl=self._tls)
 
     async def forward(self, request, **params):
-        response = web.StreamResponse()
+        response = web.StreamResponse(status=502)
         with suppress(aiohttp.ClientError, ConnectionError):
             async with self.send(request, await request.read(), **params) as answer:
                 response.set_status(answer.status)
