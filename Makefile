@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint format loadtest
+.PHONY: demo test guest-test lint format loadtest
 
 demo: .venv/.installed
 	$(BIN)/moorage demo
@@ -9,6 +9,10 @@ demo: .venv/.installed
 test: lint
 	sh scripts/install-test-programs.sh
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
+
+guest-test: .venv/.installed
+	sh scripts/install-test-programs.sh guest
+	$(BIN)/pytest --capture=no tests/cluster/guest.py
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

@@ -203,7 +203,7 @@ async def measure(arguments, kubernetes, nats, folder, wired):
             f"--nats={server.url}",
         ]
         services = Process("moorage", command, folder / "moorage.log")
-        flags = f"--terway-dir={folder / 'terway'}", "--metrics=127.0.0.1:9464"
+        flags = ["--metrics=127.0.0.1:9464"]
         enforcer = shaped.start_enforcer(wired, server.url, folder / "enforcer.log", *flags)
         try:
             bench = Bench(client, await bus.open_log(), wired, arguments)

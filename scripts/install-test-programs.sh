@@ -1,11 +1,17 @@
 #!/bin/sh
-# The tests that need root check Moorage's work with the system's own tools. Without root they skip.
+# Installs what the tests that need root use. Without root they skip. Usage: install-test-programs.sh [guest]
 set -eu
 [ "$(id -u)" = 0 ] || exit 0
 
 missing=
 command -v tc >/dev/null || missing="$missing iproute2"
 command -v nft >/dev/null || missing="$missing nftables"
+command -v debootstrap >/dev/null || missing="$missing debootstrap"
+command -v cc >/dev/null || missing="$missing gcc libc6-dev"
+if [ "${1:-}" = guest ]; then
+  command -v qemu-system-x86_64 >/dev/null || missing="$missing qemu-system-x86"
+  command -v cpio >/dev/null || missing="$missing cpio"
+fi
 [ -n "$missing" ] && command -v apt-get >/dev/null || exit 0
 
 echo "Installing$missing"

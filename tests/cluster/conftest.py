@@ -3,8 +3,8 @@ import asyncio
 import pytest
 
 from moorage.bus.connection import Bus
-from moorage.kube.crds import CRDS
 from moorage.kube.errors import StatusError
+from moorage.kube.manifests import CRDS
 from moorage.lab import hardware, programs, shaped
 from moorage.lab.control_plane import CONTROLLERS, ControlPlane
 from moorage.lab.wiring import wiring

@@ -67,6 +67,15 @@ async def test_missing_rbac_is_named_and_the_shipped_role_is_enough(cluster, pyt
     await said(process, 'cannot get resource "leases"')
     await said(process, "Check Moorage's RBAC rules; trying again")
 
+    status, output = await cluster.command(
+        "doctor", "cluster", f"--kubeconfig={kubeconfig}", f"--nats={cluster.nats.url}"
+    )
+    assert (status, "this user may not list pods" in output, "Fix: apply deploy/k8s/rbac.yaml" in output) == (
+        1,
+        True,
+        True,
+    )
+
     await cluster.plane.kubectl("apply", "-f", str(pytestconfig.rootpath / "deploy/k8s/rbac.yaml"))
     await cluster.plane.kubectl(
         "create", "clusterrolebinding", "test", "--clusterrole=moorage", "--serviceaccount=default:moorage"
@@ -74,6 +83,8 @@ async def test_missing_rbac_is_named_and_the_shipped_role_is_enough(cluster, pyt
     assert (await cluster.submit(lsr("fits", 2))).cpus == "0-1"
     assert (await cluster.submit(lsr("too-large", 16))).refused
     await eventually(lambda: cluster.events("fits", "Scheduled"))
+    status, output = await cluster.command("doctor", "cluster", "--json", f"--kubeconfig={kubeconfig}")
+    assert (status, {each["check"] for each in json.loads(output) if each["verdict"] != "ok"}) == (0, {"APIs"})
     config = [{"opaque": {"driver": "example.com", "parameters": {"b": 1, "a": 2}}}]
     await cluster.create(device_class(extendedResourceName="example.com/gpu", config=config), pool("n", gpus(2)))
     await cluster.create(*with_claim(pod("claims"), config=config), pod("extended", more={"example.com/gpu": 1}))

@@ -252,7 +252,7 @@ async def test_terway_gets_its_files_and_switching_cleans_up_the_other_back_end(
 
 
 def start_altered(site, *, prelude="", prepare=lambda: None):
-    flags = "enforcer", "--node=wired", f"--nats={site.cluster.nats.url}", f"--terway-dir={site.terway}"
+    flags = "enforcer", "--node=wired", f"--nats={site.cluster.nats.url}", *shaped.apart(site.cluster.folder)
     command = [sys.executable, "-c", f"{prelude}\nfrom moorage.cli.main import app; app()", *flags]
     log = site.cluster.folder / "altered.log"
     site.cluster.processes.append(Process("enforcer", command, log, lambda: (site.node.namespace.enter(), prepare())))

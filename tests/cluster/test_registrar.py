@@ -2,14 +2,20 @@
 
 import json
 
+from msgspec.structs import replace
+
 from moorage.bus import desired
 from moorage.bus.connection import Bus
+from moorage.bus.writer import Writer
+from moorage.events.nodes import HardwareReported
 from moorage.events.subjects import desired_subject
 from moorage.kube.client import MERGE_PATCH
-from moorage.kube.crds import CRDS
 from moorage.kube.errors import StatusError
+from moorage.kube.manifests import CRDS
 from moorage.lab import apis, shaped
-from tests.support.manifests import node
+from moorage.lab.hardware import TOPOLOGIES
+from moorage.model.hardware import Cpu, Hardware, MemoryZone
+from tests.support.manifests import SNN, lsr, node
 from tests.support.waiting import eventually
 
 SLOS = "/apis/slo.koordinator.sh/v1alpha1/nodeslos"
@@ -184,6 +190,36 @@ async def test_a_desired_state_that_is_lost_or_overwritten_is_published_again(sl
         second = await eventually(readable)
         await jetstream.delete_stream(desired.STREAM)
         assert (await desired_of(cluster, "a", bool, second.origin.epoch)).event == first.event
+
+
+async def test_a_report_becomes_a_topology_unless_another_agent_owns_that(slo_cluster):
+    cluster = slo_cluster
+    await cluster.add_node("theirs")
+    await cluster.create(node("ours"), node("koordlets"))
+    theirs = await cluster.get(f"{TOPOLOGIES}/theirs")
+    cluster.start("run")
+    await desired_of(cluster, "ours", bool)
+
+    async def published(cpus):
+        async def probe():
+            found = {each["metadata"]["name"]: each for each in (await cluster.get(TOPOLOGIES))["items"]}
+            return (
+                cpus == (found["ours"]["zones"][0]["resources"][0]["allocatable"] if "ours" in found else None)
+                and found
+            )
+
+        return await eventually(probe)
+
+    async with Bus(cluster.nats.url, "test") as bus:
+        writer = Writer(await bus.open_log(), "enforcer")
+        for count in (4, 2):
+            found = Hardware(tuple(Cpu(n, n, 0, 0) for n in range(count)), (MemoryZone(0, {"memory": 2**34}),))
+            owned = HardwareReported("koordlets", replace(found, has_koordlet=True))
+            await writer.append(owned, HardwareReported("theirs", found), HardwareReported("ours", found))
+            await published(str(count))
+    assert (await cluster.submit(lsr("p", 1, SNN, nodeSelector={"kubernetes.io/hostname": "ours"}))).cpus == "0"
+    await cluster.delete("ours", "Node")
+    assert await published(None) == {"theirs": theirs}
 
 
 def slo(name, spec):

@@ -174,7 +174,7 @@ def test_hugepages_are_counted_per_zone_and_divided_in_whole_pages(world):
 def test_other_resources_that_a_zone_lists_are_aligned_and_the_rest_ignored(world):
     zones = {0: (pairs(0, 8), GIB16), 1: (pairs(8, 8), GIB16 | {"example.com/nic": 1})}
     world.add(node("n", allocatable={"example.com/nic": "1", "example.com/licence": "1"}), topology("n", zones))
-    answer = world.submit(lsr("p", 2, SNN, more={"example.com/nic": 1, "example.com/licence": 1}))
+    answer = world.submit(lsr("p", 2, "BestEffort", more={"example.com/nic": 1, "example.com/licence": 1}))
     assert answer.zones == {1: {"cpu": "2", "memory": "2Gi", "example.com/nic": "1"}}
 
 

@@ -5,6 +5,7 @@ from itertools import permutations
 import pytest
 
 from moorage.events.decisions import PodPlaced
+from moorage.kube.wire.topologies import EXTRAS
 from moorage.lab.hardware import TWO_ZONES, Hardware
 from tests.support.examples import GPU, MANY_ZONES
 from tests.support.manifests import SNN, container, holding, ls, lsr, node, pod, topology
@@ -97,7 +98,7 @@ def test_a_sidecar_keeps_its_cpus(world):
 def test_many_zones_and_resources_get_an_answer(world, zones, policy):
     """kubernetes/kubernetes#135541 and #131738. The budget itself is tested with the search."""
     plenty = {"cpu": "999", "memory": "9Ti", "hugepages-1Gi": "99Gi", GPU: "8"}
-    world.add(node("n", allocatable=plenty), topology("n", zones))
+    world.add(node("n", allocatable=plenty), topology("n", zones, annotations={EXTRAS: '{"pluginResources": []}'}))
     answer = world.submit(lsr("fits", 8, policy, more={"hugepages-1Gi": "2Gi", GPU: 1}))
     assert (answer.cpus, answer.zones.keys()) == ("0-7", {0})
     assert world.submit(lsr("cannot", 146, policy, more={"hugepages-1Gi": "2Gi", GPU: 1})).refused

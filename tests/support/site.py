@@ -90,14 +90,14 @@ class Site:
 
     def start_enforcer(self, *flags):
         log = self.cluster.folder / f"enforcer-{len(self.cluster.processes)}.log"
-        flags = f"--terway-dir={self.terway}", "--check-interval=300ms", *flags
+        flags = "--check-interval=300ms", *flags
         self.cluster.processes.append(process := shaped.start_enforcer(self.wired, self.cluster.nats.url, log, *flags))
         return process
 
-    async def command(self, *arguments, prepare=lambda: None):
+    async def command(self, command, *flags, prepare=lambda: None):
         done = await asyncio.to_thread(
             subprocess.run,
-            [sys.executable, "-m", "moorage.cli", *arguments, f"--terway-dir={self.terway}"],
+            [sys.executable, "-m", "moorage.cli", command, *shaped.apart(self.cluster.folder), *flags],
             preexec_fn=lambda: (self.node.namespace.enter(), prepare()),
             capture_output=True,
             text=True,

@@ -21,6 +21,7 @@ from moorage.events.decisions import (
     PodDecision,
     PodPlaced,
     PodRefused,
+    PodResized,
 )
 from moorage.events.facts import COLLECTIONS, ListEnded, ListStarted
 from moorage.events.outcomes import BindFailed, BindVoided, PodBound
@@ -28,7 +29,7 @@ from moorage.events.records import Origin, decode, encode, encode_event
 from moorage.events.subjects import subject_of
 from moorage.events.view import LiveFacts, View
 from moorage.kube.wire.gangs import PROVISIONAL
-from moorage.kube.wire.koordinator import binding_annotations
+from moorage.kube.wire.koordinator import RESOURCE_STATUS, binding_annotations, resource_status
 from moorage.lab.hardware import TWO_ZONES
 from moorage.model.config import PlannerConfig
 from moorage.scheduling import checkpoint
@@ -214,7 +215,10 @@ class World:
             manifest["status"]["conditions"] = []
             self.put(manifest)
             return PodBound(*named)
-        if current and isinstance(decision, ExtendedClaimNamed):
+        if current and isinstance(decision, PodResized):
+            manifest["metadata"]["annotations"][RESOURCE_STATUS] = resource_status(decision.allocation)
+            self.put(manifest)
+        elif current and isinstance(decision, ExtendedClaimNamed):
             manifest["status"]["extendedResourceClaimStatus"] = (
                 {"resourceClaimName": decision.claim} if decision.claim else None
             )

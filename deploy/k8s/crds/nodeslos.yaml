@@ -1,1 +1,1 @@
-../../../libs/moorage/kube/crds/nodeslos.yaml
+../../../libs/moorage/kube/manifests/nodeslos.yaml

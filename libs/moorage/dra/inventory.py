@@ -9,7 +9,11 @@ from moorage.events import facts
 from moorage.events.base import Event
 from moorage.model.claims import Result
 from moorage.model.devices import DeviceClass, Reach, Slice, TaintRule
+from moorage.model.hardware import PciDevice
+from moorage.model.nodes import Taint
 
+FAILED = "node.moorage.io/failed"
+"""The taint of a device that its node reports a fault in."""
 IMPLICIT_RESOURCE = "deviceclass.resource.kubernetes.io/"
 """Followed by its name, the extended resource that every class has."""
 
@@ -41,6 +45,7 @@ class Inventory:
         self._local: dict[str, dict[PoolId, Pool]] = {}
         self._slices: dict[PoolId, dict[str, Slice]] = {}
         self._pool_of_slice: dict[str, PoolId] = {}
+        self._reported: dict[str, tuple[PciDevice, ...]] = {}
         self._rules: dict[str, TaintRule] = {}
         self._held: dict[str, tuple[Result, ...]] = {}
         self._class_for: dict[str, str] = {}
@@ -72,6 +77,10 @@ class Inventory:
                 return self._set_slice(new.name, new)
             case facts.SliceDeleted(name):
                 return self._set_slice(name, None)
+            case facts.TopologySeen(topology):
+                return self._set_reported(topology.node, topology.devices)
+            case facts.TopologyDeleted(node):
+                return self._set_reported(node, ())
             case facts.ClassSeen(device_class):
                 return self._set_class(device_class.name, device_class)
             case facts.ClassDeleted(name):
@@ -110,6 +119,12 @@ class Inventory:
             concerned.add(now)
         return [pool for pool_id in concerned for pool in self._rebuild(pool_id)]
 
+    def _set_reported(self, node: str, devices: tuple[PciDevice, ...]) -> list[Pool]:
+        before = self._reported.pop(node, ())
+        self._reported |= {node: devices} if devices else {}
+        concerned = list(self._local.get(node, ())) if devices != before else []
+        return [pool for pool_id in concerned for pool in self._rebuild(pool_id)]
+
     def _set_class(self, name: str, new: DeviceClass | None) -> list[Pool]:
         old = self.classes.pop(name, None)
         self.classes |= {name: new} if new else {}
@@ -137,7 +152,7 @@ class Inventory:
         if not self._slices[pool_id]:
             del self._slices[pool_id]
             return versions
-        self.pools[pool_id] = new = Pool(self._slices[pool_id].values(), self.zone_attributes)
+        self.pools[pool_id] = new = Pool(self._slices[pool_id].values(), self.zone_attributes, self._reported)
         self._taint(new)
         self._count(new, +1)
         self.roaming |= {pool_id: new} if new.roams else {}
@@ -161,7 +176,8 @@ class Inventory:
         before = [unit.taints for unit in pool.units]
         for unit in pool.units:
             by_rule = (rule.taint for rule in self._rules.values() if rule.taint and self._applies(rule, unit))
-            unit.taints = (*unit.device.taints, *by_rule)
+            failed = [Taint(FAILED, "NoSchedule", unit.hardware.fault)] if unit.hardware and unit.hardware.fault else []
+            unit.taints = (*unit.device.taints, *by_rule, *failed)
         return before != [unit.taints for unit in pool.units]
 
     def _applies(self, rule: TaintRule, unit: Unit) -> bool:

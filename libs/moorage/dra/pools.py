@@ -2,16 +2,17 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from moorage.dra.cel import SelectorError, matches
+from moorage.dra.locating import Location, locate
 from moorage.model.devices import Device, Reach, Slice
+from moorage.model.hardware import PciDevice
 from moorage.model.quantities import Billionths, parse_exact
 from moorage.model.values import quote
 
 ANY_ZONE = -1
-PCIE_ROOT = "resource.kubernetes.io/pcieRoot"
 
 PoolId = tuple[str, str]
 """Driver and name."""
@@ -24,7 +25,7 @@ _VERDICTS_KEPT = 64
 class Unit:
     """One device, with all that a search reads of it."""
 
-    __slots__ = ("_verdicts", "capacity", "device", "draws", "pool", "reach", "taints", "zone")
+    __slots__ = ("_verdicts", "capacity", "device", "draws", "hardware", "pool", "reach", "taints", "zone")
 
     def __init__(self, pool: "Pool", device: Device, reach: Reach, draws: dict[CounterId, Billionths]) -> None:
         self.pool = pool
@@ -35,6 +36,8 @@ class Unit:
         self.taints = device.taints
         self.zone: int | None = None
         """None if it is not known."""
+        self.hardware: PciDevice | None = None
+        """What its node reports of it."""
         self._verdicts: dict[str, bool | str] = {}
 
     def __str__(self) -> str:
@@ -70,7 +73,9 @@ class Unit:
 class Pool:
     """Only its newest generation counts. A pool that is incomplete or contradicts itself has a `problem`."""
 
-    def __init__(self, slices: Iterable[Slice], zone_attributes: Sequence[str]) -> None:
+    def __init__(
+        self, slices: Iterable[Slice], zone_attributes: Sequence[str], reported: Mapping[str, Sequence[PciDevice]]
+    ) -> None:
         slices = sorted(slices, key=lambda each: each.name)
         newest = max(each.generation for each in slices)
         slices = [each for each in slices if each.generation == newest]
@@ -84,7 +89,9 @@ class Pool:
         self.units = list(self._lay_out(slices))
         self.by_name = {unit.device.name: unit for unit in self.units}
         for unit in self.units:
-            unit.zone = _zone_of(unit, zone_attributes)
+            location = locate(unit.device, reported[unit.reach.node]) if unit.reach.node in reported else Location()
+            own = _zone_of(unit, zone_attributes)
+            unit.zone, unit.hardware = location.zone if own is None else own, location.found
         self.reaches = {each.reach for each in slices if each.reach} | {unit.reach for unit in self.units}
         self.nodes = {reach.node for reach in self.reaches if reach.node}
         self.roams = any(not reach.node for reach in self.reaches)

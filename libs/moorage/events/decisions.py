@@ -5,7 +5,7 @@ from typing import ClassVar
 from moorage.events.base import About, Event, Family
 from moorage.model.claims import Claim, ClaimRef, ClaimSpec, DeviceAllocation
 from moorage.model.gangs import GroupApi, GroupStatus
-from moorage.model.placements import Condition, NodeScore, Placement, RefusalGroup
+from moorage.model.placements import Allocation, Condition, NodeScore, Placement, RefusalGroup
 from moorage.model.pods import ExtendedRequest, PodRef
 from moorage.model.values import Value
 
@@ -43,6 +43,14 @@ class PodPlaced(PodDecision, frozen=True):
 
     def about(self) -> About:
         return About.pod(self.pod, self.placement.node)
+
+
+class PodResized(PodDecision, frozen=True):
+    node: str
+    allocation: Allocation
+
+    def about(self) -> About:
+        return About.pod(self.pod, self.node)
 
 
 class PodRefused(PodDecision, frozen=True):
@@ -139,12 +147,13 @@ class GroupStatusChanged(Decision, frozen=True):
 
 
 class ProblemFound(Decision, frozen=True):
-    """A node, or a pod that is already bound, has a field that cannot be understood."""
+    """A node, or a pod that is already bound, has a field that cannot be understood or a wish that cannot be met."""
 
     message: str
     node: str
     node_uid: str = ""
     pod: PodRef | None = None
+    reason: str = "InvalidSpec"
 
     def about(self) -> About:
         return About.pod(self.pod, self.node) if self.pod else About(self.node)

@@ -3,7 +3,8 @@
 from typing import ClassVar
 
 from moorage.events.base import About, Event, Family
-from moorage.model.desired import DesiredState, NetworkReport
+from moorage.model.desired import DesiredState, NetworkReport, PinningReport
+from moorage.model.hardware import Hardware
 
 
 class DesiredStateSet(Event, frozen=True):
@@ -14,13 +15,24 @@ class DesiredStateSet(Event, frozen=True):
     desired: DesiredState
 
 
-class NetworkReported(Event, frozen=True):
+class Report(Event, frozen=True):
     family: ClassVar[Family] = Family.REPORT
 
     node: str
-    version: tuple[int, int]
-    """The epoch and number of the desired state that it answers."""
-    report: NetworkReport
 
     def about(self) -> About:
         return About(self.node)
+
+
+class HardwareReported(Report, frozen=True):
+    hardware: Hardware
+
+
+class NetworkReported(Report, frozen=True):
+    version: tuple[int, int]
+    """The epoch and number of the desired state that it answers. Zeros while nothing is asked for."""
+    report: NetworkReport
+
+
+class PinningReported(Report, frozen=True):
+    report: PinningReport

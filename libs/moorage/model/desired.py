@@ -3,7 +3,9 @@
 from enum import StrEnum
 
 from moorage.model.network import BitsPerSecond, Direction, Limits, NetworkQos, PodNetwork
+from moorage.model.placements import Allocation
 from moorage.model.pods import PodRef
+from moorage.model.policies import Qos
 from moorage.model.values import Value
 
 
@@ -11,6 +13,12 @@ class NodePod(Value, frozen=True):
     ref: PodRef
     kubernetes_qos: str = "Burstable"
     network: PodNetwork = PodNetwork()
+    qos: Qos = Qos.LS
+    allocation: Allocation = Allocation()
+    """Empty if its `resource-status` is not to be obeyed."""
+    binds_memory: bool = False
+    decided: bool = False
+    """The planner is known to have made that allocation."""
 
     @property
     def limits(self) -> Limits:
@@ -23,7 +31,8 @@ class DesiredState(Value, frozen=True):
     total: BitsPerSecond = 0
     """Zero leaves it to the speed of the NIC."""
     pods: tuple[NodePod, ...] = ()
-    """Oldest first. None are listed while there is nothing to enforce."""
+    """Oldest first. None are listed while there is neither an enforcer nor anything to enforce."""
+    node_uid: str = ""
 
     def shapes(self, direction: Direction | None = None) -> bool:
         """In that direction, or in either."""
@@ -55,3 +64,14 @@ class NetworkReport(Value, frozen=True):
     """Why something is not enforced."""
     notes: tuple[str, ...] = ()
     """Where a setting had to be adjusted."""
+
+
+class PinningReport(Value, frozen=True):
+    state: Enforcement
+    by_nri: bool = False
+    """Otherwise a container starts unpinned, and is moved a moment later."""
+    pinned: dict[str, str] = {}
+    """The CPUs of each pinned pod, by uid."""
+    shared_cpus: str = ""
+    problems: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()

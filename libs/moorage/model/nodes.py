@@ -1,8 +1,9 @@
 """A node and its hardware, reduced to what scheduling reads."""
 
 from moorage.model.cpusets import parse_cpus
+from moorage.model.hardware import Kubelet, PciDevice
 from moorage.model.network import BitsPerSecond
-from moorage.model.policies import NodeRules, Policy
+from moorage.model.policies import NodeRules
 from moorage.model.quantities import Resources
 from moorage.model.values import Value
 
@@ -56,10 +57,17 @@ class Topology(Value, frozen=True):
     """Never pinned."""
     unshared_cpus: str = ""
     """The reserved CPUs that unpinned pods cannot run on either."""
-    kubelet_policy: Policy = Policy.NONE
-    kubelet_whole_cores: bool = False
+    kubelet: Kubelet = Kubelet()
+    devices: tuple[PciDevice, ...] = ()
+    version: str = ""
+    """Only of one that Moorage publishes. Other agents rewrite theirs all the time."""
     problem: str = ""
     """Why the report cannot be understood. The node then counts as one without zones."""
+
+    @property
+    def is_pinned_by_kubelet(self) -> bool:
+        """The enforcer stands down there. Another agent may not."""
+        return bool(self.version) and self.kubelet.picks_cpus
 
     def __post_init__(self) -> None:
         parse_cpus(self.reserved_cpus)

@@ -3,12 +3,13 @@
 from msgspec import field
 from msgspec.structs import replace
 
+from moorage.model.cpusets import parse_cpus
 from moorage.model.gangs import Membership
 from moorage.model.network import PodNetwork
 from moorage.model.nodes import Taint
 from moorage.model.placements import Allocation, Condition
 from moorage.model.policies import NumaSpec
-from moorage.model.quantities import Resources
+from moorage.model.quantities import CPU, MEMORY, MILLICORES_PER_CPU, Resources
 from moorage.model.selectors import NodeTerm, Selector
 from moorage.model.values import Value
 
@@ -97,7 +98,7 @@ class PodRef(Value, frozen=True):
 class Pod(Value, frozen=True):
     ref: PodRef
     version: str = ""
-    """The resourceVersion, while the pod is unbound. Versions are only ever compared for equality."""
+    """The resourceVersion, while the pod is unbound or resized. Versions are only ever compared for equality."""
     scheduler: str = ""
     node: str = ""
     created: str = ""
@@ -130,6 +131,17 @@ class Pod(Value, frozen=True):
     def gang_name(self) -> str:
         """As `namespace/name`. Empty if it is in none."""
         return f"{self.ref.namespace}/{self.gang.name}" if self.gang else ""
+
+    @property
+    def is_resized(self) -> bool:
+        """It is pinned, and no longer requests what it holds."""
+        if self.terminating or self.finished or self.problem or not self.allocation.cpus:
+            return False
+        memory = sum(charge.resources.get(MEMORY, 0) for charge in self.allocation.charges)
+        pinned = parse_cpus(self.allocation.cpus).bit_count() * MILLICORES_PER_CPU
+        return pinned != self.requests.get(CPU) or (
+            self.numa.policy.is_strict and memory not in (0, self.requests.get(MEMORY))
+        )
 
     def is_much_as(self, before: "Pod") -> bool:
         """Only its version and what Moorage itself writes to its status have changed."""

@@ -11,6 +11,10 @@ class Policy(StrEnum):
     RESTRICTED = "Restricted"
     SINGLE_ZONE = "SingleNUMANode"
 
+    @property
+    def is_strict(self) -> bool:
+        return self in (Policy.RESTRICTED, Policy.SINGLE_ZONE)
+
 
 class Exclusivity(StrEnum):
     """How firmly one-zone pods and spanning pods are kept apart."""
@@ -66,6 +70,9 @@ class NumaSpec(Value, frozen=True):
     bind_policy: BindPolicy = BindPolicy.WHOLE_CORES
     bind_required: bool = False
     cpu_exclusivity: CpuExclusivity = CpuExclusivity.NONE
+    whole_cpus: bool = False
+    """It is Guaranteed and each container asks for whole CPUs, so a static kubelet would pin all of it."""
+    many_containers: bool = False
 
     @property
     def wants_locality(self) -> bool:

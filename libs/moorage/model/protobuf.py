@@ -1,4 +1,4 @@
-"""Protobuf's wire format, for changing a few fields of a message without its schema and keeping every other byte."""
+"""Protobuf's wire format, for reading or changing a few fields of a message without its schema."""
 
 from collections.abc import Iterable, Iterator
 
@@ -29,6 +29,18 @@ def fields(message: bytes) -> Iterator[Field]:
 def field(message: bytes, wanted: int) -> bytes:
     """Empty if it is absent."""
     return next((content for number, _, content in fields(message) if number == wanted), b"")
+
+
+def repeated(message: bytes, wanted: int) -> Iterator[bytes]:
+    return (content for number, _, content in fields(message) if number == wanted)
+
+
+def integer(message: bytes, wanted: int) -> int:
+    return read_varint(content, 0)[0] if (content := field(message, wanted)) else 0
+
+
+def numeric(number: int, value: int) -> bytes:
+    return _varint(number << 3 | _VARINT) + _varint(value % 2**64)
 
 
 def joined(parts: Iterable[Field]) -> bytes:

@@ -59,13 +59,13 @@ class Membership(NamedTuple):
 def assign(desired: DesiredState, cgroups: Mapping[str, int], installed: Mapping[Key, int]) -> Membership:
     """A pod keeps the leaf that `installed` shows it in. Of two pods with one address, the newer has it."""
     owners = {key: pod for pod in desired.pods for key in _keys(pod, cgroups)}
-    keys: dict[NodePod, list[Key]] = {}
+    keys: dict[str, tuple[NodePod, list[Key]]] = {}
     for key, pod in owners.items():
-        keys.setdefault(pod, []).append(key)
+        keys.setdefault(pod.ref.uid, (pod, []))[1].append(key)
     taken = set(installed.values())
     free = {level: _without(minors, taken) for level, minors in _POD_LEAVES.items()}
     membership = Membership({}, {}, [])
-    for pod, own in keys.items():
+    for pod, own in keys.values():
         level = pod.network.level if desired.qos.enabled else Level.SYSTEM
         leaf = SHARED_LEAVES[level]
         if pod.limits:

@@ -1,5 +1,6 @@
 """Reconciles a pod's wishes with a node's rules, before any zone is looked at."""
 
+from collections.abc import Container
 from typing import NamedTuple
 
 from moorage.model.nodes import Topology
@@ -15,6 +16,7 @@ from moorage.model.policies import (
     Strategy,
 )
 from moorage.model.quantities import CPU, MILLICORES_PER_CPU, Resources, format_amount
+from moorage.numa.kubelet import false_promise
 from moorage.numa.machine import Amounts, Machine
 
 
@@ -46,8 +48,8 @@ def rules_in_force(labels: NodeRules, topology: Topology | None) -> NodeRules:
     if topology is None:
         return labels
     return NodeRules(
-        policy=topology.kubelet_policy if labels.policy is Policy.NONE else labels.policy,
-        bind_policy=BindPolicy.WHOLE_CORES if topology.kubelet_whole_cores else labels.bind_policy,
+        policy=topology.kubelet.policy if labels.policy is Policy.NONE else labels.policy,
+        bind_policy=BindPolicy.WHOLE_CORES if topology.kubelet.whole_cores else labels.bind_policy,
         strategy=labels.strategy,
     )
 
@@ -64,8 +66,9 @@ def demand_on(
     machine: Machine | None,
     *,
     devices: bool = False,
+    served: Container[str] = (),
 ) -> Demand | Refusal | None:
-    """None if the pod can be placed on this node without regard to zones."""
+    """None if the pod can be placed on this node without regard to zones. `served` is what its kubelet counts."""
     if not (requests or devices):
         return None
     if Policy.NONE not in (spec.policy, rules.policy) and spec.policy is not rules.policy:
@@ -79,12 +82,16 @@ def demand_on(
     must_pin = imposed is not None or spec.pinning is Pinning.REQUIRED
 
     if machine is None or topology is None:
-        if must_pin or policy in (Policy.RESTRICTED, Policy.SINGLE_ZONE):
+        if must_pin or policy.is_strict:
             return _no_topology(topology)
         return None
     if must_pin and not machine.has_cpu_ids:
         return Refusal("no CPU ids to pin", "its topology lacks the annotation node.koordinator.sh/cpu-topology")
 
+    if refusal := false_promise(
+        spec, policy, requests, topology, must_pin=spec.pinning is Pinning.REQUIRED, served=served, claims=devices
+    ):
+        return refusal
     pinned = must_pin or (spec.pinning is Pinning.IMPLIED and machine.has_cpu_ids)
     amounts = tuple(requests.get(name, 0) for name in machine.resources)
     if not (pinned or (policy is not Policy.NONE and (devices or any(amounts)))):
@@ -93,7 +100,7 @@ def demand_on(
         amounts=amounts,
         policy=policy,
         as_on_empty_machine=policy is Policy.RESTRICTED
-        and (spec.as_on_empty_machine or topology.kubelet_policy is Policy.RESTRICTED),
+        and (spec.as_on_empty_machine or topology.kubelet.policy is Policy.RESTRICTED),
         exclusivity=spec.exclusivity,
         strategy=strategy_for(spec, rules),
         cpus=millicores // MILLICORES_PER_CPU if pinned else 0,

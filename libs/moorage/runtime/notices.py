@@ -62,7 +62,7 @@ class Notices:
         body = {
             "metadata": {"name": f"{about.name[:200].rstrip('.-')}.{digest}"},
             "involvedObject": involved | {"namespace": about.namespace},
-            "type": "Normal" if notice.reason == "Scheduled" else "Warning",
+            "type": "Normal" if notice.reason in ("Scheduled", "Resized") else "Warning",
             "reason": notice.reason,
             "message": shorten(notice.message, MESSAGE_LENGTH),
             "source": {"component": "moorage"},

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from sortedcontainers import SortedSet
 
 from moorage.dra.pools import Pool
-from moorage.events.decisions import FenceRequested, PodPlaced, PodRefused, Step
+from moorage.events.decisions import FenceRequested, PodPlaced, PodRefused, PodResized, Step
 from moorage.model.placements import Condition, PendingReason
 from moorage.model.pods import Pod
 from moorage.scheduling.agenda import backoff
@@ -74,7 +74,7 @@ class Backlog:
     def reissue_due(self, reissues: int) -> int:
         return self.progress.now_ms + backoff(self.config.reissue_ms, 4 * self.config.reissue_ms, reissues)
 
-    def hold(self, decision: PodPlaced | FenceRequested, reissues: int = 0, failure: str = "") -> None:
+    def hold(self, decision: PodPlaced | PodResized | FenceRequested, reissues: int = 0, failure: str = "") -> None:
         self.holds.put(Hold(decision, self.reissue_due(reissues), reissues, failure))
 
     def free_room(self, uid: str) -> None:

@@ -29,9 +29,9 @@ def save(planner: Planner) -> list[bytes]:
     entries = list(planner.queue)
     items: list[Item] = [planner.progress, *entries, *planner.holds, *planner.ledger.claims.holds]
     items += [*planner.prebind.plans, *planner.gangs.countdowns, *planner.gangs.confirmations, *planner.gangs.pauses]
-    for entry in entries:
-        if tenant := planner.ledger.tenants.get(entry.uid):
-            items.append(HeldRoom(entry.uid, Placement(tenant.node, tenant.allocation)))
+    for uid in [*(entry.uid for entry in entries), *sorted(planner.resizer.pods)]:
+        if tenant := planner.ledger.tenants.get(uid):
+            items.append(HeldRoom(uid, Placement(tenant.node, tenant.allocation)))
     items += [Mark(name, key) for name, keys in _sets(planner).items() for key in sorted(keys)]
     return [encode_item(item) for item in items]
 
@@ -41,6 +41,7 @@ def restore(view: View, saved: Iterable[Raw | bytes]) -> Planner:
     progress, *items = map(decode_item, saved)
     assert isinstance(progress, Progress)
     planner = Planner(view, progress)
+    planner.resizer.due.clear()
     for item in items:
         match item:
             case Hold():
@@ -69,6 +70,8 @@ def _sets(planner: Planner) -> dict[str, MutableSet[str]]:
         "awake": planner.queue.awake,
         "unfenced": planner.unfenced,
         "problems": planner.problems,
+        "resizes due": planner.resizer.due,
+        "resizes told": planner.resizer.told,
         "unswept": planner.backlog.unswept,
         "unchecked": planner.prebind.unchecked,
         "unreviewed": planner.gangs.unreviewed,

@@ -1,12 +1,12 @@
 """The writes that may be in flight. A hold lasts until a fact shows that its object has left the version it names."""
 
-from moorage.events.decisions import ClaimAssigned, FenceRequested, PodPlaced, ReleaseRequested
+from moorage.events.decisions import ClaimAssigned, FenceRequested, PodPlaced, PodResized, ReleaseRequested
 from moorage.model.values import Value
 from moorage.scheduling.agenda import Agenda
 
 
 class Hold(Value, frozen=True, tag=True):
-    decision: PodPlaced | FenceRequested
+    decision: PodPlaced | PodResized | FenceRequested
     due_ms: int
     """When to send the decision again."""
     reissues: int = 0

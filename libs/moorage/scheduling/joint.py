@@ -5,8 +5,9 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from moorage.dra.candidates import Part
+from moorage.dra.closeness import neighbourhoods
 from moorage.dra.inventory import Inventory
-from moorage.dra.pools import ANY_ZONE, PCIE_ROOT, Unit
+from moorage.dra.pools import ANY_ZONE, Unit
 from moorage.dra.search import Budget, Limit, OutOfBudgetError, Search, Solution
 from moorage.dra.shortage import lack_of_devices
 from moorage.model.claims import MOST_DEVICES, Claim, Result
@@ -148,18 +149,12 @@ class Joint:
         return solution
 
     def _scopes(self, home: frozenset[int], binding: bool) -> Iterator[Limit]:
-        """Within the pod's zones first. In each area one PCIe root, then one zone, then all of it."""
+        """Within the pod's zones first."""
         free = [unit for options in self._search.requests for each in options for unit in each.free]
-        beside = [unit for unit in self._given.values() if unit]
+        units = [*filter(None, self._given.values()), *free]
         areas: list[Limit] = [self._within(home)] if home else []
         for area in areas if binding else [*areas, lambda _: True]:
-            units = list(filter(area, beside)) + list(filter(area, free))
-            for root in dict.fromkeys(filter(None, map(_pcie_root, units))):
-                near = {unit for unit in units if _pcie_root(unit) == root or unit.zone == ANY_ZONE}
-                yield near.__contains__
-            for zone in dict.fromkeys(unit.zone for unit in units if unit.zone not in (None, ANY_ZONE)):
-                yield {unit for unit in units if unit.zone in (zone, ANY_ZONE)}.__contains__
-            yield area
+            yield from (group.__contains__ for group in neighbourhoods(list(filter(area, units))))
 
     def _misaligned(self, demand: Demand, by_zones: Refusal) -> Refusal:
         if isinstance(alone := zones_for(self._pod, self._node), Refusal):
@@ -206,7 +201,3 @@ class Joint:
             return ANY_ZONE
         zone = unit.zone if unit else None
         return zone if zone == ANY_ZONE or zone in self._ids or not self._ids else None
-
-
-def _pcie_root(unit: Unit) -> object:
-    return unit.device.attributes.get(PCIE_ROOT)

@@ -49,9 +49,11 @@ class Ledger:
             case TopologySeen(topology):
                 state = self._state(topology.node)
                 self._describe(state, state.node if state.exists else None, topology)
+                return self.claims.record(fact)
             case TopologyDeleted(name):
                 state = self._state(name)
                 self._describe(state, state.node if state.exists else None, None)
+                return self.claims.record(fact)
             case _:
                 return self.claims.record(fact)
         return []

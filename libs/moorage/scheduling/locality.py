@@ -27,7 +27,9 @@ class Zones(NamedTuple):
 def demand_of(pod: Pod, node: NodeState, *, devices: bool = False) -> Demand | Refusal | None:
     if not (pod.numa.wants_locality or node.imposes_rules):
         return None
-    return demand_on(pod.numa, pod.requests, node.rules, node.topology, node.machine, devices=devices)
+    return demand_on(
+        pod.numa, pod.requests, node.rules, node.topology, node.machine, devices=devices, served=node.node.allocatable
+    )
 
 
 def zones_for(pod: Pod, node: NodeState) -> Zones | Refusal | None:
@@ -59,9 +61,20 @@ def grant(pod: Pod, node: NodeState, zones: Zones | None, placement: Placement) 
         blind = pod.numa.wants_locality and node.machine is None
         return replace(placement, compromises=("the node has no NUMA topology",)) if blind else placement
     demand = zones.demand
+    allocation = allocate(demand, node.machine, node.occupancy, zones.found)
+    if node.topology and node.topology.is_pinned_by_kubelet:
+        memory = (
+            ()
+            if node.topology.kubelet.picks_memory
+            else ("memory is not bound, since kubelet's memory manager is off",)
+        )
+        compromises = ("kubelet picks the CPUs and their zone", *memory)
+        return replace(
+            placement, allocation=replace(allocation, cpus=""), policy=demand.policy, compromises=compromises
+        )
     return replace(
         placement,
-        allocation=allocate(demand, node.machine, node.occupancy, zones.found),
+        allocation=allocation,
         policy=demand.policy,
         strategy=demand.strategy,
         bind_policy=demand.bind_policy if demand.cpus else None,

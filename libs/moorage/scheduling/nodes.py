@@ -66,9 +66,17 @@ class NodeState:
     def occupancy(self) -> Occupancy:
         assert self.machine is not None, "only a node with zones has an occupancy"
         if self._occupancy is None:
-            pods = ((tenant.numa, tenant.allocation) for tenant in self.tenants.values())
-            self._occupancy = occupancy_of(self.machine, pods)
+            self._occupancy = self.occupancy_without("")
         return self._occupancy
+
+    def occupancy_without(self, uid: str) -> Occupancy:
+        """The CPUs that kubelet has picked count where they lie, and not where they were expected."""
+        assert self.machine is not None
+        held = {key: (tenant.numa, tenant.allocation) for key, tenant in self.tenants.items() if key != uid}
+        for key, cpus in self.topology.kubelet.pins.items() if self.topology else ():
+            if key in held:
+                held[key] = held[key][0], Allocation(cpus)
+        return occupancy_of(self.machine, held.values())
 
     def free(self, resource: str) -> int:
         return max(self.node.allocatable.get(resource, 0) - self.used.get(resource, 0), 0)

@@ -23,6 +23,7 @@ from moorage.scheduling.holds import Hold
 from moorage.scheduling.plugins.devices import ALLOCATED_ELSEWHERE, MOST_LOOKS
 from moorage.scheduling.prebind import PreBind
 from moorage.scheduling.queue import Entry
+from moorage.scheduling.resizing import Resizer
 from moorage.scheduling.state import Phase, Progress
 from moorage.scheduling.verdicts import CLASSES, DEVICES, Placed, Unplaced
 
@@ -43,6 +44,7 @@ class Planner:
         self.ledger, self.queue, self.holds = self.backlog.ledger, self.backlog.queue, self.backlog.holds
         self.prebind = PreBind(self.backlog)
         self.gangs = GangKeeper(self.backlog)
+        self.resizer = Resizer(self.backlog)
         self.unfenced: SortedSet[str] = SortedSet()
         """The uids whose fences have yet to be asked for."""
         self.problems: SortedSet[str] = SortedSet()
@@ -50,6 +52,8 @@ class Planner:
         for fact in view.facts:
             self.ledger.record(fact)
             self.gangs.roster.record(fact)
+            if isinstance(fact, PodSeen):
+                self.resizer.record(fact.pod.ref.uid, fact.pod)
 
     @classmethod
     def start(cls, view: View, record: Record) -> "Planner":
@@ -116,6 +120,7 @@ class Planner:
                 self.prebind.on_claim(event.identity()[1])
             case NodeSeen() | facts.NodeDeleted() | TopologySeen() | facts.TopologyDeleted():
                 self.ledger.record(event)
+                self.resizer.ease(event.identity()[1])
                 # Labels draw the domains of anti-affinity, so one node's change can free another.
                 self.backlog.ease(None if self.ledger.repulsions else event.identity()[1])
             case facts.SliceSeen() | facts.SliceDeleted() | facts.TaintRuleSeen() | facts.TaintRuleDeleted():
@@ -151,6 +156,8 @@ class Planner:
             self.gangs.unreviewed.add(pod.gang_name)  # its siblings may have kept their room only for its sake
         if tenant and tenant != self.ledger.tenants.get(uid):
             self.backlog.ease(None if tenant.repulsions else tenant.node)
+            self.resizer.ease(tenant.node)
+        self.resizer.record(uid, pod)
         if pod:
             self.backlog.enqueue(pod, self.view.sequence, failed=bool(hold and hold.failure))
         else:
@@ -199,6 +206,7 @@ class Planner:
         yield from self.backlog.wake()
         if self.progress.phase is Phase.DECIDING:
             yield from self._report_problems(step)
+            yield from self.resizer.work(step)
             yield from self.prebind.work(step)
             yield from self.gangs.work(step)
             yield from self.prebind.sweep(step)  # before any turn, so that no pod is bound on a stale reservation
@@ -232,9 +240,10 @@ class Planner:
         progress = self.progress
         if progress.phase is Phase.CONFIRMED:
             suspects = progress.started.fence
-            uids = [entry.uid for entry in self.queue] if suspects is None else suspects
+            uids = [*(entry.uid for entry in self.queue), *self.resizer.pods] if suspects is None else suspects
             # No Binding can succeed on a gated pod, and lifting the gate changes its version.
             self.unfenced.update(u for u in uids if (found := self.queue.get(u)) and not found[0].constraints.gates)
+            self.unfenced.update(self.resizer.pods.keys() & uids)
             progress.phase = Phase.FENCING
             yield None
         while self.unfenced and self._may_run_ahead:

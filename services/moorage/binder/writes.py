@@ -15,13 +15,14 @@ from moorage.events.decisions import (
     PodDecision,
     PodPlaced,
     PodRefused,
+    PodResized,
     ProblemFound,
 )
 from moorage.events.outcomes import BindFailed, BindVoided, Outcome, PodBound, PodFenced, StatusWriteFailed
 from moorage.kube.client import MERGE_PATCH, STRATEGIC_PATCH, Client, path_of, timestamp
 from moorage.kube.errors import KubeError, StatusError
 from moorage.kube.wire.gangs import GROUP_VERSIONS, PROVISIONAL
-from moorage.kube.wire.koordinator import RESOURCE_STATUS, binding_annotations
+from moorage.kube.wire.koordinator import RESOURCE_STATUS, binding_annotations, resource_status
 from moorage.kube.wire.pods import decode_pod
 from moorage.kube.wire.podspec import PodObject
 from moorage.model.notices import Notice
@@ -56,12 +57,14 @@ class Writes:
                 return await self._name_claim(decision)
             case EvictionRequested():
                 await self._try(self._evict(decision))
+            case PodResized():
+                await self._try(self._resize(decision))
             case MemberConfirmed():
                 await self._try(self._confirm(decision.pod))
             case GroupStatusChanged():
                 await self._try(self._update_group(decision))
             case ProblemFound(pod=PodRef() as pod):
-                self._notices.add(Notice("Pod", pod, "InvalidSpec", decision.message))
+                self._notices.add(Notice("Pod", pod, decision.reason, decision.message))
             case ProblemFound():
                 node = PodRef(decision.node_uid, "", decision.node)
                 self._notices.add(Notice("Node", node, "InvalidSpec", decision.message))
@@ -152,9 +155,19 @@ class Writes:
             self._notices.add(Notice("Pod", pod, "Released", decision.message))
 
     async def _confirm(self, pod: PodRef) -> None:
+        await self._annotate(pod, {PROVISIONAL: None}, uid=pod.uid)
+
+    async def _resize(self, decision: PodResized) -> None:
+        pod, allocation = decision.pod, decision.allocation
+        if await self._annotate(pod, {RESOURCE_STATUS: resource_status(allocation)}, resourceVersion=decision.version):
+            self._notices.add(
+                Notice("Pod", pod, "Resized", f"The pod now has the CPUs {allocation.cpus}", decision.version)
+            )
+
+    async def _annotate(self, pod: PodRef, annotations: dict[str, str | None], **only_if: str) -> bool:
         """Through the status, which may change annotations too, so that no right to edit pods is needed."""
-        patch = {"metadata": {"uid": pod.uid, "annotations": {PROVISIONAL: None}}}
-        await self._sender.send_unless_stale("PATCH", _path(pod, "status"), patch, MERGE_PATCH)
+        patch = {"metadata": {**only_if, "annotations": annotations}}
+        return await self._sender.send_unless_stale("PATCH", _path(pod, "status"), patch, MERGE_PATCH)
 
     async def _update_group(self, decision: GroupStatusChanged) -> None:
         """Older CRDs have no status subresource."""
@@ -170,8 +183,8 @@ def _path(pod: PodRef, subresource: str = "") -> str:
     return path_of("/api/v1", "pods", pod.namespace, pod.name, subresource)
 
 
-def _bound_as(pod: PodObject, node: str, resource_status: str) -> bool:
-    return (pod.spec.node_name, pod.metadata.annotations.get(RESOURCE_STATUS)) == (node, resource_status)
+def _bound_as(pod: PodObject, node: str, status: str) -> bool:
+    return (pod.spec.node_name, pod.metadata.annotations.get(RESOURCE_STATUS)) == (node, status)
 
 
 def _scheduled(pod: PodRef, placement: Placement) -> str:

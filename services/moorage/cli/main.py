@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from moorage.cli import options as o
 from moorage.cli.serving import serve
+from moorage.enforcer.settings import NodeSettings
 from moorage.model.config import ZONE_ATTRIBUTES
 from moorage.model.network import CONFIG_NAME, CONFIG_NAMESPACE
+from moorage.netqos.shaping import Tuning
 
 app = typer.Typer(
     help="A NUMA-aware Kubernetes scheduler whose every decision is in an event log.",
@@ -30,7 +31,7 @@ _PATIENCE = "10m"
 _ZONE_ATTRIBUTES = ",".join(ZONE_ATTRIBUTES)
 _AGE = "14d"
 _SIZE = "4Gi"
-_TERWAY_DIR = Path("/var/lib/terway/qos")
+_NODE = NodeSettings()
 _SPREAD = o.NodeStrategy.LEAST_ALLOCATED
 
 
@@ -251,34 +252,58 @@ def enforcer(
     nats: o.Nats,
     interface: o.Interfaces = None,
     replace_qdisc: o.ReplaceQdisc = False,
+    pinning: o.Pinning = True,
+    bind_memory: o.BindMemory = True,
     dry_run: o.DryRun = False,
     metrics: o.Metrics = None,
-    terway_dir: o.TerwayDir = _TERWAY_DIR,
-    cgroup_root: o.CgroupRoot = Path("/sys/fs/cgroup"),
-    egress_percent: o.EgressPercent = 95,
-    ingress_percent: o.IngressPercent = 85,
+    host_root: o.HostRoot = _NODE.host,
+    cgroup_root: o.CgroupRoot = None,
+    nri_socket: o.NriSocket = None,
+    state_dir: o.StateDir = _NODE.state_dir,
+    terway_dir: o.TerwayDir = _NODE.terway_dir,
+    egress_percent: o.EgressPercent = _NODE.tuning.egress_percent,
+    ingress_percent: o.IngressPercent = _NODE.tuning.ingress_percent,
     check_interval: o.CheckInterval = "5s",
 ) -> None:
-    """Shape this node's traffic. It needs CAP_NET_ADMIN, and no Kubernetes credentials."""
+    """Report this node's hardware, pin its containers and shape its traffic. It needs no Kubernetes credentials."""
     from moorage.cli.node import print_plan, run_enforcer
-    from moorage.enforcer.network import NetworkSettings
-    from moorage.netqos.shaping import Tuning
 
     interfaces = tuple(name for each in interface or () for name in each.split(",") if name)
     tuning = Tuning(interfaces, replace_qdisc, egress_percent, ingress_percent)
-    settings = NetworkSettings(tuning, cgroup_root, terway_dir)
+    places = host_root, cgroup_root, nri_socket, state_dir, terway_dir
+    settings = NodeSettings(*places, tuning, pinning, bind_memory, o.seconds(check_interval))
     with _plain_errors():
         if dry_run:
             print_plan(node, nats, settings)
         else:
-            run_enforcer(node, nats, settings, o.seconds(check_interval), o.address(metrics) if metrics else None)
+            run_enforcer(node, nats, settings, o.address(metrics) if metrics else None)
 
 
 @app.command(rich_help_panel=_NODES)
-def clean_up(terway_dir: o.TerwayDir = _TERWAY_DIR) -> None:
-    """Remove all that an enforcer has installed on this node. Stop the enforcer first."""
+def clean_up(
+    host_root: o.HostRoot = _NODE.host,
+    cgroup_root: o.CgroupRoot = None,
+    state_dir: o.StateDir = _NODE.state_dir,
+    terway_dir: o.TerwayDir = _NODE.terway_dir,
+) -> None:
+    """Remove all that an enforcer has installed on this node, and unpin its containers. Stop the enforcer first."""
     from moorage.cli import node
-    from moorage.enforcer.network import NetworkSettings
 
     with _plain_errors():
-        node.clean_up(NetworkSettings(terway_dir=terway_dir))
+        node.clean_up(NodeSettings(host_root, cgroup_root, None, state_dir, terway_dir))
+
+
+@app.command()
+def doctor(
+    part: o.Part = None,
+    kubeconfig: o.Kubeconfig = None,
+    nats: o.FoundNats = None,
+    json: o.Json = False,
+    host_root: o.HostRoot = _NODE.host,
+    cgroup_root: o.CgroupRoot = None,
+    nri_socket: o.NriSocket = None,
+) -> None:
+    """Check a node or a cluster, and say how to fix what is found. It exits with 1 on a failure."""
+    from moorage.cli.doctor.command import run_doctor
+
+    raise typer.Exit(run_doctor(part, kubeconfig, nats, NodeSettings(host_root, cgroup_root, nri_socket), as_json=json))

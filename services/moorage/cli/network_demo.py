@@ -74,9 +74,7 @@ async def _demo(kubernetes: Path, nats: Path, folder: Path, wired: Wiring) -> No
         plane.client() as client,
         Bus(server.url, "demo") as bus,
     ):
-        enforcer = shaped.start_enforcer(
-            wired, server.url, folder / "enforcer.log", f"--terway-dir={folder / 'terway'}"
-        )
+        enforcer = shaped.start_enforcer(wired, server.url, folder / "enforcer.log")
         try:
             services = hosting.all_services(
                 Settings(server.url, str(plane.kubeconfig)), WatcherSettings(), PlannerConfig()

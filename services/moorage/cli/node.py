@@ -1,23 +1,25 @@
 """The commands that work on one node. They run on asyncio's own loop, since uvloop takes no netlink socket."""
 
 import asyncio
+from collections.abc import Iterator
 from contextlib import ExitStack, closing
 
 from moorage.cli.errors import CommandError
 from moorage.cli.serving import serve
-from moorage.enforcer.network import Network, NetworkSettings
+from moorage.enforcer.discovery.watching import discover
+from moorage.enforcer.network import Network
+from moorage.enforcer.pinning.pinner import Pinner
 from moorage.enforcer.service import Enforcer, fetch_desired
+from moorage.enforcer.settings import NodeSettings
+from moorage.model.cpusets import format_cpus
 from moorage.model.desired import DesiredState
 from moorage.model.values import printable
 
 _POLL_SECONDS = 0.5
 
 
-def run_enforcer(
-    node: str, nats_url: str, settings: NetworkSettings, check_seconds: float, metrics_at: tuple[str, int] | None
-) -> None:
-    network = Network(settings)
-    enforcer = Enforcer(node, nats_url, network, check_seconds)
+def run_enforcer(node: str, nats_url: str, settings: NodeSettings, metrics_at: tuple[str, int] | None) -> None:
+    enforcer = Enforcer(node, nats_url, settings)
     with ExitStack() as stack:
         if metrics_at:
             from moorage.enforcer.metrics import describe
@@ -27,21 +29,21 @@ def run_enforcer(
                 meter = stack.enter_context(served_metrics("enforcer", *metrics_at))
             except OSError as error:
                 raise CommandError(f"cannot serve metrics on port {metrics_at[1]}: {error.strerror}") from None
-            describe(meter, network.tc.traffic, lambda: enforcer.reported.report.state if enforcer.reported else None)
+            describe(meter, enforcer.network.tc.traffic, lambda: enforcer.network_state)
         serve(enforcer.run(), run=asyncio.run)
 
 
-def print_plan(node: str, nats_url: str, settings: NetworkSettings) -> None:
+def print_plan(node: str, nats_url: str, settings: NodeSettings) -> None:
     async def plan() -> list[str]:
         if (desired := await fetch_desired(node, nats_url)) is None:
             raise CommandError("there is nothing to plan from")
         with closing((network := Network(settings)).tc):
-            return await network.describe(desired)
+            return [*await network.describe(desired), *_cpusets(desired, settings)]
 
     print(*map(printable, asyncio.run(plan())), sep="\n")
 
 
-def clean_up(settings: NetworkSettings) -> None:
+def clean_up(settings: NodeSettings) -> None:
     async def remove() -> bool:
         with closing((network := Network(settings)).tc):
             found = not ((await network.tc.survey()).is_clean and network.terway.is_idle)
@@ -51,4 +53,34 @@ def clean_up(settings: NetworkSettings) -> None:
                 await asyncio.sleep(_POLL_SECONDS)
             raise CommandError(f"cannot clean up: {'; '.join(problems)}")
 
-    print("Removed all that Moorage had installed." if asyncio.run(remove()) else "Moorage has installed nothing here.")
+    found = asyncio.run(remove()) | _unpin(settings)
+    print("Removed all that Moorage had installed." if found else "Moorage has installed nothing here.")
+
+
+def _pinner(settings: NodeSettings) -> Pinner:
+    (pinner := Pinner(settings)).set_hardware(discover(settings.host))
+    return pinner
+
+
+def _cpusets(desired: DesiredState, settings: NodeSettings) -> Iterator[str]:
+    (pinner := _pinner(settings)).plan(desired.pods)
+    for pod in desired.pods:
+        if cpuset := pinner.cpuset_of(pod.ref.uid):
+            memory = f", with memory from zone {format_cpus(cpuset.zones)}" if cpuset.zones else ""
+            verb = "is pinned to" if cpuset.pinned else "shares"
+            yield f"{pod.ref} {verb} the CPUs {format_cpus(cpuset.cpus)}{memory}"
+    yield from (
+        f"Not pinned: {each}"
+        for each in filter(None, [pinner.obstacle, *(pinner.pins.problems if pinner.pins else ())])
+    )
+
+
+def _unpin(settings: NodeSettings) -> bool:
+    pinner = _pinner(settings)
+    found, pinner.memory.pods = bool(pinner.memory.touched), ()
+    pinner.plan(())
+    problems = pinner.reconcile(by_nri=False).problems
+    pinner.forget_what_is_given_back()
+    if pinner.memory.touched:
+        raise CommandError(f"cannot give the CPUs back: {'; '.join(problems) or pinner.obstacle}")
+    return found

@@ -20,6 +20,11 @@ class NodeStrategy(StrEnum):
     MOST_ALLOCATED = "MostAllocated"
 
 
+class Checked(StrEnum):
+    NODE = "node"
+    CLUSTER = "cluster"
+
+
 def _option(flag: str, text: str, **more: Any) -> Any:
     return typer.Option(f"--{flag}", envvar=f"MOORAGE_{flag.upper().replace('-', '_')}", help=text, **more)
 
@@ -189,7 +194,34 @@ Metrics = Annotated[
     str | None, _option("metrics", "Serve Prometheus metrics there.", metavar="HOST:PORT", callback=_address)
 ]
 TerwayDir = Annotated[Path, _option("terway-dir", "The folder that terway-qos reads.")]
-CgroupRoot = Annotated[Path, _option("cgroup-root", "Where the node's cgroups are mounted.")]
+_PLACES = "Where things are"
+HostRoot = Annotated[
+    Path, _option("host-root", "Where the node's /sys, /proc, /run and /var/lib are seen.", rich_help_panel=_PLACES)
+]
+CgroupRoot = Annotated[
+    Path | None, _option("cgroup-root", "Default: sys/fs/cgroup under the host's root.", rich_help_panel=_PLACES)
+]
+NriSocket = Annotated[
+    Path | None, _option("nri-socket", "Default: run/nri/nri.sock under the host's root.", rich_help_panel=_PLACES)
+]
+StateDir = Annotated[
+    Path, _option("state-dir", "Where it notes the cpusets that it has changed.", rich_help_panel=_PLACES)
+]
+Pinning = Annotated[
+    bool, typer.Option("--pinning/--no-pinning", envvar="MOORAGE_PINNING", help="Without it, no cpuset is touched.")
+]
+BindMemory = Annotated[
+    bool,
+    typer.Option(
+        "--bind-memory/--no-bind-memory",
+        envvar="MOORAGE_BIND_MEMORY",
+        help="Keep the memory of a pod under a NUMA policy in its zones.",
+    ),
+]
+Part = Annotated[
+    Checked | None,
+    typer.Argument(metavar="[node|cluster]", help="Default: the cluster, and this machine too if it runs kubelet."),
+]
 EgressPercent = Annotated[
     int,
     _option("egress-percent", "How much of the bandwidth egress may use.", min=50, max=100, rich_help_panel="Tuning"),

@@ -1,31 +1,22 @@
 """The node's network, under whichever back end its policy names. The other one cleans up."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from pathlib import Path
 
 from msgspec.structs import replace
 
+from moorage.enforcer.settings import NodeSettings
 from moorage.enforcer.tc.backend import TcBackend
 from moorage.enforcer.terway import TerwayBackend
 from moorage.model.desired import DesiredState, Enforcement, NetworkReport
 from moorage.model.network import TC, TERWAY
 from moorage.model.values import quote
 from moorage.netqos.links import Link, uplinks
-from moorage.netqos.shaping import Tuning
 
 _MOST_SAID = 8
 
 
-@dataclass(frozen=True)
-class NetworkSettings:
-    tuning: Tuning = field(default_factory=Tuning)
-    cgroup_root: Path = Path("/sys/fs/cgroup")
-    terway_dir: Path = Path("/var/lib/terway/qos")
-
-
 class Network:
-    def __init__(self, settings: NetworkSettings) -> None:
+    def __init__(self, settings: NodeSettings) -> None:
         self.tc = TcBackend(settings.tuning, settings.cgroup_root)
         self.terway = TerwayBackend(settings.terway_dir, settings.cgroup_root)
         self._interfaces = settings.tuning.interfaces

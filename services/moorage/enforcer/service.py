@@ -1,104 +1,157 @@
-"""The enforcer's loops. Enforcing never waits for the bus, and a change never waits for a routine check."""
+"""The enforcer: it gathers what the registrar, the runtime and the machine say, and hands that to those that act.
+
+None of them waits for the bus.
+"""
 
 import asyncio
 import logging
-import time
-from contextlib import closing, suppress
+from contextlib import suppress
+
+from msgspec.structs import replace
 
 from moorage.bus.connection import Bus
-from moorage.bus.errors import BusError
-from moorage.bus.writer import Writer
+from moorage.enforcer.discovery.watching import Discovery
 from moorage.enforcer.inbox import Inbox
 from moorage.enforcer.network import Network
+from moorage.enforcer.newcomers import merged, pod_in
+from moorage.enforcer.nri.plugin import Plugin
+from moorage.enforcer.pinning.pinner import Pinner
+from moorage.enforcer.reporting import Reporter
+from moorage.enforcer.settings import NodeSettings
+from moorage.enforcer.shaper import Shaper, Version
 from moorage.events.base import ENFORCER
-from moorage.events.nodes import NetworkReported
-from moorage.model.desired import DesiredState, NetworkReport
+from moorage.events.nodes import HardwareReported, NetworkReported, PinningReported
+from moorage.model.desired import DesiredState, Enforcement, NetworkReport, NodePod
+from moorage.model.hardware import Hardware
 from moorage.model.network import describe_rate
-from moorage.runtime.tasks import first_to_end, side_by_side, wait_for
+from moorage.model.values import printable
+from moorage.numa.pins import Cpuset
+from moorage.runtime.tasks import side_by_side, wait_for
 from moorage.runtime.trouble import Trouble
 
 logger = logging.getLogger("moorage.enforcer")
 
-_CHECKS_PER_FETCH = 2
-_MOST_CHECKS_PUT_OFF = 3
+_CHECKS_PER_LOOK = 2
+"""Fetching the desired state and discovering the machine go at half the pace of the checks for drift."""
+_HOLD_CONTAINER_SECONDS = 1
+"""The runtime drops a plugin that takes two."""
+_FIRST_REPAIR_SECONDS = 0.5
+"""So that the runtime has told of the pods that the registrar has not."""
 
 
 class Enforcer:
-    def __init__(self, node: str, nats_url: str, network: Network, check_seconds: float) -> None:
-        self.reported: NetworkReported | None = None
+    def __init__(self, node: str, nats_url: str, settings: NodeSettings) -> None:
+        self.network = Network(settings)
+        self.network_state: Enforcement | None = None
         self._node = node
-        self._network = network
-        self._check_seconds = check_seconds
+        self._settings = settings
         self._trouble = Trouble(logger)
         self._bus = Bus(nats_url, ENFORCER, self._trouble.report)
-        self._wake, self._has_report = asyncio.Event(), asyncio.Event()
-        self._inbox = Inbox(self._bus, node, self._wake.set)
-        self._checked_at = self._check_due_at = 0.0
+        self._inbox = Inbox(self._bus, node, self._on_desired)
+        self._reporter = Reporter(self._bus, self._registrar)
+        self._discovery = Discovery(settings.host, _CHECKS_PER_LOOK * settings.check_seconds, self._on_hardware)
+        self._shaper = Shaper(self.network, settings.check_seconds, self._on_shaped)
+        self._pinner = Pinner(settings)
+        self._plugin = Plugin(settings.nri_socket, self)
+        self._running: dict[str, NodePod | None] = {}
+        """By sandbox."""
+        self._has_hardware, self._repin = asyncio.Event(), asyncio.Event()
+        self._said: dict[str, str] = {}
 
     async def run(self) -> None:
-        with closing(self._network.tc):
-            async with self._bus:
-                await side_by_side(
-                    self._network.tc.watch_links(self._check_now),
-                    self._inbox.run(self._trouble, _CHECKS_PER_FETCH * self._check_seconds),
-                    self._enforce(),
-                    self._report(),
-                )
+        every_seconds = _CHECKS_PER_LOOK * self._settings.check_seconds
+        async with self._bus:
+            await side_by_side(
+                self._inbox.run(self._trouble, every_seconds),
+                self._reporter.run(self._trouble, every_seconds),
+                self._discovery.run(),
+                self._shaper.run(),
+                self._serve_runtime(),
+                self._keep_pins(),
+            )
 
-    def _check_now(self) -> None:
-        self._check_due_at = 0
-        self._wake.set()
+    # For the plugin
 
-    async def _enforce(self) -> None:
-        """A change is applied to what is remembered of the kernel. Reading it anew, which finds drift, takes longer."""
-        await self._wake.wait()  # for the watch on interfaces, without which nothing may be redirected
-        applied = None
+    def sandboxes_changed(self) -> None:
+        known = {
+            key: pod for key, pod in self._running.items() if pod and (pod.network.addresses or pod.network.on_host)
+        }
+        self._running = {
+            key: known.get(key) or pod_in(each, self._settings.host) for key, each in self._plugin.sandboxes.items()
+        }
+        self._distribute()
+
+    def cpuset_of(self, uid: str) -> Cpuset | None:
+        return self._pinner.cpuset_of(uid)
+
+    async def make_ready(self) -> None:
+        self._pin()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._shaper.caught_up(), _HOLD_CONTAINER_SECONDS)
+
+    # Taking in
+
+    def _registrar(self) -> tuple[int, str] | None:
+        return (self._inbox.latest[0].epoch, self._inbox.latest[1].node_uid) if self._inbox.latest else None
+
+    def _on_desired(self) -> None:
+        assert self._inbox.latest is not None
+        self._pinner.memory.pods = self._inbox.latest[1].pods
+        self._reporter.news.set()
+        self._distribute()
+
+    def _on_hardware(self, hardware: Hardware) -> None:
+        self._pinner.set_hardware(hardware)
+        self._has_hardware.set()
+        self._distribute()
+        if self._discovery.has_asked_nvml:
+            self._reporter.note(HardwareReported(self._node, hardware))
+            kinds = [each.kind for each in hardware.devices]
+            counts = len(hardware.cpus), len(hardware.zones), kinds.count("gpu"), kinds.count("nic")
+            self._say("found", ["CPUs {}, zones {}, GPUs {}, NICs {}".format(*counts)], hardware.problems)
+
+    def _pods(self) -> tuple[NodePod, ...]:
+        return merged(self._pinner.memory.pods, filter(None, self._running.values()))
+
+    def _distribute(self) -> None:
+        pods = self._pods()
+        if self._inbox.latest:
+            origin, desired = self._inbox.latest
+            self._shaper.want((origin.epoch, origin.number), replace(desired, pods=pods))
+        self._pinner.plan(pods)
+        self._repin.set()
+
+    # Acting, and telling
+
+    async def _serve_runtime(self) -> None:
+        await self._has_hardware.wait()
+        await self._plugin.run()
+
+    async def _keep_pins(self) -> None:
+        await self._has_hardware.wait()
+        await asyncio.sleep(_FIRST_REPAIR_SECONDS)
         while True:
-            await wait_for(self._wake, self._check_due_at - time.monotonic())
-            if (latest := self._inbox.latest) is None:
-                self._check_due_at = time.monotonic() + self._check_seconds
-                await self._network.tc.resume()
-                continue
-            overdue = time.monotonic() - self._checked_at > _MOST_CHECKS_PUT_OFF * self._check_seconds
-            if time.monotonic() >= self._check_due_at and (latest is applied or overdue):
-                await (self._check(latest[1]) if overdue else first_to_end(self._check(latest[1]), self._woken()))
-            origin, desired = applied = self._inbox.latest or latest
-            self._note(NetworkReported(self._node, (origin.epoch, origin.number), await self._network.apply(desired)))
+            self._pin()
+            await wait_for(self._repin, self._settings.check_seconds)
 
-    async def _check(self, desired: DesiredState) -> None:
-        due_at, self._check_due_at = self._check_due_at, time.monotonic() + self._check_seconds
-        try:
-            if desired.shapes() or not self._network.tc.is_idle:
-                with suppress(OSError):  # applying meets it too, and reports it
-                    await self._network.tc.survey()
-            self._checked_at = time.monotonic()
-        except asyncio.CancelledError:
-            self._check_due_at = due_at
-            raise
+    def _pin(self) -> None:
+        self._pinner.plan(self._pods())
+        report = self._pinner.reconcile(by_nri=self._plugin.connected)
+        self._plugin.push()
+        self._pinner.forget_what_is_given_back()
+        self._reporter.note(PinningReported(self._node, report))
+        self._say("pinning is", [report.state, *report.notes], report.problems)
 
-    async def _woken(self) -> None:
-        await self._wake.wait()
+    def _on_shaped(self, version: Version, report: NetworkReport) -> None:
+        self.network_state = report.state
+        self._reporter.note(NetworkReported(self._node, (0, 0) if report.state is Enforcement.OFF else version, report))
+        shaped = [f"{each.direction} of {each.name} at {describe_rate(each.rate)}" for each in report.uplinks]
+        self._say("network QoS is", [report.state, *shaped, *report.notes], report.problems)
 
-    def _note(self, reported: NetworkReported) -> None:
-        if _said(reported.report) != (_said(self.reported.report) if self.reported else None):
-            logger.log(logging.WARNING if reported.report.problems else logging.INFO, "%s", _said(reported.report))
-        if reported != self.reported:
-            self.reported = reported
-            self._has_report.set()
-
-    async def _report(self) -> None:
-        """Once for each change, and again in a log that has been replaced."""
-        published = None
-        while True:
-            try:
-                if reported := self.reported:
-                    log = await self._bus.open_log(create=False)
-                    if published != (log.id, reported):
-                        await Writer(log, ENFORCER).append(reported)
-                        published = log.id, reported
-                await wait_for(self._has_report, _CHECKS_PER_FETCH * self._check_seconds)
-            except BusError as error:
-                await self._trouble.pause(error)
+    def _say(self, topic: str, news: list[str], problems: tuple[str, ...]) -> None:
+        if (line := printable("; ".join([*news, *problems]))) != self._said.get(topic):
+            self._said[topic] = line
+            logger.log(logging.WARNING if problems else logging.INFO, "%s %s", topic, line)
 
 
 async def fetch_desired(node: str, nats_url: str) -> DesiredState | None:
@@ -106,9 +159,3 @@ async def fetch_desired(node: str, nats_url: str) -> DesiredState | None:
         inbox = Inbox(bus, node, lambda: None)
         await inbox.fetch()
         return inbox.latest[1] if inbox.latest else None
-
-
-def _said(report: NetworkReport) -> str:
-    shaped = [f"{each.direction} of {each.name} at {describe_rate(each.rate)}" for each in report.uplinks]
-    head = f"network QoS is {report.state}" + f" by {report.policy}" * bool(report.policy and not report.problems)
-    return "; ".join([head, *shaped, *report.problems, *report.notes])

@@ -3,8 +3,8 @@
 import asyncio
 
 from moorage.kube.client import Client
-from moorage.kube.crds import CRDS
 from moorage.kube.errors import StatusError
+from moorage.kube.manifests import CRDS
 from moorage.kube.wire.gangs import GROUP_VERSIONS
 from moorage.model.gangs import GroupApi
 

@@ -7,13 +7,12 @@ from typing import Any
 
 from moorage.kube.client import Client
 from moorage.kube.wire.devices import DRA
-from moorage.kube.wire.topologies import CPU_MANAGER_POLICY, CPU_TOPOLOGY
+from moorage.kube.wire.topologies import CPU_MANAGER_POLICY, CPU_TOPOLOGY, TOPOLOGY_GROUP
 from moorage.lab import apis, devices
 from moorage.model.cpusets import parse_cpus
 
 Manifest = dict[str, Any]
 
-TOPOLOGY_GROUP = "topology.node.k8s.io"
 TOPOLOGIES = f"/apis/{TOPOLOGY_GROUP}/v1alpha2/noderesourcetopologies"
 
 

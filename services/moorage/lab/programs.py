@@ -29,7 +29,7 @@ def cache_directory() -> Path:
 def kubernetes() -> Path:
     """The folder that holds etcd, kubectl and the kube-* programs, from conda-forge."""
     prefix = cache_directory() / f"kubernetes-{KUBERNETES_VERSION}"
-    with _fetching(prefix) as needed:
+    with fetching(prefix) as needed:
         if needed:
             _say(f"Fetching Kubernetes {KUBERNETES_VERSION} and etcd (160 MB) into {prefix}")
             asyncio.run(_install_from_conda(prefix))
@@ -41,7 +41,7 @@ def nats_server() -> Path:
     if found := shutil.which("nats-server"):
         return Path(found)
     prefix = cache_directory() / "nats-server"
-    with _fetching(prefix) as needed:
+    with fetching(prefix) as needed:
         if needed:
             if not shutil.which("apt-get"):
                 raise LabError("nats-server is not on PATH; install version 2.9 or newer")
@@ -51,7 +51,7 @@ def nats_server() -> Path:
 
 
 @contextmanager
-def _fetching(prefix: Path) -> Iterator[bool]:
+def fetching(prefix: Path) -> Iterator[bool]:
     """Yields whether there is work to do. Only a fetch that ends well counts, and only one runs at a time."""
     done = prefix / ".complete"
     if done.exists():

@@ -26,8 +26,17 @@ _PODS = "/api/v1/namespaces/default/pods"
 _PATIENCE_SECONDS = 60
 
 
+def apart(folder: Path) -> tuple[str, ...]:
+    """The flags that keep an enforcer within a folder."""
+    return tuple(
+        f"--{flag}={folder / name}"
+        for flag, name in (("host-root", "host"), ("state-dir", "state"), ("terway-dir", "terway"))
+    )
+
+
 def start_enforcer(wired: Wiring, nats_url: str, log: Path, *flags: str) -> Process:
-    """The node's namespace needs a relay to that server."""
+    """The node's namespace needs a relay to that server. Unless flags say otherwise, it sees none of this machine."""
+    flags = (*apart(log.parent), *flags)
     command = [sys.executable, "-m", "moorage.cli", "enforcer", f"--node={NODE}", f"--nats={nats_url}", *flags]
     return Process("the enforcer", command, log, prepare=wired.node.namespace.enter)
 

@@ -11,8 +11,8 @@ from moorage.bus.errors import BusError
 from moorage.events.base import REGISTRAR
 from moorage.kube.client import Client
 from moorage.kube.credentials import Credentials
+from moorage.registrar.records import RecordWriter
 from moorage.registrar.registry import COLLECTIONS, Registry
-from moorage.registrar.slos import SloWriter
 from moorage.runtime.leadership import Term, lead
 from moorage.runtime.notices import Notices
 from moorage.runtime.sending import Sender
@@ -23,6 +23,7 @@ from moorage.runtime.trouble import Trouble
 logger = logging.getLogger("moorage.registrar")
 
 _GUARD_SECONDS = 1
+_PATIENCE_SECONDS = 10
 _BETWEEN_STEPS_SECONDS = 0.02
 """So that a burst of pods on one node becomes few messages."""
 
@@ -35,9 +36,11 @@ async def run(settings: Settings, *, writes_slos: bool = True) -> None:
             states = await DesiredStates.open(term.log, term.writer.epoch)
             view = await latest_view(term.log, COLLECTIONS)
             registry = Registry(view, term.writer.epoch, await states.load(), writes_slos=writes_slos)
-            slos = SloWriter(sender, lambda: writes_slos and bool(registry.config) and not registry.has_slo_api)
+            records = RecordWriter(sender, registry.lacking)
             news = asyncio.Event()
-            await side_by_side(_read(term, registry, news), _publish(registry, news, states, slos, notices), slos.run())
+            await side_by_side(
+                _read(term, registry, news), _publish(registry, news, states, records, notices), records.run()
+            )
 
         await side_by_side(lead(REGISTRAR, settings, serve), notices.run())
 
@@ -53,13 +56,18 @@ async def _read(term: Term, registry: Registry, news: asyncio.Event) -> None:
 
 
 async def _publish(
-    registry: Registry, news: asyncio.Event, states: DesiredStates, slos: SloWriter, notices: Notices
+    registry: Registry, news: asyncio.Event, states: DesiredStates, records: RecordWriter, notices: Notices
 ) -> None:
-    verified_at = time.monotonic()
+    verified_at = whole_at = time.monotonic()
+    trouble = Trouble(logger)
     while True:
         await wait_for(news, _GUARD_SECONDS)
+        if not registry.obstacle:
+            whole_at = time.monotonic()
+        elif time.monotonic() - whole_at > _PATIENCE_SECONDS:
+            trouble.report(BusError(f"telling the nodes nothing: {registry.obstacle}"))
         changes = registry.step()
-        slos.update(changes.slos)
+        records.update(changes.writes)
         for notice in changes.notices:
             notices.add(notice)
         for node in await states.publish(changes.desired):

@@ -18,7 +18,13 @@ from moorage.kube.wire.meta import Object, Wire, metadata_of
 from moorage.kube.wire.nesting import decoder
 from moorage.kube.wire.nodes import decode_node, parse_node
 from moorage.kube.wire.pods import decode_pod, parse_pod
-from moorage.kube.wire.topologies import decode_topology, parse_topology
+from moorage.kube.wire.topologies import (
+    TOPOLOGY_GROUP,
+    TOPOLOGY_VERSIONS,
+    decode_topology,
+    parse_topology,
+    version_if_ours,
+)
 from moorage.model.claims import Claim, ClaimRef, ClaimSpec
 from moorage.model.devices import DeviceClass, TaintRule
 from moorage.model.gangs import GroupApi, PodGroup
@@ -107,7 +113,8 @@ def _topology(raw: Raw) -> Iterator[Seen]:
 
 
 def _unread_topology(raw: Raw, problem: str) -> Seen:
-    return TopologySeen(Topology(metadata_of(raw).name, problem=f"NodeResourceTopology: {problem}"))
+    meta = metadata_of(raw)
+    return TopologySeen(Topology(meta.name, version=version_if_ours(meta), problem=f"NodeResourceTopology: {problem}"))
 
 
 def _class(raw: Raw) -> Iterator[Seen]:
@@ -186,12 +193,7 @@ def _unread_node_slo(raw: Raw, problem: str) -> Seen:
 PODS = Source(facts.PODS, "pods", _pod, _unread_pod)
 NODES = Source(facts.NODES, "nodes", _node, _unread_node)
 TOPOLOGIES = Source(
-    facts.TOPOLOGIES,
-    "noderesourcetopologies",
-    _topology,
-    _unread_topology,
-    "topology.node.k8s.io",
-    ("v1alpha2", "v1alpha1"),
+    facts.TOPOLOGIES, "noderesourcetopologies", _topology, _unread_topology, TOPOLOGY_GROUP, TOPOLOGY_VERSIONS
 )
 CLASSES = Source(facts.CLASSES, "deviceclasses", _class, _unread_class, devices.DRA_GROUP, ("v1",))
 SLICES = Source(facts.SLICES, "resourceslices", _slice, _unread_slice, devices.DRA_GROUP, ("v1",))

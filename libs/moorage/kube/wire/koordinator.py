@@ -156,13 +156,17 @@ def check_room_for_status(metadata: Metadata) -> None:
         )
 
 
-def binding_annotations(placement: Placement, resource_spec: str) -> dict[str, str]:
-    """`resource-status` is written even when it is empty, which replaces one that the pod came with."""
+def resource_status(allocation: Allocation) -> str:
     charges = [
         _ZoneResources(charge.zone, {name: format_amount(name, n) for name, n in charge.resources.items()})
-        for charge in placement.allocation.charges
+        for charge in allocation.charges
     ]
-    annotations = {RESOURCE_STATUS: _dump(_ResourceStatus(placement.allocation.cpus or None, charges or None))}
+    return _dump(_ResourceStatus(allocation.cpus or None, charges or None))
+
+
+def binding_annotations(placement: Placement, resource_spec: str) -> dict[str, str]:
+    """`resource-status` is written even when it is empty, which replaces one that the pod came with."""
+    annotations = {RESOURCE_STATUS: resource_status(placement.allocation)}
     if placement.bind_policy:
         spec = (msgspec.json.decode(resource_spec) if resource_spec.strip() else None) or {}
         key = _REQUIRED_BIND if placement.bind_required else _PREFERRED_BIND

@@ -1,13 +1,12 @@
 """The labels and annotations that give a pod its network class and limits, and a node its bandwidth."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from ipaddress import ip_address
 from typing import Any
 
 from moorage.kube.wire.koordinator import QOS_CLASS
 from moorage.kube.wire.meta import Metadata, annotation
-from moorage.kube.wire.podspec import PodObject
 from moorage.model.network import BitsPerSecond, Direction, Level, Limits, PodNetwork
 from moorage.model.quantities import parse_amount
 from moorage.model.values import InvalidValueError, quote
@@ -19,20 +18,19 @@ _LEVELS = {"SYSTEM": Level.SYSTEM, "LSE": Level.LS, "LSR": Level.LS, "LS": Level
 _UNLABELLED = {"Guaranteed": Level.LS, "Burstable": Level.LS, "BestEffort": Level.BE}
 
 
-def parse_pod_network(wire: PodObject) -> PodNetwork:
-    label, problems = wire.metadata.labels.get(QOS_CLASS, ""), []
-    level = _LEVELS.get(label, _UNLABELLED.get(wire.status.qos_class, Level.SYSTEM))
+def parse_pod_network(meta: Metadata, kubernetes_qos: str, addresses: Iterable[str], on_host: bool) -> PodNetwork:
+    label, problems = meta.labels.get(QOS_CLASS, ""), []
+    level = _LEVELS.get(label, _UNLABELLED.get(kubernetes_qos, Level.SYSTEM))
     if label and label not in _LEVELS:
         problems.append(
             f"label {QOS_CLASS} is {quote(label)}, so the class is {level.name}; allowed values: {', '.join(_LEVELS)}"
         )
     try:
-        limits = _limits(wire.metadata)
+        limits = _limits(meta)
     except InvalidValueError as error:
         limits = None
         problems.append(f"{error}. The last good limits stay in force")
-    on_host = wire.spec.host_network
-    return PodNetwork(level, () if on_host else tuple(_addresses(wire)), on_host, limits, ". ".join(problems))
+    return PodNetwork(level, () if on_host else tuple(_normalised(addresses)), on_host, limits, ". ".join(problems))
 
 
 def parse_node_bandwidth(meta: Metadata) -> BitsPerSecond | None:
@@ -73,7 +71,7 @@ def _limits(meta: Metadata) -> Limits:
     return Limits(limit(Direction.INGRESS), limit(Direction.EGRESS))
 
 
-def _addresses(wire: PodObject) -> Iterator[str]:
-    for each in wire.status.addresses:
+def _normalised(addresses: Iterable[str]) -> Iterator[str]:
+    for each in addresses:
         with suppress(ValueError):
-            yield str(ip_address(each.ip))
+            yield str(ip_address(each))

@@ -9,7 +9,7 @@ from moorage.kube.wire.koordinator import RESOURCE_SPEC, check_room_for_status, 
 from moorage.kube.wire.nesting import decoder
 from moorage.kube.wire.network import parse_pod_network
 from moorage.kube.wire.podspec import PodObject, PodSpec
-from moorage.kube.wire.requests import extended_requests, total_requests
+from moorage.kube.wire.requests import asks_for_whole_cpus, extended_requests, total_requests
 from moorage.model.placements import MESSAGE_LENGTH, Condition
 from moorage.model.pods import ANY_ADDRESS, Constraints, HostPort, Pod, PodClaim, PodRef, Preference, Repulsion
 from moorage.model.selectors import equalities
@@ -51,7 +51,10 @@ def parse_pod(wire: PodObject) -> Pod:
     except InvalidValueError as error:
         pod = replace(pod, problem=f"a request for {error}")
     try:
-        pod = replace(pod, numa=parse_numa_spec(meta, pod.requests, wire.status.qos_class, spec.priority))
+        numa = parse_numa_spec(meta, pod.requests, wire.status.qos_class, spec.priority)
+        whole_cpus = wire.status.qos_class == "Guaranteed" and asks_for_whole_cpus(spec)
+        many = len(spec.containers) + sum(each.is_sidecar for each in spec.init_containers) > 1
+        pod = replace(pod, numa=replace(numa, whole_cpus=whole_cpus, many_containers=many))
         check_room_for_status(meta)
     except InvalidValueError as error:
         # Once a pod is bound its wishes are history, whoever bound it. What it holds is in its status.
@@ -71,13 +74,16 @@ def parse_pod(wire: PodObject) -> Pod:
             condition=_condition(wire),
         )
     allocation, problem = parse_resource_status(meta)
-    return replace(
+    pod = replace(
         pod,
         allocation=allocation,
         kubernetes_qos=wire.status.qos_class,
-        network=parse_pod_network(wire),
+        network=parse_pod_network(
+            meta, wire.status.qos_class, (each.ip for each in wire.status.addresses), spec.host_network
+        ),
         problem=problem or pod.problem,
     )
+    return replace(pod, version=meta.resource_version) if pod.is_resized else pod
 
 
 def _constraints(wire: PodObject) -> Constraints:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from moorage.kube.wire.podspec import Container, PodObject, PodSpec, ResourceRequirements
 from moorage.model.pods import ExtendedRequest
-from moorage.model.quantities import LARGEST, Resources, add, larger, parse_resources
+from moorage.model.quantities import CPU, LARGEST, MILLICORES_PER_CPU, Resources, add, larger, parse_resources
 
 
 def total_requests(pod: PodObject) -> Resources:
@@ -28,6 +28,13 @@ def extended_requests(spec: PodSpec) -> Iterator[ExtendedRequest]:
         for resource, count in _requests(container.resources).items():
             if "/" in resource and count:
                 yield ExtendedRequest(container.name, resource, count)
+
+
+def asks_for_whole_cpus(spec: PodSpec) -> bool:
+    """In each container that keeps running. Kubelet pins no pod that has resources of its own."""
+    running = [each for each in spec.init_containers if each.is_sidecar] + spec.containers
+    asked = (_requests(each.resources).get(CPU, 0) for each in running)
+    return not _requests(spec.resources) and all(n and n % MILLICORES_PER_CPU == 0 for n in asked)
 
 
 def _of_container(pod: PodObject, container: Container) -> Resources:

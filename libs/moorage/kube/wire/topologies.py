@@ -6,10 +6,12 @@ from typing import Annotated
 
 import msgspec
 from msgspec import field
+from msgspec.structs import replace
 
 from moorage.kube.wire.meta import Metadata, Object, Wire, annotation
 from moorage.kube.wire.nesting import decoder
 from moorage.model.cpusets import HIGHEST_CPU, CpuSet, format_cpus, lowest, parse_cpus, union
+from moorage.model.hardware import Kubelet, PciDevice
 from moorage.model.nodes import Core, Topology, Zone
 from moorage.model.policies import Policy
 from moorage.model.quantities import parse_resources, smallest_share
@@ -20,6 +22,10 @@ CPU_MANAGER_POLICY = "kubelet.koordinator.sh/cpu-manager-policy"
 POD_CPU_ALLOCS = "node.koordinator.sh/pod-cpu-allocs"
 RESERVATION = "node.koordinator.sh/reservation"
 SYSTEM_QOS = "node.koordinator.sh/system-qos-resource"
+EXTRAS = "node.moorage.io/hardware"
+MANAGED_BY = "app.kubernetes.io/managed-by"
+TOPOLOGY_GROUP = "topology.node.k8s.io"
+TOPOLOGY_VERSIONS = ("v1alpha2", "v1alpha1")
 
 MOST_ZONES = 256
 
@@ -77,7 +83,18 @@ class _CpuManager(Wire):
     reserved_cpus: str = field(default="", name="reservedCPUs")
 
 
+class Extras(Wire, omit_defaults=True):
+    """What Moorage's enforcer finds and Koordinator has no key for."""
+
+    devices: tuple[PciDevice, ...] = ()
+    last_level_caches: tuple[str, ...] = ()
+    offline_cpus: str = ""
+    kubelet_picks_memory: bool = False
+    plugin_resources: tuple[str, ...] | None = None
+
+
 class _PodAlloc(Wire):
+    uid: str = ""
     cpuset: str = ""
     managed_by_kubelet: bool = False
 
@@ -96,21 +113,42 @@ decode_topology = decoder(TopologyObject)
 
 def parse_topology(wire: TopologyObject) -> Topology:
     meta = wire.metadata
-    policy = Policy.NONE
+    bare = Topology(meta.name, version=version_if_ours(meta))
     try:
-        policy = _kubelet_policy(wire)
+        bare = replace(bare, kubelet=Kubelet(policy=_kubelet_policy(wire), per_pod=_is_per_pod(wire)))
         manager: _CpuManager = annotation(meta, CPU_MANAGER_POLICY, _CpuManager) or _CpuManager()
-        unshared = _unshared_cpus(meta)
-        return Topology(
-            node=meta.name,
+        extras: Extras = annotation(meta, EXTRAS, Extras) or Extras()
+        allocs: list[_PodAlloc] = annotation(meta, POD_CPU_ALLOCS, list[_PodAlloc]) or []
+        pins = [(each.uid, _cpus(POD_CPU_ALLOCS, each.cpuset)) for each in allocs if each.managed_by_kubelet]
+        # Moorage has charged the pods on its own nodes to their zones, so their CPUs must not be taken off twice.
+        unshared = _set_aside(meta) | (0 if bare.version else union(cpus for _, cpus in pins))
+        kubelet = replace(
+            bare.kubelet,
+            picks_cpus=manager.policy == "static",
+            picks_memory=extras.kubelet_picks_memory,
+            whole_cores=manager.policy == "static" and (manager.options or {}).get("full-pcpus-only") == "true",
+            pins={uid: format_cpus(cpus) for uid, cpus in pins if bare.version},
+            plugin_resources=extras.plugin_resources,
+        )
+        return replace(
+            bare,
             zones=_zones(wire),
             reserved_cpus=format_cpus(unshared | _cpus(CPU_MANAGER_POLICY, manager.reserved_cpus)),
             unshared_cpus=format_cpus(unshared),
-            kubelet_policy=policy,
-            kubelet_whole_cores=manager.policy == "static" and (manager.options or {}).get("full-pcpus-only") == "true",
+            kubelet=kubelet,
+            devices=extras.devices,
         )
     except InvalidValueError as error:
-        return Topology(meta.name, kubelet_policy=policy, problem=f"NodeResourceTopology: {error}")
+        return replace(bare, problem=f"NodeResourceTopology: {error}")
+
+
+def version_if_ours(meta: Metadata) -> str:
+    return meta.resource_version if meta.labels.get(MANAGED_BY) == "moorage" else ""
+
+
+def _is_per_pod(wire: TopologyObject) -> bool:
+    scope = next((each.value for each in wire.attributes or () if each.name == "topologyManagerScope"), "")
+    return scope == "pod" if scope else any(name.endswith("PodLevel") for name in wire.topology_policies or ())
 
 
 def _kubelet_policy(wire: TopologyObject) -> Policy:
@@ -126,14 +164,11 @@ def _kubelet_policy(wire: TopologyObject) -> Policy:
     return Policy.NONE
 
 
-def _unshared_cpus(meta: Metadata) -> CpuSet:
-    allocs: list[_PodAlloc] = annotation(meta, POD_CPU_ALLOCS, list[_PodAlloc]) or []
+def _set_aside(meta: Metadata) -> CpuSet:
     reservation: _Reservation = annotation(meta, RESERVATION, _Reservation) or _Reservation()
     system: _SystemQos = annotation(meta, SYSTEM_QOS, _SystemQos) or _SystemQos()
-    return (
-        union(_cpus(POD_CPU_ALLOCS, alloc.cpuset) for alloc in allocs if alloc.managed_by_kubelet)
-        | _cpus(RESERVATION, reservation.reserved_cpus)
-        | (0 if system.cpuset_exclusive is False else _cpus(SYSTEM_QOS, system.cpuset))
+    return _cpus(RESERVATION, reservation.reserved_cpus) | (
+        0 if system.cpuset_exclusive is False else _cpus(SYSTEM_QOS, system.cpuset)
     )
 
 

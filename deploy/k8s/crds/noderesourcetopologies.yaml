@@ -1,0 +1,1 @@
+../../../libs/moorage/kube/manifests/noderesourcetopologies.yaml

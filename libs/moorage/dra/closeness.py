@@ -1,0 +1,40 @@
+"""Which devices lie close together."""
+
+from collections.abc import Iterator, Sequence
+
+from moorage.dra.locating import PCIE_ROOT
+from moorage.dra.pools import ANY_ZONE, Unit
+
+
+def neighbourhoods(units: Sequence[Unit]) -> Iterator[set[Unit]]:
+    """Closest first, ending with all. NVLink counts most, then one PCIe root, then one zone."""
+    for groups in (_linked(units), [units]):
+        for level in (_root, lambda unit: unit.zone):
+            for group in groups:
+                for place in dict.fromkeys(level(unit) for unit in group if unit.zone != ANY_ZONE):
+                    if place is not None:
+                        yield {unit for unit in group if level(unit) == place or unit.zone == ANY_ZONE}
+        yield from map(set, groups)
+
+
+def _root(unit: Unit) -> object:
+    return unit.device.attributes.get(PCIE_ROOT) or (unit.hardware and unit.hardware.root) or None
+
+
+def _linked(units: Sequence[Unit]) -> list[Sequence[Unit]]:
+    """Groups of GPUs that all reach each other, each with every device that is no GPU."""
+    peers = {each.address: each.peers for unit in units if (each := unit.hardware) and each.kind == "gpu"}
+    cliques: dict[frozenset[str], None] = {}
+    for first in peers:
+        clique = {first}
+        for other in peers[first]:
+            clique |= {other} if clique <= set(peers.get(other, ())) else set()
+        cliques |= {frozenset(clique): None} if len(clique) > 1 else {}
+    return [
+        [
+            unit
+            for unit in units
+            if not unit.hardware or unit.hardware.address in clique or unit.hardware.address not in peers
+        ]
+        for clique in cliques
+    ]

@@ -1,0 +1,113 @@
+"""What kubelet is set to do, and whether koordlet runs: the other programs that may own the node's cpusets."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from moorage.enforcer.discovery.files import entries, read
+from moorage.model.cpusets import format_cpus, parse_cpus, union
+from moorage.model.hardware import Kubelet
+from moorage.model.policies import Policy
+from moorage.model.values import InvalidValueError, quote, shorten
+
+_POLICIES = {
+    "none": Policy.NONE,
+    "best-effort": Policy.BEST_EFFORT,
+    "restricted": Policy.RESTRICTED,
+    "single-numa-node": Policy.SINGLE_ZONE,
+}
+_FLAGS = {
+    "cpu-manager-policy": "cpuManagerPolicy",
+    "cpu-manager-policy-options": "cpuManagerPolicyOptions",
+    "memory-manager-policy": "memoryManagerPolicy",
+    "reserved-cpus": "reservedSystemCPUs",
+    "topology-manager-policy": "topologyManagerPolicy",
+    "topology-manager-scope": "topologyManagerScope",
+}
+_USUAL_FOLDER = "/var/lib/kubelet"
+
+
+class _CpuState(msgspec.Struct, rename="camel"):
+    policy_name: str = ""
+    entries: dict[str, dict[str, str]] | None = None
+
+
+class _Devices(msgspec.Struct, rename="pascal"):
+    registered_devices: dict[str, Any] | None = None
+
+
+class _DeviceState(msgspec.Struct, rename="pascal"):
+    data: _Devices
+
+
+def processes(host: Path) -> dict[str, Path]:
+    """The folder in /proc of kubelet and of koordlet. Only the host's own count: a pod can use any name."""
+    found: dict[str, Path] = {}
+    for folder in (each for each in entries(host / "proc") if each.name.isdecimal()):
+        if (name := read(folder / "comm")) in ("kubelet", "koordlet"):
+            depth = re.search(r"NSpid:(.*)", read(folder / "status"))
+            if depth is None or len(depth[1].split()) == 1:
+                found.setdefault(name, folder)
+    return found
+
+
+def read_kubelet(host: Path, process: Path | None) -> tuple[Kubelet, list[str]]:
+    """Its state overrules its flags, and those its configuration. With what cannot be read."""
+    flags, problems = dict(_flags(process)), []
+    folder = _under(host, flags.get("root-dir", _USUAL_FOLDER))
+    files = [_under(host, flags["config"]) if "config" in flags else folder / "config.yaml"]
+    files += (
+        [each for each in entries(_under(host, flags["config-dir"])) if each.suffix == ".conf"]
+        if "config-dir" in flags
+        else []
+    )
+    settings: dict[str, Any] = {}
+    for file in files:
+        try:
+            settings |= msgspec.yaml.decode(read(file) or "{}", type=dict[str, Any] | None) or {}
+        except (msgspec.DecodeError, RecursionError) as error:
+            problems.append(f"kubelet's {file} cannot be read: {shorten(' '.join(str(error).split()), 80)}")
+    settings |= {key: flags[flag] for flag, key in _FLAGS.items() if flag in flags}
+
+    state, pins, resources, reserved = _CpuState(), {}, None, ""
+    with suppress(msgspec.DecodeError, InvalidValueError):
+        state = msgspec.json.decode(read(folder / "cpu_manager_state"), type=_CpuState)
+        pins = {uid: format_cpus(union(map(parse_cpus, each.values()))) for uid, each in (state.entries or {}).items()}
+    with suppress(msgspec.DecodeError):
+        devices = msgspec.json.decode(read(folder / "device-plugins/kubelet_internal_checkpoint"), type=_DeviceState)
+        resources = tuple(sorted(devices.data.registered_devices or ()))
+    try:
+        reserved = format_cpus(parse_cpus(str(settings.get("reservedSystemCPUs", ""))))
+    except InvalidValueError as error:
+        problems.append(f"kubelet's reservedSystemCPUs: {error}")
+    if (policy := str(settings.get("topologyManagerPolicy") or "none")) not in _POLICIES:
+        problems.append(f"kubelet's topologyManagerPolicy is {quote(policy)}, which is not known")
+
+    static = (state.policy_name or settings.get("cpuManagerPolicy")) == "static"
+    return Kubelet(
+        picks_cpus=static,
+        picks_memory=settings.get("memoryManagerPolicy") == "Static",
+        whole_cores=static
+        and bool(re.search(r"full-pcpus-only\W+true", str(settings.get("cpuManagerPolicyOptions")), re.I)),
+        policy=_POLICIES.get(policy, Policy.NONE),
+        per_pod=settings.get("topologyManagerScope") == "pod",
+        reserved_cpus=reserved,
+        pins=dict(sorted(pins.items())),
+        plugin_resources=resources,
+    ), problems
+
+
+def _flags(process: Path | None) -> Iterator[tuple[str, str]]:
+    words = read(process / "cmdline").split("\0") if process else []
+    for word, following in zip(words, [*words[1:], ""], strict=False):
+        if word.startswith("--"):
+            name, equals, value = word.removeprefix("--").partition("=")
+            yield name, value if equals else following
+
+
+def _under(host: Path, path: str) -> Path:
+    return host / path.lstrip("/")

@@ -1,0 +1,1 @@
+"""A plugin for the container runtime's Node Resource Interface."""

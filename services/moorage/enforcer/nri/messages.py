@@ -1,0 +1,121 @@
+"""The few fields of NRI's messages that the plugin reads or writes. The numbers are those of its `api.proto`.
+
+A container's environment and arguments arrive in them too, and are never decoded. Readers raise `ValueError`.
+"""
+
+from collections.abc import Mapping
+from enum import IntEnum
+from typing import NamedTuple
+
+from moorage.model.cpusets import format_cpus
+from moorage.model.pods import PodRef
+from moorage.model.protobuf import delimited, field, integer, numeric, repeated
+from moorage.numa.pins import Cpuset
+
+_RUNTIME = "nri.pkg.api.v1alpha1.Runtime"
+_STOPPED = 4
+_NO_QUOTA = -1
+
+
+class Event(IntEnum):
+    """Those that the plugin asks for, by the names of the methods that newer runtimes call for them."""
+
+    RunPodSandbox = 1
+    StopPodSandbox = 2
+    RemovePodSandbox = 3
+    CreateContainer = 4
+    UpdateContainer = 8
+    StopContainer = 10
+    RemoveContainer = 11
+
+
+class Sandbox(NamedTuple):
+    id: str
+    ref: PodRef
+    labels: dict[str, str]
+    annotations: dict[str, str]
+    cgroup_parent: str
+    on_host_network: bool
+    pid: int
+    addresses: tuple[str, ...]
+    """Older runtimes give none."""
+    shares: int
+    """The pod's CPU request, in 1024ths of a CPU. Zero if the runtime does not say."""
+
+
+class Container(NamedTuple):
+    id: str
+    sandbox: str
+    stopped: bool
+
+
+def sandbox(message: bytes) -> Sandbox:
+    linux = field(message, 8)
+    namespaces = [_text(each, 1) for each in repeated(linux, 5)]
+    return Sandbox(
+        _text(message, 1),
+        PodRef(_text(message, 3), _text(message, 4), _text(message, 2)),
+        _map(message, 5),
+        _map(message, 6),
+        _text(linux, 3),
+        bool(namespaces) and "network" not in namespaces,
+        integer(message, 9),
+        tuple(each.decode() for each in repeated(message, 10)),
+        integer(field(field(field(linux, 2), 2), 1), 1),
+    )
+
+
+def container(message: bytes) -> Container:
+    return Container(_text(message, 1), _text(message, 2), integer(message, 4) == _STOPPED)
+
+
+def call(method: str, payload: bytes) -> bytes:
+    return delimited(1, _RUNTIME.encode()) + delimited(2, method.encode()) + delimited(3, payload)
+
+
+def called(request: bytes) -> tuple[str, bytes]:
+    return _text(request, 2), field(request, 3)
+
+
+def answer(payload: bytes) -> bytes:
+    """Always a success: an error would keep the container from starting."""
+    return delimited(1, b"") + delimited(2, payload)
+
+
+def failure(response: bytes) -> str:
+    status = field(response, 1)
+    return _text(status, 2) or "it gave no reason" if integer(status, 1) else ""
+
+
+def registration(name: str, position: str) -> bytes:
+    return delimited(1, name.encode()) + delimited(2, position.encode())
+
+
+def subscription() -> bytes:
+    return numeric(2, sum(1 << event - 1 for event in Event))
+
+
+def adjustment(cpuset: Cpuset) -> bytes:
+    return delimited(1, delimited(6, delimited(2, _resources(cpuset))))
+
+
+def updates(cpusets: Mapping[str, Cpuset]) -> bytes:
+    """By container. One that has gone meanwhile does not fail the others."""
+    return b"".join(
+        delimited(1, delimited(1, name.encode()) + delimited(2, delimited(1, _resources(cpuset))) + numeric(3, 1))
+        for name, cpuset in cpusets.items()
+    )
+
+
+def _resources(cpuset: Cpuset) -> bytes:
+    quota = delimited(2, numeric(1, _NO_QUOTA)) if cpuset.pinned else b""
+    mems = delimited(7, format_cpus(cpuset.zones).encode()) if cpuset.zones else b""
+    return delimited(2, quota + delimited(6, format_cpus(cpuset.cpus).encode()) + mems)
+
+
+def _text(message: bytes, number: int) -> str:
+    return field(message, number).decode(errors="replace")
+
+
+def _map(message: bytes, number: int) -> dict[str, str]:
+    return {_text(entry, 1): _text(entry, 2) for entry in repeated(message, number)}

@@ -1,0 +1,73 @@
+"""Through the real pynvml, against a stand-in library."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from moorage.enforcer.discovery.gpus import Gpus
+from moorage.model.hardware import PciDevice
+from tests.support.needs import need
+
+ADDRESSES = [f"0000:{number}b:00.0" for number in range(1, 5)]
+
+
+@pytest.fixture
+def state(tmp_path, monkeypatch, pytestconfig):
+    need(shutil.which("cc"), "a C compiler")
+    source = pytestconfig.rootpath / "tests/support/nvml.c"
+    subprocess.run(["cc", "-shared", "-fPIC", "-o", tmp_path / "libnvidia-ml.so.1", source], check=True)
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    monkeypatch.setenv("NVML_STATE", str(tmp_path / "state"))
+    return tmp_path / "state"
+
+
+@pytest.fixture
+async def gpus():
+    yield (gpus := Gpus())
+    await gpus.close()
+
+
+async def test_gpus_with_their_peers_are_joined_to_what_sysfs_knows(state, gpus):
+    assert await gpus.ask()
+    joined = gpus.joined_to([PciDevice(ADDRESSES[0], "gpu", 1, "pci0000:1b"), nic := PciDevice("0000:af:00.0", "nic")])
+    assert (joined[0], joined[-1]) == (
+        PciDevice(ADDRESSES[0], "gpu", 1, "pci0000:1b", "Stand-in", "GPU-0", (ADDRESSES[1],)),
+        nic,
+    )
+    assert [each.peers for each in joined[:4]] == [(ADDRESSES[other],) for other in (1, 0, 3, 2)]
+
+
+async def test_faults_come_and_go_and_a_lost_gpu_keeps_its_identity(state, gpus):
+    await gpus.ask()
+    state.write_text("ecc 0, remap 1, lost 2, ecc 3")
+    await gpus.ask()
+    assert {each.uuid: each.fault for each in gpus.found} == {
+        "GPU-0": "it has uncorrectable memory errors",
+        "GPU-1": "remapping a memory row failed",
+        "GPU-2": "GPU is lost",
+        "GPU-3": "",
+    }
+    state.unlink()
+    await gpus.ask()
+    assert not any(each.fault for each in gpus.found)
+
+
+async def test_a_call_that_hangs_is_named_and_what_was_known_is_kept(state, gpus):
+    await gpus.ask()
+    before = gpus.found
+    state.write_text("hang 1")
+    gpus.patience_seconds = 0.05
+    for _ in range(2):
+        await gpus.ask()
+        assert (gpus.found, "has not answered" in gpus.problem) == (before, True)
+    state.write_text("remap 3")
+    gpus.patience_seconds = 30
+    await gpus.ask()
+    assert (gpus.problem, bool(gpus.found[3].fault)) == ("", True)
+
+
+async def test_no_nvml_is_no_problem(tmp_path, monkeypatch, gpus):
+    (tmp_path / "libnvidia-ml.so.1").write_text("It cannot be loaded, and hides the real one if there is one.")
+    monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
+    assert (await gpus.ask(), gpus.found, gpus.problem) == (False, (), "")
