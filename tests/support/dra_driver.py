@@ -34,8 +34,8 @@ async def dra_driver(cluster, root):
                 "kind": f"{GPUS}/gpu",
                 "devices": [{"name": f"c{uid.decode()}", "containerEdits": {"deviceNodes": edits}}],
             }
-            (root / "run/draft").write_text(json.dumps(spec))
-            (root / "run/draft").rename(root / f"run/cdi/{uid.decode()}.json")
+            (root / "run/cdi/draft").write_text(json.dumps(spec))
+            (root / "run/cdi/draft").rename(root / f"run/cdi/{uid.decode()}.json")
             devices = (
                 strings(each["request"], each["pool"], each["device"], f"{GPUS}/gpu=c{uid.decode()}") for each in given
             )

@@ -87,7 +87,8 @@ def test_kubelets_flags_overrule_its_files_and_its_state_tells_its_pins(host):
     state = {"policyName": "static", "entries": {"uid": {"a": "2", "b": "3"}}}
     files = {
         "etc/k.yaml": "reservedSystemCPUs: '0'\ntopologyManagerPolicy: restricted\ntopologyManagerScope: pod",
-        "etc/k.d/10.conf": "topologyManagerPolicy: single-numa-node\ncpuManagerPolicyOptions: {full-pcpus-only: 'true'}",
+        "etc/k.d/10.conf": "topologyManagerPolicy: single-numa-node",
+        "etc/k.d/20.conf": "cpuManagerPolicyOptions: {full-pcpus-only: 'true'}",
         "k/cpu_manager_state": json.dumps(state),
         "k/device-plugins/kubelet_internal_checkpoint": json.dumps({"Data": {"RegisteredDevices": {"a.io/b": ["0"]}}}),
     }

@@ -76,7 +76,7 @@ def test_whatever_the_pods_claim_no_set_is_empty_and_no_cpu_is_pinned_twice(clai
     pins, taken = Pins(MACHINE, pods), 0
     for cpuset in filter(None, (pins.cpuset_of(uid(name)) for name in "abcdef0")):
         assert cpuset.cpus
-        assert not (cpuset.cpus & ~MACHINE.cpus or cpuset.zones & ~0b11 or (cpuset.pinned and cpuset.cpus & taken))
+        assert (cpuset.cpus & ~MACHINE.cpus, cpuset.zones & ~0b11, cpuset.pinned and cpuset.cpus & taken) == (0, 0, 0)
         taken |= cpuset.cpus if cpuset.pinned else 0
 
 

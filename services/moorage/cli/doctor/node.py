@@ -135,7 +135,7 @@ def _nri(settings: NodeSettings) -> Finding:
         try:
             probe.connect(str(settings.nri_socket))
         except OSError as error:
-            found = f"{settings.nri_socket}: {error.strerror or error}; containers will start unpinned and be moved afterwards"
+            found = f"{settings.nri_socket}: {error.strerror or error}; containers will start unpinned"
             return warning(
                 "NRI", found, 'in containerd 1.7, set disable = false under [plugins."io.containerd.nri.v1.nri"]'
             )
