@@ -22,3 +22,6 @@ class PlannerConfig(Value, frozen=True, omit_defaults=False):
     """How long a gang may stay partly bound, unless it sets its own time."""
     volcano_queues: tuple[str, ...] = ()
     """If any are named, a Volcano PodGroup without pods is ours only if it is in one of them."""
+    preemption: bool = True
+    starvation_ms: int = 60_000
+    """After this long without room, the first pod or gang in the queue has room kept for it. Zero never does."""
