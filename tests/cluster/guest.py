@@ -27,7 +27,7 @@ MACHINE = """-accel tcg,thread=multi -machine q35 -cpu Nehalem -m 4G -smp 8,sock
     -object memory-backend-ram,id=m0,size=2G -numa node,nodeid=0,cpus=0-3,memdev=m0
     -object memory-backend-ram,id=m1,size=2G -numa node,nodeid=1,cpus=4-7,memdev=m1 -numa dist,src=0,dst=1,val=21
     -nodefaults -display none -serial stdio -no-reboot -nic user,model=virtio-net-pci -device virtio-rng-pci"""
-PAGES = """awk 'BEGIN { s = "x"; while (length(s) < 2^25) s = s s
+PAGES = """awk 'BEGIN { s = "x"; while (length(s) < 33554432) s = s s
     while ((getline line < "/proc/self/numa_maps") > 0) if (line ~ /anon=[0-9][0-9][0-9][0-9]/) print line }'"""
 
 
@@ -90,6 +90,7 @@ async def test_discovery_matches_the_guest_and_a_pods_pages_lie_in_its_zone(pods
     assert await pods.start(ls("shared", "100m", memory="64Mi")) == "0-7 0-1"
     first = await pods.start(lsr("pinned", 3, SNN, memory="256Mi"), f"cat /sys/fs/cgroup/cpu.max; {PAGES}")
     quota, *maps = pods.read("pinned.said").splitlines()
+    print(*maps, sep="\n")
     pages = [word for line in maps for word in line.split() if word[0] == "N" and word[1].isdigit()]
     print(f"pinned pod, CPUs and zones at its first command: {first}; cpu.max: {quota}; pages: {pages}")
     assert (first, quota.split()[0]) == ("4-6 1", "max")
