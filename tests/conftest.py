@@ -1,6 +1,9 @@
+import os
+
 import pytest
 from hypothesis import HealthCheck, settings
 
+os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"  # or a stand-in driver's threads abort the programs that tests start
 pytest.register_assert_rewrite("tests.support")
 
 settings.register_profile(

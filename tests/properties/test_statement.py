@@ -30,7 +30,7 @@ def snapshot(ledger):
     rows = np.arange(len(ledger.table))
     nodes = {name: (node.tenants, node.used, node.machine and node.occupancy) for name, node in ledger.nodes.items()}
     free = {resource: ledger.table.free(resource, rows).tolist() for resource in ("cpu", "memory", "pods")}
-    return copy.deepcopy((ledger.tenants, ledger.repulsions, nodes, free))
+    return copy.deepcopy((ledger.tenants, ledger.census.terms, nodes, free))
 
 
 class Recorder(Plugin):

@@ -146,30 +146,16 @@ def test_plain_pods_spread_or_pack(strategy, nodes, cpu):
     assert "".join(world.submit(pod(f"p{i}", cpu)).node for i in range(4)) == nodes
 
 
-@pytest.mark.parametrize(
-    ("options", "named"),
-    [
-        ({"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "c"}}]}, "volume claims (volume 'data')"),
-        ({"volumes": [{"name": "data", "ephemeral": {}}]}, "volume claims"),
-        ({"volumes": [{"name": "data", "iscsi": {}}]}, "attached disks"),
-        ({"affinity": {"podAffinity": {REQUIRED: [{"topologyKey": "zone"}]}}}, "spec.affinity.podAffinity"),
-        ({"affinity": {"podAntiAffinity": {PREFERRED: [{"weight": 1}]}}}, "spec.affinity.podAntiAffinity"),
-        ({"topologySpreadConstraints": [{"maxSkew": 1}]}, "spec.topologySpreadConstraints"),
-    ],
-)
-def test_a_rule_that_is_not_evaluated_keeps_the_pod_pending_and_is_named(world, options, named):
-    answer = world.add(node("n")).submit(pod("p", 1, **options))
-    assert (answer.node, answer.reason) == (None, "UnsupportedConstraint")
-    assert named in answer.message
-
-
 def test_the_anti_affinity_of_a_running_pod_is_honoured(world):
     rule = {
         "podAntiAffinity": {REQUIRED: [{"topologyKey": "rack", "labelSelector": {"matchLabels": {"app": "noisy"}}}]}
     }
     world.add(node("a", {"rack": "1"}), node("b", {"rack": "1"}), pod("quiet", 16, nodeName="a", affinity=rule))
     on_b = {"kubernetes.io/hostname": "b"}
-    assert "keeps this pod out of rack=1" in world.submit(pod("p", labels={"app": "noisy"}, nodeSelector=on_b)).message
+    assert (
+        "keeps pods with app=noisy out of its rack"
+        in world.submit(pod("p", labels={"app": "noisy"}, nodeSelector=on_b)).message
+    )
     assert world.submit(pod("elsewhere", labels={"app": "noisy"}, namespace="other")).node
     world.delete("quiet")
     assert world["p"].node == "b"

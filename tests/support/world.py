@@ -22,6 +22,7 @@ from moorage.events.decisions import (
     PodPlaced,
     PodRefused,
     PodResized,
+    VolumeDecision,
 )
 from moorage.events.facts import COLLECTIONS, ListEnded, ListStarted
 from moorage.events.outcomes import BindFailed, BindVoided, PodBound
@@ -37,7 +38,10 @@ from moorage.scheduling.planner import Planner
 from moorage.watcher import sources
 from tests.support.answers import Answer
 from tests.support.claim_writes import Allocator, control_claims
+from tests.support.volumes import write_volume
 
+SUPPORTING_KINDS = """Namespace PodDisruptionBudget PersistentVolumeClaim PersistentVolume StorageClass
+    CSINode CSIDriver CSIStorageCapacity VolumeAttachment"""
 SOURCES = {
     "Pod": sources.PODS,
     "Node": sources.NODES,
@@ -48,7 +52,8 @@ SOURCES = {
     "ResourceClaim": sources.CLAIMS,
     "DeviceTaintRule": sources.TAINT_RULES,
 }
-FOR_BINDERS = PodDecision | EvictionRequested | MemberConfirmed | GroupStatusChanged
+SOURCES |= dict(zip(SUPPORTING_KINDS.split(), sources.SUPPORTING, strict=True))
+FOR_BINDERS = PodDecision | EvictionRequested | MemberConfirmed | VolumeDecision | GroupStatusChanged
 
 
 def fact_of(manifest):
@@ -199,6 +204,8 @@ class World:
             if group and group["metadata"]["resourceVersion"] == decision.version:
                 self.put(group | {"status": msgspec.structs.asdict(decision.status)})
             return None
+        if isinstance(decision, VolumeDecision):
+            return write_volume(self, decision)
         manifest = copy.deepcopy(self.objects.get(("Pod", decision.pod.name)))
         if isinstance(decision, EvictionRequested):
             return self.remove(decision.pod.name) if manifest else None

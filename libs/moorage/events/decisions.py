@@ -58,6 +58,8 @@ class PodRefused(PodDecision, frozen=True):
     groups: tuple[RefusalGroup, ...] = ()
     already_told: bool = False
     """The pod has this condition, so there is nothing to write."""
+    nominated: str | None = None
+    """The node where pods are being evicted for it. Empty takes a nomination back, and None leaves the field alone."""
 
 
 class FenceRequested(PodDecision, frozen=True):
@@ -116,10 +118,34 @@ class ReleaseRequested(ClaimDecision, frozen=True):
     deallocate: bool = False
 
 
+class VolumeDecision(Decision, frozen=True):
+    pod: PodRef
+    node: str
+    claim: str
+    """In the pod's namespace."""
+    claim_uid: str
+    volume: str
+    """Empty for one that is to be provisioned on the node."""
+    version: str
+    """Of the volume if one is named, and otherwise of the claim."""
+
+    def about(self) -> About:
+        return About.pod(self.pod, self.node)
+
+
+class VolumeAssigned(VolumeDecision, frozen=True):
+    pass
+
+
+class VolumeReleased(VolumeDecision, frozen=True):
+    """Takes an assignment back that has not led to a bound claim."""
+
+
 class EvictionRequested(Decision, frozen=True):
     pod: PodRef
     node: str
     message: str
+    preemptor: PodRef | None = None
 
     def about(self) -> About:
         return About.pod(self.pod, self.node)

@@ -18,9 +18,31 @@ SLICES = "resourceslices"
 TAINT_RULES = "devicetaintrules"
 CLAIMS = "resourceclaims"
 GROUPS = {api: f"podgroups.{api}" for api in GroupApi}
+NAMESPACES = "namespaces"
+BUDGETS = "poddisruptionbudgets"
+VOLUME_CLAIMS = "persistentvolumeclaims"
+VOLUMES = "persistentvolumes"
+STORAGE_CLASSES = "storageclasses"
+CSI_NODES = "csinodes"
+CSI_DRIVERS = "csidrivers"
+CAPACITIES = "csistoragecapacities"
+ATTACHMENTS = "volumeattachments"
+STORAGE = (VOLUME_CLAIMS, VOLUMES, STORAGE_CLASSES, CSI_NODES, CSI_DRIVERS, CAPACITIES, ATTACHMENTS)
 SLO_CONFIGS = "configmaps"
 NODE_SLOS = "nodeslos"
-FOR_SCHEDULING = (NODES, TOPOLOGIES, CLASSES, SLICES, TAINT_RULES, CLAIMS, *GROUPS.values(), PODS)
+FOR_SCHEDULING = (
+    NODES,
+    TOPOLOGIES,
+    CLASSES,
+    SLICES,
+    TAINT_RULES,
+    CLAIMS,
+    *GROUPS.values(),
+    NAMESPACES,
+    BUDGETS,
+    *STORAGE,
+    PODS,
+)
 COLLECTIONS = (*FOR_SCHEDULING, SLO_CONFIGS, NODE_SLOS)
 
 Identity = tuple[str, str]

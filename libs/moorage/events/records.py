@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from moorage.events import checkpoints, control, decisions, facts, nodes, outcomes
+from moorage.events import checkpoints, control, decisions, facts, nodes, objects, outcomes
 from moorage.events.base import Event, Family
 
 KINDS: tuple[type[Event], ...] = (
@@ -30,6 +30,16 @@ KINDS: tuple[type[Event], ...] = (
     facts.SloConfigDeleted,
     facts.NodeSloSeen,
     facts.NodeSloDeleted,
+    objects.NamespaceSeen,
+    objects.BudgetSeen,
+    objects.VolumeClaimSeen,
+    objects.VolumeSeen,
+    objects.StorageClassSeen,
+    objects.CapacitySeen,
+    objects.CsiNodeSeen,
+    objects.CsiDriverSeen,
+    objects.AttachmentSeen,
+    objects.ObjectDeleted,
     facts.ApiMissing,
     facts.ApiFound,
     facts.ListStarted,
@@ -41,6 +51,8 @@ KINDS: tuple[type[Event], ...] = (
     decisions.ExtendedClaimNamed,
     decisions.ClaimAssigned,
     decisions.ReleaseRequested,
+    decisions.VolumeAssigned,
+    decisions.VolumeReleased,
     decisions.EvictionRequested,
     decisions.MemberConfirmed,
     decisions.GroupStatusChanged,

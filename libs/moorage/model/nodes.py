@@ -27,6 +27,8 @@ class Node(Value, frozen=True):
     rules: NodeRules = NodeRules()
     problem: str = ""
     """Why the node's own settings cannot be understood. Such a node takes no pods."""
+    images: dict[str, int] = {}
+    """The size of each large one, in MiB."""
     bandwidth: BitsPerSecond | None = None
     bandwidth_problem: str = ""
 

@@ -5,6 +5,7 @@ from enum import StrEnum
 from moorage.model.cpusets import parse_cpus
 from moorage.model.policies import BindPolicy, Policy, Strategy
 from moorage.model.quantities import Resources
+from moorage.model.storage import VolumeChoice
 from moorage.model.values import Value, shorten
 
 MESSAGE_LENGTH = 1024
@@ -47,6 +48,7 @@ class Placement(Value, frozen=True):
     compromises: tuple[str, ...] = ()
     """Preferences that could not be met."""
     devices: tuple[GivenDevice, ...] = ()
+    volumes: tuple[VolumeChoice, ...] = ()
 
 
 class NodeScore(Value, frozen=True):

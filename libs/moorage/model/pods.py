@@ -5,12 +5,14 @@ from msgspec.structs import replace
 
 from moorage.model.cpusets import parse_cpus
 from moorage.model.gangs import Membership
+from moorage.model.neighbours import CONTROLLER, PodTerm, Spread
 from moorage.model.network import PodNetwork
 from moorage.model.nodes import Taint
 from moorage.model.placements import Allocation, Condition
 from moorage.model.policies import NumaSpec
 from moorage.model.quantities import CPU, MEMORY, MILLICORES_PER_CPU, Resources
-from moorage.model.selectors import NodeTerm, Selector
+from moorage.model.selectors import NodeTerm, Selector, selects
+from moorage.model.storage import Disk, PodVolume
 from moorage.model.values import Value
 
 ANY_ADDRESS = "0.0.0.0"
@@ -45,15 +47,6 @@ class Preference(Value, frozen=True):
     term: NodeTerm
 
 
-class Repulsion(Value, frozen=True):
-    """A required anti-affinity term. It binds the pods that come later, whoever schedules them."""
-
-    topology_key: str
-    selector: Selector = ()
-    namespaces: tuple[str, ...] = ()
-    """Empty means every namespace."""
-
-
 class Constraints(Value, frozen=True):
     """What matters only until the pod is bound."""
 
@@ -62,9 +55,16 @@ class Constraints(Value, frozen=True):
     """If there are any, one must match."""
     preferences: tuple[Preference, ...] = ()
     tolerations: tuple[Toleration, ...] = ()
+    spreads: tuple[Spread, ...] = ()
+    images: tuple[str, ...] = ()
+    preempts: bool = True
     gates: tuple[str, ...] = ()
     unsupported: tuple[str, ...] = ()
     """Rules of this pod that Moorage does not evaluate."""
+
+    def allow(self, node: str, labels: dict[str, str]) -> bool:
+        by_terms = not self.node_terms or any(term.matches(node, labels) for term in self.node_terms)
+        return by_terms and selects(self.node_selector, labels)
 
     def tolerates(self, taint: Taint) -> bool:
         return any(toleration.tolerates(taint) for toleration in self.tolerations)
@@ -106,7 +106,12 @@ class Pod(Value, frozen=True):
     labels: dict[str, str] = {}
     requests: Resources = {}
     host_ports: tuple[HostPort, ...] = ()
-    repulsions: tuple[Repulsion, ...] = ()
+    terms: tuple[PodTerm, ...] = ()
+    """They bind the pods that come later too, whoever schedules those."""
+    controller: str = ""
+    controller_kind: str = ""
+    volumes: tuple[PodVolume, ...] = ()
+    disks: tuple[Disk, ...] = ()
     constraints: Constraints = Constraints()
     claims: tuple[PodClaim, ...] = ()
     extended: tuple[ExtendedRequest, ...] = ()
@@ -122,6 +127,7 @@ class Pod(Value, frozen=True):
     network: PodNetwork = PodNetwork()
     """These two are known only once it is bound."""
     condition: Condition | None = None
+    nominated: str = ""
     terminating: bool = False
     finished: bool = False
     problem: str = ""
@@ -131,6 +137,24 @@ class Pod(Value, frozen=True):
     def gang_name(self) -> str:
         """As `namespace/name`. Empty if it is in none."""
         return f"{self.ref.namespace}/{self.gang.name}" if self.gang else ""
+
+    @property
+    def is_replica(self) -> bool:
+        return self.controller_kind in ("ReplicaSet", "StatefulSet", "ReplicationController")
+
+    @property
+    def selectable(self) -> dict[str, str]:
+        """Its labels, and its controller as if that were one."""
+        return self.labels | {CONTROLLER: self.controller} if self.is_replica else self.labels
+
+    @property
+    def minds_neighbours(self) -> bool:
+        """A pod on any node can decide where it fits."""
+        return (
+            bool(self.volumes)
+            or any(not t.weight for t in self.terms)
+            or any(s.required for s in self.constraints.spreads)
+        )
 
     @property
     def is_resized(self) -> bool:
@@ -146,5 +170,12 @@ class Pod(Value, frozen=True):
     def is_much_as(self, before: "Pod") -> bool:
         """Only its version and what Moorage itself writes to its status have changed."""
         return (
-            replace(before, version=self.version, condition=self.condition, extended_claim=self.extended_claim) == self
+            replace(
+                before,
+                version=self.version,
+                condition=self.condition,
+                extended_claim=self.extended_claim,
+                nominated=self.nominated,
+            )
+            == self
         )

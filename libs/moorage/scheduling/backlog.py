@@ -16,7 +16,7 @@ from moorage.scheduling.ledger import Ledger
 from moorage.scheduling.placer import Placer
 from moorage.scheduling.queue import Entry, Queue, Stage, shape_of
 from moorage.scheduling.state import Progress
-from moorage.scheduling.verdicts import CLASSES, Unplaced, claim_topic
+from moorage.scheduling.verdicts import CLASSES, STORAGE, Unplaced, claim_topic
 
 RETRY_MS = 1_000
 LONGEST_RETRY_MS = 60_000
@@ -80,7 +80,8 @@ class Backlog:
     def free_room(self, uid: str) -> None:
         """Of a waiting pod that has no Binding in flight."""
         if before := self.ledger.set_tenant(uid, None):
-            self.ease(None if before.repulsions else before.node)
+            self.ease(None if before.repels else before.node)
+            self.stir()
             self.suspect([uid])
 
     def ease(self, node: str | None) -> None:
@@ -91,6 +92,9 @@ class Backlog:
             else:
                 self.progress.eased.add(node)
 
+    def stir(self) -> None:
+        self.progress.stirred |= self.queue.has_parked
+
     def ease_pools(self, pools: Iterable[Pool]) -> None:
         for pool in pools:
             for node in [None] if pool.roams else pool.nodes:
@@ -100,6 +104,11 @@ class Backlog:
         if (eased := self.progress.eased) != set():
             self.progress.eased = set()
             self.queue.awake.update(shape for shape, pod in self.queue.asleep() if self.placer.could_fit(pod, eased))
+            yield None
+        if self.progress.stirred:
+            self.progress.stirred = False
+            minding = [(shape, pod) for shape, pod in self.queue.asleep() if pod.minds_neighbours]
+            self.queue.awake.update(shape for shape, pod in minding if self.placer.could_fit(pod, None))
             yield None
         if (due_ms := self.queue.due_ms) is not None and due_ms <= self.progress.now_ms:
             self.queue.release_due(self.progress.now_ms)
@@ -135,6 +144,7 @@ class Backlog:
             return replace(entry, awaits=unplaced.awaits)
         # Nodes were judged, so a change to a node may help. So may a change to what the shape was made from.
         topics = {*unplaced.awaits, *(claim_topic(f"{pod.ref.namespace}/{each.claim}") for each in pod.claims)}
+        topics |= {STORAGE} if pod.volumes or pod.disks else set()
         topics |= {CLASSES} if pod.claims or pod.extended else set()
         return replace(entry, stage=Stage.PARKED, shape=self.shape(pod), awaits=tuple(sorted(topics)))
 

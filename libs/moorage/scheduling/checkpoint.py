@@ -31,7 +31,7 @@ def save(planner: Planner) -> list[bytes]:
     items += [*planner.prebind.plans, *planner.gangs.countdowns, *planner.gangs.confirmations, *planner.gangs.pauses]
     for uid in [*(entry.uid for entry in entries), *sorted(planner.resizer.pods)]:
         if tenant := planner.ledger.tenants.get(uid):
-            items.append(HeldRoom(uid, Placement(tenant.node, tenant.allocation)))
+            items.append(HeldRoom(uid, Placement(tenant.node, tenant.allocation, volumes=tenant.choices)))
     items += [Mark(name, key) for name, keys in _sets(planner).items() for key in sorted(keys)]
     return [encode_item(item) for item in items]
 
@@ -61,7 +61,7 @@ def restore(view: View, saved: Iterable[Raw | bytes]) -> Planner:
             case Entry() if pod := view.facts.pod(item.uid):
                 planner.queue.put(pod, item)
             case HeldRoom(uid, placement) if pod := view.facts.pod(uid):
-                planner.ledger.set_tenant(uid, Tenant.of(pod, placement.node, placement.allocation))
+                planner.ledger.set_tenant(uid, Tenant.of(pod, placement.node, placement.allocation, placement.volumes))
     return planner
 
 

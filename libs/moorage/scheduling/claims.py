@@ -9,7 +9,7 @@ from moorage.dra.pools import Pool
 from moorage.events import facts
 from moorage.events.base import Event
 from moorage.events.decisions import ClaimAssigned
-from moorage.model.claims import Claim, DeviceAllocation
+from moorage.model.claims import Claim, DeviceAllocation, Result
 from moorage.model.pods import ExtendedRequest, PodRef
 from moorage.scheduling.agenda import Agenda
 from moorage.scheduling.holds import ClaimHold
@@ -51,6 +51,7 @@ class ClaimBook:
         self.drafts: dict[str, Draft] = {}
         self.reserved: dict[str, set[str]] = {}
         """For each uid, the claims that are reserved for it."""
+        self._leaving: set[str] = set()
         self._made: dict[str, set[str]] = {}
         self._changed = changed
 
@@ -71,7 +72,8 @@ class ClaimBook:
         if draft := self.drafts.get(key):
             return draft.allocation
         if (claim := self.stored.get(key)) and claim.allocation:
-            return claim.allocation
+            is_left = claim.protected and claim.reserved_for and self._leaving.issuperset(claim.reserved_for)
+            return None if is_left else claim.allocation
         hold = self.holds.get(key)
         return hold.decision.allocation if hold and isinstance(hold.decision, ClaimAssigned) else None
 
@@ -85,6 +87,17 @@ class ClaimBook:
         self.drafts |= {key: draft} if draft else {}
         self._count(key)
         return before
+
+    def set_leaving(self, uid: str, leaving: bool) -> None:
+        """Within a statement. The claim controller takes the devices back from a claim whose last user has gone."""
+        (self._leaving.add if leaving else self._leaving.discard)(uid)
+        for key in sorted(self.reserved.get(uid, ())):
+            self._count(key)
+
+    def promise(self, uid: str, results: Sequence[Result]) -> list[Pool]:
+        """Keeps devices for a pod that is waiting for their holders to go."""
+        self._changed(pools := self.inventory.set_held(f"promised to {uid}", results))
+        return pools
 
     def hold(self, hold: ClaimHold) -> None:
         self.holds.put(hold)

@@ -6,14 +6,22 @@ from collections.abc import Sequence
 import numpy as np
 
 from moorage.dra.pools import Pool
+from moorage.events import facts, objects
 from moorage.events.base import Event
 from moorage.events.facts import NodeDeleted, NodeSeen, PodDeleted, PodSeen, TopologyDeleted, TopologySeen
 from moorage.model.config import ZONE_ATTRIBUTES
+from moorage.model.neighbours import Budget
 from moorage.model.nodes import Node, Topology
-from moorage.model.pods import Repulsion
+from moorage.model.pods import Pod
+from moorage.scheduling.census import Census
 from moorage.scheduling.claims import ClaimBook
 from moorage.scheduling.nodes import NodeState, Tenant
-from moorage.scheduling.tables import Journal, NodeTable, Rows
+from moorage.scheduling.storage import VolumeBook
+from moorage.scheduling.tables import Journal, NodeFigures, NodeTable, Rows
+
+
+def is_about_storage(event: Event) -> bool:
+    return isinstance(event, facts.Seen | facts.Deleted) and event.identity()[0] in facts.STORAGE
 
 
 class Ledger:
@@ -22,13 +30,21 @@ class Ledger:
         self.rows: list[NodeState] = []
         """Which row a node has depends on history, so no result may depend on it."""
         self.tenants: dict[str, Tenant] = {}
-        self.repulsions: dict[Repulsion, Counter[str]] = {}
-        """For each anti-affinity term in force, the nodes of the pods that have it."""
+        self.bound: dict[str, Pod] = {}
+        """The pods that are tenants as a fact."""
+        self.priorities: Counter[int] = Counter()
+        self.repelling = 0
+        """How many tenants have a required anti-affinity."""
+        self.images: Counter[str] = Counter()
+        self.budgets: dict[str, Budget] = {}
+        self.volumes = VolumeBook()
         self.nodes_with_rules = 0
         self.claims = ClaimBook(zone_attributes, self._pools_changed)
         self.table = NodeTable()
         self.node_changes = Journal()
         self.all_changes = Journal()
+        self.census = Census(self.table)
+        self.figures = NodeFigures(self.rows, self.table, self.node_changes)
         self._spare_rows: list[int] = []
         self._name_ranks: Rows | None = None
 
@@ -37,8 +53,11 @@ class Ledger:
         match fact:
             case PodSeen(pod):
                 running = pod.node and not pod.finished
+                self.bound.pop(pod.ref.uid, None)
+                self.bound |= {pod.ref.uid: pod} if running else {}
                 self.set_tenant(pod.ref.uid, Tenant.of(pod, pod.node, pod.allocation) if running else None)
             case PodDeleted(ref):
+                self.bound.pop(ref.uid, None)
                 self.set_tenant(ref.uid, None)
             case NodeSeen(node):
                 state = self._state(node.name)
@@ -54,6 +73,16 @@ class Ledger:
                 state = self._state(name)
                 self._describe(state, state.node if state.exists else None, None)
                 return self.claims.record(fact)
+            case objects.NamespaceSeen(name, labels):
+                self.census.set_namespace(name, labels)
+            case objects.ObjectDeleted(facts.NAMESPACES, name):
+                self.census.set_namespace(name, None)
+            case objects.BudgetSeen(budget):
+                self.budgets[fact.identity()[1]] = budget
+            case objects.ObjectDeleted(facts.BUDGETS):
+                self.budgets.pop(fact.identity()[1], None)
+            case facts.Seen() | facts.Deleted() if is_about_storage(fact):
+                self.volumes.record(fact)
             case _:
                 return self.claims.record(fact)
         return []
@@ -81,19 +110,19 @@ class Ledger:
         return self._name_ranks[rows]
 
     def _count(self, tenant: Tenant, sign: int) -> None:
-        for term in tenant.repulsions:
-            nodes = self.repulsions.setdefault(term, Counter())
-            nodes[tenant.node] += sign
-            if not nodes[tenant.node]:
-                del nodes[tenant.node]
-            if not nodes:
-                del self.repulsions[term]
         state = self.nodes[tenant.node]
+        self.census.count(tenant, state.row, sign)
+        self.volumes.count(tenant, sign)
+        self.priorities[tenant.priority] += sign
+        self.repelling += sign * tenant.repels
         self.table.write_usage(state)
         self._changed(state)
 
     def _describe(self, state: NodeState, node: Node | None, topology: Topology | None) -> None:
         self.nodes_with_rules -= state.imposes_rules
+        if (images := node.images.keys() if node else set()) != state.node.images.keys():
+            self.images.update(iter(images))
+            self.images -= Counter(iter(state.node.images))
         state.describe(node, topology)
         self.nodes_with_rules += state.imposes_rules
         self.table.write_node(state)

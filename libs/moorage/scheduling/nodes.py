@@ -1,15 +1,36 @@
 """One node's entry in the ledger."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
+from moorage.model.neighbours import PodTerm
 from moorage.model.nodes import Node, Topology
 from moorage.model.placements import Allocation
-from moorage.model.pods import HostPort, Pod, Repulsion
+from moorage.model.pods import HostPort, Pod
 from moorage.model.policies import NodeRules, NumaSpec, Policy
 from moorage.model.quantities import PODS, Resources
+from moorage.model.storage import Disk, VolumeChoice
 from moorage.numa.demand import rules_in_force
 from moorage.numa.machine import Machine
 from moorage.numa.occupancy import Occupancy, occupancy_of
+
+
+class Kin(NamedTuple):
+    """All that a selector can tell of a pod."""
+
+    namespace: str
+    labels: tuple[tuple[str, str], ...]
+    terminating: bool
+
+    @classmethod
+    def of(cls, pod: Pod) -> "Kin":
+        return _one_of(cls(pod.ref.namespace, tuple(sorted(pod.selectable.items())), pod.terminating))
+
+
+@lru_cache(maxsize=4096)
+def _one_of(kin: Kin) -> Kin:
+    """Replicas share it."""
+    return kin
 
 
 class Tenant(NamedTuple):
@@ -18,13 +39,36 @@ class Tenant(NamedTuple):
     node: str
     requests: Resources
     host_ports: tuple[HostPort, ...]
-    repulsions: tuple[Repulsion, ...]
     numa: NumaSpec
     allocation: Allocation
+    kin: Kin
+    terms: tuple[PodTerm, ...]
+    volume_claims: tuple[str, ...]
+    disks: tuple[Disk, ...]
+    choices: tuple[VolumeChoice, ...]
+    priority: int
 
     @classmethod
-    def of(cls, pod: Pod, node: str, allocation: Allocation) -> "Tenant":
-        return cls(node, pod.requests, pod.host_ports, pod.repulsions, pod.numa, allocation)
+    def of(cls, pod: Pod, node: str, allocation: Allocation, choices: tuple[VolumeChoice, ...] = ()) -> "Tenant":
+        claims = tuple(f"{pod.ref.namespace}/{each.claim}" for each in pod.volumes)
+        return cls(
+            node,
+            pod.requests,
+            pod.host_ports,
+            pod.numa,
+            allocation,
+            Kin.of(pod),
+            pod.terms,
+            claims,
+            pod.disks,
+            choices,
+            pod.priority,
+        )
+
+    @property
+    def repels(self) -> bool:
+        """It may be keeping a pod off other nodes than its own."""
+        return any(term.repels and not term.weight for term in self.terms)
 
 
 class NodeState:

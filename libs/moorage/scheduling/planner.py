@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 from sortedcontainers import SortedSet
 
-from moorage.events import facts
+from moorage.events import facts, objects
 from moorage.events.base import PLANNER, Event
 from moorage.events.control import ClockTicked, PlannerStarted, StepTaken, SyncRequested, ViewConfirmed
 from moorage.events.decisions import FenceRequested, PodPlaced, ProblemFound, Step
@@ -20,6 +20,7 @@ from moorage.scheduling.asks import ask_of
 from moorage.scheduling.backlog import LONGEST_RETRY_MS, RETRY_MS, Backlog
 from moorage.scheduling.gangs.keeper import GangKeeper
 from moorage.scheduling.holds import Hold
+from moorage.scheduling.ledger import is_about_storage
 from moorage.scheduling.plugins.devices import ALLOCATED_ELSEWHERE, MOST_LOOKS
 from moorage.scheduling.prebind import PreBind
 from moorage.scheduling.queue import Entry
@@ -122,13 +123,22 @@ class Planner:
                 self.ledger.record(event)
                 self.resizer.ease(event.identity()[1])
                 # Labels draw the domains of anti-affinity, so one node's change can free another.
-                self.backlog.ease(None if self.ledger.repulsions else event.identity()[1])
+                self.backlog.ease(None if self.ledger.repelling else event.identity()[1])
+                self.backlog.stir()
             case facts.SliceSeen() | facts.SliceDeleted() | facts.TaintRuleSeen() | facts.TaintRuleDeleted():
                 self.backlog.ease_pools(self.ledger.record(event))
                 self.queue.rouse(DEVICES)
             case facts.ClassSeen() | facts.ClassDeleted() | facts.ApiMissing() | facts.ApiFound():
                 self.backlog.ease_pools(self.ledger.record(event))
                 self.queue.rouse(CLASSES)
+            case objects.NamespaceSeen() | objects.ObjectDeleted(facts.NAMESPACES):
+                self.ledger.record(event)
+                self.backlog.ease(None)
+            case objects.BudgetSeen() | objects.ObjectDeleted(facts.BUDGETS):
+                self.ledger.record(event)
+            case _ if is_about_storage(event):
+                self.ledger.record(event)
+                self.prebind.on_storage()
             case BindFailed():
                 self._on_bind_failed(event)
             case ClaimWriteFailed():
@@ -155,9 +165,11 @@ class Planner:
         if hold and pod and pod.gang:
             self.gangs.unreviewed.add(pod.gang_name)  # its siblings may have kept their room only for its sake
         if tenant and tenant != self.ledger.tenants.get(uid):
-            self.backlog.ease(None if tenant.repulsions else tenant.node)
+            self.backlog.ease(None if tenant.repels else tenant.node)
             self.resizer.ease(tenant.node)
         self.resizer.record(uid, pod)
+        if tenant or (pod and pod.node):
+            self.backlog.stir()
         if pod:
             self.backlog.enqueue(pod, self.view.sequence, failed=bool(hold and hold.failure))
         else:

@@ -7,6 +7,7 @@ from moorage.model.claims import DeviceAllocation
 from moorage.model.pods import ExtendedRequest
 from moorage.model.values import Value
 from moorage.scheduling.claims import ClaimBook
+from moorage.scheduling.verdicts import STORAGE, claim_topic
 
 
 class State(NamedTuple):
@@ -58,10 +59,16 @@ class Plan(Value, frozen=True, tag=True):
     """When to tell the pods what they are waiting for."""
     deadline_ms: int
     asked: dict[str, str] = {}
-    """By uid, the version at which a pod's status was asked to name its `extended_claim`."""
+    """By uid, the version at which a pod's status was asked to name its `extended_claim`. Likewise for volumes."""
     failure: str = ""
     in_flight: ClassVar[bool] = False
 
     @property
     def key(self) -> str:
         return self.members[0].uid
+
+    @property
+    def topics(self) -> list[str]:
+        """On which news may move it on."""
+        has_volumes = any(member.decision.placement.volumes for member in self.members)
+        return [*(claim_topic(each.claim) for each in self.reservations), *([STORAGE] if has_volumes else [])]

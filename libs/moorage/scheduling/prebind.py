@@ -1,4 +1,4 @@
-"""What must be true in Kubernetes before a statement's pods are bound: each claim reserved, and its devices attached.
+"""What must be true in Kubernetes before a statement's pods are bound: each claim reserved, and each volume bound.
 
 No Binding is asked for until facts show all of it, for all of the statement. Until then a plan can be given up
 without a fence. Undoing needs no record either: a reservation for a pod that has no room kept for it is released.
@@ -21,8 +21,9 @@ from moorage.scheduling.backlog import PATIENCE_MS, Backlog
 from moorage.scheduling.claims import Draft
 from moorage.scheduling.holds import ClaimHold
 from moorage.scheduling.plans import Member, Plan, Reservation
+from moorage.scheduling.provisioning import WRITTEN, VolumeStep
 from moorage.scheduling.queue import Stage
-from moorage.scheduling.verdicts import claim_topic
+from moorage.scheduling.verdicts import STORAGE, claim_topic
 
 
 class PreBind:
@@ -33,7 +34,7 @@ class PreBind:
         self._backlog = backlog
         self._book = backlog.ledger.claims
         self._by_pod: dict[str, str] = {}
-        self._by_claim: dict[str, set[str]] = {}
+        self._by_topic: dict[str, set[str]] = {}
 
     def plan_of(self, uid: str) -> Plan | None:
         return self.plans.get(self._by_pod.get(uid, ""))
@@ -41,16 +42,20 @@ class PreBind:
     def put(self, plan: Plan) -> None:
         self.plans.put(plan)
         self._by_pod |= {member.uid: plan.key for member in plan.members}
-        for reservation in plan.reservations:
-            self._by_claim.setdefault(reservation.claim, set()).add(plan.key)
+        for topic in plan.topics:
+            self._by_topic.setdefault(topic, set()).add(plan.key)
 
     # Taking in facts and outcomes
 
     def on_claim(self, key: str) -> None:
-        self.unchecked.update(self._by_claim.get(key, ()))
+        self.unchecked.update(self._by_topic.get(claim_topic(key), ()))
         self._backlog.queue.rouse(claim_topic(key))
         if claim := self._book.stored.get(key):
             self._backlog.suspect(claim.reserved_for)
+
+    def on_storage(self) -> None:
+        self.unchecked.update(self._by_topic.get(STORAGE, ()))
+        self._backlog.queue.rouse(STORAGE)
 
     def on_failure(self, outcome: ClaimWriteFailed) -> None:
         key, hold = str(outcome.claim), self._book.holds.get(str(outcome.claim))
@@ -85,7 +90,9 @@ class PreBind:
         members = []
         for decision in decisions:
             pod, entry = backlog.queue[decision.pod.uid]
-            backlog.queue.put(pod, replace(entry.at(Stage.HELD), refusals=0, refusal=None, patient_until_ms=0))
+            backlog.queue.put(
+                pod, replace(entry.at(Stage.HELD), refusals=0, refusal=None, patient_until_ms=0, short_since_ms=None)
+            )
             draft = named.get(pod.ref.uid)
             members.append(Member(decision, draft.claim.ref.name, draft.extended) if draft else Member(decision))
         reservations = tuple(Reservation(key, d.allocation, tuple(u.pod.uid for u in d.users)) for key, d in drafts)
@@ -138,6 +145,10 @@ class PreBind:
         backlog, now_ms = self._backlog, self._backlog.progress.now_ms
         pods = [backlog.queue[member.uid][0] for member in plan.members]
         states = [each.state(self._book) for each in plan.reservations]
+        volumes = [
+            VolumeStep(m.decision, each, backlog.ledger) for m in plan.members for each in m.decision.placement.volumes
+        ]
+        states += [each.state(plan.asked.get(each.key) == WRITTEN) for each in volumes]
         unnamed = [
             (m, pod) for m, pod in zip(plan.members, pods, strict=True) if pod.extended_claim != m.extended_claim
         ]
@@ -149,6 +160,7 @@ class PreBind:
         nodes = (backlog.ledger.nodes[member.decision.placement.node] for member in plan.members)
         if failure or any(state.lost for state in states) or not all(node.exists for node in nodes):
             self.abandon(plan)
+            yield from (each.release(step) for each in volumes if failure)
             yield from (backlog.fail(step, pod.ref.uid, failure) for pod in pods if failure)
         elif not waits:
             yield from self._bind(step, plan, pods)
@@ -157,6 +169,11 @@ class PreBind:
             for member, pod in unnamed:
                 if overdue or plan.asked.get(member.uid) != pod.version:
                     yield ExtendedClaimNamed(step, pod.ref, pod.version, member.extended_claim, member.requests)
+            for each in volumes:
+                write = each.assignment(step)
+                asked[each.key] = write.version if write else WRITTEN
+                if write and (overdue or plan.asked.get(each.key) != write.version):
+                    yield write
             due_ms = min(backlog.reissue_due(0), plan.deadline_ms) if overdue else plan.due_ms
             self.plans.put(replace(plan, asked=asked, due_ms=due_ms))
             for member, pod in zip(plan.members, pods, strict=True) if overdue else ():
@@ -190,7 +207,7 @@ class PreBind:
         self.unchecked.discard(plan.key)
         for member in plan.members:
             del self._by_pod[member.uid]
-        for reservation in plan.reservations:
-            self._by_claim[reservation.claim].remove(plan.key)
-            if not self._by_claim[reservation.claim]:
-                del self._by_claim[reservation.claim]
+        for topic in plan.topics:
+            self._by_topic[topic].remove(plan.key)
+            if not self._by_topic[topic]:
+                del self._by_topic[topic]

@@ -46,6 +46,9 @@ class Entry(Value, frozen=True, tag=True):
     urgent: bool = False
     """Its gang is partly bound, so it goes before all others."""
 
+    short_since_ms: int | None = None
+    """When it first found no room."""
+
     def at(self, stage: Stage, due_ms: int = 0) -> "Entry":
         return msgspec.structs.replace(self, stage=stage, due_ms=due_ms, shape="", awaits=())
 
@@ -59,6 +62,9 @@ def shape_of(pod: Pod, devices: bytes) -> str:
         pod.host_ports,
         pod.ref.namespace,
         pod.labels,
+        pod.terms,
+        pod.volumes,
+        pod.disks,
         pod.gang_name,
         devices,
     )
@@ -131,6 +137,9 @@ class Queue:
         if self._ready:
             heads.append(self._ready[0])
         return self._entries[min(heads)[-1]] if heads else None
+
+    def goes_before(self, uid: str, other: str) -> bool:
+        return _order(*self[uid]) < _order(*self[other])
 
     def asleep(self) -> Iterable[tuple[str, Pod]]:
         """One pod of each shape that is parked and not awake."""

@@ -40,6 +40,8 @@ class Progress(msgspec.Struct, tag=True):
     """The view's fault when the last step looked."""
     eased: set[str] | None = msgspec.field(default_factory=set)
     """The nodes that may have gained room since the last step. None stands for all."""
+    stirred: bool = False
+    """A pod has come, gone or changed since the last step, which may help those that mind their neighbours."""
     looks_spent: int = 0
     """Of the budget that long device searches share. Time pays it back."""
 

@@ -63,9 +63,11 @@ class Statement:
         return placement
 
     def evict(self, uid: str) -> None:
-        """For the rest of this statement, the pod's room counts as free."""
+        """For the rest of this statement, the pod's room counts as free, and so do the claims that only it uses."""
         self._operations.append(Evict(uid, self._ledger.tenants[uid]))
         self._set(uid, None)
+        self._undo.callback(self._ledger.claims.set_leaving, uid, False)
+        self._ledger.claims.set_leaving(uid, True)
 
     def redraft(self, claim: str, draft: Draft) -> None:
         """Gives devices to a claim ahead of its pods, or others to one that this statement has allocated."""
@@ -78,6 +80,7 @@ class Statement:
         for operation in operations:
             if isinstance(operation, Evict):
                 self._ledger.set_tenant(operation.uid, operation.tenant)
+                self._ledger.claims.set_leaving(operation.uid, False)
         return operations
 
     def _place(self, pod: Pod, node: str) -> Placement:
@@ -86,7 +89,7 @@ class Statement:
         for plugin in self._plugins:
             placement = plugin.on_allocate(pod, state, placement)
             self._undo.callback(plugin.on_undo, pod, placement)
-        self._set(pod.ref.uid, Tenant.of(pod, node, placement.allocation))
+        self._set(pod.ref.uid, Tenant.of(pod, node, placement.allocation, placement.volumes))
         return placement
 
     def _set(self, uid: str, tenant: Tenant | None) -> None:

@@ -14,7 +14,7 @@ from moorage.model.placements import NodeScore, Refusal
 from moorage.model.pods import Pod
 from moorage.scheduling.ledger import Ledger
 from moorage.scheduling.nodes import NodeState
-from moorage.scheduling.plugins.base import TOP_SCORE, Plugin
+from moorage.scheduling.plugins.base import TOP_SCORE, ClusterPlugin, Plugin
 from moorage.scheduling.tables import Journal, Numbers, Rows
 
 _UNJUDGED = np.iinfo(np.int64).min
@@ -31,6 +31,7 @@ class Refused(NamedTuple):
 
 
 class Survey(NamedTuple):
+    pod: Pod
     feasible: Rows
     marks: list[tuple[Plugin, Numbers]]
     refused: list[Refused]
@@ -80,12 +81,16 @@ class Surveyor:
                     refused.append(Refused(plugin, rows[out], marks[out]))
                     rows = rows[~out]
             columns.append((plugin, column))
-        return Survey(rows, columns, refused, {})
+        return Survey(pod, rows, columns, refused, {})
 
     def may_fit_any(self, pod: Pod, nodes: Iterable[NodeState]) -> bool:
         plugins = [plugin for plugin in self._plugins if plugin.key(pod) is not None]
         firsts = (next(filter(None, (p.filter(pod, node) for p in plugins)), None) for node in nodes if node.exists)
         return any(refusal is None or refusal.unsure for refusal in firsts)
+
+    def fits(self, pod: Pod, node: NodeState) -> bool:
+        """For certain, and by a look at this node alone."""
+        return not any(plugin.filter(pod, node) for plugin in self._plugins if plugin.key(pod) is not None)
 
     def ranked(self, survey: Survey) -> Rows:
         """The positions of all the feasible nodes, best first."""
@@ -108,7 +113,9 @@ class Surveyor:
         scores = {}
         for plugin, column in survey.marks:
             if plugin.weight:
-                marks = column[rows]
+                marks = (
+                    plugin.rank(survey.pod, rows) if isinstance(plugin, ClusterPlugin) and len(rows) else column[rows]
+                )
                 if plugin.relative:
                     marks = marks * TOP_SCORE // int(marks.max(initial=1))
                 scores[plugin.name] = marks * plugin.weight
@@ -117,6 +124,8 @@ class Surveyor:
 
     def _column(self, plugin: Plugin, key: Hashable) -> Numbers:
         size = len(self._ledger.table)
+        if isinstance(plugin, ClusterPlugin):
+            return np.full(size, _UNJUDGED, dtype=np.int64)
         column = self._columns.pop((plugin.name, key), None)
         if column is None:
             column = _Column(self._ledger.all_changes if plugin.reads_usage else self._ledger.node_changes)

@@ -1,5 +1,7 @@
 """Whole-cluster arrays with one row per node, and a journal of which rows have changed."""
 
+from collections.abc import Callable, Hashable
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -28,6 +30,40 @@ class Journal:
         """None if that is too long ago to tell."""
         start = len(self._rows) - (self.position - position)
         return self._rows[start:] if start >= 0 else None
+
+
+class NodeFigures:
+    """Keeps a number for each node under each key, and works it out again only for the nodes that have changed."""
+
+    _KEYS_KEPT = 512
+
+    def __init__(self, rows: list[NodeState], table: "NodeTable", changes: Journal) -> None:
+        self._rows, self._table, self._changes = rows, table, changes
+        self._kept: dict[Hashable, tuple[int, Numbers]] = {}
+        self._domain_ids: dict[str, dict[str, int]] = {}
+
+    def of(self, key: Hashable, figure: Callable[[NodeState], int], absent: int = 0) -> Numbers:
+        position, numbers = self._kept.pop(key, (0, None))
+        changed = self._changes.since(position)
+        if numbers is None or changed is None or len(numbers) != len(self._table):
+            numbers, changed = np.full(len(self._table), absent), list(range(len(self._rows)))
+        for row in changed:
+            numbers[row] = figure(self._rows[row]) if self._rows[row].exists else absent
+        if len(self._kept) >= self._KEYS_KEPT:
+            del self._kept[next(iter(self._kept))]
+        self._kept[key] = self._changes.position, numbers
+        return numbers
+
+    def domains(self, label: str) -> Numbers:
+        """Equal for the nodes with one value of the label, and zero for those without it."""
+        ids = self._domain_ids.get(label, {})
+        if label not in self._kept or len(ids) > 2 * len(self._table):
+            self._kept.pop(label, None)
+            self._domain_ids = {key: each for key, each in self._domain_ids.items() if key in self._kept}
+            ids = self._domain_ids[label] = {}
+        return self.of(
+            label, lambda n: ids.setdefault(n.node.labels[label], len(ids) + 1) if label in n.node.labels else 0
+        )
 
 
 class NodeTable:

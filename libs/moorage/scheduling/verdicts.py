@@ -6,12 +6,17 @@ from moorage.model.placements import Condition, NodeScore, PendingReason, Placem
 
 # Topics that a pod can wait for news on
 DEVICES = "devices"
+STORAGE = "storage"
 CLASSES = "classes"
 """Also whether there is DRA at all."""
 
 
 def claim_topic(key: str) -> str:
     return f"claim {key}"
+
+
+def node_topic(node: str) -> str:
+    return f"node {node}"
 
 
 def gang_topic(gang: str) -> str:
@@ -31,6 +36,7 @@ class Unplaced(NamedTuple):
     """The topics on which news is a reason to try again."""
     passing: bool = False
     """This is how things usually stand for a moment, so the pod is told only if it lasts."""
+    nominated: str = ""
 
     @classmethod
     def because(cls, reason: PendingReason, message: str, *awaits: str, passing: bool = False) -> "Unplaced":

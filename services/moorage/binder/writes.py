@@ -5,6 +5,7 @@ import uuid
 
 from msgspec.structs import asdict
 
+from moorage.binder.volumes import write_volume
 from moorage.events.decisions import (
     Decision,
     EvictionRequested,
@@ -17,6 +18,7 @@ from moorage.events.decisions import (
     PodRefused,
     PodResized,
     ProblemFound,
+    VolumeDecision,
 )
 from moorage.events.outcomes import BindFailed, BindVoided, Outcome, PodBound, PodFenced, StatusWriteFailed
 from moorage.kube.client import MERGE_PATCH, STRATEGIC_PATCH, Client, path_of, timestamp
@@ -59,6 +61,8 @@ class Writes:
                 await self._try(self._evict(decision))
             case PodResized():
                 await self._try(self._resize(decision))
+            case VolumeDecision():
+                await self._try(write_volume(self._sender, decision))
             case MemberConfirmed():
                 await self._try(self._confirm(decision.pod))
             case GroupStatusChanged():
@@ -125,7 +129,10 @@ class Writes:
         if condition:
             fields = {"type": "PodScheduled", "status": "False", "lastTransitionTime": timestamp()}
             conditions.append(fields | {"reason": condition.reason, "message": condition.message})
-        written = await self._write_status(decision, {"conditions": conditions})
+        status: dict[str, object] = {"conditions": conditions}
+        if isinstance(decision, PodRefused) and decision.nominated is not None:
+            status["nominatedNodeName"] = decision.nominated or None
+        written = await self._write_status(decision, status)
         if written is True and condition:
             self._notices.add(Notice("Pod", decision.pod, "FailedScheduling", condition.message, decision.version))
         return written if isinstance(written, StatusWriteFailed) else None
@@ -149,10 +156,15 @@ class Writes:
             return StatusWriteFailed(decision.pod, decision.version, str(error))
 
     async def _evict(self, decision: EvictionRequested) -> None:
-        """By deletion, with the pod's own grace period. A disruption budget could keep a broken gang for ever."""
-        pod = decision.pod
+        """By deletion, with the pod's own grace period. The planner has weighed the disruption budgets."""
+        pod, reason = decision.pod, "Preempted" if decision.preemptor else "Released"
+        if decision.preemptor:
+            target = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}
+            target |= {"message": decision.message, "lastTransitionTime": timestamp()}
+            patch = {"metadata": {"uid": pod.uid}, "status": {"conditions": [target]}}
+            await self._sender.send_unless_stale("PATCH", _path(pod, "status"), patch, STRATEGIC_PATCH)
         if await self._sender.send_unless_stale("DELETE", _path(pod), {"preconditions": {"uid": pod.uid}}):
-            self._notices.add(Notice("Pod", pod, "Released", decision.message))
+            self._notices.add(Notice("Pod", pod, reason, decision.message))
 
     async def _confirm(self, pod: PodRef) -> None:
         await self._annotate(pod, {PROVISIONAL: None}, uid=pod.uid)

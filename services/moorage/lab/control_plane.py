@@ -16,6 +16,7 @@ from moorage.lab.processes import LOOPBACK, Process, free_ports
 
 CONTROLLERS = (
     "deployment-controller",
+    "ephemeral-volume-controller",
     "garbage-collector-controller",
     "job-controller",
     "namespace-controller",

@@ -33,6 +33,7 @@ from moorage.model.nodes import Node, Topology
 from moorage.model.placements import Allocation
 from moorage.model.pods import Constraints, Pod, PodRef
 from moorage.model.values import InvalidValueError, shorten
+from moorage.watcher import supporting
 
 LARGEST_FACT = 256 * 1024
 """Well within what NATS takes in one message. A message that it refused would stop the watcher."""
@@ -87,7 +88,7 @@ def _pod(raw: Raw) -> Iterator[Seen]:
     """A bound pod must go on counting for what it holds, so that is given up last."""
     yield PodSeen(pod := parse_pod(decode_pod(raw)))
     yield PodSeen(pod := replace(pod, problem=_TOO_LARGE, labels={}, constraints=Constraints(), resource_spec=""))
-    yield PodSeen(pod := replace(pod, repulsions=(), host_ports=(), claims=(), extended=(), gang=None))
+    yield PodSeen(pod := replace(pod, terms=(), volumes=(), disks=(), host_ports=(), claims=(), extended=(), gang=None))
     yield PodSeen(pod := replace(pod, allocation=Allocation()))
     yield PodSeen(replace(pod, requests={}))
 
@@ -100,7 +101,8 @@ def _unread_pod(raw: Raw, problem: str) -> Seen:
 
 
 def _node(raw: Raw) -> Iterator[Seen]:
-    yield NodeSeen(parse_node(decode_node(raw)))
+    yield NodeSeen(node := parse_node(decode_node(raw)))
+    yield NodeSeen(replace(node, images={}))
 
 
 def _unread_node(raw: Raw, problem: str) -> Seen:
@@ -190,6 +192,10 @@ def _unread_node_slo(raw: Raw, problem: str) -> Seen:
     return facts.NodeSloSeen(NodeSlo(meta.name, meta.resource_version, problem=problem))
 
 
+def _one(read: Callable[[Raw], Seen], raw: Raw) -> Iterator[Seen]:
+    yield read(raw)
+
+
 PODS = Source(facts.PODS, "pods", _pod, _unread_pod)
 NODES = Source(facts.NODES, "nodes", _node, _unread_node)
 TOPOLOGIES = Source(
@@ -213,9 +219,13 @@ GROUPS = {
 
 SLO_CONFIGS = Source(facts.SLO_CONFIGS, "configmaps", _slo_config, _unread_slo_config)
 NODE_SLOS = Source(facts.NODE_SLOS, "nodeslos", _node_slo, _unread_node_slo, slo.SLO_GROUP, (slo.SLO_VERSION,))
+SUPPORTING = tuple(
+    Source(name, name, partial(_one, each.read), each.stand_in, each.group, ("v1",))
+    for name, each in supporting.READERS.items()
+)
 DRA = (CLASSES, SLICES, TAINT_RULES, CLAIMS)
 
 
 def all_sources(config_namespace: str, config_name: str) -> tuple[Source, ...]:
     config = SLO_CONFIGS._replace(namespace=config_namespace, name=config_name)
-    return NODES, TOPOLOGIES, *DRA, *GROUPS.values(), PODS, config, NODE_SLOS
+    return NODES, TOPOLOGIES, *DRA, *GROUPS.values(), *SUPPORTING, PODS, config, NODE_SLOS

@@ -6,7 +6,13 @@ metadata:
 rules:
   # watcher
   - apiGroups: [""]
-    resources: [pods, nodes]
+    resources: [pods, nodes, namespaces, persistentvolumeclaims, persistentvolumes]
+    verbs: [list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses, csinodes, csidrivers, csistoragecapacities, volumeattachments]
+    verbs: [list, watch]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
     verbs: [list, watch]
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses, resourceslices, resourceclaims, devicetaintrules]
@@ -43,7 +49,7 @@ rules:
     resources: [pods/binding, events]
     verbs: [create]
   - apiGroups: [""]
-    resources: [pods/status]
+    resources: [pods/status, persistentvolumeclaims, persistentvolumes]
     verbs: [patch]
   - apiGroups: [scheduling.volcano.sh, scheduling.x-k8s.io, scheduling.sigs.k8s.io]
     resources: [podgroups, podgroups/status]

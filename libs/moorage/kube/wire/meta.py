@@ -17,6 +17,7 @@ class Wire(msgspec.Struct, rename="camel", gc=False):
 
 
 class Owner(Wire):
+    kind: str = ""
     uid: str = ""
     controller: bool = False
 
@@ -37,6 +38,10 @@ class Metadata(Wire):
     def controller(self) -> str:
         """Its uid, if there is one."""
         return next((owner.uid for owner in self.owner_references if owner.controller), "")
+
+    @property
+    def controller_kind(self) -> str:
+        return next((owner.kind for owner in self.owner_references if owner.controller), "")
 
 
 class Object(Wire):

@@ -11,13 +11,21 @@ from moorage.model.nodes import Node, Taint
 from moorage.model.quantities import parse_resources
 from moorage.model.values import InvalidValueError
 
+_LARGE_IMAGE_BYTES = 23 * 2**20
+
 
 class _Spec(Wire):
     unschedulable: bool = False
     taints: tuple[Taint, ...] = ()
 
 
+class _Image(Wire):
+    names: list[str] | None = None
+    size_bytes: int = 0
+
+
 class _Status(Wire):
+    images: list[_Image] = []
     allocatable: Quantities = {}
 
 
@@ -32,6 +40,8 @@ decode_node = decoder(NodeObject)
 def parse_node(wire: NodeObject) -> Node:
     meta = wire.metadata
     node = Node(meta.name, meta.uid, meta.labels, taints=wire.spec.taints, cordoned=wire.spec.unschedulable)
+    large = (each for each in wire.status.images if each.size_bytes >= _LARGE_IMAGE_BYTES)
+    node = replace(node, images={name: each.size_bytes >> 20 for each in large for name in each.names or ()})
     try:
         node = replace(node, bandwidth=parse_node_bandwidth(meta))
     except InvalidValueError as error:

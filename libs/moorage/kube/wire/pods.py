@@ -6,27 +6,18 @@ from msgspec.structs import replace
 
 from moorage.kube.wire.gangs import parse_membership
 from moorage.kube.wire.koordinator import RESOURCE_SPEC, check_room_for_status, parse_numa_spec, parse_resource_status
+from moorage.kube.wire.neighbours import pod_terms, spreads
 from moorage.kube.wire.nesting import decoder
 from moorage.kube.wire.network import parse_pod_network
 from moorage.kube.wire.podspec import PodObject, PodSpec
 from moorage.kube.wire.requests import asks_for_whole_cpus, extended_requests, total_requests
+from moorage.kube.wire.storage import pod_disks, pod_volumes
 from moorage.model.placements import MESSAGE_LENGTH, Condition
-from moorage.model.pods import ANY_ADDRESS, Constraints, HostPort, Pod, PodClaim, PodRef, Preference, Repulsion
+from moorage.model.pods import ANY_ADDRESS, Constraints, HostPort, Pod, PodClaim, PodRef, Preference
 from moorage.model.selectors import equalities
-from moorage.model.values import InvalidValueError, quote, shorten
+from moorage.model.values import InvalidValueError, shorten
 
 _RESERVATION_AFFINITY = "scheduling.koordinator.sh/reservation-affinity"
-_VOLUME_CLAIMS = {"persistentVolumeClaim", "ephemeral"}
-_ATTACHED_DISKS = {
-    "awsElasticBlockStore",
-    "azureDisk",
-    "cinder",
-    "gcePersistentDisk",
-    "iscsi",
-    "portworxVolume",
-    "rbd",
-    "vsphereVolume",
-}
 
 decode_pod = decoder(PodObject)
 
@@ -39,10 +30,14 @@ def parse_pod(wire: PodObject) -> Pod:
         scheduler=spec.scheduler_name,
         node=spec.node_name,
         created=meta.creation_timestamp or "",
-        priority=spec.priority,
+        priority=spec.priority or 0,
         labels=meta.labels,
         host_ports=tuple(_host_ports(spec)),
-        repulsions=tuple(_repulsions(spec, meta.namespace)),
+        terms=tuple(pod_terms(wire)),
+        controller=meta.controller,
+        controller_kind=meta.controller_kind,
+        volumes=tuple(pod_volumes(wire)),
+        disks=tuple(pod_disks(wire)),
         terminating=meta.deletion_timestamp is not None,
         finished=wire.status.phase in ("Succeeded", "Failed"),
     )
@@ -51,7 +46,7 @@ def parse_pod(wire: PodObject) -> Pod:
     except InvalidValueError as error:
         pod = replace(pod, problem=f"a request for {error}")
     try:
-        numa = parse_numa_spec(meta, pod.requests, wire.status.qos_class, spec.priority)
+        numa = parse_numa_spec(meta, pod.requests, wire.status.qos_class, pod.priority)
         whole_cpus = wire.status.qos_class == "Guaranteed" and asks_for_whole_cpus(spec)
         many = len(spec.containers) + sum(each.is_sidecar for each in spec.init_containers) > 1
         pod = replace(pod, numa=replace(numa, whole_cpus=whole_cpus, many_containers=many))
@@ -62,6 +57,8 @@ def parse_pod(wire: PodObject) -> Pod:
     gang, problem = parse_membership(meta, wire.status.phase, bound=bool(pod.node))
     pod = replace(pod, gang=gang) if gang else pod
     if not pod.node:
+        if spec.priority_class_name and spec.priority is None:  # only where the API server does not check that
+            problem = f"the PriorityClass {spec.priority_class_name} has given the pod no priority; does it exist?"
         named = wire.status.extended_resource_claim_status
         return replace(
             pod,
@@ -72,6 +69,7 @@ def parse_pod(wire: PodObject) -> Pod:
             extended_claim=(named and named.resource_claim_name) or "",
             resource_spec="" if pod.problem else meta.annotations.get(RESOURCE_SPEC, ""),
             condition=_condition(wire),
+            nominated=wire.status.nominated_node_name,
         )
     allocation, problem = parse_resource_status(meta)
     pod = replace(
@@ -93,24 +91,16 @@ def _constraints(wire: PodObject) -> Constraints:
         node_terms=affinity.required.terms if affinity.required else (),
         preferences=tuple(Preference(term.weight, term.preference.term) for term in affinity.preferred),
         tolerations=spec.tolerations,
+        spreads=tuple(spreads(wire)),
+        images=tuple(_image(each.image) for each in spec.init_containers + spec.containers),
+        preempts=spec.preemption_policy != "Never",
         gates=tuple(gate.name for gate in spec.scheduling_gates),
         unsupported=tuple(_unsupported(wire)),
     )
 
 
 def _unsupported(wire: PodObject) -> Iterator[str]:
-    meta, spec = wire.metadata, wire.spec
-    for sources, what in ((_VOLUME_CLAIMS, "volume claims"), (_ATTACHED_DISKS, "attached disks")):
-        if volume := next((volume for volume in spec.volumes if sources & volume.keys()), None):
-            yield f"{what} (volume {quote(volume.get('name'))})"
-    for rules, name in (
-        (spec.affinity.pod_affinity, "podAffinity"),
-        (spec.affinity.pod_anti_affinity, "podAntiAffinity"),
-    ):
-        if rules.required or rules.preferred:
-            yield f"rules between pods (spec.affinity.{name})"
-    if spec.topology_spread_constraints:
-        yield "spread rules (spec.topologySpreadConstraints)"
+    meta = wire.metadata
     if _RESERVATION_AFFINITY in meta.annotations:
         yield f"reservations ({_RESERVATION_AFFINITY})"
 
@@ -131,12 +121,9 @@ def _host_ports(spec: PodSpec) -> Iterator[HostPort]:
                 yield HostPort(port.host_port, port.protocol, port.host_ip or ANY_ADDRESS)
 
 
-def _repulsions(spec: PodSpec, namespace: str) -> Iterator[Repulsion]:
-    for term in spec.affinity.pod_anti_affinity.required:
-        if term.label_selector is not None:
-            # Namespaces are not watched, so a selector for them is taken to match all: too strict, never too lax.
-            namespaces = () if term.namespace_selector is not None else tuple(term.namespaces or [namespace])
-            yield Repulsion(term.topology_key, term.label_selector.selector, namespaces)
+def _image(name: str) -> str:
+    """As a node lists it."""
+    return name if name.rfind(":") > name.rfind("/") else f"{name}:latest"
 
 
 def _condition(wire: PodObject) -> Condition | None:

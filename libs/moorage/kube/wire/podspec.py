@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from msgspec import Raw, field
+from msgspec import field
 
 from moorage.kube.wire.meta import Object, Quantities, Wire
 from moorage.model.pods import Toleration
@@ -21,6 +21,7 @@ class Port(Wire):
 
 class Container(Wire):
     name: str = ""
+    image: str = ""
     resources: ResourceRequirements | None = None
     ports: list[Port] = []
     restart_policy: str = ""
@@ -75,9 +76,25 @@ class PodAffinityTerm(Wire):
     namespace_selector: LabelSelector | None = None
 
 
+class WeightedTerm(Wire):
+    weight: int
+    pod_affinity_term: PodAffinityTerm
+
+
+class SpreadConstraint(Wire):
+    topology_key: str
+    max_skew: int
+    when_unsatisfiable: str
+    label_selector: LabelSelector | None = None
+    min_domains: int | None = None
+    node_affinity_policy: str | None = None
+    node_taints_policy: str | None = None
+    match_label_keys: list[str] = []
+
+
 class PodAffinity(Wire):
     required: list[PodAffinityTerm] = field(default=[], name="requiredDuringSchedulingIgnoredDuringExecution")
-    preferred: list[Raw] = field(default=[], name="preferredDuringSchedulingIgnoredDuringExecution")
+    preferred: list[WeightedTerm] = field(default=[], name="preferredDuringSchedulingIgnoredDuringExecution")
 
 
 class Affinity(Wire):
@@ -98,7 +115,9 @@ class ClaimName(Wire):
 class PodSpec(Wire):
     scheduler_name: str = "default-scheduler"
     node_name: str = ""
-    priority: int = 0
+    priority: int | None = None
+    priority_class_name: str = ""
+    preemption_policy: str | None = None
     host_network: bool = False
     containers: list[Container] = []
     init_containers: list[Container] = []
@@ -108,7 +127,7 @@ class PodSpec(Wire):
     affinity: Affinity = field(default_factory=Affinity)
     tolerations: tuple[Toleration, ...] = ()
     scheduling_gates: list[Gate] = []
-    topology_spread_constraints: list[Raw] = []
+    topology_spread_constraints: list[SpreadConstraint] = []
     resource_claims: list[ClaimName] = []
     volumes: list[dict[str, Any]] = []
 
@@ -134,6 +153,7 @@ class PodStatus(Wire):
     phase: str = ""
     addresses: list[PodAddress] = field(default=[], name="podIPs")
     qos_class: str = ""
+    nominated_node_name: str = ""
     conditions: list[PodCondition] = []
     container_statuses: list[ContainerStatus] = []
     init_container_statuses: list[ContainerStatus] = []

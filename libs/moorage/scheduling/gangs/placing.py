@@ -32,7 +32,7 @@ def place_party(party: Sequence[Gang], backlog: Backlog, turn: int) -> Verdicts:
     blocked: dict[str, Unplaced] = {m.ref.uid: found for m in waiting if (found := backlog.placer.obstacle(m))}
     able = [member for member in waiting if member.ref.uid not in blocked]
     if short := _shortfall(party, standing + able):
-        culprit, (why, _, _, passing) = next((m, blocked[m.ref.uid]) for m in waiting if m.ref.uid in blocked)
+        culprit, (why, _, _, passing, _) = next((m, blocked[m.ref.uid]) for m in waiting if m.ref.uid in blocked)
         message = f"The gang {short}, and {culprit.ref.name} cannot be placed: {why.message}"
         unplaced = Unplaced.because(PendingReason.GANG, message, *topics, passing=passing)
         return {**{member.ref.uid: unplaced for member in able}, **blocked}
@@ -67,7 +67,7 @@ def _search(party: Sequence[Gang], standing: list[Pod], able: list[Pod], backlog
         if not _shortfall(party, standing + _placed(order, verdicts)):
             return verdicts
     best = max(attempts, key=lambda verdicts: len(_placed(able, verdicts)))
-    culprit, (why, groups, awaits, _) = next((p, v) for p in able if isinstance(v := best.get(p.ref.uid), Unplaced))
+    culprit, (why, groups, awaits, *_) = next((p, v) for p in able if isinstance(v := best.get(p.ref.uid), Unplaced))
     short, count = _shortfall(party, standing + _placed(able, best)), len(standing + _placed(able, best))
     message = f"The gang {short}, and only {count} fit together. For {culprit.ref.name}: {why.message}"
     unplaced = Unplaced(Condition.of(PendingReason(why.reason), message), groups, awaits)

@@ -2,21 +2,41 @@
 
 from moorage.model.config import PlannerConfig
 from moorage.scheduling.ledger import Ledger
+from moorage.scheduling.plugins.attachments import Attachments
 from moorage.scheduling.plugins.base import Plugin
 from moorage.scheduling.plugins.cordon import Cordon
 from moorage.scheduling.plugins.devices import Devices
 from moorage.scheduling.plugins.gates import Gates
 from moorage.scheduling.plugins.host_ports import HostPorts
+from moorage.scheduling.plugins.images import ImageLocality
 from moorage.scheduling.plugins.node_affinity import NodeAffinity
 from moorage.scheduling.plugins.numa import Numa
-from moorage.scheduling.plugins.repulsion import Repulsion
+from moorage.scheduling.plugins.pod_affinity import PodAffinity
 from moorage.scheduling.plugins.resources import Resources
 from moorage.scheduling.plugins.shared_pool import SharedPool
+from moorage.scheduling.plugins.spread import TopologySpread
 from moorage.scheduling.plugins.taints import Taints
 from moorage.scheduling.plugins.validity import Validity
+from moorage.scheduling.plugins.volumes import Volumes
 
 
 def standard_plugins(ledger: Ledger, config: PlannerConfig) -> list[Plugin]:
     """Cheap rules first. A refused node is counted under the first rule that refuses it."""
-    kinds = (Gates, NodeAffinity, Validity, Cordon, Taints, Repulsion, HostPorts, Resources, Numa, SharedPool, Devices)
+    kinds = (
+        Gates,
+        NodeAffinity,
+        Validity,
+        Cordon,
+        Taints,
+        ImageLocality,
+        HostPorts,
+        Resources,
+        Volumes,
+        Attachments,
+        TopologySpread,
+        PodAffinity,
+        Numa,
+        SharedPool,
+        Devices,
+    )
     return [kind(ledger, config) for kind in kinds]

@@ -1,10 +1,11 @@
 """The hooks that a scheduling rule can have. A plugin overrides the ones that it needs."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from typing import ClassVar
 
 import numpy as np
 from msgspec.structs import replace
+from numpy.typing import NDArray
 
 from moorage.model.config import PlannerConfig
 from moorage.model.placements import Placement, Refusal
@@ -81,3 +82,30 @@ class Plugin:
     def refusal_for(self, mark: int) -> Refusal:
         """Without the detail, which differs from node to node."""
         return self._refusals[mark]
+
+
+Mask = NDArray[np.bool_]
+Exclusion = tuple[Mask, Refusal]
+"""By row, the nodes that one rule keeps the pod off."""
+
+
+class ClusterPlugin(Plugin):
+    """Its answer for a node depends on the pods of other nodes, so it works on all at once and none of it is kept."""
+
+    reads_usage = True
+
+    def exclusions(self, pod: Pod) -> Iterator[Exclusion]:
+        raise NotImplementedError
+
+    def rank(self, pod: Pod, rows: Rows) -> Numbers:
+        """The scores of the feasible nodes, of which there is at least one."""
+        raise NotImplementedError
+
+    def filter(self, pod: Pod, node: NodeState) -> Refusal | None:
+        return next((refusal for out, refusal in self.exclusions(pod) if out[node.row]), None)
+
+    def mark(self, pod: Pod, rows: Rows) -> Numbers:
+        marks = np.zeros(len(rows), dtype=np.int64)
+        for out, refusal in reversed(list(self.exclusions(pod))):
+            marks[out[rows]] = self.mark_for(refusal)
+        return marks

@@ -1,0 +1,91 @@
+"""Facts about the objects that pods lean on: namespaces, disruption budgets and storage. They share one deletion."""
+
+from typing import ClassVar
+
+from moorage.events import facts
+from moorage.events.base import About
+from moorage.events.facts import Deleted, Identity, Seen
+from moorage.model.neighbours import Budget
+from moorage.model.storage import Capacity, StorageClass, Volume, VolumeClaim
+
+
+class ObjectDeleted(Deleted, frozen=True):
+    collection: str
+    name: str
+    namespace: str = ""
+
+    def identity(self) -> Identity:
+        return self.collection, f"{self.namespace}/{self.name}".removeprefix("/")
+
+    def about(self) -> About:
+        return About("", self.namespace, self.name)
+
+
+class NameSeen(Seen, frozen=True):
+    collection: ClassVar[str]
+
+    name: str
+
+    def deletion(self) -> Deleted:
+        return ObjectDeleted(self.collection, self.name)
+
+
+class NamespaceSeen(NameSeen, frozen=True):
+    collection: ClassVar[str] = facts.NAMESPACES
+
+    labels: dict[str, str] = {}
+
+
+class CsiNodeSeen(NameSeen, frozen=True):
+    collection: ClassVar[str] = facts.CSI_NODES
+
+    limits: dict[str, int] = {}
+    """How many volumes each driver can attach."""
+
+
+class CsiDriverSeen(NameSeen, frozen=True):
+    collection: ClassVar[str] = facts.CSI_DRIVERS
+
+    reports_capacity: bool = False
+
+
+class AttachmentSeen(NameSeen, frozen=True):
+    collection: ClassVar[str] = facts.ATTACHMENTS
+
+    node: str = ""
+    volume: str = ""
+
+
+class BudgetSeen(Seen, frozen=True):
+    budget: Budget
+
+    def deletion(self) -> Deleted:
+        return ObjectDeleted(facts.BUDGETS, self.budget.name, self.budget.namespace)
+
+
+class VolumeClaimSeen(Seen, frozen=True):
+    claim: VolumeClaim
+
+    def deletion(self) -> Deleted:
+        return ObjectDeleted(facts.VOLUME_CLAIMS, self.claim.name, self.claim.namespace)
+
+
+class VolumeSeen(Seen, frozen=True):
+    volume: Volume
+
+    def deletion(self) -> Deleted:
+        return ObjectDeleted(facts.VOLUMES, self.volume.name)
+
+
+class StorageClassSeen(Seen, frozen=True):
+    storage_class: StorageClass
+
+    def deletion(self) -> Deleted:
+        return ObjectDeleted(facts.STORAGE_CLASSES, self.storage_class.name)
+
+
+class CapacitySeen(Seen, frozen=True):
+    capacity: Capacity
+
+    def deletion(self) -> Deleted:
+        return ObjectDeleted(facts.CAPACITIES, self.capacity.name, self.capacity.namespace)

@@ -1,0 +1,50 @@
+"""What other pods' volumes keep a pod from: a driver's limit, a disk that cannot be shared, ReadWriteOncePod."""
+
+from collections import Counter
+from collections.abc import Hashable
+
+from moorage.model.placements import Refusal
+from moorage.model.pods import Pod
+from moorage.scheduling.nodes import NodeState
+from moorage.scheduling.plugins.base import Plugin
+
+
+class Attachments(Plugin):
+    name = "attachments"
+    reads_usage = True
+
+    def key(self, pod: Pod) -> Hashable | None:
+        if not (pod.volumes or pod.disks):
+            return None
+        return pod.ref.namespace, pod.volumes, pod.disks, self._in_sole_use(pod), self.ledger.volumes.version
+
+    def filter(self, pod: Pod, node: NodeState) -> Refusal | None:
+        book, tenants = self.ledger.volumes, node.tenants.values()
+        if claim := self._in_sole_use(pod):
+            return Refusal("a ReadWriteOncePod claim is in use", claim)
+        for own in pod.disks:
+            alike = (
+                disk
+                for each in tenants
+                for disk in each.disks
+                if (disk.driver, disk.handle) == (own.driver, own.handle)
+            )
+            if any(not (own.shareable and disk.shareable) for disk in alike):
+                return Refusal("a disk is in use", own.handle)
+        if limits := book.limits.get(node.name):
+            present = book.attached(node.name).union(*(book.disks(each.volume_claims, each.disks) for each in tenants))
+            new = book.disks(self._claims(pod), pod.disks) - present
+            for driver, count in sorted(Counter(driver for driver, _ in new).items()):
+                if driver in limits and (used := sum(driver == each for each, _ in present)) + count > limits[driver]:
+                    return Refusal(
+                        "too many volumes", f"{driver} has {used} of {limits[driver]}; the pod needs {count} more"
+                    )
+        return None
+
+    def _claims(self, pod: Pod) -> list[str]:
+        return [f"{pod.ref.namespace}/{each.claim}" for each in pod.volumes]
+
+    def _in_sole_use(self, pod: Pod) -> str:
+        book = self.ledger.volumes
+        used = (book.claims[key] for key in self._claims(pod) if key in book.users and key in book.claims)
+        return next((claim.name for claim in used if "ReadWriteOncePod" in claim.shape.access_modes), "")

@@ -1,0 +1,60 @@
+"""Affinity and anti-affinity between pods: the pod's own, and that of the pods already placed towards it."""
+
+from collections.abc import Hashable, Iterator
+
+import numpy as np
+
+from moorage.model.neighbours import PodTerm
+from moorage.model.placements import Refusal
+from moorage.model.pods import Pod
+from moorage.scheduling.census import Query, per_domain
+from moorage.scheduling.nodes import Kin
+from moorage.scheduling.plugins.base import SAME_FOR_ALL_PODS, TOP_SCORE, ClusterPlugin, Exclusion
+from moorage.scheduling.tables import Numbers, Rows
+
+
+class PodAffinity(ClusterPlugin):
+    name = "pod-affinity"
+    weight = 2
+
+    def key(self, pod: Pod) -> Hashable | None:
+        census = self.ledger.census
+        return SAME_FOR_ALL_PODS if pod.terms or (census.terms and any(census.terms_about(Kin.of(pod)))) else None
+
+    def exclusions(self, pod: Pod) -> Iterator[Exclusion]:
+        census, kin, required = self.ledger.census, Kin.of(pod), [term for term in pod.terms if not term.weight]
+        if wanted := [term for term in required if not term.repels]:
+            # As in kube-scheduler, only a pod that meets all of the terms counts for any.
+            counts = census.per_node(Query(tuple(term.pods for term in wanted)))
+            near = [self._near(term, counts) for term in wanted]
+            is_first = not any(each.any() for each in near) and all(census.includes(term.pods, kin) for term in wanted)
+            for term, found in zip(wanted, near, strict=True):
+                out = (self.ledger.figures.domains(term.topology_key) if is_first else found) == 0
+                yield out, Refusal("pod affinity not matched", f"it needs {term.pods} in the same {term.topology_key}")
+        for term in (term for term in required if term.repels):
+            detail = f"there are {term.pods} in the same {term.topology_key}"
+            yield self._near(term, census.per_node(Query((term.pods,)))) > 0, Refusal("pod anti-affinity", detail)
+        for term in sorted((t for t in census.terms_about(kin) if t.repels and not t.weight), key=repr):
+            detail = f"it keeps {term.pods} out of its {term.topology_key}"
+            yield (
+                self._near(term, census.holders(term)) > 0,
+                Refusal("anti-affinity of a pod that is already placed", detail),
+            )
+
+    def rank(self, pod: Pod, rows: Rows) -> Numbers:
+        """A placed pod's required affinity counts as a wish of weight one."""
+        census = self.ledger.census
+        pulls = [(term, census.per_node(Query((term.pods,)))) for term in pod.terms if term.weight]
+        pulls += [
+            (term, census.holders(term)) for term in census.terms_about(Kin.of(pod)) if term.weight or not term.repels
+        ]
+        totals = np.zeros(len(rows), dtype=np.int64)
+        for term, counts in pulls:
+            totals += (term.weight or 1) * (-1 if term.repels else 1) * self._near(term, counts)[rows]
+        totals -= totals.min()
+        return totals * TOP_SCORE // max(int(totals.max()), 1)
+
+    def _near(self, term: PodTerm, counts: Numbers) -> Numbers:
+        """For each node, the count of its whole domain."""
+        domains = self.ledger.figures.domains(term.topology_key)
+        return per_domain(domains, counts)[domains]

@@ -1,0 +1,81 @@
+"""Topology spread, and the gentle spreading of a workload's replicas that applies where a pod sets none."""
+
+import math
+from collections.abc import Hashable, Iterator, Sequence
+
+import numpy as np
+
+from moorage.model.neighbours import CONTROLLER, PodSelection, Spread
+from moorage.model.placements import Refusal
+from moorage.model.pods import Pod
+from moorage.model.selectors import equalities, selects
+from moorage.scheduling.census import Query, per_domain
+from moorage.scheduling.plugins.base import SAME_FOR_ALL_PODS, TOP_SCORE, ClusterPlugin, Exclusion, Mask
+from moorage.scheduling.tables import Numbers, Rows
+
+_DEFAULT_SKEWS = {"kubernetes.io/hostname": 3, "topology.kubernetes.io/zone": 5}
+_PRECISION = 100
+
+
+class TopologySpread(ClusterPlugin):
+    name = "spread"
+    weight = 2
+
+    def key(self, pod: Pod) -> Hashable | None:
+        return SAME_FOR_ALL_PODS if pod.constraints.spreads or pod.is_replica else None
+
+    def exclusions(self, pod: Pod) -> Iterator[Exclusion]:
+        rules = [each for each in pod.constraints.spreads if each.required]
+        for rule in rules:
+            domains, counted = self.ledger.figures.domains(rule.topology_key), self._counted(pod, rule, rules)
+            counts = self._counts(pod, rule, counted)
+            present = np.bincount(domains[counted], minlength=len(counts)) > 0
+            fewest = int(counts[present].min()) if present.sum() >= rule.min_domains else 0
+            itself = rule.selector is not None and selects(rule.selector, pod.labels)
+            yield domains == 0, Refusal("a topology label is missing", f"it lacks {rule.topology_key}")
+            detail = (
+                f"its {rule.topology_key} would be more than {rule.max_skew} ahead of the emptiest, which has {fewest}"
+            )
+            yield counts[domains] + itself - fewest > rule.max_skew, Refusal("topology spread", detail)
+
+    def rank(self, pod: Pod, rows: Rows) -> Numbers:
+        """A pod weighs more the more domains there are, as in kube-scheduler."""
+        own = [each for each in pod.constraints.spreads if not each.required]
+        replicas = equalities({CONTROLLER: pod.controller})
+        rules = (
+            own if pod.constraints.spreads else [Spread(key, skew, replicas) for key, skew in _DEFAULT_SKEWS.items()]
+        )
+        labelled, crowding = self._labelled(own)[rows], np.zeros(len(rows), dtype=np.int64)
+        for rule in rules:
+            domains = self.ledger.figures.domains(rule.topology_key)[rows]
+            weight = round(_PRECISION * math.log(np.count_nonzero(np.bincount(domains[labelled])) + 2))
+            counts = self._counts(pod, rule, self._counted(pod, rule, own))
+            crowding += (domains > 0) * (counts[domains] * weight + (rule.max_skew - 1) * _PRECISION)
+        most, least = (int(crowding[labelled].max()), int(crowding[labelled].min())) if labelled.any() else (0, 0)
+        return labelled * (TOP_SCORE * (most + least - crowding) // most if most else np.full(len(rows), TOP_SCORE))
+
+    def _labelled(self, rules: Sequence[Spread]) -> Mask:
+        mask = self.ledger.table.exists
+        for rule in rules:
+            mask = mask & (self.ledger.figures.domains(rule.topology_key) > 0)
+        return mask
+
+    def _counted(self, pod: Pod, rule: Spread, rules: Sequence[Spread]) -> Mask:
+        """The nodes whose pods count."""
+        figures, wishes, mask = self.ledger.figures, pod.constraints, self._labelled(rules)
+        if rule.within_affinity and (wishes.node_selector or wishes.node_terms):
+            key = wishes.node_selector, wishes.node_terms
+            mask = mask & (figures.of(key, lambda node: wishes.allow(node.name, node.node.labels)) > 0)
+        if rule.within_tolerations:
+            hard = ("NoSchedule", "NoExecute")
+            tolerated = figures.of(
+                ("taints", wishes.tolerations),
+                lambda n: all(wishes.tolerates(t) for t in n.node.taints if t.effect in hard),
+            )
+            mask = mask & (tolerated > 0)
+        return mask
+
+    def _counts(self, pod: Pod, rule: Spread, counted: Mask) -> Numbers:
+        """By domain. As in kube-scheduler, an empty selector counts no pod."""
+        query = Query((PodSelection(rule.selector or None, (pod.ref.namespace,)),), with_terminating=False)
+        return per_domain(self.ledger.figures.domains(rule.topology_key), self.ledger.census.per_node(query) * counted)

@@ -1,0 +1,152 @@
+"""The ledger's page for volumes: what exists, who uses it, and what has been chosen for pods that are not bound yet."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+from moorage.events import facts, objects
+from moorage.events.facts import Deleted, Seen
+from moorage.model.storage import Capacity, Disk, StorageClass, Volume, VolumeClaim
+from moorage.scheduling.nodes import NodeState, Tenant
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+_HOSTNAME = "kubernetes.io/hostname"
+
+
+class VolumeBook:
+    def __init__(self) -> None:
+        self.version = 0
+        """It rises with every change that can alter which volumes a node could be given."""
+        self.claims: dict[str, VolumeClaim] = {}
+        self.volumes: dict[str, Volume] = {}
+        self.classes: dict[str, StorageClass] = {}
+        self.limits: dict[str, dict[str, int]] = {}
+        self.reporting_capacity: set[str] = set()
+        self.capacities: dict[str, dict[str, Capacity]] = {}
+        """By class."""
+        self.users: Counter[str] = Counter()
+        self._chosen: dict[str, Counter[tuple[str, str]]] = {}
+        """By claim: the volume, or else the node."""
+        self._taken: Counter[str] = Counter()
+        self._unbound: dict[tuple[str, str], dict[str, Volume]] = {}
+        """By class and, for a volume that is tied to one host, that host. Those that name a claim are under that."""
+        self._attached: dict[str, dict[str, str]] = {}
+        self._facts: dict[facts.Identity, Seen] = {}
+
+    def record(self, fact: Seen | Deleted) -> None:
+        self.version += 1
+        if before := self._facts.pop(fact.identity(), None):
+            self._forget(before)
+        if isinstance(fact, Seen):
+            self._facts[fact.identity()] = fact
+            self._learn(fact)
+
+    def count(self, tenant: Tenant, sign: int) -> None:
+        for key in set(tenant.volume_claims):
+            _add(self.users, key, sign)
+        for choice in tenant.choices:
+            self.version += 1
+            _add(
+                chosen := self._chosen.setdefault(choice.claim, Counter()),
+                (choice.volume, "" if choice.volume else tenant.node),
+                sign,
+            )
+            _add(self._taken, choice.volume, sign)
+            if not chosen:
+                del self._chosen[choice.claim]
+
+    def chosen(self, claim: VolumeClaim) -> tuple[str, str]:
+        """The volume, or else the node, that an unbound claim is on its way to. Both are empty if it is free."""
+        return min(self._chosen.get(claim.key, ()), default=("", claim.selected_node))
+
+    def offered(self, storage_class: str, node: NodeState) -> Iterator[Volume]:
+        for host in {"", node.node.labels.get(_HOSTNAME, "")}:
+            yield from (
+                each for each in self._unbound.get((storage_class, host), {}).values() if each.name not in self._taken
+            )
+
+    def set_aside_for(self, claim: VolumeClaim) -> list[Volume]:
+        named = self._unbound.get(("", claim.key), {}).values()
+        return [
+            each
+            for each in named
+            if each.claim_uid in ("", claim.uid) and each.shape.storage_class == claim.shape.storage_class
+        ]
+
+    def disk_of(self, key: str) -> Disk | None:
+        """A claim without a volume stands for the one that its class will provision."""
+        if (claim := self.claims.get(key)) is None:
+            return None
+        if volume := self.volumes.get(claim.volume):
+            return volume.disk
+        of_class = self.classes.get(claim.shape.storage_class)
+        return Disk(of_class.provisioner, f"claim {key}") if of_class and of_class.provisioner else None
+
+    def disks(self, claims: Iterable[str], inline: Iterable[Disk]) -> set[tuple[str, str]]:
+        return {(disk.driver, disk.handle) for disk in (*filter(None, map(self.disk_of, claims)), *inline)}
+
+    def attached(self, node: str) -> set[tuple[str, str]]:
+        """Also what is left of pods that have gone."""
+        volumes = filter(None, map(self.volumes.get, self._attached.get(node, {}).values()))
+        return self.disks((), (each.disk for each in volumes if each.disk))
+
+    def _learn(self, fact: Seen) -> None:
+        match fact:
+            case objects.VolumeClaimSeen(claim):
+                self.claims[claim.key] = claim
+            case objects.VolumeSeen(volume):
+                self.volumes[volume.name] = volume
+                if self._may_be_offered(volume):
+                    self._unbound.setdefault(_shelf(volume), {})[volume.name] = volume
+            case objects.StorageClassSeen(of_class):
+                self.classes[of_class.name] = of_class
+            case objects.CapacitySeen(capacity):
+                self.capacities.setdefault(capacity.storage_class, {})[fact.identity()[1]] = capacity
+            case objects.CsiNodeSeen(name, limits):
+                self.limits[name] = limits
+            case objects.CsiDriverSeen(name, reports_capacity=True):
+                self.reporting_capacity.add(name)
+            case objects.AttachmentSeen(name, node, volume):
+                self._attached.setdefault(node, {})[name] = volume
+
+    def _forget(self, fact: Seen) -> None:
+        key = fact.identity()[1]
+        match fact:
+            case objects.VolumeClaimSeen():
+                del self.claims[key]
+            case objects.VolumeSeen(volume):
+                del self.volumes[key]
+                _drop(self._unbound, _shelf(volume), key)
+            case objects.StorageClassSeen():
+                del self.classes[key]
+            case objects.CapacitySeen(capacity):
+                _drop(self.capacities, capacity.storage_class, key)
+            case objects.CsiNodeSeen():
+                del self.limits[key]
+            case objects.CsiDriverSeen():
+                self.reporting_capacity.discard(key)
+            case objects.AttachmentSeen(node=node):
+                _drop(self._attached, node, key)
+
+    def _may_be_offered(self, volume: Volume) -> bool:
+        return not volume.terminating and (volume.available or bool(volume.claim))
+
+
+def _shelf(volume: Volume) -> tuple[str, str]:
+    only = volume.node_terms[0].labels if len(volume.node_terms) == 1 else ()
+    hosts = (each.values[0] for each in only if (each.key, each.operator, len(each.values)) == (_HOSTNAME, "In", 1))
+    return ("", volume.claim) if volume.claim else (volume.shape.storage_class, next(hosts, ""))
+
+
+def _add(counter: Counter[K], key: K, sign: int) -> None:
+    counter[key] += sign
+    if not counter[key]:
+        del counter[key]
+
+
+def _drop(index: dict[K, dict[str, V]], shelf: K, key: str) -> None:
+    index.get(shelf, {}).pop(key, None)
+    if not index.get(shelf, True):
+        del index[shelf]

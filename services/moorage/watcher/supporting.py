@@ -1,0 +1,80 @@
+"""How namespaces, disruption budgets and the objects of storage become facts."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from msgspec import Raw
+
+from moorage.events import facts, objects
+from moorage.events.facts import Seen
+from moorage.kube.wire import storage
+from moorage.kube.wire.meta import Metadata, metadata_of
+from moorage.kube.wire.neighbours import parse_budget
+from moorage.model.neighbours import Budget
+from moorage.model.selectors import NodeTerm
+from moorage.model.storage import Capacity, StorageClass, Volume, VolumeClaim
+
+_STORAGE = "storage.k8s.io"
+
+
+class Reader(NamedTuple):
+    group: str
+    read: Callable[[Raw], Seen]
+    blank: Callable[[Metadata, str], Seen]
+
+    def stand_in(self, raw: Raw, problem: str) -> Seen:
+        return self.blank(metadata_of(raw), problem)
+
+
+def _attachment(raw: Raw) -> Seen:
+    spec = storage.spec_of(raw)
+    return objects.AttachmentSeen(
+        metadata_of(raw).name, spec["nodeName"], spec["source"].get("persistentVolumeName", "")
+    )
+
+
+READERS = {
+    facts.NAMESPACES: Reader(
+        "",
+        lambda raw: objects.NamespaceSeen(metadata_of(raw).name, metadata_of(raw).labels),
+        lambda meta, _: objects.NamespaceSeen(meta.name),
+    ),
+    facts.BUDGETS: Reader(
+        "policy",
+        lambda raw: objects.BudgetSeen(parse_budget(raw)),
+        lambda meta, _: objects.BudgetSeen(Budget(meta.namespace, meta.name)),
+    ),
+    facts.VOLUME_CLAIMS: Reader(
+        "",
+        lambda raw: objects.VolumeClaimSeen(storage.parse_volume_claim(raw)),
+        lambda meta, why: objects.VolumeClaimSeen(
+            VolumeClaim(meta.namespace, meta.name, obstacle=f"cannot be read: {why}")
+        ),
+    ),
+    facts.VOLUMES: Reader(
+        "",
+        lambda raw: objects.VolumeSeen(storage.parse_volume(raw)),
+        lambda meta, _: objects.VolumeSeen(Volume(meta.name, node_terms=(NodeTerm(),))),
+    ),
+    facts.STORAGE_CLASSES: Reader(
+        _STORAGE,
+        lambda raw: objects.StorageClassSeen(storage.parse_storage_class(raw)),
+        lambda meta, _: objects.StorageClassSeen(StorageClass(meta.name)),
+    ),
+    facts.CSI_NODES: Reader(
+        _STORAGE,
+        lambda raw: objects.CsiNodeSeen(metadata_of(raw).name, storage.attach_limits(raw)),
+        lambda meta, _: objects.CsiNodeSeen(meta.name),
+    ),
+    facts.CSI_DRIVERS: Reader(
+        _STORAGE,
+        lambda raw: objects.CsiDriverSeen(metadata_of(raw).name, bool(storage.spec_of(raw).get("storageCapacity"))),
+        lambda meta, _: objects.CsiDriverSeen(meta.name),
+    ),
+    facts.CAPACITIES: Reader(
+        _STORAGE,
+        lambda raw: objects.CapacitySeen(storage.parse_capacity(raw)),
+        lambda meta, _: objects.CapacitySeen(Capacity(meta.namespace, meta.name)),
+    ),
+    facts.ATTACHMENTS: Reader(_STORAGE, _attachment, lambda meta, _: objects.AttachmentSeen(meta.name)),
+}
