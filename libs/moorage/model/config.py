@@ -10,6 +10,12 @@ class PlannerConfig(Value, frozen=True, omit_defaults=False):
     scheduler_names: tuple[str, ...] = ("moorage",)
     node_strategy: Strategy = Strategy.LEAST_ALLOCATED
     """Between nodes, for pods that have neither a NUMA policy nor pinned CPUs."""
+    numa_strategy: Strategy = Strategy.MOST_ALLOCATED
+    """For the other pods, unless the pod or its node names one."""
+    weights: dict[str, int] = {}
+    """By plugin, in place of its own."""
+    waivers: tuple[str, ...] = ()
+    """The unsupported rules that pods are placed without."""
     max_in_flight: int = 512
     """How far decisions may run ahead of the binders. A pod of higher priority waits behind no more."""
     reissue_ms: int = 15_000
@@ -21,7 +27,7 @@ class PlannerConfig(Value, frozen=True, omit_defaults=False):
     gang_timeout_ms: int = 600_000
     """How long a gang may stay partly bound, unless it sets its own time."""
     volcano_queues: tuple[str, ...] = ()
-    """If any are named, a Volcano PodGroup without pods is ours only if it is in one of them."""
+    """If any are named, a Volcano PodGroup without pods is ours only if it is in one. Their limits are waived."""
     preemption: bool = True
     starvation_ms: int = 60_000
     """After this long without room, the first pod or gang in the queue has room kept for it. Zero never does."""

@@ -3,6 +3,7 @@
 from enum import StrEnum
 
 from moorage.model.values import Value
+from moorage.model.waivers import Reliance
 
 
 class GroupApi(StrEnum):
@@ -47,7 +48,7 @@ class PodGroup(Value, frozen=True):
     queue: str = ""
     linked: tuple[str, ...] = ()
     status: GroupStatus = GroupStatus()
-    unsupported: tuple[str, ...] = ()
+    reliances: tuple[Reliance, ...] = ()
     problem: str = ""
 
     @property

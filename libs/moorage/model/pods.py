@@ -14,6 +14,7 @@ from moorage.model.quantities import CPU, MEMORY, MILLICORES_PER_CPU, Resources
 from moorage.model.selectors import NodeTerm, Selector, selects
 from moorage.model.storage import Disk, PodVolume
 from moorage.model.values import Value
+from moorage.model.waivers import Reliance
 
 ANY_ADDRESS = "0.0.0.0"
 
@@ -59,8 +60,8 @@ class Constraints(Value, frozen=True):
     images: tuple[str, ...] = ()
     preempts: bool = True
     gates: tuple[str, ...] = ()
-    unsupported: tuple[str, ...] = ()
-    """Rules of this pod that Moorage does not evaluate."""
+    reliances: tuple[Reliance, ...] = ()
+    """Those that the configuration can waive."""
 
     def allow(self, node: str, labels: dict[str, str]) -> bool:
         by_terms = not self.node_terms or any(term.matches(node, labels) for term in self.node_terms)

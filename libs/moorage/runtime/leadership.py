@@ -21,7 +21,7 @@ from moorage.kube.credentials import Credentials
 from moorage.kube.errors import KubeError
 from moorage.kube.leases import Lease
 from moorage.runtime.settings import Settings
-from moorage.runtime.tasks import Work, side_by_side
+from moorage.runtime.tasks import Work, first_to_end
 from moorage.runtime.trouble import PASSING, Trouble
 
 _RELEASE_SECONDS = 2
@@ -40,7 +40,7 @@ class Term:
 
 
 async def lead(role: str, settings: Settings, serve: Callable[[Term], Work]) -> None:
-    """Any passing failure ends the term. The next starts as a takeover would, so there is one way to recover."""
+    """A term ends on any passing failure, or when `serve` returns. The next starts as a takeover would."""
     logger = logging.getLogger(f"moorage.{role}")
     trouble = Trouble(logger)
     async with (
@@ -54,7 +54,7 @@ async def lead(role: str, settings: Settings, serve: Callable[[Term], Work]) -> 
                     term = await candidate.win()
                     logger.info("leading, in epoch %d", term.writer.epoch)
                     guards = term.lease.keep(), term.writer.guard(), candidate.stay_with_watcher(term.log)
-                    await side_by_side(serve(term), *guards)
+                    await first_to_end(serve(term), *guards)
                 except PASSING as error:
                     await trouble.pause(error)
         finally:

@@ -30,7 +30,7 @@ class Backlog:
     def __init__(self, progress: Progress) -> None:
         self.progress = progress
         self.config = progress.started.config
-        self.ledger = Ledger(self.config.zone_attributes)
+        self.ledger = Ledger(self.config.zone_attributes, self.config.numa_strategy)
         self.queue = Queue()
         self.holds = Holds()
         self.placer = Placer(self.ledger, self.config)

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
 from moorage.dra.pools import Pool
 from moorage.events import facts, objects
@@ -13,6 +14,7 @@ from moorage.model.config import ZONE_ATTRIBUTES
 from moorage.model.neighbours import Budget
 from moorage.model.nodes import Node, Topology
 from moorage.model.pods import Pod
+from moorage.model.policies import Strategy
 from moorage.scheduling.census import Census
 from moorage.scheduling.claims import ClaimBook
 from moorage.scheduling.nodes import NodeState, Tenant
@@ -25,7 +27,9 @@ def is_about_storage(event: Event) -> bool:
 
 
 class Ledger:
-    def __init__(self, zone_attributes: Sequence[str] = ZONE_ATTRIBUTES) -> None:
+    def __init__(self, zone_attributes: Sequence[str] = ZONE_ATTRIBUTES, strategy: Strategy | None = None) -> None:
+        self._strategy = strategy
+        """For the nodes that name no NUMA strategy."""
         self.nodes: dict[str, NodeState] = {}
         self.rows: list[NodeState] = []
         """Which row a node has depends on history, so no result may depend on it."""
@@ -124,6 +128,7 @@ class Ledger:
             self.images.update(iter(images))
             self.images -= Counter(iter(state.node.images))
         state.describe(node, topology)
+        state.rules = replace(state.rules, strategy=state.rules.strategy or self._strategy)
         self.nodes_with_rules += state.imposes_rules
         self.table.write_node(state)
         self.node_changes.mark(state.row)

@@ -21,10 +21,10 @@ from moorage.lab import apis, devices, hardware, programs
 from moorage.lab.control_plane import ControlPlane, control_plane
 from moorage.lab.kubelets import Kubelets
 from moorage.lab.nats_server import nats_server
-from moorage.model.config import PlannerConfig
 from moorage.model.gangs import GroupApi
 from moorage.model.placements import PendingReason
 from moorage.model.pods import Pod
+from moorage.planner.configuration.source import ConfigSource
 from moorage.runtime.settings import Settings
 from moorage.runtime.tasks import first_to_end
 from moorage.watcher.service import WatcherSettings
@@ -56,7 +56,7 @@ async def _demo(kubernetes: Path, nats: Path, folder: Path, once: bool) -> None:
         await devices.install_classes(client)
         for name, machine in _NODES.items():
             await hardware.add_node(client, name, machine)
-        services = hosting.all_services(Settings(server.url, str(plane.kubeconfig)), WatcherSettings(), PlannerConfig())
+        services = hosting.all_services(Settings(server.url, str(plane.kubeconfig)), WatcherSettings(), ConfigSource())
         tour = _tour(plane, await bus.open_log(), once)
         await first_to_end(tour, services, Kubelets(client).run(), server.keep_running())
 

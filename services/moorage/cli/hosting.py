@@ -3,9 +3,11 @@
 import fcntl
 import logging
 import math
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from moorage.allocator import service as allocator
 from moorage.binder import service as binder
@@ -17,12 +19,15 @@ from moorage.cli.serving import serve
 from moorage.kube.credentials import Credentials
 from moorage.lab import programs
 from moorage.lab.nats_server import nats_server
-from moorage.model.config import PlannerConfig
+from moorage.model.durations import parse_milliseconds
 from moorage.model.policies import Strategy
 from moorage.registrar import service as registrar
 from moorage.runtime.settings import Settings
 from moorage.runtime.tasks import side_by_side
 from moorage.watcher import service as watcher
+
+if TYPE_CHECKING:
+    from moorage.planner.configuration.source import ConfigSource
 
 logger = logging.getLogger("moorage.run")
 
@@ -40,22 +45,29 @@ def watcher_settings(
     )
 
 
-def planner_config(
-    scheduler_name: str, node_strategy: str, reissue: str, zone_attributes: str, attach: str, gang: str, queues: str
-) -> PlannerConfig:
-    return PlannerConfig(
-        (scheduler_name,),
-        Strategy(node_strategy),
-        reissue_ms=_milliseconds(reissue),
-        zone_attributes=_names(zone_attributes),
-        attach_timeout_ms=_milliseconds(attach),
-        gang_timeout_ms=_milliseconds(gang),
-        volcano_queues=_names(queues),
-    )
+def config_source(
+    file: Path | None,
+    scheduler_name: str | None,
+    node_strategy: str | None,
+    reissue: str | None,
+    zone_attributes: str | None,
+    attach: str | None,
+    gang: str | None,
+    queues: str | None,
+) -> "ConfigSource":
+    """A flag that is None was not given, and leaves its setting to the file."""
+    from moorage.planner.configuration.source import ConfigSource, Flag
 
-
-def _milliseconds(duration: str) -> int:
-    return math.ceil(seconds(duration) * 1000)
+    flags: list[tuple[str, str, str | None, Callable[[str], object]]] = [
+        ("--scheduler-name", "scheduler_names", scheduler_name, lambda name: (name,)),
+        ("--node-strategy", "node_strategy", node_strategy, Strategy),
+        ("--reissue-after", "reissue_ms", reissue, parse_milliseconds),
+        ("--zone-attributes", "zone_attributes", zone_attributes, _names),
+        ("--attach-timeout", "attach_timeout_ms", attach, parse_milliseconds),
+        ("--gang-timeout", "gang_timeout_ms", gang, parse_milliseconds),
+        ("--volcano-queues", "volcano_queues", queues, _names),
+    ]
+    return ConfigSource(file, [Flag(name, field, read(text)) for name, field, text, read in flags if text is not None])
 
 
 def _names(text: str) -> tuple[str, ...]:
@@ -63,7 +75,7 @@ def _names(text: str) -> tuple[str, ...]:
 
 
 async def all_services(
-    common: Settings, own: watcher.WatcherSettings, config: PlannerConfig, *, writes_slos: bool = True
+    common: Settings, own: watcher.WatcherSettings, config: "ConfigSource", *, writes_slos: bool = True
 ) -> None:
     from moorage.planner import service as planner  # it brings NumPy, which no other service needs
 
@@ -74,7 +86,7 @@ async def all_services(
 
 
 def run_all(
-    common: Settings, own: watcher.WatcherSettings, config: PlannerConfig, data_dir: Path, *, writes_slos: bool
+    common: Settings, own: watcher.WatcherSettings, config: "ConfigSource", data_dir: Path, *, writes_slos: bool
 ) -> None:
     if common.nats_url:
         serve(all_services(common, own, config, writes_slos=writes_slos))

@@ -9,7 +9,6 @@ import typer
 from moorage.cli import options as o
 from moorage.cli.serving import serve
 from moorage.enforcer.settings import NodeSettings
-from moorage.model.config import ZONE_ATTRIBUTES
 from moorage.model.network import CONFIG_NAME, CONFIG_NAMESPACE
 from moorage.netqos.shaping import Tuning
 
@@ -22,17 +21,13 @@ app = typer.Typer(
 
 _SERVICES = "One service each"
 _NODES = "On each node"
-_NAME = "moorage"
 _NAMESPACE = "kube-system"
-_LEASE = _API_TIMEOUT = _REISSUE = "15s"
+_LEASE = _API_TIMEOUT = "15s"
 _WATCH = "30s"
 _CHECKPOINT = "1m"
-_PATIENCE = "10m"
-_ZONE_ATTRIBUTES = ",".join(ZONE_ATTRIBUTES)
 _AGE = "14d"
 _SIZE = "4Gi"
 _NODE = NodeSettings()
-_SPREAD = o.NodeStrategy.LEAST_ALLOCATED
 
 
 def _show_version(asked: bool) -> None:
@@ -56,10 +51,11 @@ def _plain_errors() -> Iterator[None]:
     from moorage.cli.errors import CommandError
     from moorage.kube.errors import KubeError
     from moorage.lab.errors import LabError
+    from moorage.planner.configuration.errors import ConfigError
 
     try:
         yield
-    except (BusError, CommandError, KubeError, LabError) as error:
+    except (BusError, CommandError, ConfigError, KubeError, LabError) as error:
         typer.echo(f"moorage: {error}", err=True)
         raise typer.Exit(1) from None
 
@@ -83,16 +79,17 @@ def run(
     kubeconfig: o.Kubeconfig = None,
     nats: o.OwnNats = None,
     data_dir: o.DataDir = None,
-    scheduler_name: o.SchedulerName = _NAME,
-    node_strategy: o.Strategy = _SPREAD,
-    zone_attributes: o.ZoneAttributes = _ZONE_ATTRIBUTES,
-    attach_timeout: o.AttachTimeout = _PATIENCE,
-    gang_timeout: o.GangTimeout = _PATIENCE,
-    volcano_queues: o.VolcanoQueues = "",
+    config: o.Config = None,
+    scheduler_name: o.SchedulerName = None,
+    node_strategy: o.Strategy = None,
+    zone_attributes: o.ZoneAttributes = None,
+    attach_timeout: o.AttachTimeout = None,
+    gang_timeout: o.GangTimeout = None,
+    volcano_queues: o.VolcanoQueues = None,
     lease_namespace: o.LeaseNamespace = _NAMESPACE,
     lease_duration: o.LeaseDuration = _LEASE,
     api_timeout: o.ApiTimeout = _API_TIMEOUT,
-    reissue_after: o.ReissueAfter = _REISSUE,
+    reissue_after: o.ReissueAfter = None,
     watch_timeout: o.WatchTimeout = _WATCH,
     checkpoint_interval: o.CheckpointInterval = _CHECKPOINT,
     retention: o.RetentionAge = _AGE,
@@ -111,7 +108,8 @@ def run(
             hosting.watcher_settings(
                 watch_timeout, checkpoint_interval, retention, retention_size, dra, config_namespace, slo_config_name
             ),
-            hosting.planner_config(
+            hosting.config_source(
+                config,
                 scheduler_name,
                 node_strategy,
                 reissue_after,
@@ -169,16 +167,17 @@ def watcher(
 def planner(
     nats: o.Nats,
     kubeconfig: o.Kubeconfig = None,
-    scheduler_name: o.SchedulerName = _NAME,
-    node_strategy: o.Strategy = _SPREAD,
-    zone_attributes: o.ZoneAttributes = _ZONE_ATTRIBUTES,
-    attach_timeout: o.AttachTimeout = _PATIENCE,
-    gang_timeout: o.GangTimeout = _PATIENCE,
-    volcano_queues: o.VolcanoQueues = "",
+    config: o.Config = None,
+    scheduler_name: o.SchedulerName = None,
+    node_strategy: o.Strategy = None,
+    zone_attributes: o.ZoneAttributes = None,
+    attach_timeout: o.AttachTimeout = None,
+    gang_timeout: o.GangTimeout = None,
+    volcano_queues: o.VolcanoQueues = None,
     lease_namespace: o.LeaseNamespace = _NAMESPACE,
     lease_duration: o.LeaseDuration = _LEASE,
     api_timeout: o.ApiTimeout = _API_TIMEOUT,
-    reissue_after: o.ReissueAfter = _REISSUE,
+    reissue_after: o.ReissueAfter = None,
 ) -> None:
     """Choose nodes, zones, CPUs and devices. One copy is active; more stand by."""
     from moorage.cli import hosting
@@ -189,7 +188,8 @@ def planner(
         serve(
             service.run(
                 settings,
-                hosting.planner_config(
+                hosting.config_source(
+                    config,
                     scheduler_name,
                     node_strategy,
                     reissue_after,

@@ -25,9 +25,9 @@ from moorage.lab.namespaces import become_root_in_a_user_namespace, can_make_nam
 from moorage.lab.nats_server import nats_server
 from moorage.lab.processes import die_with_parent
 from moorage.lab.wiring import LINK, Wiring, wiring
-from moorage.model.config import PlannerConfig
 from moorage.model.desired import Enforcement
 from moorage.model.network import Direction, describe_rate
+from moorage.planner.configuration.source import ConfigSource
 from moorage.runtime.settings import Settings
 from moorage.runtime.tasks import first_to_end
 from moorage.watcher.service import WatcherSettings
@@ -77,7 +77,7 @@ async def _demo(kubernetes: Path, nats: Path, folder: Path, wired: Wiring) -> No
         enforcer = shaped.start_enforcer(wired, server.url, folder / "enforcer.log")
         try:
             services = hosting.all_services(
-                Settings(server.url, str(plane.kubeconfig)), WatcherSettings(), PlannerConfig()
+                Settings(server.url, str(plane.kubeconfig)), WatcherSettings(), ConfigSource()
             )
             await first_to_end(_tour(client, await bus.open_log(), wired), services)
         finally:

@@ -9,10 +9,10 @@ from urllib.parse import urlsplit
 
 import typer
 
+from moorage.model.config import ZONE_ATTRIBUTES
+from moorage.model.durations import parse_seconds
 from moorage.model.quantities import parse_amount
 from moorage.model.values import InvalidValueError
-
-_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
 
 
 class NodeStrategy(StrEnum):
@@ -30,10 +30,10 @@ def _option(flag: str, text: str, **more: Any) -> Any:
 
 
 def seconds(text: str) -> float:
-    match = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?)(ms|s|m|h|d)", text)
-    if match is None or not float(match[1]):
-        raise typer.BadParameter(f"{text!r} is not a duration above zero, such as 500ms, 15s, 10m, 12h or 14d")
-    return float(match[1]) * _SECONDS[match[2]]
+    try:
+        return parse_seconds(text)
+    except InvalidValueError as error:
+        raise typer.BadParameter(str(error)) from None
 
 
 def size(text: str) -> int:
@@ -43,8 +43,9 @@ def size(text: str) -> int:
         raise typer.BadParameter(f"{text!r} is not a size such as 500Mi or 4Gi") from None
 
 
-def _duration(text: str) -> str:
-    seconds(text)
+def _duration(text: str | None) -> str | None:
+    if text is not None:
+        seconds(text)
     return text
 
 
@@ -126,9 +127,16 @@ ShowNetwork = Annotated[
     bool, _option("network", "Show network QoS instead, on real traffic. Needs root or user namespaces.")
 ]
 Once = Annotated[bool, _option("once", "Exit after showing the result.")]
-SchedulerName = Annotated[str, _option("scheduler-name", "Place the pods whose spec.schedulerName is this.")]
+Config = Annotated[
+    Path | None,
+    _option("config", "A YAML or JSON file, read again when it changes. Flags win over it.", metavar="FILE"),
+]
+SchedulerName = Annotated[
+    str | None, _option("scheduler-name", "Place the pods whose spec.schedulerName is this. Default: moorage.")
+]
 Strategy = Annotated[
-    NodeStrategy, _option("node-strategy", "Spread or pack the pods that have no NUMA policy or pinned CPUs.")
+    NodeStrategy | None,
+    _option("node-strategy", "Spread (the default) or pack the pods that have no NUMA policy or pinned CPUs."),
 ]
 _DEVICES = "Devices and gangs"
 Dra = Annotated[
@@ -141,26 +149,31 @@ Dra = Annotated[
     ),
 ]
 ZoneAttributes = Annotated[
-    str,
+    str | None,
     _option(
         "zone-attributes",
-        "The first of these that a device has gives its NUMA zone.",
+        f"The first of these that a device has gives its NUMA zone. Default: {', '.join(ZONE_ATTRIBUTES)}.",
         metavar="NAME,...",
         rich_help_panel=_DEVICES,
     ),
 ]
 AttachTimeout = Annotated[
-    str,
-    _duration_option("attach-timeout", "How long a placed pod waits for its devices' binding conditions.", _DEVICES),
+    str | None,
+    _duration_option(
+        "attach-timeout", "How long a placed pod waits for its devices' binding conditions. Default: 10m.", _DEVICES
+    ),
 ]
 GangTimeout = Annotated[
-    str, _duration_option("gang-timeout", "How long a gang may stay partly bound, unless it says otherwise.", _DEVICES)
+    str | None,
+    _duration_option(
+        "gang-timeout", "How long a gang may stay partly bound, unless it says otherwise. Default: 10m.", _DEVICES
+    ),
 ]
 VolcanoQueues = Annotated[
-    str,
+    str | None,
     _option(
         "volcano-queues",
-        "Admit the podless PodGroups of these queues only. Default: of all.",
+        "Serve these queues, without their limits, and admit only their podless PodGroups.",
         metavar="NAME,...",
         rich_help_panel=_DEVICES,
     ),
@@ -237,7 +250,8 @@ LeaseNamespace = Annotated[
 LeaseDuration = Annotated[str, _duration_option("lease-duration", "How long a standby waits for a silent leader.")]
 ApiTimeout = Annotated[str, _duration_option("api-timeout", "How long to wait for one answer of the API server.")]
 ReissueAfter = Annotated[
-    str, _duration_option("reissue-after", "Send a decision again if it makes no progress for this long.")
+    str | None,
+    _duration_option("reissue-after", "Send a decision again if it makes no progress for this long. Default: 15s."),
 ]
 WatchTimeout = Annotated[
     str, _duration_option("watch-timeout", "Renew each watch this often, which exposes a dead connection.")

@@ -15,10 +15,12 @@ from moorage.events.control import ClockTicked, PlannerStarted, PlannerStopped
 from moorage.events.records import Record, Undecodable
 from moorage.events.subjects import own_subject
 from moorage.events.view import View
-from moorage.model.config import PlannerConfig
+from moorage.kube.client import Client
+from moorage.kube.credentials import Credentials
+from moorage.planner.configuration.source import ConfigSource
 from moorage.runtime.leadership import Term, lead
 from moorage.runtime.settings import Settings
-from moorage.runtime.tasks import side_by_side
+from moorage.runtime.tasks import first_to_end, side_by_side
 from moorage.scheduling import checkpoint
 from moorage.scheduling.planner import Planner
 from moorage.scheduling.state import Phase
@@ -31,15 +33,20 @@ _GOODBYE_SECONDS = 2
 _MOST_HOLDS_HANDED_OVER = 10_000
 
 
-async def run(settings: Settings, config: PlannerConfig) -> None:
-    await lead(PLANNER, settings, lambda term: _serve(term, config))
+async def run(settings: Settings, source: ConfigSource) -> None:
+    async with Client(Credentials(settings.kubeconfig), timeout=settings.api_timeout_seconds) as client:
+        await source.admit(client)
+        leading = lead(PLANNER, settings, lambda term: _serve(term, source))
+        await side_by_side(leading, source.follow(client), source.watch_names(client))
 
 
-async def _serve(term: Term, config: PlannerConfig) -> None:
+async def _serve(term: Term, source: ConfigSource) -> None:
+    """A term has one configuration. A new one ends it with a hand-over, and enters the log with the next."""
+    config = source.config
     await ensure_consumer(term.log)
     view = await latest_view(term.log)
     await term.writer.append(PlannerStarted(version("moorage"), config, view.sequence, await _suspects(term)))
-    await _Shell(term, view).run()
+    await first_to_end(_Shell(term, view).run(), source.until_other_than(config))
 
 
 async def _suspects(term: Term) -> tuple[str, ...] | None:

@@ -62,3 +62,8 @@ rules:
     resources: [leases]
     resourceNames: [moorage-watcher, moorage-planner, moorage-allocator, moorage-registrar]
     verbs: [get, update]
+  # planner: whether the scheduler whose name it takes has stopped. Add the Leases that schedulerLeases names.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [kube-scheduler, koord-scheduler, volcano]
+    verbs: [get]

@@ -1,13 +1,16 @@
 """Volcano's, scheduler-plugins' and Koordinator's ways of naming a gang, and their PodGroups."""
 
 import re
+from collections.abc import Iterator
 
 from msgspec import field
 
 from moorage.kube.wire.meta import Metadata, Object, Wire, annotation
 from moorage.kube.wire.nesting import decoder
+from moorage.kube.wire.reliances import queue_reliance, topology_reliances
 from moorage.model.gangs import GroupApi, GroupStatus, Membership, PodGroup
 from moorage.model.values import InvalidValueError, quote
+from moorage.model.waivers import Reliance, Waiver
 
 PROVISIONAL = "scheduling.moorage.io/provisional"
 GROUP_VERSIONS = {GroupApi.VOLCANO: "v1beta1", GroupApi.PLUGINS: "v1alpha1", GroupApi.KOORDINATOR: "v1alpha1"}
@@ -72,10 +75,6 @@ decode_group = decoder(_PodGroupObject)
 
 def parse_group(api: GroupApi, wire: _PodGroupObject) -> PodGroup:
     meta, spec = wire.metadata, wire.spec
-    rules = {
-        "spec.networkTopology": spec.network_topology and spec.network_topology.mode == "hard",
-        "spec.subGroupPolicy": spec.sub_group_policy,
-    }
     return PodGroup(
         api,
         meta.namespace,
@@ -87,8 +86,18 @@ def parse_group(api: GroupApi, wire: _PodGroupObject) -> PodGroup:
         queue=spec.queue,
         linked=_linked(meta),
         status=wire.status or GroupStatus(),
-        unsupported=tuple(name for name, used in rules.items() if used),
+        reliances=tuple(_reliances(wire)),
     )
+
+
+def _reliances(wire: _PodGroupObject) -> Iterator[Reliance]:
+    spec = wire.spec
+    yield from queue_reliance(spec.queue, "spec.queue")
+    yield from topology_reliances(wire.metadata)
+    if spec.network_topology and spec.network_topology.mode == "hard":
+        yield Reliance(Waiver.NETWORK_TOPOLOGY, "spec.networkTopology")
+    if spec.sub_group_policy:
+        yield Reliance(Waiver.SUB_GROUPS, "spec.subGroupPolicy")
 
 
 def _setting(meta: Metadata, key: str) -> str:

@@ -10,6 +10,7 @@ from moorage.kube.wire.neighbours import pod_terms, spreads
 from moorage.kube.wire.nesting import decoder
 from moorage.kube.wire.network import parse_pod_network
 from moorage.kube.wire.podspec import PodObject, PodSpec
+from moorage.kube.wire.reliances import pod_reliances
 from moorage.kube.wire.requests import asks_for_whole_cpus, extended_requests, total_requests
 from moorage.kube.wire.storage import pod_disks, pod_volumes
 from moorage.model.placements import MESSAGE_LENGTH, Condition
@@ -17,7 +18,6 @@ from moorage.model.pods import ANY_ADDRESS, Constraints, HostPort, Pod, PodClaim
 from moorage.model.selectors import equalities
 from moorage.model.values import InvalidValueError, shorten
 
-_RESERVATION_AFFINITY = "scheduling.koordinator.sh/reservation-affinity"
 
 decode_pod = decoder(PodObject)
 
@@ -64,7 +64,7 @@ def parse_pod(wire: PodObject) -> Pod:
             pod,
             version=meta.resource_version,
             problem=pod.problem or problem,
-            constraints=_constraints(wire),
+            constraints=replace(_constraints(wire), reliances=tuple(pod_reliances(meta, pod.requests))),
             claims=tuple(_claims(wire)),
             extended_claim=(named and named.resource_claim_name) or "",
             resource_spec="" if pod.problem else meta.annotations.get(RESOURCE_SPEC, ""),
@@ -95,14 +95,7 @@ def _constraints(wire: PodObject) -> Constraints:
         images=tuple(_image(each.image) for each in spec.init_containers + spec.containers),
         preempts=spec.preemption_policy != "Never",
         gates=tuple(gate.name for gate in spec.scheduling_gates),
-        unsupported=tuple(_unsupported(wire)),
     )
-
-
-def _unsupported(wire: PodObject) -> Iterator[str]:
-    meta = wire.metadata
-    if _RESERVATION_AFFINITY in meta.annotations:
-        yield f"reservations ({_RESERVATION_AFFINITY})"
 
 
 def _claims(wire: PodObject) -> Iterator[PodClaim]:

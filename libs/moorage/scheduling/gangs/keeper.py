@@ -25,7 +25,7 @@ from moorage.scheduling.verdicts import Unplaced, gang_topic
 
 class GangKeeper:
     def __init__(self, backlog: Backlog) -> None:
-        self.roster = Roster()
+        self.roster = Roster(backlog.config)
         self.countdowns: Agenda[Countdown] = Agenda()
         self.confirmations: Agenda[Confirmation] = Agenda()
         self.pauses: Agenda[Pause] = Agenda()

@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 from moorage.events.base import Event
 from moorage.events.facts import GroupDeleted, GroupSeen, PodDeleted, PodSeen
+from moorage.model.config import PlannerConfig
 from moorage.model.gangs import GroupApi, Membership, PodGroup
 from moorage.model.placements import PendingReason
 from moorage.model.pods import Pod
 from moorage.scheduling.verdicts import Unplaced, gang_topic
+from moorage.scheduling.waiving import unwaived
 
 _FALLBACK = {GroupApi.KOORDINATOR: GroupApi.PLUGINS, GroupApi.PLUGINS: GroupApi.KOORDINATOR}
 """Koordinator reads both of these PodGroups, whichever label names one."""
@@ -37,7 +39,8 @@ class Gang(NamedTuple):
 
 
 class Roster:
-    def __init__(self) -> None:
+    def __init__(self, config: PlannerConfig) -> None:
+        self._config = config
         self.groups: dict[tuple[GroupApi, str], PodGroup] = {}
         self._members: dict[str, dict[str, Pod]] = {}
         self._gang_of: dict[str, str] = {}
@@ -89,9 +92,9 @@ class Roster:
             return Unplaced.because(PendingReason.GANG, f"No {where} gives the size of the gang {name}", passing=True)
         if group.problem:
             return Unplaced.because(PendingReason.INVALID, f"The PodGroup {name} cannot be read: {group.problem}")
-        if group.unsupported:
-            message = f"Moorage does not evaluate {' or '.join(group.unsupported)} of the PodGroup {name}."
-            return Unplaced.because(PendingReason.UNSUPPORTED, f"{message} Remove that, or name another scheduler.")
+        refusal = unwaived(group.reliances, self._config, f"the PodGroup {name}")
+        if refusal and any(not pod.node and pod.scheduler in self._config.scheduler_names for pod in members):
+            return refusal
         # As in Volcano, minima per task count only if they leave the group's own minimum in charge.
         per_task = group.min_per_task if sum(group.min_per_task.values()) <= group.min_members else {}
         linked.update(group.linked)

@@ -19,24 +19,26 @@ from moorage.scheduling.plugins.taints import Taints
 from moorage.scheduling.plugins.validity import Validity
 from moorage.scheduling.plugins.volumes import Volumes
 
+PLUGINS: tuple[type[Plugin], ...] = (
+    Gates,
+    NodeAffinity,
+    Validity,
+    Cordon,
+    Taints,
+    ImageLocality,
+    HostPorts,
+    Resources,
+    Volumes,
+    Attachments,
+    TopologySpread,
+    PodAffinity,
+    Numa,
+    SharedPool,
+    Devices,
+)
+"""Cheap rules first. A refused node is counted under the first rule that refuses it."""
+
 
 def standard_plugins(ledger: Ledger, config: PlannerConfig) -> list[Plugin]:
-    """Cheap rules first. A refused node is counted under the first rule that refuses it."""
-    kinds = (
-        Gates,
-        NodeAffinity,
-        Validity,
-        Cordon,
-        Taints,
-        ImageLocality,
-        HostPorts,
-        Resources,
-        Volumes,
-        Attachments,
-        TopologySpread,
-        PodAffinity,
-        Numa,
-        SharedPool,
-        Devices,
-    )
-    return [kind(ledger, config) for kind in kinds]
+    """Without those that only score, and have been switched off."""
+    return [kind(ledger, config) for kind in PLUGINS if kind.has_hard_rule() or config.weights.get(kind.name) != 0]

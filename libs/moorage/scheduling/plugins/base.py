@@ -24,15 +24,22 @@ class Plugin:
     name: ClassVar[str]
     reads_usage: ClassVar[bool] = False
     """Its answer for a node depends on the pods there, not only on the Node and its topology."""
-    weight: ClassVar[int] = 0
+    weight: int = 0
+    """The class gives the default, which the configuration can change. Zero there means that it has no score."""
     relative: ClassVar[bool] = False
     """Its scores are scaled so that the best feasible node gets the top score."""
 
     def __init__(self, ledger: Ledger, config: PlannerConfig) -> None:
         self.ledger = ledger
         self.config = config
+        self.weight = config.weights.get(self.name, self.weight)
         self._marks: dict[str, int] = {}
         self._refusals: dict[int, Refusal] = {}
+
+    @classmethod
+    def has_hard_rule(cls) -> bool:
+        """It can refuse a pod or a node, so it cannot be switched off."""
+        return any(getattr(cls, hook) is not getattr(Plugin, hook) for hook in ("pre_filter", "filter", "verdict"))
 
     def pre_filter(self, pod: Pod) -> Unplaced | None:
         """A reason to leave the pod Pending that no node can change."""

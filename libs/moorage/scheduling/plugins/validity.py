@@ -7,6 +7,7 @@ from moorage.model.pods import Pod
 from moorage.scheduling.nodes import NodeState
 from moorage.scheduling.plugins.base import SAME_FOR_ALL_PODS, Plugin
 from moorage.scheduling.verdicts import Unplaced
+from moorage.scheduling.waiving import unwaived
 
 
 class Validity(Plugin):
@@ -15,11 +16,7 @@ class Validity(Plugin):
     def pre_filter(self, pod: Pod) -> Unplaced | None:
         if pod.problem:
             return Unplaced.because(PendingReason.INVALID, pod.problem)
-        if pod.constraints.unsupported:
-            rules = "; ".join(pod.constraints.unsupported)
-            message = f"Moorage does not evaluate {rules}. Remove that, or name another scheduler."
-            return Unplaced.because(PendingReason.UNSUPPORTED, message)
-        return None
+        return unwaived(pod.constraints.reliances, self.config)
 
     def key(self, pod: Pod) -> Hashable:
         return SAME_FOR_ALL_PODS

@@ -1,0 +1,54 @@
+"""Finds where a pod or PodGroup relies on a rule of Koordinator or Volcano that Moorage does not evaluate."""
+
+from collections.abc import Iterable, Iterator
+
+from moorage.kube.wire.meta import Metadata
+from moorage.model.values import quote, shorten
+from moorage.model.waivers import DEFAULT_QUEUE, Reliance, Waiver
+
+_QUEUES = ("scheduling.volcano.sh/queue-name", "volcano.sh/queue-name")
+_QUOTA = "quota.scheduling.koordinator.sh/name"
+_DEFAULT_QUOTA = "koordinator-default-quota"
+_KOORDINATOR_TOPOLOGY = "gang.scheduling.koordinator.sh/network-topology-spec"
+_VOLCANO_TOPOLOGY = "volcano.sh/network-topology-mode"
+_ANNOTATIONS = {
+    "scheduling.koordinator.sh/reservation-affinity": (Waiver.RESERVATIONS, "reservations"),
+    "scheduling.koordinator.sh/device-allocate-hint": (Waiver.DEVICE_HINTS, "device hints"),
+    "scheduling.koordinator.sh/device-joint-allocate": (Waiver.DEVICE_HINTS, "joint allocation"),
+    "scheduling.koordinator.sh/gpu-partition-spec": (Waiver.DEVICE_HINTS, "GPU partitions"),
+}
+_PICKED_BY_THEIR_SCHEDULER = {
+    *(f"koordinator.sh/{name}" for name in ("gpu", "gpu.shared", "gpu-core", "gpu-memory", "gpu-memory-ratio")),
+    *(f"koordinator.sh/{name}" for name in ("rdma", "fpga")),
+    *(f"volcano.sh/{name}" for name in ("gpu-memory", "gpu-number", "vgpu-number", "vgpu-memory", "vgpu-cores")),
+    "volcano.sh/vgpu-memory-percentage",
+}
+"""The node's agent learns which device to hand over from an annotation that only that scheduler writes."""
+_LONGEST_NAME = 253
+
+
+def pod_reliances(meta: Metadata, resources: Iterable[str]) -> Iterator[Reliance]:
+    if key := next((key for key in _QUEUES if meta.annotations.get(key)), None):
+        yield from queue_reliance(meta.annotations[key], key)
+    if (quota := meta.labels.get(_QUOTA)) and quota != _DEFAULT_QUOTA:
+        yield Reliance(Waiver.ELASTIC_QUOTAS, f"the limits of the ElasticQuota {quote(quota)} ({_QUOTA})")
+    for key, (waiver, what) in _ANNOTATIONS.items():
+        if meta.annotations.get(key):
+            yield Reliance(waiver, f"{what} ({key})")
+    if shared := sorted(_PICKED_BY_THEIR_SCHEDULER.intersection(resources)):
+        yield Reliance(Waiver.DEVICE_SHARING, f"which device serves {', '.join(shared)}")
+    yield from topology_reliances(meta)
+
+
+def queue_reliance(queue: str, where: str) -> Iterator[Reliance]:
+    if queue not in ("", DEFAULT_QUEUE):
+        what = f"the limits of the Volcano queue {quote(queue)} ({where})"
+        yield Reliance(Waiver.VOLCANO_QUEUES, what, shorten(queue, _LONGEST_NAME))
+
+
+def topology_reliances(meta: Metadata) -> Iterator[Reliance]:
+    """Only the hard forms. The soft ones are preferences."""
+    if "MustGather" in meta.annotations.get(_KOORDINATOR_TOPOLOGY, ""):
+        yield Reliance(Waiver.NETWORK_TOPOLOGY, f"network topology ({_KOORDINATOR_TOPOLOGY})")
+    if meta.annotations.get(_VOLCANO_TOPOLOGY, "").lower() == "hard":
+        yield Reliance(Waiver.NETWORK_TOPOLOGY, f"network topology ({_VOLCANO_TOPOLOGY})")

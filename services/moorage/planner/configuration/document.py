@@ -1,0 +1,103 @@
+"""The file as its author writes it, and what it means for a planner. The schema and the checks follow these structs."""
+
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import UNSET, Meta, UnsetType
+
+from moorage.model.config import ZONE_ATTRIBUTES, PlannerConfig
+from moorage.model.durations import DURATION, parse_milliseconds
+from moorage.model.policies import Strategy
+from moorage.model.waivers import Waiver
+
+HEAVIEST = 100
+
+_NAME = "[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?"
+_EXAMPLES = "such as 500ms, 15s, 10m, 12h or 14d"
+
+# A title completes the sentence "it must be ...".
+Name = Annotated[str, Meta(pattern=f"^{_NAME}$", title="a name that Kubernetes allows")]
+LeaseName = Annotated[str, Meta(pattern=f"^{_NAME}/{_NAME}$", title="a Lease, as NAMESPACE/NAME")]
+Attribute = Annotated[str, Meta(pattern=r"^([^\s/,]+/)?[^\s/,]+$", title="an attribute, as NAME or DOMAIN/NAME")]
+Duration = Annotated[str, Meta(pattern=f"^(?=.*[1-9]){DURATION}$", title=f"a duration above zero, {_EXAMPLES}")]
+DurationOrNever = Annotated[
+    str, Meta(pattern=f"^(never|(?=.*[1-9]){DURATION})$", title=f"never, or a duration {_EXAMPLES}")
+]
+
+
+class Section(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields=True):
+    pass
+
+
+class PluginSettings(Section, frozen=True):
+    enabled: bool = True
+    weight: int | UnsetType = UNSET
+
+
+class Strategies(Section, frozen=True):
+    """Whether to spread pods or to pack them."""
+
+    node: Annotated[
+        Literal["LeastAllocated", "MostAllocated"],
+        Meta(description="Between nodes, for pods that have neither a NUMA policy nor pinned CPUs."),
+    ] = "LeastAllocated"
+    numa: Annotated[
+        Literal["MostAllocated", "LeastAllocated", "DistributeEvenly"],
+        Meta(description="For the other pods, unless the pod or its node names a strategy."),
+    ] = "MostAllocated"
+
+
+class Timeouts(Section, frozen=True):
+    """How long Moorage waits."""
+
+    attach: Annotated[Duration, Meta(description="How long a placed pod waits for its claims.")] = "10m"
+    gang: Annotated[Duration, Meta(description="How long a gang may stay partly bound.")] = "10m"
+    reissue: Annotated[Duration, Meta(description="When a decision that makes no progress is sent again.")] = "15s"
+    starvation: Annotated[
+        DurationOrNever,
+        Meta(description="How long the first pod or gang in the queue waits until room is kept for it."),
+    ] = "60s"
+
+
+class Configuration(Section, frozen=True):
+    """The file that `moorage run` and `moorage planner` take with --config."""
+
+    schema: Annotated[str, Meta(description="For editors.")] = msgspec.field(default="", name="$schema")
+    scheduler_names: Annotated[
+        tuple[Name, ...], Meta(min_length=1, description="Pods whose spec.schedulerName is one of these are placed.")
+    ] = ("moorage",)
+    scheduler_leases: Annotated[
+        dict[Name, tuple[LeaseName, ...]],
+        Meta(description="For a scheduler name, the Leases of its original scheduler, in place of the usual one."),
+    ] = {}
+    plugins: Annotated[dict[str, PluginSettings], Meta(description="The rules and scores, by name.")] = {}
+    strategies: Strategies = Strategies()
+    zone_attributes: Annotated[
+        tuple[Attribute, ...], Meta(description="The first of these that a device has gives its NUMA zone.")
+    ] = ZONE_ATTRIBUTES
+    timeouts: Timeouts = Timeouts()
+    preemption: Annotated[bool, Meta(description="Whether a pod may evict pods of lower priority.")] = True
+    volcano_queues: Annotated[
+        tuple[Name, ...], Meta(description="The Volcano queues that Moorage serves, without enforcing their limits.")
+    ] = ()
+    waivers: Annotated[
+        tuple[Waiver, ...], Meta(description="Pods that rely on these unsupported rules are placed without them.")
+    ] = ()
+
+    def planner_config(self) -> PlannerConfig:
+        weights = {name: each.weight if each.enabled else 0 for name, each in sorted(self.plugins.items())}
+        starvation = self.timeouts.starvation
+        return PlannerConfig(
+            scheduler_names=tuple(dict.fromkeys(self.scheduler_names)),
+            node_strategy=Strategy(self.strategies.node),
+            numa_strategy=Strategy(self.strategies.numa),
+            weights={name: weight for name, weight in weights.items() if weight is not UNSET},
+            zone_attributes=self.zone_attributes,
+            reissue_ms=parse_milliseconds(self.timeouts.reissue),
+            attach_timeout_ms=parse_milliseconds(self.timeouts.attach),
+            gang_timeout_ms=parse_milliseconds(self.timeouts.gang),
+            starvation_ms=0 if starvation == "never" else parse_milliseconds(starvation),
+            preemption=self.preemption,
+            volcano_queues=self.volcano_queues,
+            waivers=tuple(sorted({waiver.value for waiver in self.waivers})),
+        )

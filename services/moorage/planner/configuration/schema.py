@@ -1,0 +1,53 @@
+"""The file's JSON Schema, made from its structs and the plugin classes. Run as a module, this prints it."""
+
+import json
+from functools import cache
+from typing import Any
+
+import msgspec
+
+from moorage.planner.configuration.document import HEAVIEST, Configuration
+from moorage.scheduling.plugins import PLUGINS
+from moorage.scheduling.plugins.base import Plugin
+
+Schema = dict[str, Any]
+
+
+@cache
+def schema() -> Schema:
+    """Without references, so that each part can be read where it stands."""
+    _, components = msgspec.json.schema_components([Configuration], ref_template="{name}")
+    whole: Schema = _inlined(json.loads(msgspec.json.encode(components["Configuration"])), components)
+    whole["properties"]["plugins"] |= _closed({kind.name: _plugin(kind) for kind in PLUGINS})
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **whole}
+
+
+def schema_text() -> str:
+    return json.dumps(schema(), indent=2) + "\n"
+
+
+def _inlined(part: Any, components: dict[str, Schema]) -> Any:
+    if not isinstance(part, dict):
+        return part
+    merged = components.get(part.get("$ref", ""), {}) | part
+    return {key: _inlined(value, components) for key, value in merged.items() if key not in ("$ref", "required")}
+
+
+def _plugin(kind: type[Plugin]) -> Schema:
+    """A title completes the sentence "it must be ..."."""
+    enabled: Schema = {"type": "boolean", "default": True}
+    weight: Schema = {"type": "integer", "minimum": 0, "maximum": HEAVIEST, "default": kind.weight}
+    if kind.has_hard_rule():
+        instead = "; weight: 0 switches off its score" if kind.weight else ""
+        enabled |= {"const": True, "title": f"true, since {kind.name} evaluates a hard rule{instead}"}
+    if not kind.weight:
+        weight |= {"const": 0, "title": f"0, since {kind.name} has no score"}
+    return _closed({"enabled": enabled, "weight": weight})
+
+
+def _closed(properties: dict[str, Schema]) -> Schema:
+    return {"type": "object", "properties": properties, "additionalProperties": False}
+
+
+if __name__ == "__main__":
+    print(schema_text(), end="")

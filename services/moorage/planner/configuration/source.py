@@ -1,0 +1,128 @@
+"""The configuration in force: the file as it was last accepted, with the flags laid over it."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from moorage.kube.client import Client
+from moorage.kube.errors import KubeError
+from moorage.model.config import PlannerConfig
+from moorage.planner.configuration.document import Configuration
+from moorage.planner.configuration.errors import ConfigError
+from moorage.planner.configuration.names import name_in_use
+from moorage.planner.configuration.parsing import parse
+from moorage.runtime.trouble import Trouble
+
+logger = logging.getLogger("moorage.planner")
+
+POLL_SECONDS = 1.0
+_NAME_CHECK_SECONDS = 15.0
+_LARGEST_BYTES = 2**20
+"""As much as a ConfigMap holds."""
+
+
+class Flag(NamedTuple):
+    """One that was given, and the field of `PlannerConfig` that it sets."""
+
+    name: str
+    field: str
+    value: object
+
+
+class ConfigSource:
+    def __init__(self, path: Path | None = None, flags: Sequence[Flag] = ()) -> None:
+        """Reads the file, so that a bad one is refused before anything starts."""
+        self._path, self._flags = path, flags
+        self._changed = asyncio.Event()
+        self._refusal = ""
+        try:
+            self._accepted = self._seen = self._read()
+            self._document = parse(self._accepted)
+        except ConfigError as error:
+            raise ConfigError(f"{path}: {error}") from None
+        self.config = self._with_flags(self._document)
+
+    async def admit(self, client: Client) -> None:
+        """Refuses a scheduler name that is in use. It waits for as long as the Leases cannot be read."""
+        self._warn_of_overrides()
+        trouble = Trouble(logger)
+        while True:
+            try:
+                return await self._check_names(client, self._document)
+            except KubeError as error:
+                await trouble.pause(error)
+
+    async def until_other_than(self, config: PlannerConfig) -> None:
+        while self.config == config:
+            self._changed.clear()
+            await self._changed.wait()
+
+    async def follow(self, client: Client) -> None:
+        """Polls the content, since a ConfigMap's volume changes by swapping a symlink further up the path."""
+        while self._path:
+            await asyncio.sleep(POLL_SECONDS)
+            await self.poll(client)
+
+    async def poll(self, client: Client) -> None:
+        """Content counts once two polls have seen it, so that a file caught half written is never taken."""
+        try:
+            before, self._seen = self._seen, await asyncio.to_thread(self._read)
+            if self._seen == self._accepted:
+                self._refusal = ""
+            elif self._seen == before:
+                await self._check_names(client, document := parse(self._seen))
+                self._accept(document)
+        except (ConfigError, KubeError) as error:
+            if str(error) != self._refusal:
+                self._refusal = str(error)
+                logger.error("keeping the last good configuration, and not %s: %s", self._path, error)
+
+    async def watch_names(self, client: Client) -> None:
+        """Says when an original scheduler comes back. Stopping for it would leave our other names unserved too."""
+        said = ""
+        while True:
+            await asyncio.sleep(_NAME_CHECK_SECONDS)
+            with suppress(KubeError):  # the leader's own Lease reports an API server that is away
+                conflict = await name_in_use(client, self.config.scheduler_names, self._document.scheduler_leases)
+                if conflict and conflict != said:
+                    logger.warning("two schedulers place the same pods, since %s", conflict)
+                said = conflict
+
+    def _accept(self, document: Configuration) -> None:
+        self._accepted, self._document, self._refusal = self._seen, document, ""
+        before, self.config = self.config, self._with_flags(document)
+        logger.info("reloaded %s%s", self._path, "" if self.config != before else "; no setting in force has changed")
+        self._warn_of_overrides()
+        self._changed.set()
+
+    async def _check_names(self, client: Client, document: Configuration) -> None:
+        if conflict := await name_in_use(client, self._with_flags(document).scheduler_names, document.scheduler_leases):
+            raise ConfigError(conflict)
+
+    def _with_flags(self, document: Configuration) -> PlannerConfig:
+        return replace(document.planner_config(), **{flag.field: flag.value for flag in self._flags})
+
+    def _warn_of_overrides(self) -> None:
+        written, defaults = self._document.planner_config(), PlannerConfig()
+        for name, field, value in self._flags:
+            if getattr(written, field) not in (value, getattr(defaults, field)):
+                logger.warning("%s overrides what %s says", name, self._path)
+
+    def _read(self) -> bytes:
+        if self._path is None:
+            return b""
+        try:
+            if self._path.exists() and not self._path.is_file():  # a pipe would read as empty the second time
+                raise ConfigError("it is not a regular file")
+            with self._path.open("rb") as file:
+                content = file.read(_LARGEST_BYTES + 1)
+        except OSError as error:
+            raise ConfigError(f"it cannot be read: {error.strerror}") from None
+        if len(content) > _LARGEST_BYTES:
+            raise ConfigError("it is larger than 1 MiB")
+        return content
