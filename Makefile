@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test guest-test lint format loadtest
+.PHONY: demo test guest-test lint format schema loadtest
 
 demo: .venv/.installed
 	$(BIN)/moorage demo
@@ -23,6 +23,9 @@ lint: .venv/.installed
 format: .venv/.installed
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+
+schema: .venv/.installed
+	$(BIN)/python -m moorage.planner.configuration.schema > deploy/config.schema.json
 
 loadtest: .venv/.installed
 	$(BIN)/python -m loadtests.drain

@@ -79,6 +79,7 @@ async def all_services(
 ) -> None:
     from moorage.planner import service as planner  # it brings NumPy, which no other service needs
 
+    await planner.admit(common, config)
     with nearby.announced(common.nats_url):
         services = [watcher.run(common, own), planner.run(common, config), binder.run(common)]
         services.append(registrar.run(common, writes_slos=writes_slos))

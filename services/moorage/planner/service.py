@@ -33,11 +33,21 @@ _GOODBYE_SECONDS = 2
 _MOST_HOLDS_HANDED_OVER = 10_000
 
 
+async def admit(settings: Settings, source: ConfigSource) -> None:
+    """`run` does this too. Call it first to refuse a name before other services have started."""
+    async with _client(settings) as client:
+        await source.admit(client)
+
+
 async def run(settings: Settings, source: ConfigSource) -> None:
-    async with Client(Credentials(settings.kubeconfig), timeout=settings.api_timeout_seconds) as client:
+    async with _client(settings) as client:
         await source.admit(client)
         leading = lead(PLANNER, settings, lambda term: _serve(term, source))
         await side_by_side(leading, source.follow(client), source.watch_names(client))
+
+
+def _client(settings: Settings) -> Client:
+    return Client(Credentials(settings.kubeconfig), timeout=settings.api_timeout_seconds)
 
 
 async def _serve(term: Term, source: ConfigSource) -> None:

@@ -39,6 +39,7 @@ class ConfigSource:
         """Reads the file, so that a bad one is refused before anything starts."""
         self._path, self._flags = path, flags
         self._changed = asyncio.Event()
+        self._admitted = False
         self._refusal = ""
         try:
             self._accepted = self._seen = self._read()
@@ -49,11 +50,12 @@ class ConfigSource:
 
     async def admit(self, client: Client) -> None:
         """Refuses a scheduler name that is in use. It waits for as long as the Leases cannot be read."""
-        self._warn_of_overrides()
         trouble = Trouble(logger)
-        while True:
+        while not self._admitted:
             try:
-                return await self._check_names(client, self._document)
+                await self._check_names(client, self._document)
+                self._admitted = True
+                self._warn_of_overrides()
             except KubeError as error:
                 await trouble.pause(error)
 
@@ -80,7 +82,7 @@ class ConfigSource:
         except (ConfigError, KubeError) as error:
             if str(error) != self._refusal:
                 self._refusal = str(error)
-                logger.error("keeping the last good configuration, and not %s: %s", self._path, error)
+                logger.error("cannot reload %s, so the last good configuration stays: %s", self._path, error)
 
     async def watch_names(self, client: Client) -> None:
         """Says when an original scheduler comes back. Stopping for it would leave our other names unserved too."""
