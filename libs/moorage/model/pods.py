@@ -61,7 +61,7 @@ class Constraints(Value, frozen=True):
     preempts: bool = True
     gates: tuple[str, ...] = ()
     reliances: tuple[Reliance, ...] = ()
-    """Those that the configuration can waive."""
+    """Its rules that Moorage does not evaluate."""
 
     def allow(self, node: str, labels: dict[str, str]) -> bool:
         by_terms = not self.node_terms or any(term.matches(node, labels) for term in self.node_terms)

@@ -18,7 +18,6 @@ from moorage.model.pods import ANY_ADDRESS, Constraints, HostPort, Pod, PodClaim
 from moorage.model.selectors import equalities
 from moorage.model.values import InvalidValueError, shorten
 
-
 decode_pod = decoder(PodObject)
 
 
