@@ -13,6 +13,7 @@ from moorage.allocator import service as allocator
 from moorage.binder import service as binder
 from moorage.bus.trimming import Retention
 from moorage.cli import nearby
+from moorage.cli.commands.groups import ApiFlags, LeaderFlags, PlannerFlags, WatcherFlags
 from moorage.cli.errors import CommandError
 from moorage.cli.options import seconds, size
 from moorage.cli.serving import serve
@@ -32,42 +33,39 @@ if TYPE_CHECKING:
 logger = logging.getLogger("moorage.run")
 
 
-def settings(nats: str, kubeconfig: str | None, api_timeout: str, lease_namespace: str, lease: str) -> Settings:
-    Credentials(kubeconfig).check()
-    return Settings(nats, kubeconfig, lease_namespace, max(seconds(lease), 1), seconds(api_timeout))
+def settings(nats: str, api: ApiFlags) -> Settings:
+    Credentials(api.kubeconfig).check()
+    common = Settings(nats, api.kubeconfig, api_timeout_seconds=seconds(api.api_timeout))
+    if isinstance(api, LeaderFlags):
+        return replace(common, lease_namespace=api.lease_namespace, lease_seconds=max(seconds(api.lease_duration), 1))
+    return common
 
 
-def watcher_settings(
-    watch: str, checkpoint: str, age: str, largest: str, dra: bool, namespace: str, config: str
-) -> watcher.WatcherSettings:
+def watcher_settings(given: WatcherFlags) -> watcher.WatcherSettings:
     return watcher.WatcherSettings(
-        Retention(seconds(age), size(largest)), seconds(checkpoint), math.ceil(seconds(watch)), dra, namespace, config
+        Retention(seconds(given.retention), size(given.retention_size)),
+        seconds(given.checkpoint_interval),
+        math.ceil(seconds(given.watch_timeout)),
+        given.dra,
+        given.config_namespace,
+        given.slo_config_name,
     )
 
 
-def config_source(
-    file: Path | None,
-    scheduler_name: str | None,
-    node_strategy: str | None,
-    reissue: str | None,
-    zone_attributes: str | None,
-    attach: str | None,
-    gang: str | None,
-    queues: str | None,
-) -> "ConfigSource":
-    """A flag that is None was not given, and leaves its setting to the file."""
+def config_source(given: PlannerFlags) -> "ConfigSource":
     from moorage.planner.configuration.source import ConfigSource, Flag
 
     flags: list[tuple[str, str, str | None, Callable[[str], object]]] = [
-        ("--scheduler-name", "scheduler_names", scheduler_name, lambda name: (name,)),
-        ("--node-strategy", "node_strategy", node_strategy, Strategy),
-        ("--reissue-after", "reissue_ms", reissue, parse_milliseconds),
-        ("--zone-attributes", "zone_attributes", zone_attributes, _names),
-        ("--attach-timeout", "attach_timeout_ms", attach, parse_milliseconds),
-        ("--gang-timeout", "gang_timeout_ms", gang, parse_milliseconds),
-        ("--volcano-queues", "volcano_queues", queues, _names),
+        ("--scheduler-name", "scheduler_names", given.scheduler_name, lambda name: (name,)),
+        ("--node-strategy", "node_strategy", given.node_strategy, Strategy),
+        ("--reissue-after", "reissue_ms", given.reissue_after, parse_milliseconds),
+        ("--zone-attributes", "zone_attributes", given.zone_attributes, _names),
+        ("--attach-timeout", "attach_timeout_ms", given.attach_timeout, parse_milliseconds),
+        ("--gang-timeout", "gang_timeout_ms", given.gang_timeout, parse_milliseconds),
+        ("--volcano-queues", "volcano_queues", given.volcano_queues, _names),
     ]
-    return ConfigSource(file, [Flag(name, field, read(text)) for name, field, text, read in flags if text is not None])
+    overrides = [Flag(name, field, read(text)) for name, field, text, read in flags if text is not None]
+    return ConfigSource(given.config, overrides)
 
 
 def _names(text: str) -> tuple[str, ...]:

@@ -1,0 +1,64 @@
+"""What makes a function a command: flags that come in groups, and errors that are one line."""
+
+import functools
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import fields, is_dataclass
+from typing import Any
+
+import typer
+
+Command = Callable[..., None]
+
+SERVICES = "One service each"
+NODES = "On each node"
+
+
+def command(commands: typer.Typer, panel: str | None = None) -> Callable[[Command], Command]:
+    """Adds a function to `commands`. A parameter whose type is a dataclass stands for one flag per field."""
+
+    def add(function: Command) -> Command:
+        signature = inspect.signature(function)
+
+        @functools.wraps(function)
+        def run(**values: Any) -> None:
+            with _plain_errors():
+                function(**{name: _value(name, each.annotation, values) for name, each in signature.parameters.items()})
+
+        flags = [flag for parameter in signature.parameters.values() for flag in _flags(parameter)]
+        run.__signature__ = signature.replace(parameters=flags)  # type: ignore[attr-defined]
+        run.__annotations__ = {flag.name: flag.annotation for flag in flags}
+        commands.command(rich_help_panel=panel)(run)
+        return function
+
+    return add
+
+
+def _flags(parameter: inspect.Parameter) -> list[inspect.Parameter]:
+    group = parameter.annotation
+    members = inspect.signature(group).parameters.values() if _is_group(group) else [parameter]
+    return [member.replace(kind=inspect.Parameter.KEYWORD_ONLY) for member in members]
+
+
+def _value(name: str, kind: Any, values: dict[str, Any]) -> Any:
+    return kind(**{field.name: values[field.name] for field in fields(kind)}) if _is_group(kind) else values[name]
+
+
+def _is_group(annotation: Any) -> bool:
+    return isinstance(annotation, type) and is_dataclass(annotation)
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    from moorage.bus.errors import BusError
+    from moorage.cli.errors import CommandError
+    from moorage.kube.errors import KubeError
+    from moorage.lab.errors import LabError
+    from moorage.planner.configuration.errors import ConfigError
+
+    try:
+        yield
+    except (BusError, CommandError, ConfigError, KubeError, LabError) as error:
+        typer.echo(f"moorage: {error}", err=True)
+        raise typer.Exit(1) from None

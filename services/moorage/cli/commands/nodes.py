@@ -1,0 +1,57 @@
+"""The commands that run on a node."""
+
+import typer
+
+from moorage.cli import options as o
+from moorage.cli.commands.base import NODES, command
+from moorage.enforcer.settings import NodeSettings
+from moorage.netqos.shaping import Tuning
+
+commands = typer.Typer()
+
+_NODE = NodeSettings()
+
+
+@command(commands, NODES)
+def enforcer(
+    node: o.NodeName,
+    nats: o.Nats,
+    interface: o.Interfaces = None,
+    replace_qdisc: o.ReplaceQdisc = False,
+    pinning: o.Pinning = True,
+    bind_memory: o.BindMemory = True,
+    dry_run: o.DryRun = False,
+    metrics: o.Metrics = None,
+    host_root: o.HostRoot = _NODE.host,
+    cgroup_root: o.CgroupRoot = None,
+    nri_socket: o.NriSocket = None,
+    state_dir: o.StateDir = _NODE.state_dir,
+    terway_dir: o.TerwayDir = _NODE.terway_dir,
+    egress_percent: o.EgressPercent = _NODE.tuning.egress_percent,
+    ingress_percent: o.IngressPercent = _NODE.tuning.ingress_percent,
+    check_interval: o.CheckInterval = "5s",
+) -> None:
+    """Report this node's hardware, pin its containers and shape its traffic. It needs no Kubernetes credentials."""
+    from moorage.cli.node import print_plan, run_enforcer
+
+    interfaces = tuple(name for each in interface or () for name in each.split(",") if name)
+    tuning = Tuning(interfaces, replace_qdisc, egress_percent, ingress_percent)
+    places = host_root, cgroup_root, nri_socket, state_dir, terway_dir
+    settings = NodeSettings(*places, tuning, pinning, bind_memory, o.seconds(check_interval))
+    if dry_run:
+        print_plan(node, nats, settings)
+    else:
+        run_enforcer(node, nats, settings, o.address(metrics) if metrics else None)
+
+
+@command(commands, NODES)
+def clean_up(
+    host_root: o.HostRoot = _NODE.host,
+    cgroup_root: o.CgroupRoot = None,
+    state_dir: o.StateDir = _NODE.state_dir,
+    terway_dir: o.TerwayDir = _NODE.terway_dir,
+) -> None:
+    """Remove all that an enforcer has installed on this node, and unpin its containers. Stop the enforcer first."""
+    from moorage.cli import node
+
+    node.clean_up(NodeSettings(host_root, cgroup_root, None, state_dir, terway_dir))

@@ -1,0 +1,54 @@
+"""The commands that a person runs and reads."""
+
+from typing import Annotated
+
+import typer
+
+from moorage.cli import options as o
+from moorage.cli.commands.base import command
+from moorage.enforcer.settings import NodeSettings
+
+commands = typer.Typer()
+
+_NODE = NodeSettings()
+
+
+@command(commands)
+def demo(once: o.Once = False, network: o.ShowNetwork = False) -> None:
+    """Start a throwaway cluster with simulated nodes, schedule the examples on it, and show the result."""
+    if network:
+        from moorage.cli.network_demo import run_network_demo
+
+        run_network_demo()
+    else:
+        from moorage.cli.demo import run_demo
+
+        run_demo(once=once)
+
+
+@command(commands)
+def explain(
+    pod: Annotated[str, typer.Argument(metavar="NAMESPACE/POD", help="Without a namespace, `default` is meant.")],
+    nats: o.FoundNats = None,
+    json: o.Json = False,
+) -> None:
+    """Say why a pod is Pending, or what was chosen for it."""
+    from moorage.cli.explain import run_explain
+
+    run_explain(pod, nats, as_json=json)
+
+
+@command(commands)
+def doctor(
+    part: o.Part = None,
+    kubeconfig: o.Kubeconfig = None,
+    nats: o.FoundNats = None,
+    json: o.Json = False,
+    host_root: o.HostRoot = _NODE.host,
+    cgroup_root: o.CgroupRoot = None,
+    nri_socket: o.NriSocket = None,
+) -> None:
+    """Check a node or a cluster, and say how to fix what is found. It exits with 1 on a failure."""
+    from moorage.cli.doctor.command import run_doctor
+
+    raise typer.Exit(run_doctor(part, kubeconfig, nats, NodeSettings(host_root, cgroup_root, nri_socket), as_json=json))

@@ -1,0 +1,77 @@
+"""The commands that run the cluster's services, together or one each."""
+
+import typer
+
+from moorage.cli import options as o
+from moorage.cli.commands.base import SERVICES, command
+from moorage.cli.commands.groups import ApiFlags, LeaderFlags, PlannerFlags, WatcherFlags
+from moorage.cli.serving import serve
+
+commands = typer.Typer()
+
+
+@command(commands)
+def run(
+    *,
+    nats: o.OwnNats = None,
+    data_dir: o.DataDir = None,
+    api: LeaderFlags,
+    planning: PlannerFlags,
+    watching: WatcherFlags,
+    write_node_slo: o.WriteNodeSlo = True,
+) -> None:
+    """Schedule a cluster's pods: all services but the enforcer, in one process."""
+    from moorage.cli import hosting
+
+    hosting.run_all(
+        hosting.settings(nats or "", api),
+        hosting.watcher_settings(watching),
+        hosting.config_source(planning),
+        data_dir or o.state_directory() / "log",
+        writes_slos=write_node_slo,
+    )
+
+
+@command(commands, SERVICES)
+def watcher(nats: o.Nats, api: LeaderFlags, watching: WatcherFlags) -> None:
+    """Turn Kubernetes objects into facts on the log. One copy is active; more stand by."""
+    from moorage.cli import hosting
+    from moorage.watcher import service
+
+    serve(service.run(hosting.settings(nats, api), hosting.watcher_settings(watching)))
+
+
+@command(commands, SERVICES)
+def planner(nats: o.Nats, api: LeaderFlags, planning: PlannerFlags) -> None:
+    """Choose nodes, zones, CPUs and devices. One copy is active; more stand by."""
+    from moorage.cli import hosting
+    from moorage.planner import service
+
+    serve(service.run(hosting.settings(nats, api), hosting.config_source(planning)))
+
+
+@command(commands, SERVICES)
+def allocator(nats: o.Nats, api: LeaderFlags) -> None:
+    """Allocate, reserve and release ResourceClaims. One copy is active; more stand by."""
+    from moorage.allocator import service
+    from moorage.cli import hosting
+
+    serve(service.run(hosting.settings(nats, api)))
+
+
+@command(commands, SERVICES)
+def binder(nats: o.Nats, api: ApiFlags) -> None:
+    """Bind pods and tell their owners. Any number of copies share the work."""
+    from moorage.binder import service
+    from moorage.cli import hosting
+
+    serve(service.run(hosting.settings(nats, api)))
+
+
+@command(commands, SERVICES)
+def registrar(nats: o.Nats, api: LeaderFlags, write_node_slo: o.WriteNodeSlo = True) -> None:
+    """Keep each node's NodeSLO, and tell its enforcer what to enforce. One copy is active; more stand by."""
+    from moorage.cli import hosting
+    from moorage.registrar import service
+
+    serve(service.run(hosting.settings(nats, api), writes_slos=write_node_slo))
