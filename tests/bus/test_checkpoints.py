@@ -8,6 +8,11 @@ from moorage.events.checkpoints import ChunkWritten
 from moorage.events.control import EpochStarted
 from moorage.events.facts import COLLECTIONS, ListEnded, ListStarted, NodeDeleted, NodeSeen
 from moorage.events.subjects import pattern
+from moorage.history.errors import HistoryError
+from moorage.history.exports import Export, write_export
+from moorage.history.moments import END, Moment
+from moorage.history.sources import BusSource
+from moorage.history.state import state_at
 from moorage.model.nodes import Node
 from moorage.watcher.publisher import Publisher
 
@@ -89,3 +94,27 @@ async def test_trimming_waits_for_the_planner(log, watcher):
     await write_checkpoint(planner, [b"{}"], first)
     await watcher.checkpoint()
     assert await trim(log, NOTHING_OLD) == first
+
+
+async def test_the_bus_and_its_export_tell_the_same_past(log, watcher, tmp_path):
+    first = await watcher.checkpoint()
+    await watcher.publish([NodeDeleted(str(name)) for name in range(400)] + nodes(*range(1000, 1700)))
+    await watcher.checkpoint()
+    await log.jetstream.purge_stream(STREAM, seq=first)
+    records = [record async for record in log.read()]
+    deleted = [record for record in records if isinstance(record.event, NodeDeleted)]
+    with (tmp_path / "export").open("wb") as file:
+        await write_export(file, log.id, BusSource(log).messages())
+
+    for source in (BusSource(log), Export(tmp_path / "export")):
+        assert await source.span() == (first, records[-1].sequence, records[0].time_ms, records[-1].time_ms)
+        assert [record async for record in source.read()] == records
+        assert [r async for r in source.read(pattern(NodeDeleted), after=deleted[9].sequence)] == deleted[10:]
+        for time_ms in (records[0].time_ms, deleted[200].time_ms, records[1050].time_ms, records[-1].time_ms + 1):
+            assert await source.last_by(time_ms) == max(r.sequence for r in records if r.time_ms <= time_ms)
+        for moment, count in [(Moment(first), 400), (Moment(deleted[99].sequence), 300), (END, 700)]:
+            view = await state_at(source, moment)
+            assert (len(view.facts), view.complete) == (count, True)
+        for moment in (Moment(first - 1), Moment(time_ms=records[0].time_ms - 1)):
+            with pytest.raises(HistoryError, match=f"does not reach back .* begins with message {first}"):
+                await state_at(source, moment)

@@ -1,8 +1,8 @@
 """Writes checkpoints, finds them, and builds a view on the latest one that is whole."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import AsyncGenerator, Iterable, Sequence
 from contextlib import aclosing
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from msgspec import Raw
 
@@ -17,6 +17,14 @@ from moorage.events.subjects import own_subject
 from moorage.events.view import Checkpoint, View
 
 
+class Readable(Protocol):
+    """The log, or a copy of it."""
+
+    id: str
+
+    def read(self, subject: str | None = None, *, after: int = 0) -> AsyncGenerator[Record]: ...
+
+
 class Manifest(NamedTuple):
     origin: Origin
     time_ms: int
@@ -29,7 +37,7 @@ async def write_checkpoint(writer: Writer, items: Iterable[bytes], sequence: int
         await writer.append(event)
 
 
-async def manifests(log: Log, writer: str) -> list[Manifest]:
+async def manifests(log: Readable, writer: str) -> list[Manifest]:
     """Oldest first, without those of a leader that had been replaced."""
     found, epoch = [], 0
     for _, time_ms, _, origin, event in await _landmarks(log, writer):
@@ -40,7 +48,7 @@ async def manifests(log: Log, writer: str) -> list[Manifest]:
     return found
 
 
-async def load_checkpoint(log: Log, manifest: Manifest) -> Checkpoint | None:
+async def load_checkpoint(log: Readable, manifest: Manifest) -> Checkpoint | None:
     """None if chunks are missing or altered."""
     items: list[Raw] = []
     wanted = manifest.event
@@ -77,7 +85,7 @@ async def highest_epoch(log: Log, writer: str) -> int:
     return max((record.origin.epoch for record in await _landmarks(log, writer) if record.origin), default=0)
 
 
-async def _landmarks(log: Log, writer: str) -> list[Record]:
+async def _landmarks(log: Readable, writer: str) -> list[Record]:
     kinds = (EpochStarted, CheckpointWritten)
     records = [record for kind in kinds async for record in log.read(own_subject(kind, writer))]
     return sorted(records, key=lambda record: record.sequence)

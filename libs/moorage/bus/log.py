@@ -16,7 +16,7 @@ from nats.js.api import AckPolicy, ConsumerConfig, DeliverPolicy, StreamState
 from nats.js.errors import NotFoundError
 
 from moorage.bus.errors import LogReplacedError, attempting
-from moorage.bus.pulling import ConsumerLostError, Puller, pulling
+from moorage.bus.pulling import ConsumerLostError, Delivery, Puller, pulling
 from moorage.events.records import Record, decode
 
 STREAM = "MOORAGE"
@@ -63,18 +63,21 @@ class Log:
 
     async def read(self, subject: str | None = None, *, after: int = 0) -> AsyncGenerator[Record]:
         """What the log holds now."""
-        async with aclosing(self._batches(subject, after, follow=False)) as batches:
+        async with aclosing(self.deliveries(subject, after, follow=False)) as batches:
             async for batch in batches:
-                for record in batch:
-                    yield record
+                for delivery in batch:
+                    yield delivery.record
 
-    def follow(self, subject: str | None = None, *, after: int = 0) -> AsyncGenerator[list[Record]]:
+    async def follow(self, subject: str | None = None, *, after: int = 0) -> AsyncGenerator[list[Record]]:
         """What the log holds and all that is appended to it, until it is replaced or NATS stays away."""
-        return self._batches(subject, after, follow=True)
+        async with aclosing(self.deliveries(subject, after, follow=True)) as batches:
+            async for batch in batches:
+                yield [delivery.record for delivery in batch]
 
-    async def _batches(self, subject: str | None, after: int, *, follow: bool) -> AsyncGenerator[list[Record]]:
-        """After a purge NATS can believe in pending messages that are gone, and then never says that it has none.
+    async def deliveries(self, subject: str | None, after: int, *, follow: bool) -> AsyncGenerator[list[Delivery]]:
+        """The records with the messages that they were decoded from.
 
+        After a purge NATS can believe in pending messages that are gone, and then never says that it has none.
         So a read ends at the log's last sequence too, and after a silence it asks in a way that always times out.
         """
         anchor: Anchor | None = None
@@ -95,7 +98,7 @@ class Log:
                             raise LogReplacedError(f"the log was rewound to before message {after}")
                         delivered, after = batch[-1].number, batch[-1].record.sequence
                         anchor = Anchor(after, batch[-1].message.data)
-                        yield [delivery.record for delivery in batch]
+                        yield batch
                         if not follow and after >= state.last_seq:
                             break
                     return

@@ -4,7 +4,7 @@
 """
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 
 from moorage.events.base import About, Event, Family
 
@@ -47,9 +47,19 @@ def is_in(family: Family, subject: str) -> bool:
     return subject.startswith(f"{PREFIX}.{family}.")
 
 
+def matches(wanted: str, subject: str) -> bool:
+    """As NATS filters, for a pattern from this module."""
+    return _expression(wanted).fullmatch(subject) is not None
+
+
 def escape(name: str) -> str:
     """Percent-encodes all but letters, digits and `-`: `a.b` becomes `a%2Eb`."""
     return _UNSAFE.sub(lambda match: "".join(f"%{byte:02X}" for byte in match[0].encode()), name) or "_"
+
+
+@lru_cache(maxsize=256)
+def _expression(wanted: str) -> re.Pattern[str]:
+    return re.compile(re.escape(wanted).replace(r"\*", "[^.]+"))
 
 
 @cache

@@ -1,0 +1,196 @@
+"""Writes and reads exports. One is checked whole before any of it is used, and is never held in memory."""
+
+import asyncio
+import codecs
+import stat
+from bisect import bisect_right
+from collections.abc import AsyncGenerator, AsyncIterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+import msgspec
+
+from moorage.events.base import PLANNER, WATCHER
+from moorage.events.checkpoints import CheckpointWritten
+from moorage.events.control import EpochStarted, PlannerStarted
+from moorage.events.subjects import matches, own_subject
+from moorage.history import lines
+from moorage.history.errors import HistoryError
+from moorage.history.lines import End, Header, Line
+from moorage.history.sources import Message, Source, Span
+from moorage.model.values import printable, shorten
+
+_LINES_PER_BOOKMARK = 1024
+_BAD_JSON = (msgspec.DecodeError, UnicodeDecodeError)
+_LANDMARKS = [
+    own_subject(kind, writer)
+    for kind in (EpochStarted, PlannerStarted, CheckpointWritten)
+    for writer in (WATCHER, PLANNER)
+]
+"""Few, and looked for before every other read, so their places are remembered."""
+
+
+async def write_export(file: BinaryIO, log: str, messages: AsyncIterable[Message], selection: str = "") -> int:
+    """Returns how many messages it wrote."""
+    file.write(msgspec.json.encode(Header(lines.FORMAT, lines.VERSION, log, selection)) + b"\n")
+    count = 0
+    async for message in messages:
+        file.write(lines.encode_line(message, with_checksum=True))
+        count += 1
+    file.write(msgspec.json.encode(End(count)) + b"\n")
+    return count
+
+
+class _Place(NamedTuple):
+    offset: int
+    number: int
+    """Of the line."""
+
+
+class _Bookmark(NamedTuple):
+    sequence: int
+    time_ms: int
+    place: _Place
+
+
+class Export(Source):
+    def __init__(self, path: Path, *, allow_changes: bool = False) -> None:
+        """With `allow_changes`, the first line that fails its checksum is named in `changed` and not refused."""
+        self.path = path
+        self.changed = ""
+        self._span = Span()
+        self._bookmarks: list[_Bookmark] = []
+        self._landmarks: dict[str, list[_Place]] = {subject: [] for subject in _LANDMARKS}
+        self._allow_changes = allow_changes
+        with self._open() as file:
+            self._check(self._texts(file, _Place(0, 1)))
+
+    async def span(self) -> Span:
+        return self._span
+
+    async def messages(self, subject: str | None = None, *, after: int = 0) -> AsyncGenerator[Message]:
+        with self._open() as file:
+            found: Iterator[Line]
+            if subject in self._landmarks:
+                found = (line for place in self._landmarks[subject] for line in self._lines(file, place, 1))
+            else:
+                found = self._lines_from(file, bisect_right(self._bookmarks, after, key=lambda each: each.sequence))
+            for count, line in enumerate(found, 1):
+                if line.sequence > after and (subject is None or matches(subject, line.subject)):
+                    yield line.to_message()
+                if count % _LINES_PER_BOOKMARK == 0:
+                    await asyncio.sleep(0)  # lets in other tasks, and Ctrl-C
+
+    async def last_by(self, time_ms: int) -> int:
+        sequence = max(self._span.first - 1, 0)
+        with self._open() as file:
+            for line in self._lines_from(file, bisect_right(self._bookmarks, time_ms, key=lambda each: each.time_ms)):
+                if line.time_ms > time_ms:
+                    break
+                sequence = line.sequence
+        return sequence
+
+    # Checking
+
+    def _check(self, texts: Iterator[tuple[_Place, bytes]]) -> None:
+        place, text = next(texts, (_Place(0, 1), b""))
+        self._check_header(place, text)
+        for count, (place, text) in enumerate(texts):
+            try:
+                line = lines.decode_line(text)
+            except _BAD_JSON as error:
+                self._check_end(place, text, count, error, next(texts, None))
+                return
+            self._check_line(place, line)
+            if count % _LINES_PER_BOOKMARK == 0:
+                self._bookmarks.append(_Bookmark(line.sequence, line.time_ms, place))
+            if line.subject in self._landmarks:
+                self._landmarks[line.subject].append(place)
+        raise self._refusal(place, "the export is cut short: the line that marks its end is missing")
+
+    def _check_header(self, place: _Place, text: bytes) -> None:
+        try:
+            header = msgspec.json.decode(text, type=Header)
+        except _BAD_JSON:
+            header = None
+        if header is None or header.format != lines.FORMAT:
+            what = "it does not begin as an export does" if text else "it is empty"
+            raise self._refusal(place, f"{what}; make one with `moorage events --export FILE`")
+        if header.version > lines.VERSION:
+            raise self._refusal(place, f"its format is version {header.version}, which needs a later Moorage")
+        self.id, self.selection = header.log, header.selection
+
+    def _check_line(self, place: _Place, line: Line) -> None:
+        span = self._span
+        if line.sequence <= span.last:
+            raise self._refusal(place, f"message {line.sequence} is out of order: it follows message {span.last}")
+        if not (self.changed or line.is_intact):
+            refusal = self._refusal(place, "the line does not match its checksum: it was damaged or edited")
+            if not self._allow_changes:
+                raise refusal
+            self.changed = str(refusal)
+        first, first_ms = (span.first, span.first_ms) if span.first else (line.sequence, line.time_ms)
+        self._span = Span(first, line.sequence, first_ms, line.time_ms)
+
+    def _check_end(
+        self, place: _Place, text: bytes, count: int, error: Exception, following: tuple[_Place, bytes] | None
+    ) -> None:
+        """The line is not a message, for that error, so it has to be the last."""
+        try:
+            end = msgspec.json.decode(text, type=End)
+        except _BAD_JSON:
+            what = "the line is damaged" if following else "the export is cut short, or its last line is damaged"
+            raise self._refusal(place, f"{what}: {shorten(str(error), 200)}") from None
+        if following:
+            raise self._refusal(following[0], "there is more after the line that marks the export's end")
+        if end.messages != count:
+            raise self._refusal(place, f"the export was written with {end.messages} messages, but holds {count}")
+
+    def _refusal(self, place: _Place, why: str) -> HistoryError:
+        return HistoryError(printable(f"{self.path}:{place.number}: {why}"))
+
+    # Reading
+
+    @contextmanager
+    def _open(self) -> Iterator[BinaryIO]:
+        name = printable(str(self.path))
+        try:
+            status = self.path.stat()
+            if not stat.S_ISREG(status.st_mode):
+                raise HistoryError(f"{name}: it is not a regular file, and an export is read more than once")
+            if status.st_size > lines.LARGEST_FILE_BYTES:
+                raise HistoryError(f"{name}: it is larger than {lines.LARGEST_FILE_BYTES >> 30} GiB")
+            with self.path.open("rb") as file:
+                yield file
+        except OSError as error:
+            raise HistoryError(f"{name}: it cannot be read: {error.strerror}") from None
+
+    def _texts(self, file: BinaryIO, start: _Place) -> Iterator[tuple[_Place, bytes]]:
+        """The lines that are not blank."""
+        offset, number = start
+        file.seek(offset)
+        while text := file.readline(lines.LONGEST_LINE_BYTES + 1):
+            place = _Place(offset, number)
+            offset, number = offset + len(text), number + 1
+            if len(text) > lines.LONGEST_LINE_BYTES:
+                raise self._refusal(place, f"the line is longer than {lines.LONGEST_LINE_BYTES >> 20} MiB")
+            if lines.is_nested_deeper(text, lines.DEEPEST_NESTING):
+                raise self._refusal(place, f"the line is nested deeper than {lines.DEEPEST_NESTING} levels")
+            if text := text.removeprefix(codecs.BOM_UTF8).strip():
+                yield place, text
+
+    def _lines_from(self, file: BinaryIO, bookmarks_passed: int) -> Iterator[Line]:
+        if self._bookmarks:
+            yield from self._lines(file, self._bookmarks[max(bookmarks_passed - 1, 0)].place)
+
+    def _lines(self, file: BinaryIO, start: _Place, most: int | None = None) -> Iterator[Line]:
+        for count, (_, text) in enumerate(self._texts(file, start), 1):
+            try:
+                line = lines.decode_line(text)
+            except _BAD_JSON:
+                break
+            yield line
+            if line.sequence == self._span.last or count == most:
+                return
+        raise HistoryError(printable(f"{self.path}: it has changed while it was being read"))

@@ -1,0 +1,51 @@
+"""The cluster at a past moment: the nearest checkpoint before it, and the messages since."""
+
+from collections.abc import Sequence
+
+from moorage.bus.checkpoints import load_checkpoint, manifests
+from moorage.events.base import WATCHER
+from moorage.events.facts import FOR_SCHEDULING
+from moorage.events.view import Checkpoint, View
+from moorage.history.errors import HistoryError
+from moorage.history.moments import END, Moment, format_time
+from moorage.history.sources import Source
+
+
+async def state_at(source: Source, moment: Moment = END, collections: Sequence[str] = FOR_SCHEDULING) -> View:
+    """Its `sequence` is the moment's. It is not `complete` if a list was under way then, or facts had been lost."""
+    sequence = await locate(source, moment)
+    view = View(source.id, await base_for(source, sequence), collections)
+    async for record in source.read(after=view.sequence, until=sequence):
+        view.apply(record)
+    return view
+
+
+async def locate(source: Source, moment: Moment) -> int:
+    """The moment's sequence. Raises unless the source holds all that happened around it."""
+    require_whole(source)
+    span, sequence = await source.span(), await source.sequence_at(moment)
+    if sequence < span.first:
+        start = f"message {span.first}, at {format_time(span.first_ms)}"
+        raise HistoryError(f"the log does not reach back to {moment}; it begins with {start}")
+    if sequence > span.last:
+        raise HistoryError(f"there is no {moment}; the log ends with message {span.last}")
+    return sequence
+
+
+def require_whole(source: Source) -> None:
+    if source.selection:
+        raise HistoryError(f"the export holds only the events of {source.selection}; export the log without a filter")
+
+
+async def base_for(source: Source, sequence: int) -> Checkpoint | None:
+    """The watcher's latest whole checkpoint by then. None if the log is to be read from its beginning."""
+    first = (await source.span()).first
+    usable = [each for each in await manifests(source, WATCHER) if each.event.sequence + 1 >= first]
+    for manifest in reversed(usable):
+        if manifest.event.sequence <= sequence and (checkpoint := await load_checkpoint(source, manifest)):
+            return checkpoint
+    if first > 1:
+        later = next((each.event.sequence for each in usable if each.event.sequence > sequence), None)
+        advice = f"; the next is at message {later}" if later else ""
+        raise HistoryError(f"the log was trimmed, and has no whole checkpoint by message {sequence}{advice}")
+    return None
