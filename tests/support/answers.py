@@ -59,6 +59,14 @@ class Answer(NamedTuple):
         return self.condition.get("message", "")
 
     @property
+    def nominated(self):
+        return self.manifest.get("status", {}).get("nominatedNodeName") or None
+
+    @property
+    def terminating(self):
+        return "deletionTimestamp" in self.manifest["metadata"]
+
+    @property
     def refused(self):
         return self.node is None and self.reason == "Unschedulable"
 

@@ -208,7 +208,7 @@ class World:
             return write_volume(self, decision)
         manifest = copy.deepcopy(self.objects.get(("Pod", decision.pod.name)))
         if isinstance(decision, EvictionRequested):
-            return self.remove(decision.pod.name) if manifest else None
+            return self._evict(manifest) if manifest and manifest["metadata"]["uid"] == decision.pod.uid else None
         if isinstance(decision, MemberConfirmed):
             return self.put(manifest) if manifest and manifest["metadata"]["annotations"].pop(PROVISIONAL, "") else None
         current = manifest is not None and manifest["metadata"]["resourceVersion"] == decision.version
@@ -234,8 +234,18 @@ class World:
             if decision.condition:
                 told = msgspec.structs.asdict(decision.condition)
                 manifest["status"]["conditions"] = [{"type": "PodScheduled", "status": "False", **told}]
+            if isinstance(decision, PodRefused) and decision.nominated is not None:
+                manifest["status"]["nominatedNodeName"] = decision.nominated
             self.put(manifest)
         return None
+
+    def _evict(self, manifest):
+        """A pod that names a grace period stays until the test deletes it."""
+        if not manifest["spec"].get("terminationGracePeriodSeconds"):
+            self.remove(manifest["metadata"]["name"])
+        elif "deletionTimestamp" not in manifest["metadata"]:
+            manifest["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z"
+            self.put(manifest)
 
     def report(self, outcome):
         if outcome:

@@ -15,9 +15,12 @@ from moorage.scheduling.holds import Hold, Holds
 from moorage.scheduling.ledger import Ledger
 from moorage.scheduling.placer import Placer
 from moorage.scheduling.queue import Entry, Queue, Stage, shape_of
+from moorage.scheduling.room.nominations import Nomination, Nominations
 from moorage.scheduling.state import Progress
-from moorage.scheduling.verdicts import CLASSES, STORAGE, Unplaced, claim_topic
+from moorage.scheduling.verdicts import CLASSES, DEVICES, STORAGE, Unplaced, claim_topic, node_topic
 
+STEP_BUDGET = 64
+"""How many turns one step takes, so that facts are read between steps."""
 RETRY_MS = 1_000
 LONGEST_RETRY_MS = 60_000
 PATIENCE_MS = 2_000
@@ -33,9 +36,23 @@ class Backlog:
         self.ledger = Ledger(self.config.zone_attributes, self.config.numa_strategy)
         self.queue = Queue()
         self.holds = Holds()
+        self.nominations = Nominations(self.ledger, self.queue)
         self.placer = Placer(self.ledger, self.config)
         self.unswept: SortedSet[str] = SortedSet()
         """The uids of waiting pods that may have a reservation left over."""
+
+    @property
+    def may_run_ahead(self) -> bool:
+        return self.holds.in_flight + self.ledger.claims.holds.in_flight < self.config.max_in_flight
+
+    def placed_pod(self, uid: str) -> Pod:
+        """One that is a tenant, whether it is bound or not."""
+        return self.ledger.bound.get(uid) or self.queue[uid][0]
+
+    def starves_at(self, entry: Entry) -> int | None:
+        if entry.short_since_ms is None or not self.config.starvation_ms:
+            return None
+        return entry.short_since_ms + self.config.starvation_ms
 
     def waits(self, pod: Pod) -> bool:
         return not (pod.node or pod.terminating or pod.finished) and pod.scheduler in self.config.scheduler_names
@@ -45,8 +62,8 @@ class Backlog:
         return found is not None and found[1].stage is Stage.HELD
 
     def is_stranded(self, uid: str) -> bool:
-        """It waits, and nothing is kept for it. So no Binding of ours is in flight."""
-        return self.queue.get(uid) is not None and uid not in self.ledger.tenants
+        """It waits, and has not been placed. So no Binding of ours is in flight."""
+        return self.queue.get(uid) is not None and (uid not in self.ledger.tenants or bool(self.nominations.of(uid)))
 
     def shape(self, pod: Pod) -> str:
         ask = ask_of(pod, self.ledger.claims)
@@ -78,11 +95,30 @@ class Backlog:
         self.holds.put(Hold(decision, self.reissue_due(reissues), reissues, failure))
 
     def free_room(self, uid: str) -> None:
-        """Of a waiting pod that has no Binding in flight."""
-        if before := self.ledger.set_tenant(uid, None):
+        """Of a waiting pod that has no Binding in flight. A nomination is left as it is."""
+        if not self.nominations.of(uid) and (before := self.ledger.set_tenant(uid, None)):
             self.ease(None if before.repels else before.node)
             self.stir()
             self.suspect([uid])
+
+    def withdraw_nomination(self, uid: str) -> None:
+        """Its pods go back to the queue."""
+        if nomination := self.nominations.of(uid):
+            self.gave_up(nomination, self.nominations.lift(nomination))
+            for pod, entry in (self.queue[seat.uid] for seat in nomination.seats):
+                self.queue.put(pod, entry.at(Stage.READY))
+
+    def gave_up(self, nomination: Nomination, pools: list[Pool]) -> None:
+        for seat in nomination.seats:
+            self.ease(seat.placement.node)
+        self.ease_pools(pools)
+        self.stir()
+
+    def on_devices_freed(self, pools: list[Pool]) -> None:
+        self.ease_pools(pools)
+        for pool in pools if self.nominations else ():
+            for topic in [DEVICES] if pool.roams else map(node_topic, pool.nodes):
+                self.queue.rouse(topic)
 
     def ease(self, node: str | None) -> None:
         """Notes that the node, or with None any, may have gained room."""
@@ -125,10 +161,11 @@ class Backlog:
         self.queue.put(pod, replace(aside, refusal=condition))
         self.queue.awake.discard(aside.shape)
         # The API server keeps the condition of a gated pod itself.
-        told = condition == pod.condition or condition.reason == PendingReason.GATED
+        nominated = None if unplaced.nominated == pod.nominated else unplaced.nominated
+        told = (condition == pod.condition and nominated is None) or condition.reason == PendingReason.GATED
         if told and condition == entry.refusal:
             return None
-        return PodRefused(step, pod.ref, pod.version, condition, unplaced.groups, already_told=told)
+        return PodRefused(step, pod.ref, pod.version, condition, unplaced.groups, told, nominated)
 
     def fail(self, step: Step, uid: str, message: str) -> PodRefused | None:
         return self.refuse(step, uid, Unplaced(Condition.of(PendingReason.ERROR, message)))
@@ -139,6 +176,9 @@ class Backlog:
             entry = self._after_failure(entry)
         else:
             due_ms = self.progress.now_ms + backoff(_REFRESH_MS, _LONGEST_REFRESH_MS, entry.refusals)
+            nomination = self.nominations.of(entry.uid)
+            sooner = self.starves_at(entry), nomination.resend_ms if nomination else None
+            due_ms = min(each for each in (due_ms, *sooner) if each and each > self.progress.now_ms)
             entry = replace(entry.at(Stage.RESTING, due_ms), failures=0, refusals=entry.refusals + 1)
         if reason != PendingReason.UNSCHEDULABLE and not unplaced.groups:
             return replace(entry, awaits=unplaced.awaits)

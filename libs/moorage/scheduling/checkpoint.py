@@ -11,6 +11,7 @@ from moorage.scheduling.nodes import Tenant
 from moorage.scheduling.planner import Planner
 from moorage.scheduling.plans import Plan
 from moorage.scheduling.queue import Entry
+from moorage.scheduling.room.nominations import Nomination
 from moorage.scheduling.state import (
     Confirmation,
     Countdown,
@@ -32,6 +33,7 @@ def save(planner: Planner) -> list[bytes]:
     for uid in [*(entry.uid for entry in entries), *sorted(planner.resizer.pods)]:
         if tenant := planner.ledger.tenants.get(uid):
             items.append(HeldRoom(uid, Placement(tenant.node, tenant.allocation, volumes=tenant.choices)))
+    items += planner.backlog.nominations
     items += [Mark(name, key) for name, keys in _sets(planner).items() for key in sorted(keys)]
     return [encode_item(item) for item in items]
 
@@ -56,6 +58,8 @@ def restore(view: View, saved: Iterable[Raw | bytes]) -> Planner:
                 planner.gangs.confirmations.put(item)
             case Pause():
                 planner.gangs.pauses.put(item)
+            case Nomination():
+                planner.backlog.nominations.put(item)
             case Mark():
                 _sets(planner)[item.of].add(item.key)
             case Entry() if pod := view.facts.pod(item.uid):
@@ -72,6 +76,7 @@ def _sets(planner: Planner) -> dict[str, MutableSet[str]]:
         "problems": planner.problems,
         "resizes due": planner.resizer.due,
         "resizes told": planner.resizer.told,
+        "conflicts": planner.conflicts.suspects,
         "unswept": planner.backlog.unswept,
         "unchecked": planner.prebind.unchecked,
         "unreviewed": planner.gangs.unreviewed,

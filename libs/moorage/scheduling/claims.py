@@ -52,6 +52,7 @@ class ClaimBook:
         self.reserved: dict[str, set[str]] = {}
         """For each uid, the claims that are reserved for it."""
         self._leaving: set[str] = set()
+        self._promised: dict[str, Sequence[Result]] = {}
         self._made: dict[str, set[str]] = {}
         self._changed = changed
 
@@ -93,11 +94,14 @@ class ClaimBook:
         (self._leaving.add if leaving else self._leaving.discard)(uid)
         for key in sorted(self.reserved.get(uid, ())):
             self._count(key)
+        if uid in self._promised:
+            self._count_promise(uid)
 
     def promise(self, uid: str, results: Sequence[Result]) -> list[Pool]:
         """Keeps devices for a pod that is waiting for their holders to go."""
-        self._changed(pools := self.inventory.set_held(f"promised to {uid}", results))
-        return pools
+        self._promised.pop(uid, None)
+        self._promised |= {uid: results} if results else {}
+        return self._count_promise(uid)
 
     def hold(self, hold: ClaimHold) -> None:
         self.holds.put(hold)
@@ -118,6 +122,11 @@ class ClaimBook:
                 self.reserved.setdefault(uid, set()).add(key)
         hold = self.holds.get(key)
         return self._count(key) if hold and claim and hold.decision.is_open(claim) else self.end_hold(key)
+
+    def _count_promise(self, uid: str) -> list[Pool]:
+        results = () if uid in self._leaving else self._promised.get(uid, ())
+        self._changed(pools := self.inventory.set_held(f"promised to {uid}", results))
+        return pools
 
     def _count(self, key: str) -> list[Pool]:
         if _MADE in key:

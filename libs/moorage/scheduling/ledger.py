@@ -49,6 +49,7 @@ class Ledger:
         self.all_changes = Journal()
         self.census = Census(self.table)
         self.figures = NodeFigures(self.rows, self.table, self.node_changes)
+        self.usage_figures = NodeFigures(self.rows, self.table, self.all_changes)
         self._spare_rows: list[int] = []
         self._name_ranks: Rows | None = None
 

@@ -40,7 +40,7 @@ class Placer:
         self.budget = Budget(MOST_LOOKS)
         """For the device searches that are too long to run on every node."""
         self._ledger = ledger
-        self._surveyor = Surveyor(ledger, self.plugins)
+        self.surveyor = Surveyor(ledger, self.plugins)
         self._devices = next(plugin for plugin in self.plugins if isinstance(plugin, Devices))
 
     def statement(self) -> Statement:
@@ -63,12 +63,12 @@ class Placer:
         """`turn` differs from one attempt to the next, so that each searches other nodes first."""
         if obstacle := self.obstacle(pod):
             return obstacle
-        survey = self._surveyor.survey(pod)
+        survey = self.surveyor.survey(pod)
         with_devices = bool(survey.refused) and survey.refused[-1].plugin is self._devices
         if with_devices and any(refusal.fatal for refusal in survey.refusals()):
             return diagnose(pod, survey, self._ledger)
         if len(survey.feasible):
-            scores = self._surveyor.best(survey, _SCORES_RECORDED)
+            scores = self.surveyor.best(survey, _SCORES_RECORDED)
             return Placed(statement.allocate(pod, scores[0].node), len(survey.feasible), scores)
         if with_devices and (node := self._look_closer(pod, survey, turn) or self._make_way(statement, pod, survey)):
             return Placed(statement.allocate(pod, node), 1, (NodeScore(node, 0),))
@@ -90,10 +90,10 @@ class Placer:
         """On one of these nodes, or on any if they are many or None."""
         try:
             if nodes is None or len(nodes) > _FEW_NODES or self._devices.is_heavy(pod):
-                survey = self._surveyor.survey(pod)
+                survey = self.surveyor.survey(pod)
                 return len(survey.feasible) > 0 or any(refusal.unsure for refusal in survey.refusals())
             known = self._ledger.nodes
-            return self._surveyor.may_fit_any(pod, (known[name] for name in sorted(nodes) if name in known))
+            return self.surveyor.may_fit_any(pod, (known[name] for name in sorted(nodes) if name in known))
         except Exception:
             return True  # `place` meets the same error, and reports it
 
@@ -102,7 +102,7 @@ class Placer:
         _, rows, marks = survey.refused[-1]
         unsure = (marks == self._devices.mark_for(OUT_OF_BUDGET)).nonzero()[0]
         others = survey._replace(feasible=rows[unsure], marks=survey.marks[:-1])
-        order = np.roll(unsure[self._surveyor.ranked(others)], -turn * _STRIDE).tolist()
+        order = np.roll(unsure[self.surveyor.ranked(others)], -turn * _STRIDE).tolist()
         looks = self._devices.looks_per_node(pod)
         self.budget.left = max(self.budget.left, QUICK_LOOKS)
         for at in order:

@@ -16,23 +16,18 @@ from moorage.events.view import View
 from moorage.model.placements import Condition, PendingReason
 from moorage.model.pods import Pod
 from moorage.scheduling.agenda import backoff
-from moorage.scheduling.asks import ask_of
-from moorage.scheduling.backlog import LONGEST_RETRY_MS, RETRY_MS, Backlog
+from moorage.scheduling.backlog import LONGEST_RETRY_MS, RETRY_MS, STEP_BUDGET, Backlog
+from moorage.scheduling.conflicts import Conflicts
 from moorage.scheduling.gangs.keeper import GangKeeper
 from moorage.scheduling.holds import Hold
 from moorage.scheduling.ledger import is_about_storage
-from moorage.scheduling.plugins.devices import ALLOCATED_ELSEWHERE, MOST_LOOKS
 from moorage.scheduling.prebind import PreBind
-from moorage.scheduling.queue import Entry
 from moorage.scheduling.resizing import Resizer
 from moorage.scheduling.state import Phase, Progress
-from moorage.scheduling.verdicts import CLASSES, DEVICES, Placed, Unplaced
-
-STEP_BUDGET = 64
-"""How many turns one step takes, so that facts are read between steps."""
+from moorage.scheduling.turns import Turns
+from moorage.scheduling.verdicts import CLASSES, DEVICES, node_topic
 
 _LOOKS_PER_MS = 60
-_SEARCHES_PER_STEP = 4096
 
 
 class Planner:
@@ -46,6 +41,7 @@ class Planner:
         self.prebind = PreBind(self.backlog)
         self.gangs = GangKeeper(self.backlog)
         self.resizer = Resizer(self.backlog)
+        self.conflicts = Conflicts(self.backlog, self.prebind)
         self.unfenced: SortedSet[str] = SortedSet()
         """The uids whose fences have yet to be asked for."""
         self.problems: SortedSet[str] = SortedSet()
@@ -117,11 +113,12 @@ class Planner:
             case PodDeleted(ref):
                 self._on_pod(event, ref.uid, None)
             case facts.ClaimSeen() | facts.ClaimDeleted():
-                self.backlog.ease_pools(self.ledger.record(event))
+                self.backlog.on_devices_freed(self.ledger.record(event))
                 self.prebind.on_claim(event.identity()[1])
             case NodeSeen() | facts.NodeDeleted() | TopologySeen() | facts.TopologyDeleted():
                 self.ledger.record(event)
                 self.resizer.ease(event.identity()[1])
+                self.queue.rouse(node_topic(event.identity()[1]))
                 # Labels draw the domains of anti-affinity, so one node's change can free another.
                 self.backlog.ease(None if self.ledger.repelling else event.identity()[1])
                 self.backlog.stir()
@@ -157,16 +154,24 @@ class Planner:
                 self.prebind.unchecked.add(plan.key)
                 return
             self.prebind.abandon(plan)
+        if self.backlog.nominations.of(uid):
+            if pod and pod.is_much_as(self.queue[uid][0]):
+                self.backlog.enqueue(pod, self.view.sequence)
+                return
+            self.backlog.withdraw_nomination(uid)
         self.holds.end(uid)
         self.unfenced.discard(uid)
-        tenant = self.ledger.tenants.get(uid)
+        tenant, was_bound = self.ledger.tenants.get(uid), uid in self.ledger.bound
         if not (tenant and pod and self.backlog.waits(pod) and self.gangs.is_under_way(pod)):
             self.ledger.record(fact)
+        if pod and uid in self.ledger.bound and not was_bound:
+            self.conflicts.on_bound(pod)
         if hold and pod and pod.gang:
             self.gangs.unreviewed.add(pod.gang_name)  # its siblings may have kept their room only for its sake
         if tenant and tenant != self.ledger.tenants.get(uid):
             self.backlog.ease(None if tenant.repels else tenant.node)
             self.resizer.ease(tenant.node)
+            self.queue.rouse(node_topic(tenant.node))
         self.resizer.record(uid, pod)
         if tenant or (pod and pod.node):
             self.backlog.stir()
@@ -196,10 +201,6 @@ class Planner:
     def _needs_sync(self) -> bool:
         return bool(self.view.fault) or self.progress.phase is Phase.CONFIRMING
 
-    @property
-    def _may_run_ahead(self) -> bool:
-        return self.holds.in_flight + self.ledger.claims.holds.in_flight < self.config.max_in_flight
-
     def _sync(self, step: Step) -> Iterator[Event | None]:
         progress = self.progress
         if progress.fault != self.view.fault:
@@ -218,24 +219,12 @@ class Planner:
         yield from self.backlog.wake()
         if self.progress.phase is Phase.DECIDING:
             yield from self._report_problems(step)
+            yield from self.conflicts.work(step)
             yield from self.resizer.work(step)
             yield from self.prebind.work(step)
             yield from self.gangs.work(step)
             yield from self.prebind.sweep(step)  # before any turn, so that no pod is bound on a stale reservation
-            yield from self._take_turns(step)
-
-    def _take_turns(self, step: Step) -> Iterator[Event | None]:
-        """Each shape with devices may need a search of every node. It is charged that, whatever the caches hold."""
-        shapes: set[str] = set()
-        for _ in range(STEP_BUDGET):
-            if not self._may_run_ahead or (waiting := self.queue.next()) is None:
-                return
-            if waiting[0].claims or waiting[0].extended:
-                shapes.add(self.backlog.shape(waiting[0]))
-                if (len(shapes) - 1) * len(self.ledger.nodes) > _SEARCHES_PER_STEP:
-                    return
-            yield None
-            yield from self._decide(step, *waiting)
+            yield from Turns(self.backlog, self.gangs, self.prebind, step).take()
 
     def _reissue(self, step: Step) -> Iterator[Event]:
         for _ in range(STEP_BUDGET):
@@ -258,7 +247,7 @@ class Planner:
             self.unfenced.update(self.resizer.pods.keys() & uids)
             progress.phase = Phase.FENCING
             yield None
-        while self.unfenced and self._may_run_ahead:
+        while self.unfenced and self.backlog.may_run_ahead:
             pod = self.view.facts.pod(self.unfenced.pop())
             assert pod is not None
             self.backlog.hold(fence := FenceRequested(step, pod.ref, pod.version))
@@ -276,34 +265,3 @@ class Planner:
             if state := self.ledger.nodes.get(key):
                 for problem in filter(None, (state.node.problem, state.topology.problem if state.topology else "")):
                     yield ProblemFound(step, problem, key, state.node.uid)
-
-    def _decide(self, step: Step, pod: Pod, entry: Entry) -> Iterator[Event | None]:
-        placer = self.backlog.placer
-        placer.budget.left = MOST_LOOKS - self.progress.looks_spent
-        together = self.gangs.decide(pod, entry.failures) if pod.gang else None
-        if together is None:
-            self.backlog.free_room(pod.ref.uid)
-        verdicts = together or {pod.ref.uid: placer.place(pod, entry.failures)}
-        self.progress.looks_spent = MOST_LOOKS - max(placer.budget.left, 0)
-
-        placed = [(self.queue[uid][0], verdict) for uid, verdict in verdicts.items() if isinstance(verdict, Placed)]
-        decisions = []
-        provisional = self.gangs.is_starting(pod) if placed and pod.gang else None
-        for each, verdict in placed:
-            chosen = verdict.placement, each.resource_spec, verdict.feasible_nodes, verdict.scores
-            decisions.append(PodPlaced(step, each.ref, each.version, *chosen, provisional))
-        if decisions:
-            yield from self.prebind.begin(step, decisions)
-        for uid, refusal in verdicts.items():
-            if isinstance(refusal, Unplaced):
-                yield from self._unpin(step, self.queue[uid][0], refusal)
-                yield self.backlog.refuse(step, uid, refusal)
-
-    def _unpin(self, step: Step, pod: Pod, refusal: Unplaced) -> Iterator[Event]:
-        """Gives up one allocation that a scheduler made, that nobody uses, and that keeps the pod off a node."""
-        book = self.ledger.claims
-        if any(group.reason == ALLOCATED_ELSEWHERE for group in refusal.groups) and (ask := ask_of(pod, book)):
-            for claim, given in ask.allocated:
-                if claim.protected and given.node_terms and not (claim.reserved_for or book.holds.get(str(claim.ref))):
-                    yield self.prebind.deallocate(step, claim)
-                    return

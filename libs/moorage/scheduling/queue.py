@@ -45,9 +45,10 @@ class Entry(Value, frozen=True, tag=True):
     """Until then it is not told of what usually passes."""
     urgent: bool = False
     """Its gang is partly bound, so it goes before all others."""
-
     short_since_ms: int | None = None
     """When it first found no room."""
+    resume_at: int = 0
+    """How many nodes the last search for victims got through before its budget ran out."""
 
     def at(self, stage: Stage, due_ms: int = 0) -> "Entry":
         return msgspec.structs.replace(self, stage=stage, due_ms=due_ms, shape="", awaits=())

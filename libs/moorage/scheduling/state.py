@@ -12,6 +12,7 @@ from moorage.model.values import Value
 from moorage.scheduling.holds import ClaimHold, Hold
 from moorage.scheduling.plans import Plan
 from moorage.scheduling.queue import Entry
+from moorage.scheduling.room.nominations import Nomination
 
 
 class Phase(StrEnum):
@@ -87,7 +88,7 @@ class Pause(Value, frozen=True, tag=True):
     in_flight: ClassVar[bool] = False
 
 
-Item = Progress | Entry | Hold | ClaimHold | Plan | Countdown | Confirmation | Pause | HeldRoom | Mark
+Item = Progress | Entry | Hold | ClaimHold | Plan | Countdown | Confirmation | Pause | Nomination | HeldRoom | Mark
 
 encode_item = msgspec.json.Encoder(order="deterministic").encode
 decode_item = msgspec.json.Decoder(Item).decode

@@ -29,7 +29,8 @@ class Pipeline(NamedTuple):
 
 class Evict(NamedTuple):
     uid: str
-    tenant: Tenant
+    tenant: Tenant | None
+    """None if the pod has gone, and only its claims are left."""
 
 
 Operation = Allocate | Pipeline | Evict
@@ -51,7 +52,7 @@ class Statement:
         self._undo.close()
 
     def allocate(self, pod: Pod, node: str) -> Placement:
-        if any(isinstance(done, Evict) and done.tenant.node == node for done in self._operations):
+        if any(isinstance(done, Evict) and done.tenant and done.tenant.node == node for done in self._operations):
             raise ValueError(f"room on {node} that an eviction frees can only be pipelined")
         placement = self._place(pod, node)
         self._operations.append(Allocate(pod, placement))
@@ -64,10 +65,16 @@ class Statement:
 
     def evict(self, uid: str) -> None:
         """For the rest of this statement, the pod's room counts as free, and so do the claims that only it uses."""
-        self._operations.append(Evict(uid, self._ledger.tenants[uid]))
+        self._operations.append(Evict(uid, self._ledger.tenants.get(uid)))
         self._set(uid, None)
-        self._undo.callback(self._ledger.claims.set_leaving, uid, False)
-        self._ledger.claims.set_leaving(uid, True)
+        self._set_leaving(uid, leaving=True)
+
+    def spare(self, uid: str) -> None:
+        """Takes an eviction back."""
+        eviction = next(done for done in self._operations if isinstance(done, Evict) and done.uid == uid)
+        self._operations.remove(eviction)
+        self._set(uid, eviction.tenant)
+        self._set_leaving(uid, leaving=False)
 
     def redraft(self, claim: str, draft: Draft) -> None:
         """Gives devices to a claim ahead of its pods, or others to one that this statement has allocated."""
@@ -91,6 +98,10 @@ class Statement:
             self._undo.callback(plugin.on_undo, pod, placement)
         self._set(pod.ref.uid, Tenant.of(pod, node, placement.allocation, placement.volumes))
         return placement
+
+    def _set_leaving(self, uid: str, *, leaving: bool) -> None:
+        self._undo.callback(self._ledger.claims.set_leaving, uid, not leaving)
+        self._ledger.claims.set_leaving(uid, leaving)
 
     def _set(self, uid: str, tenant: Tenant | None) -> None:
         self._undo.callback(self._ledger.set_tenant, uid, self._ledger.set_tenant(uid, tenant))

@@ -41,3 +41,7 @@ class Unplaced(NamedTuple):
     @classmethod
     def because(cls, reason: PendingReason, message: str, *awaits: str, passing: bool = False) -> "Unplaced":
         return cls(Condition.of(reason, message), (), awaits, passing)
+
+
+Verdicts = dict[str, Placed | Unplaced]
+"""By uid."""

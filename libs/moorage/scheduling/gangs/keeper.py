@@ -16,11 +16,12 @@ from moorage.model.placements import PendingReason
 from moorage.model.pods import Pod
 from moorage.scheduling.agenda import Agenda, backoff
 from moorage.scheduling.backlog import LONGEST_RETRY_MS, RETRY_MS, Backlog
-from moorage.scheduling.gangs.placing import Verdicts, place_party
+from moorage.scheduling.gangs.placing import need_of, place_party
 from moorage.scheduling.gangs.roster import Gang, Roster, stands
 from moorage.scheduling.gangs.status import status_of
+from moorage.scheduling.room.maker import Need
 from moorage.scheduling.state import Confirmation, Countdown, Pause
-from moorage.scheduling.verdicts import Unplaced, gang_topic
+from moorage.scheduling.verdicts import Unplaced, Verdicts, gang_topic
 
 
 class GangKeeper:
@@ -46,6 +47,11 @@ class GangKeeper:
         if not (isinstance(party, list) and self._is_starting(party)):
             return False
         return any(self._has_place(member) for member in _members(party) if member.ref != pod.ref)
+
+    def need(self, pod: Pod) -> Need | None:
+        """None if the pod's fate is its own."""
+        party = self.roster.party(pod.gang_name)
+        return need_of(party, self._backlog) if isinstance(party, list) and not _satisfied(party) else None
 
     def decide(self, pod: Pod, turn: int) -> Verdicts | None:
         """None if the gang stands already, so that the pod can go alone."""

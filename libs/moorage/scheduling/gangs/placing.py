@@ -9,19 +9,21 @@ from moorage.model.quantities import CPU, MEMORY
 from moorage.scheduling.backlog import Backlog
 from moorage.scheduling.gangs.roster import Gang, stands
 from moorage.scheduling.placer import failure
-from moorage.scheduling.verdicts import Placed, Unplaced, gang_topic
-
-Verdicts = dict[str, Placed | Unplaced]
-"""By uid."""
+from moorage.scheduling.room.maker import Need
+from moorage.scheduling.verdicts import Placed, Unplaced, Verdicts, gang_topic
 
 _ORDERS_TRIED = 4
 
 
+def need_of(party: Sequence[Gang], backlog: Backlog) -> Need:
+    standing, waiting = _standing_and_waiting(party, backlog)
+    order = _needed_first(party, standing, sorted(waiting, key=_seniority))
+    return Need(order, lambda seated: not _shortfall(party, standing + seated))
+
+
 def place_party(party: Sequence[Gang], backlog: Backlog, turn: int) -> Verdicts:
     """With a verdict for every member that waits. No member may have a write in flight."""
-    members = [member for gang in party for member in gang.members]
-    standing = list(filter(stands, members))
-    waiting = [backlog.queue[m.ref.uid][0] for m in members if backlog.queue.get(m.ref.uid)]
+    standing, waiting = _standing_and_waiting(party, backlog)
     topics = tuple(gang_topic(gang.name) for gang in party)
     if short := _shortfall(party, standing + waiting):
         message = f"The gang {short}, and fewer exist"
@@ -49,7 +51,7 @@ def place_party(party: Sequence[Gang], backlog: Backlog, turn: int) -> Verdicts:
 
 def _search(party: Sequence[Gang], standing: list[Pod], able: list[Pod], backlog: Backlog, turn: int) -> Verdicts:
     """An order that fails is followed by one that starts with the pods that found no room, and last by small first."""
-    order = _needed_first(party, standing, sorted(able, key=lambda pod: (-pod.priority, pod.created, pod.ref.name)))
+    order = _needed_first(party, standing, sorted(able, key=_seniority))
     tried: list[list[str]] = []
     attempts = []
     for attempt in range(_ORDERS_TRIED):
@@ -123,6 +125,11 @@ def _needed_first(party: Sequence[Gang], standing: list[Pod], order: list[Pod]) 
     return sorted(order, key=lambda pod: rank[pod.ref.uid])
 
 
+def _standing_and_waiting(party: Sequence[Gang], backlog: Backlog) -> tuple[list[Pod], list[Pod]]:
+    members = [member for gang in party for member in gang.members]
+    return list(filter(stands, members)), [backlog.queue[m.ref.uid][0] for m in members if backlog.queue.get(m.ref.uid)]
+
+
 def _shortfall(party: Sequence[Gang], pods: list[Pod]) -> str:
     return next((f"{gang.name} needs {short}" for gang in party if (short := gang.shortfall(pods))), "")
 
@@ -133,6 +140,10 @@ def _placed(pods: list[Pod], verdicts: Verdicts) -> list[Pod]:
 
 def _task(pod: Pod) -> str:
     return pod.gang.task if pod.gang else ""
+
+
+def _seniority(pod: Pod) -> tuple[int, str, str]:
+    return -pod.priority, pod.created, pod.ref.name
 
 
 def _size(pod: Pod) -> tuple[int, int, int, str]:

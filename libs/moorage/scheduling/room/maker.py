@@ -1,0 +1,174 @@
+"""Makes room for a pod or a gang that found none, and keeps it theirs until they can have it.
+
+A nomination is not trusted: at each of its pods' turns it is lifted and searched for again. The pods that are already
+on their way out cost nothing then, so the same room is found unless a better one has appeared.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from moorage.dra.pools import Pool
+from moorage.events.decisions import EvictionRequested, Step
+from moorage.model.placements import Condition, NodeScore, PendingReason, Placement
+from moorage.model.pods import Pod
+from moorage.scheduling.backlog import Backlog
+from moorage.scheduling.gangs.roster import Roster
+from moorage.scheduling.room.nominations import Nomination, Seat
+from moorage.scheduling.room.search import Room, RoomSearch
+from moorage.scheduling.room.victims import Means, Standing, Victims
+from moorage.scheduling.verdicts import DEVICES, Placed, Unplaced, Verdicts, node_topic
+
+
+class Need(NamedTuple):
+    pods: list[Pod]
+    """In the order in which to seat them."""
+    is_enough: Callable[[list[Pod]], bool] = bool
+
+
+class Lifted(NamedTuple):
+    nomination: Nomination
+    pools: list[Pool]
+
+
+class RoomMaker:
+    """It lasts for one step."""
+
+    def __init__(self, backlog: Backlog, roster: Roster, step: Step) -> None:
+        self.moves = 0
+        self.evictions: list[EvictionRequested] = []
+        self._backlog, self._roster, self._step = backlog, roster, step
+        self._ledger, self._nominations = backlog.ledger, backlog.nominations
+        self._hopeless: set[tuple[Means, str, int]] = set()
+
+    def lift(self, pods: list[Pod]) -> list[Lifted]:
+        found = (self._nominations.of(pod.ref.uid) for pod in pods)
+        return [Lifted(each, self._nominations.lift(each)) for each in found if each]
+
+    def settle(self, lifted: list[Lifted]) -> None:
+        """Others may use what the nominations had, unless they are back as they were."""
+        for before, pools in lifted:
+            now = self._nominations.of(before.seats[0].uid)
+            if not (now and now.seats == before.seats):
+                self._backlog.gave_up(before, pools)
+
+    def make(self, need: Need, verdicts: Verdicts, earlier: Nomination | None) -> Verdicts:
+        """Returns the verdicts that it changes."""
+        short = [pod for pod in need.pods if _lacks_room(verdicts.get(pod.ref.uid))]
+        if not short:
+            return {}
+        queue, now_ms = self._backlog.queue, self._backlog.progress.now_ms
+        for pod, entry in (queue[pod.ref.uid] for pod in short):
+            if entry.short_since_ms is None:
+                queue.put(pod, replace(entry, short_since_ms=now_ms))
+        for means in self._means(short, earlier):
+            victims = Victims(self._backlog, self._roster, means, short, earlier)
+            if room := self._search(Need(short, need.is_enough), victims, earlier):
+                return self._take(room, victims, earlier, {pod.ref.uid: verdicts[pod.ref.uid] for pod in short})
+        return {}
+
+    def _means(self, pods: list[Pod], earlier: Nomination | None) -> list[Means]:
+        config, priority = self._backlog.config, min(pod.priority for pod in pods)
+        outranks = any(count and each < priority for each, count in self._ledger.priorities.items())
+        means = []
+        if config.preemption and all(pod.constraints.preempts for pod in pods):
+            means += [Means.EVICT] if outranks or (earlier and earlier.evicts) else []
+        elif outranks and self._nominations:
+            means.append(Means.DISPLACE)
+        return [*means, Means.WAIT] if self._is_starving(pods[0]) else means
+
+    def _is_starving(self, pod: Pod) -> bool:
+        backlog, holder = self._backlog, self._nominations.starving
+        starves_ms = backlog.starves_at(backlog.queue[pod.ref.uid][1])
+        if starves_ms is None or backlog.progress.now_ms < starves_ms:
+            return False
+        return holder is None or backlog.queue.goes_before(pod.ref.uid, holder.seats[0].uid)
+
+    def _search(self, need: Need, victims: Victims, earlier: Nomination | None) -> Room | None:
+        first, entry = self._backlog.queue[need.pods[0].ref.uid]
+        if (case := (victims.means, self._backlog.shape(first), first.priority)) in self._hopeless and not earlier:
+            return None
+        homes = {pod.ref.uid: pod.nominated for pod in need.pods}
+        homes |= {seat.uid: seat.placement.node for seat in earlier.seats} if earlier else {}
+        search = RoomSearch(self._backlog, victims, homes, entry.resume_at)
+        room = search.find(need.pods, need.is_enough)
+        self.moves += search.moves
+        if room is None:
+            self._hopeless.add(case)
+        if room or search.resume_at:
+            self._backlog.queue.put(first, replace(entry, resume_at=search.resume_at))
+        return room
+
+    def _take(self, room: Room, victims: Victims, earlier: Nomination | None, refusals: Verdicts) -> Verdicts:
+        in_the_way = {uid for uid in room.without if victims.standing(uid) is not Standing.NOMINATED}
+        running = victims.running(in_the_way)
+        for uid in sorted(room.without - in_the_way):
+            self._backlog.withdraw_nomination(uid)
+        with self._backlog.placer.statement() as statement:
+            for uid in sorted(in_the_way):
+                statement.evict(uid)
+            place = statement.pipeline if in_the_way else statement.allocate
+            placements = {pod.ref.uid: place(pod, node) for pod, node in room.seats}
+            seats = self._seats(placements) if in_the_way else ()
+            statement.commit()
+        if not in_the_way:
+            return {uid: Placed(each, 1, (NodeScore(each.node, 0),)) for uid, each in placements.items()}
+
+        nomination = Nomination(seats, tuple(sorted(in_the_way)), evicts=victims.means is Means.EVICT)
+        if nomination.evicts:
+            nomination = self._evict(nomination, room.seats[0][0], running, earlier)
+        elif holder := self._nominations.starving:
+            self._backlog.withdraw_nomination(holder.seats[0].uid)
+        self._nominations.put(nomination)
+        return self._told(nomination, refusals)
+
+    def _seats(self, placements: dict[str, Placement]) -> tuple[Seat, ...]:
+        """Nothing is written to a claim until the room is free. The devices that it would get are only promised."""
+        book, seats = self._ledger.claims, {uid: Seat(uid, each) for uid, each in placements.items()}
+        for key, draft in sorted(book.drafts.items()):
+            book.set_draft(key, None)
+            if not book.allocation(key):
+                seat = seats[draft.users[0].pod.uid]
+                seats[seat.uid] = replace(seat, devices=seat.devices + draft.allocation.results)
+        return tuple(seats.values())
+
+    def _evict(self, nomination: Nomination, pod: Pod, new: list[Pod], earlier: Nomination | None) -> Nomination:
+        """An eviction cannot be called back, so the earlier victims stay in the nomination until they have gone."""
+        ledger, backlog = self._ledger, self._backlog
+        before = earlier.awaited if earlier and earlier.evicts else ()
+        kept = [uid for uid in before if uid in ledger.tenants or uid in ledger.claims.reserved]
+        resend_ms = earlier.resend_ms if earlier and kept else 0
+        if resend_ms <= backlog.progress.now_ms:
+            resend_ms = backlog.reissue_due(0)
+            placed = (
+                backlog.placed_pod(uid) for uid in kept if uid in ledger.tenants and not self._nominations.of(uid)
+            )
+            new = [*new, *(each for each in placed if not each.terminating)]
+        # The victim's owner may have no right to know the preemptor's name.
+        message = f"Preempted by the pod with the uid {pod.ref.uid}, which has a higher priority"
+        for victim in new:
+            node = ledger.tenants[victim.ref.uid].node
+            self.evictions.append(EvictionRequested(self._step, victim.ref, node, message, pod.ref))
+        return replace(nomination, awaited=tuple(sorted({*nomination.awaited, *kept})), resend_ms=resend_ms)
+
+    def _told(self, nomination: Nomination, refusals: Verdicts) -> Verdicts:
+        homes = {seat.uid: seat.placement.node for seat in nomination.seats}
+        nodes = {*homes.values(), *(t.node for uid in nomination.awaited if (t := self._ledger.tenants.get(uid)))}
+        topics = [*map(node_topic, sorted(nodes)), *([DEVICES] if any(s.devices for s in nomination.seats) else [])]
+        how = "while other pods are evicted" if nomination.evicts else "as other pods end, since it has waited long"
+        told: Verdicts = {}
+        for uid, refusal in refusals.items():
+            assert isinstance(refusal, Unplaced)
+            where = f"on {homes[uid]}" if uid in homes else "for its gang"
+            message = f"Room is being kept {where} {how}. {refusal.condition.message}"
+            told[uid] = refusal._replace(
+                condition=Condition.of(PendingReason.UNSCHEDULABLE, message),
+                awaits=(*refusal.awaits, *topics),
+                nominated=homes.get(uid, "") if nomination.evicts else "",
+            )
+        return told
+
+
+def _lacks_room(verdict: Placed | Unplaced | None) -> bool:
+    return isinstance(verdict, Unplaced) and verdict.condition.reason == PendingReason.UNSCHEDULABLE

@@ -1,0 +1,166 @@
+"""Which pods may be counted as gone for another's sake, which are spared first, and what a choice of them costs."""
+
+from collections import Counter
+from collections.abc import Collection, Iterable
+from enum import Enum, IntEnum
+from typing import NamedTuple
+
+from moorage.model.neighbours import Budget
+from moorage.model.pods import Pod
+from moorage.model.quantities import CPU, MEMORY
+from moorage.model.selectors import selects
+from moorage.scheduling.backlog import Backlog
+from moorage.scheduling.gangs.roster import Gang, Roster, stands
+from moorage.scheduling.nodes import NodeState
+from moorage.scheduling.room.nominations import Nomination
+
+LOWEST = -(2**32)
+"""Below every priority."""
+
+
+class Means(Enum):
+    EVICT = "evict pods of lower priority"
+    DISPLACE = "only take the room that is kept for pods of lower priority"
+    WAIT = "wait for any pods to end"
+
+
+class Standing(IntEnum):
+    """In the order in which they are spared."""
+
+    RUNNING = 0
+    LEAVING = 1
+    NOMINATED = 2
+
+
+class Cost(NamedTuple):
+    """Lower is better. The first four are about running pods."""
+
+    protected: int
+    """How many break a disruption budget. When waiting, how many are replicas of a service, which may never end."""
+    highest_priority: int
+    running: int
+    sum_of_priorities: int
+    leaving: int
+    displaced: int
+
+
+class Victims:
+    def __init__(self, backlog: Backlog, roster: Roster, means: Means, pods: list[Pod], earlier: Nomination | None):
+        self.means = means
+        self._backlog, self._ledger, self._roster = backlog, backlog.ledger, roster
+        self._priority = min(pod.priority for pod in pods)
+        self._own = {pod.ref.uid for pod in pods}
+        self._own_gangs = {pod.gang_name for pod in pods if pod.gang}
+        awaited = earlier.awaited if earlier else ()
+        self._condemned = set(awaited) if earlier and earlier.evicts else set()
+        self._departed = [u for u in awaited if u in self._ledger.claims.reserved and u not in self._ledger.tenants]
+        self._parties: dict[str, list[Gang]] = {}
+        self._budgets: dict[str, list[Budget]] = {}
+        self._allowed: dict[Budget, int] = {}
+
+    def standing(self, uid: str) -> Standing:
+        nominations = self._backlog.nominations
+        if nominations.of(uid):
+            return Standing.NOMINATED
+        is_leaving = uid in self._condemned or uid in nominations.doomed or uid in self._departed
+        return Standing.LEAVING if is_leaving or self._backlog.placed_pod(uid).terminating else Standing.RUNNING
+
+    def running(self, uids: Iterable[str]) -> list[Pod]:
+        """Most important first."""
+        pods = (self._backlog.placed_pod(uid) for uid in uids if self.standing(uid) is Standing.RUNNING)
+        return sorted(pods, key=lambda pod: (-pod.priority, not pod.gang, *_size(pod), pod.created, pod.ref.uid))
+
+    def on(self, node: NodeState) -> list[str]:
+        return [*filter(self._may_go, node.tenants), *self._departed]
+
+    def spared_first(self, uids: Collection[str]) -> list[str]:
+        running = self.running(uids)
+        protected = self._protected(running)
+        first = [pod.ref.uid for pod in sorted(running, key=lambda pod: pod.ref.uid not in protected)]
+        return first + sorted(set(uids).difference(first), key=lambda uid: (self.standing(uid), uid))
+
+    def with_gangs(self, uids: Collection[str]) -> set[str]:
+        """A gang that would be left below its minimum goes whole."""
+        gone = set(uids)
+        for party in {pod.gang_name: self._party(pod) for pod in self.running(uids) if pod.gang}.values():
+            left = [pod for gang in party for pod in gang.members if self._stays(pod) and pod.ref.uid not in gone]
+            if self.means is Means.EVICT and any(gang.shortfall(left) for gang in party):
+                gone.update(pod.ref.uid for pod in left if not pod.finished)
+        return gone
+
+    def units(self, uids: Collection[str]) -> list[set[str]]:
+        """What can be spared at once: each gang, and then each pod."""
+        gangs: dict[str, set[str]] = {}
+        for pod in self.running(uids):
+            if party := self._party(pod):
+                gangs.setdefault(min(gang.name for gang in party), set()).add(pod.ref.uid)
+        return [*(each for each in gangs.values() if len(each) > 1), *({uid} for uid in self.spared_first(uids))]
+
+    def cost(self, uids: Collection[str]) -> Cost:
+        running, counts = self.running(uids), Counter(map(self.standing, uids))
+        priorities = [pod.priority for pod in running] if self.means is Means.EVICT else []
+        return Cost(
+            len(self._protected(running)),
+            max(priorities, default=LOWEST),
+            len(running),
+            sum(priorities),
+            counts[Standing.LEAVING],
+            counts[Standing.NOMINATED],
+        )
+
+    def _may_go(self, uid: str) -> bool:
+        if uid in self._own:
+            return False
+        standing, pod = self.standing(uid), self._backlog.placed_pod(uid)
+        if standing is Standing.NOMINATED or self.means is Means.DISPLACE:
+            return standing is Standing.NOMINATED and pod.priority < self._priority
+        if standing is Standing.LEAVING:
+            return True
+        if pod.controller_kind == "Node" or pod.gang_name in self._own_gangs:  # kubelet would keep a static pod
+            return False
+        if self.means is Means.WAIT:
+            return pod.controller_kind != "DaemonSet"
+        mates = (mate for gang in self._party(pod) for mate in gang.members if not mate.finished)
+        return pod.priority < self._priority and all(mate.priority < self._priority for mate in mates)
+
+    def _stays(self, pod: Pod) -> bool:
+        if pod.finished:
+            return stands(pod)
+        return pod.ref.uid in self._ledger.tenants and self.standing(pod.ref.uid) is Standing.RUNNING
+
+    def _party(self, pod: Pod) -> list[Gang]:
+        if pod.gang and pod.gang_name not in self._parties:
+            party = self._roster.party(pod.gang_name)
+            self._parties[pod.gang_name] = party if isinstance(party, list) else []
+        return self._parties.get(pod.gang_name, [])
+
+    def _protected(self, running: list[Pod]) -> set[str]:
+        """As in kube-scheduler, the more important pods use up what a budget allows."""
+        if self.means is Means.WAIT:
+            return {pod.ref.uid for pod in running if pod.is_replica}
+        protected, spent = set(), Counter[Budget]()
+        for pod in running:
+            for budget in self._budgets_of(pod):
+                spent[budget] += 1
+                if spent[budget] > self._still_allowed(budget):
+                    protected.add(pod.ref.uid)
+        return protected
+
+    def _budgets_of(self, pod: Pod) -> list[Budget]:
+        if (namespace := pod.ref.namespace) not in self._budgets:
+            self._budgets[namespace] = [each for each in self._ledger.budgets.values() if each.namespace == namespace]
+        covering = (each for each in self._budgets[namespace] if each.selector and selects(each.selector, pod.labels))
+        return [each for each in covering if pod.ref.name not in each.disrupted]
+
+    def _still_allowed(self, budget: Budget) -> int:
+        """Its controller has yet to learn of the evictions that are in flight."""
+        if budget not in self._allowed:
+            doomed = filter(None, map(self._ledger.bound.get, {*self._backlog.nominations.doomed, *self._condemned}))
+            unseen = sum(budget in self._budgets_of(pod) for pod in doomed if not pod.terminating)
+            self._allowed[budget] = budget.allowed - unseen
+        return self._allowed[budget]
+
+
+def _size(pod: Pod) -> tuple[int, int]:
+    """Sparing the small first leaves fewer victims."""
+    return pod.requests.get(CPU, 0), pod.requests.get(MEMORY, 0)

@@ -1,0 +1,84 @@
+"""The queue's turns: each ends with a pod or a gang placed, nominated, or told why not."""
+
+from collections.abc import Iterator
+
+from moorage.events.base import Event
+from moorage.events.decisions import PodPlaced, Step
+from moorage.model.pods import Pod
+from moorage.scheduling.asks import ask_of
+from moorage.scheduling.backlog import STEP_BUDGET, Backlog
+from moorage.scheduling.gangs.keeper import GangKeeper
+from moorage.scheduling.placer import failure
+from moorage.scheduling.plugins.devices import ALLOCATED_ELSEWHERE, MOST_LOOKS
+from moorage.scheduling.prebind import PreBind
+from moorage.scheduling.queue import Entry
+from moorage.scheduling.room.maker import Need, RoomMaker
+from moorage.scheduling.room.search import MOST_MOVES
+from moorage.scheduling.verdicts import Placed, Unplaced, Verdicts
+
+_SEARCHES_PER_STEP = 4096
+
+
+class Turns:
+    """Those of one step."""
+
+    def __init__(self, backlog: Backlog, gangs: GangKeeper, prebind: PreBind, step: Step) -> None:
+        self._backlog, self._gangs, self._prebind, self._step = backlog, gangs, prebind, step
+        self._room = RoomMaker(backlog, gangs.roster, step)
+
+    def take(self) -> Iterator[Event | None]:
+        """Each shape with devices may need a search of every node. It is charged that, whatever the caches hold."""
+        backlog, shapes = self._backlog, set()
+        for _ in range(STEP_BUDGET):
+            if not backlog.may_run_ahead or self._room.moves > MOST_MOVES or (waiting := backlog.queue.next()) is None:
+                return
+            if waiting[0].claims or waiting[0].extended:
+                shapes.add(backlog.shape(waiting[0]))
+                if (len(shapes) - 1) * len(backlog.ledger.nodes) > _SEARCHES_PER_STEP:
+                    return
+            yield None
+            yield from self._announce(waiting[0], self._decide(*waiting))
+
+    def _decide(self, pod: Pod, entry: Entry) -> Verdicts:
+        backlog, placer = self._backlog, self._backlog.placer
+        need = (self._gangs.need(pod) if pod.gang else None) or Need([pod])
+        lifted = self._room.lift(need.pods)
+        placer.budget.left = MOST_LOOKS - backlog.progress.looks_spent
+        together = self._gangs.decide(pod, entry.failures) if pod.gang else None
+        if together is None:
+            backlog.free_room(pod.ref.uid)
+        verdicts = together or {pod.ref.uid: placer.place(pod, entry.failures)}
+        backlog.progress.looks_spent = MOST_LOOKS - max(placer.budget.left, 0)
+        if not any(isinstance(each, Placed) for each in verdicts.values()):
+            try:
+                verdicts |= self._room.make(need, verdicts, lifted[0].nomination if lifted else None)
+            except Exception as error:
+                verdicts = dict.fromkeys(verdicts, failure(error))
+        self._room.settle(lifted)
+        return verdicts
+
+    def _announce(self, pod: Pod, verdicts: Verdicts) -> Iterator[Event | None]:
+        backlog, step = self._backlog, self._step
+        placed = [(backlog.queue[uid][0], verdict) for uid, verdict in verdicts.items() if isinstance(verdict, Placed)]
+        provisional = self._gangs.is_starting(pod) if placed and pod.gang else None
+        decisions = []
+        for each, verdict in placed:
+            chosen = verdict.placement, each.resource_spec, verdict.feasible_nodes, verdict.scores
+            decisions.append(PodPlaced(step, each.ref, each.version, *chosen, provisional))
+        if decisions:
+            yield from self._prebind.begin(step, decisions)
+        for uid, refusal in verdicts.items():
+            if isinstance(refusal, Unplaced):
+                yield from self._unpin(backlog.queue[uid][0], refusal)
+                yield backlog.refuse(step, uid, refusal)
+        yield from self._room.evictions
+        self._room.evictions.clear()
+
+    def _unpin(self, pod: Pod, refusal: Unplaced) -> Iterator[Event]:
+        """Gives up one allocation that a scheduler made, that nobody uses, and that keeps the pod off a node."""
+        book = self._backlog.ledger.claims
+        if any(group.reason == ALLOCATED_ELSEWHERE for group in refusal.groups) and (ask := ask_of(pod, book)):
+            for claim, given in ask.allocated:
+                if claim.protected and given.node_terms and not (claim.reserved_for or book.holds.get(str(claim.ref))):
+                    yield self._prebind.deallocate(self._step, claim)
+                    return

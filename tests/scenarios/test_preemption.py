@@ -1,0 +1,241 @@
+import pytest
+
+from moorage.events.decisions import EvictionRequested, ProblemFound
+from tests.support.claims import (
+    ONE_GPU_PER_ZONE,
+    allocated,
+    claim,
+    device_class,
+    given,
+    gpus,
+    in_gang,
+    pod_group,
+    pool,
+    using,
+    with_claim,
+)
+from tests.support.manifests import SNN, container, holding, lsr, node, pod
+from tests.support.volumes import mounting, storage_class, volume, volume_claim
+from tests.support.world import World
+
+SLOW = {"terminationGracePeriodSeconds": 30}
+
+
+def evicted(world):
+    return sorted({event.pod.name for event in world.events(EvictionRequested)})
+
+
+def on(host, name, cpu, priority=0, **options):
+    return pod(name, cpu, nodeName=host, priority=priority, **options)
+
+
+def budget(allowed, **labels):
+    spec, status = {"selector": {"matchLabels": labels}}, {"disruptionsAllowed": allowed}
+    metadata = {"name": "budget", "namespace": "default"}
+    return {"kind": "PodDisruptionBudget", "metadata": metadata, "spec": spec, "status": status}
+
+
+def owned_by(kind, manifest):
+    manifest["metadata"]["ownerReferences"] = [{"kind": kind, "uid": "owner", "controller": True}]
+    return manifest
+
+
+def test_the_victims_are_those_that_free_one_zone(world):
+    world.add_node().add(holding("high", "0-3", 4, priority=9), holding("a", "4-7", 4))
+    world.put(lsr("b", 4, SNN))
+    world.put(lsr("in-flight", 4, SNN))
+    world.think()
+    assert (world.submit(lsr("p", 8, SNN, priority=5)).cpus, evicted(world)) == ("8-15", ["b", "in-flight"])
+
+
+def test_the_zone_with_the_fewest_victims_is_emptied(world):
+    world.add_node().add(holding("a", "0", 1), holding("b", "1-7", 7))
+    world.add(*(holding(f"small-{i}", f"{i}-{i + 1}", 2) for i in range(8, 16, 2)))
+    assert (world.submit(lsr("p", 8, SNN, priority=5)).cpus, evicted(world)) == ("0-7", ["a", "b"])
+
+
+def test_less_important_beats_fewer_and_then_fewer_wins(world):
+    world.add(*map(node, "abc"), on("a", "important", 16, 3))
+    world.add(*(on("b", f"b{i}", 4, 1) for i in range(4)), *(on("c", f"c{i}", 8, 1) for i in range(2)))
+    assert (world.submit(pod("p", 16, priority=5)).node, evicted(world)) == ("c", ["c0", "c1"])
+
+
+@pytest.mark.parametrize(
+    ("config", "victim", "options"),
+    [
+        ({}, on("n", "equal", 16, 5), {}),
+        ({}, on("n", "low", 16), {"preemptionPolicy": "Never"}),
+        ({}, on("n", "low", 16), {"nodeSelector": {"no": "such"}}),
+        ({}, owned_by("Node", on("n", "static", 16)), {}),
+        ({"preemption": False}, on("n", "low", 16), {}),
+    ],
+)
+def test_nobody_is_evicted(config, victim, options):
+    world = World(**config).add(node("n"), victim)
+    answer = world.submit(pod("p", 8, priority=5, **options))
+    assert (answer.refused, answer.nominated, evicted(world)) == (True, None, [])
+
+
+def test_the_room_is_kept_through_the_grace_period_and_a_restart(world):
+    world.add(node("n"), on("n", "a", 8, **SLOW), on("n", "b", 8, **SLOW), node("m"), on("m", "other", 16, 1))
+    answer = world.submit(pod("p", 16, priority=5))
+    assert (answer.nominated, answer.refused, world["a"].terminating) == ("n", True, True)
+    assert answer.message.startswith("Room is being kept on n")
+    world.delete("a")
+    world.restart_planner()
+    world.wait(100)
+    assert world.submit(pod("small", 1)).refused
+    world.delete("b")
+    assert (world["p"].node, world["small"].node, evicted(world)) == ("n", None, ["a", "b"])
+
+
+def test_a_lost_eviction_is_asked_for_again(world):
+    world.add(node("n"), on("n", "low", 16))
+    world.put(pod("p", 16, priority=5))
+    world.think()
+    world.work.clear()
+    world.wait(16)
+    assert world["p"].node == "n"
+
+
+def test_the_kept_room_is_given_up_with_its_pod_and_yields_to_a_higher_one(world):
+    world.add(node("n"), on("n", "low", 8, **SLOW), pod("p", 16, priority=5))
+    assert world.submit(pod("small", 4)).refused
+    assert world.submit(pod("higher", 4, priority=9, preemptionPolicy="Never")).node == "n"
+    assert (world["p"].nominated, world["small"].node) == (None, "n")
+
+
+def test_two_preemptors_do_not_count_on_the_same_room(world):
+    world.add(node("n"), *(on("n", f"low-{i}", 4, **SLOW) for i in range(4)))
+    world.add(pod("p", 4, priority=5), pod("q", 4, priority=5))
+    assert len(evicted(world)) == 2
+    for name in evicted(world):
+        world.delete(name)
+    assert (world["p"].node, world["q"].node, len(evicted(world))) == ("n", "n", 2)
+
+
+def test_a_budget_is_broken_only_when_nothing_else_helps(world):
+    guarded = {"labels": {"app": "db"}}
+    world.add(*map(node, "abc"), budget(1, app="db"), on("a", "db-a", 16, **guarded), on("b", "db-b", 16, **guarded))
+    world.add(on("c", "free", 16, 3), pod("p", 16, priority=5), pod("q", 16, priority=5))
+    assert evicted(world) == ["db-a", "free"]
+    assert world.submit(budget(0, app="db"), pod("r", 16, priority=5)).node == "b"
+
+
+def test_the_only_gpu_is_freed_and_kept(world):
+    world.add(device_class(), pool("n", gpus(1)), node("n"), *with_claim(pod("low", **SLOW)), on("n", "bystander", 1))
+    world.add(*with_claim(pod("waiting")), *with_claim(pod("p", priority=5)))
+    assert (evicted(world), world["p"].nominated, given(world.claim("p"))) == (["low"], "n", [])
+    world.remove("low")
+    world.think()  # the claim controller has yet to take the device back
+    assert world.submit(*with_claim(pod("late"))).refused
+    assert (given(world.claim("p")), world["waiting"].node, evicted(world)) == (["gpu-0"], None, ["low"])
+
+
+def test_the_gpu_in_the_zone_with_the_cpus_is_the_one_that_is_freed(world):
+    world.add(device_class()).add_node(hardware=ONE_GPU_PER_ZONE).add(holding("high", "0-5", 6, priority=9))
+    world.add(*with_claim(lsr("one", 4, SNN, priority=1))).add(*with_claim(lsr("zero", 2, SNN)))
+    assert (set(world.submit(*with_claim(lsr("p", 4, SNN, priority=5))).zones), evicted(world)) == ({1}, ["one"])
+
+
+@pytest.mark.parametrize(("second", "victims"), [(0, ["a", "b"]), (9, [])])
+def test_a_shared_claim_is_free_only_without_all_its_users(world, second, victims):
+    world.add(device_class(), pool("n", gpus(1)), node("n"), claim("shared"))
+    world.add(pod("a", **using("shared")), pod("b", priority=second, **using("shared")))
+    assert (bool(world.submit(*with_claim(pod("p", priority=5))).node), evicted(world)) == (bool(victims), victims)
+
+
+def test_the_user_of_a_read_write_once_pod_claim_is_evicted(world):
+    world.add(node("n"), storage_class(), volume("v", "n"), volume_claim("c", mode="ReadWriteOncePod"))
+    world.add(pod("low", **mounting("c")), pod("bystander"))
+    assert (world.submit(pod("p", priority=5, **mounting("c"))).node, evicted(world)) == ("n", ["low"])
+
+
+@pytest.mark.parametrize(("size", "victims"), [(2, ["a", "b"]), (3, [])])
+def test_a_gang_preempts_only_if_all_of_it_then_fits(world, size, victims):
+    world.add(*map(node, "abc"), on("a", "a", 16), on("b", "b", 16, **SLOW), on("c", "c", 16, 9), pod_group("g", size))
+    world.add(*(pod(f"m{i}", 16, priority=5, **in_gang("g")) for i in range(size)))
+    assert (evicted(world), world["m0"].node, world["m1"].node) == (victims, None, None)
+    if victims:
+        assert world.submit(pod("small", 1)).refused
+        world.delete("b")
+        assert {world["m0"].node, world["m1"].node} == {"a", "b"}
+
+
+@pytest.mark.parametrize(("least", "victims"), [(2, 1), (3, 3)])
+def test_a_victim_gang_is_not_left_below_its_minimum(world, least, victims):
+    world.add(*map(node, "abc"), pod_group("g", least), *(on(each, each, 16, **in_gang("g")) for each in "abc"))
+    assert world.submit(pod("p", 16, priority=5)).node
+    assert len(evicted(world)) == victims
+
+
+def test_a_lone_pod_goes_before_a_gang_and_a_gang_with_a_higher_member_stays(world):
+    world.add(*map(node, "abc"), pod_group("g", 2), on("a", "a", 16, **in_gang("g")), on("b", "b", 16, **in_gang("g")))
+    assert world.submit(on("c", "lone", 16), pod("p", 16, priority=5)).node == "c"
+    world.add(on("b", "leader", None, 9, **in_gang("g")))
+    assert (world.submit(pod("q", 16, priority=5)).refused, evicted(world)) == (True, ["lone"])
+
+
+@pytest.mark.parametrize("members", [1, 2])
+@pytest.mark.parametrize(("starvation_ms", "starves"), [(60_000, False), (0, True)])
+def test_small_pods_do_not_overtake_a_large_one_for_ever(members, starvation_ms, starves):
+    world = World(starvation_ms=starvation_ms).add_node().add(*(lsr(f"s{i}", 2, SNN) for i in range(8)))
+    world.add(pod_group("g", members), *(lsr(f"large-{i}", 8, SNN, **in_gang("g")) for i in range(members)))
+    for turn in range(20):
+        world.add(lsr(f"s{turn + 8}", 2, SNN)).wait(10)
+        running = [each.name for each in world.pods if each.node and each.name.startswith("s")]
+        assert turn > 4 or len(running) == 8, "until it has waited a minute, small pods use what it cannot"
+        for name in running[:1]:
+            world.delete(name)
+    assert (world["large-0"].node is None, evicted(world)) == (starves, [])
+
+
+def test_room_is_kept_for_one_pod_where_it_will_free_up_and_never_for_one_that_cannot_fit(world):
+    world.add(node("a"), node("b"), owned_by("ReplicaSet", on("a", "service", 12)), on("b", "x", 6), on("b", "y", 6))
+    world.add(pod("huge", 17)).add(pod("first", 16)).add(pod("second", 16)).wait(61)
+    assert [world[name].message.startswith("Room is being kept on b") for name in ("huge", "first", "second")] == [
+        False,
+        True,
+        False,
+    ]
+    assert (world.submit(pod("small", 4)).node, world["first"].nominated) == ("a", None)
+    assert world.submit(pod("urgent", 4, priority=1)).node == "b"
+
+
+def conflicts(world):
+    return [(each.pod.name, each.message.partition(": ")[2]) for each in world.events(ProblemFound)]
+
+
+PORT = {"containers": [container(ports=[{"hostPort": 80}])]}
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "clash"),
+    [
+        (pod("p", 10), pod("other", 10), "its pods request 20 of cpu, and it has 16"),
+        (pod("p", **PORT), pod("other", **PORT), "two pods have the host port 80/TCP"),
+        (lsr("p", 2), holding("other", "0-1", 2), "two pods have the CPUs 0-1"),
+        (pod("p", 8), pod("other", 8), None),
+    ],
+)
+def test_room_that_another_scheduler_takes_at_the_same_moment_is_reported(world, ours, theirs, clash):
+    world.add_node().put(ours)
+    world.think()
+    world.add(theirs | {"spec": theirs["spec"] | {"nodeName": "n", "schedulerName": "default-scheduler"}})
+    assert conflicts(world) == ([("p", clash)] if clash else [])
+    assert len(world.planner.ledger.nodes["n"].tenants) == 2
+
+
+def test_a_device_that_another_scheduler_gives_again_is_reported(world):
+    world.add(device_class(), pool("n", gpus(1)), node("n"), *with_claim(pod("p")))
+    other = pod("other", nodeName="n", schedulerName="default-scheduler", **using("theirs"))
+    other["metadata"]["uid"] = "foreign"
+    world.add(allocated(claim("theirs"), "gpu-0", users=["foreign"]), other)
+    assert conflicts(world) == [("other", "two claims have the device gpu.example.com/n/gpu-0")]
+
+
+def test_a_pod_that_still_waits_for_its_volume_gives_way(world):
+    world.add(node("n"), storage_class("slow", "example.com/disk"), volume_claim("c", of="slow"))
+    world.add(pod("p", 10, **mounting("c")))
+    world.add(on("n", "other", 10, schedulerName="default-scheduler"))
+    assert (world["p"].refused, conflicts(world)) == (True, [])
