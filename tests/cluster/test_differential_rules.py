@@ -74,22 +74,20 @@ def test_moorage_takes_only_nodes_that_kube_scheduler_accepts(outcomes):
     assert {o.problem.name: both_sides(o) for o in outcomes if o.node and o.node not in o.feasible} == {}
 
 
-def test_a_placed_pod_has_each_volume_or_has_asked_for_it_on_its_node(outcomes):
+def test_a_placed_pod_waits_for_each_unbound_claim_and_has_asked_for_one_volume_for_it(outcomes):
+    ways = Counter()
     for outcome in (each for each in outcomes if each.node):
-        unbound = [claim for claim in outcome.claims if not claim["spec"].get("volumeName")]
-        assert {selected_node(claim) for claim in unbound} <= {outcome.node}, both_sides(outcome)
-        assert not (unbound and outcome.pod.node), both_sides(outcome)
+        assert bool(outcome.unbound) == (outcome.pod.node is None), both_sides(outcome)
+        for selected, volumes in outcome.unbound.values():
+            assert (selected, len(volumes)) in ((outcome.node, 0), (None, 1)), both_sides(outcome)
+            ways["provisioned" if selected else "matched"] += 1
+    assert min(ways["provisioned"], ways["matched"]) >= 10
 
 
 def test_a_pod_that_does_not_fit_holds_no_volume(outcomes):
     for outcome in (each for each in outcomes if not each.node):
-        before = {claim["metadata"]["name"]: volume_and_node(claim) for claim in outcome.problem.claims}
-        for claim in outcome.claims:
-            assert volume_and_node(claim) == before.get(claim["metadata"]["name"], (None, None)), both_sides(outcome)
-
-
-def volume_and_node(claim):
-    return claim["spec"].get("volumeName"), selected_node(claim)
+        before = {claim["metadata"]["name"]: selected_node(claim) for claim in outcome.problem.claims}
+        assert outcome.unbound == {name: (before.get(name), []) for name in outcome.unbound}, both_sides(outcome)
 
 
 def test_both_outcomes_are_common_and_every_family_of_rules_decides_some_problems(outcomes):

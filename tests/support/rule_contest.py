@@ -16,17 +16,18 @@ from moorage.kube.client import MERGE_PATCH
 from moorage.lab.processes import LOOPBACK, free_ports
 from tests.support.answers import Answer
 from tests.support.rule_problems import BAIT, BETWEEN_PODS, NAMESPACES, NODE_RULES, Problem, bare_problem
-from tests.support.storage import VOLUME_CLAIMS, VOLUMES, collection_of
+from tests.support.storage import VOLUME_CLAIMS, VOLUMES, collection_of, selected_node
 from tests.support.volume_problems import DRIVERS, VOLUME_RULES, attach_limits, broken_claims, static
 from tests.support.waiting import eventually
 
-CONTROLLERS = ("persistentvolume-binder-controller", "ephemeral-volume-controller")
+CONTROLLERS = ("ephemeral-volume-controller",)
+"""Nothing binds or provisions, so a pod with an unbound claim gets no further than asking for its volume."""
 RULES = NODE_RULES + BETWEEN_PODS + VOLUME_RULES
 _LEADS = (*RULES, *BETWEEN_PODS * 2, static, attach_limits)
 """The rules with the most corners lead more problems."""
 _JOINERS = [rule for rule in RULES if rule is not broken_claims]
 """A broken claim would hide what leads the problem."""
-_TO_PLACE = "spec.schedulerName=moorage"
+_CACHED = {"resourceVersion": "0"}
 
 
 class Outcome(NamedTuple):
@@ -37,8 +38,8 @@ class Outcome(NamedTuple):
     """What it holds against the others."""
     pod: Answer
     """As Moorage left it."""
-    claims: list
-    """The pod's, as stored."""
+    unbound: dict
+    """For each of its claims that has no volume: the selected node, and the volumes that are set aside for it."""
 
     @property
     def node(self):
@@ -70,10 +71,17 @@ async def contest(cluster, problems):
     cluster.start("run")
     ours = await _answers(cluster, lambda pod: pod.node or pod.message != theirs[pod.name].message)
     claims = {claim["metadata"]["name"]: claim for claim in (await cluster.get(VOLUME_CLAIMS))["items"]}
+    refs = {
+        each["metadata"]["name"]: each["spec"].get("claimRef", {}) for each in (await cluster.get(VOLUMES))["items"]
+    }
 
     def outcome(problem):
         mounted = [each.get("persistentVolumeClaim", {}).get("claimName") for each in problem.spec["volumes"]]
-        own = [claims[name] for name in mounted + problem.generated if name in claims]
+        own = {
+            name: (selected_node(claims[name]), [volume for volume, ref in refs.items() if ref.get("name") == name])
+            for name in mounted + problem.generated
+            if name in claims and not claims[name]["spec"].get("volumeName")
+        }
         name = problem.name
         return Outcome(problem, sorted(feasible.get(name, [])), theirs[name].message, ours[name], own)
 
@@ -89,7 +97,9 @@ async def _answers(cluster, is_final):
     pods, waiting = {}, []
 
     async def answered():
-        pods.update((pod.name, pod) for pod in await cluster.pods(fieldSelector=_TO_PLACE))
+        pods.update(
+            (pod.name, pod) for pod in await cluster.pods(fieldSelector="spec.schedulerName=moorage", **_CACHED)
+        )
         waiting[:] = [(pod.name, pod.message) for pod in pods.values() if not is_final(pod)]
         return not waiting
 
@@ -101,37 +111,27 @@ async def _answers(cluster, is_final):
 
 
 async def _set_up(cluster, problems):
-    """It ends once the controllers have done their part, so that a scheduler's first answer is its last."""
+    """All is in place before a scheduler starts, so that its first answer is its last."""
     client = cluster.client
 
-    async def create(manifests):
-        await asyncio.gather(*(client.request("POST", collection_of(each), each) for each in manifests))
-
-    async def settle(resident, fate):
-        path = f"{collection_of(resident)}/{resident['metadata']['name']}"
+    async def create(manifest, fate=None):
+        await client.request("POST", collection_of(manifest), manifest)
+        path = f"{collection_of(manifest)}/{manifest['metadata']['name']}"
         if fate == "terminating":
             await client.request("DELETE", path, {"gracePeriodSeconds": 3600})
-        elif fate == "finished":
-            await client.request(
-                "PATCH", f"{path}/status", {"status": {"phase": "Succeeded"}}, content_type=MERGE_PATCH
-            )
+        elif fate:
+            await client.request("PATCH", f"{path}/status", {"status": {"phase": fate}}, content_type=MERGE_PATCH)
 
-    async def volumes_are_seen():
-        return all(each["status"]["phase"] != "Pending" for each in (await cluster.get(VOLUMES))["items"])
+    async def claims_are_generated():
+        names = {each["metadata"]["name"] for each in (await cluster.get(VOLUME_CLAIMS, **_CACHED))["items"]}
+        return all(name in names for problem in problems for name in problem.generated)
 
-    async def claims_are_settled():
-        claims = {each["metadata"]["name"]: each for each in (await cluster.get(VOLUME_CLAIMS))["items"]}
-        bound = all(each["status"]["phase"] == "Bound" for each in claims.values() if each["spec"].get("volumeName"))
-        return bound and all(name in claims for p in problems for name in p.generated)
-
-    spaces = {name: labels for name, labels in NAMESPACES.items() if name != "default"}
-    await create({"kind": "Namespace", "metadata": {"name": name, "labels": spaces[name]}} for name in spaces)
-    await create([*DRIVERS, *(each for p in problems for each in p.storage + p.nodes)])
-    await eventually(volumes_are_seen)
-    await create(each for p in problems for each in p.claims)
-    await create(each for p in problems for each in [p.pod, *p.residents])
-    await asyncio.gather(*(settle(r, p.fates.get(r["metadata"]["name"])) for p in problems for r in p.residents))
-    await eventually(claims_are_settled)
+    for name in NAMESPACES.keys() - {"default"}:
+        await create({"kind": "Namespace", "metadata": {"name": name, "labels": NAMESPACES[name]}})
+    await asyncio.gather(*map(create, [*DRIVERS, *(claim for problem in problems for claim in problem.claims)]))
+    rest = ((each, p.fates) for p in problems for each in [*p.storage, *p.nodes, *p.residents, p.pod])
+    await asyncio.gather(*(create(each, fates.get(each["metadata"]["name"])) for each, fates in rest))
+    await eventually(claims_are_generated)
 
 
 @asynccontextmanager

@@ -41,7 +41,7 @@ class Problem:
     residents: list = field(default_factory=list)
     """Pods that have their node."""
     fates: dict = field(default_factory=dict)
-    """By name, the residents that are `terminating` or `finished`."""
+    """By name, what becomes of an object once it is made: `terminating`, or a phase."""
     pod: dict = field(default_factory=dict)
     generated: list = field(default_factory=list)
     """The names of the claims that Kubernetes makes for the pod."""
@@ -78,7 +78,8 @@ class Problem:
         name = f"{self.name}-r{len(self.residents)}"
         self.residents.append(pod(name, nodeName=on or self.any_node(), schedulerName="another", **options))
         if self.maybe(0.2):
-            self.fates[name] = self.one_of("terminating", "terminating", "finished")
+            self.fates[name] = self.one_of("terminating", "terminating", "Succeeded")
+        return name
 
 
 def bare_problem(seed):

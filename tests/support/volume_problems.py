@@ -1,4 +1,8 @@
-"""Gives the pod of a placement problem volumes, and its nodes what decides whether it can have them."""
+"""Gives the pod of a placement problem volumes, and its nodes what decides whether it can have them.
+
+They keep clear of one place where kube-scheduler 1.34.3 is no oracle: against a node's attach limit it counts the pod's
+own volume twice, if that has a VolumeAttachment there and no pod there uses it. Moorage counts it once.
+"""
 
 from tests.support.rule_problems import ZONE
 from tests.support.storage import (
@@ -45,11 +49,13 @@ def bound_zone(p):
 def static(p):
     """If the class has a provisioner too, a claim that finds no volume falls back on it."""
     of = _class(p, p.one_of(NO_PROVISIONER, NO_PROVISIONER, NO_PROVISIONER, DRIVER), **_allowed(p))
-    for _ in range(p.one_of(1, 2, 3, 4)):
+    # No two are of one size, since kube-scheduler chooses between equals by chance.
+    for gib in p.some_of([5, 9, 10, 20, 30], 5):
         spec = p.sometimes(0.85, nodeAffinity=_somewhere(p)) | p.sometimes(0.1, volumeMode="Block")
         spec |= p.sometimes(0.1, claimRef={"namespace": "default", "name": "someone-else"})
         modes, labels = p.one_of([ONCE], [ONCE, MANY], [ONCE, MANY], [MANY]), {"speed": p.one_of("fast", "slow")}
-        _volume(p, f"{of}-other" if p.maybe(0.1) else of, p.one_of(5, 10, 20), modes, labels=labels, **spec)
+        name = _volume(p, f"{of}-other" if p.maybe(0.1) else of, gib, modes, labels=labels, **spec)
+        p.fates[name] = "Available" if p.maybe(0.93) else p.one_of("Pending", "Released", "Failed")
     for _ in range(p.one_of(1, 1, 2)):
         spec = p.sometimes(0.2, selector={"matchLabels": {"speed": "fast"}}) | p.sometimes(0.07, volumeMode="Block")
         _want(p, claim_spec(of, p.one_of(1, 5, 10, 11), p.one_of([ONCE], [ONCE], [MANY]), **spec))
@@ -73,7 +79,7 @@ def capacity(p):
 
 
 def attach_limits(p):
-    of, used = _class(p, DRIVER), []
+    of, used, left_behind = _class(p, DRIVER), [], set()
     for name in p.node_names:
         limit = p.sometimes(0.93, allocatable={"count": p.one_of(0, 1, 1, 2, 2, 3)})
         p.storage.append(storage("CSINode", name, spec={"drivers": [{"name": DRIVER, "nodeID": name} | limit]}))
@@ -84,13 +90,14 @@ def attach_limits(p):
             claim = p.one_of(*used) if used and p.maybe(0.2) else _bound(p, p.one_of(DRIVER, DRIVER, DRIVER, TRACKED))
             used.append(claim)
             user, attachment = p.one_of((True, False), (True, True), (False, True))
-            if user:
-                p.add_resident(name, volumes=[mount(claim)])
+            resident = p.add_resident(name, volumes=[mount(claim)]) if user else None
+            if attachment and (not user or p.fates.get(resident) == "Succeeded"):
+                left_behind.add(claim)
             if attachment:
                 spec = {"attacher": DRIVER, "nodeName": name, "source": {"persistentVolumeName": claim}}
                 p.storage.append(storage("VolumeAttachment", _fresh(p), spec=spec))
-    if used and p.maybe(0.4):
-        p.spec["volumes"].append(mount(p.one_of(*used)))
+    if (shared := [claim for claim in used if claim not in left_behind]) and p.maybe(0.5):
+        p.spec["volumes"].append(mount(p.one_of(*shared)))
     if p.maybe(0.6):
         p.spec["volumes"].append(mount(_bound(p)))
     if p.maybe(0.5):
@@ -176,8 +183,9 @@ def _claim(p, spec, annotations=None):
 
 def _bound(p, driver=DRIVER, modes=(ONCE,), **fields):
     """A claim and a volume of one name, whose class does not exist."""
-    name = _volume(p, "retired", 10, modes, driver, **fields)
-    p.claims.append(volume_claim(name, claim_spec("retired", 10, modes, volumeName=name)))
+    name = _volume(p, "retired", 10, modes, driver, claimRef={"namespace": "default", "name": _fresh(p)}, **fields)
+    spec = claim_spec("retired", 10, modes, volumeName=name)
+    p.claims.append(volume_claim(name, spec, {"pv.kubernetes.io/bind-completed": "yes"}))
     return name
 
 
