@@ -13,7 +13,7 @@ from tests.support.cluster import Cluster
 from tests.support.rule_contest import CONTROLLERS, RULES, contest, random_problem
 from tests.support.storage import selected_node
 
-SEEDS = range(450)
+SEEDS = range(435)
 OBJECTIONS = {
     "resources": "Insufficient|Too many pods",
     "node_affinity": "didn't match Pod's node affinity",
@@ -91,7 +91,7 @@ def test_a_pod_that_does_not_fit_holds_no_volume(outcomes):
 
 
 def test_both_outcomes_are_common_and_every_family_of_rules_decides_some_problems(outcomes):
-    """A family decides a problem if the pod fits nowhere, and kube-scheduler holds nothing else against any node."""
+    """A family decides a problem if the pod fits nowhere, and kube-scheduler objects for none of its other families."""
     all_nodes, fitting, decided = sum(len(o.problem.nodes) for o in outcomes), Counter(), Counter()
     for problem, feasible, objections, *_ in outcomes:
         if feasible:

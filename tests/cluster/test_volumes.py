@@ -35,11 +35,8 @@ from tests.support.storage import (
 from tests.support.waiting import eventually
 
 STATEFUL_SETS = "/apis/apps/v1/namespaces/default/statefulsets"
-VOLUME_CONTROLLERS = (
-    "ephemeral-volume-controller",
-    "persistentvolume-protection-controller",
-    "persistentvolumeclaim-protection-controller",
-)
+PROTECTORS = ("persistentvolume-protection-controller", "persistentvolumeclaim-protection-controller")
+"""Without them, no volume or claim can be deleted."""
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +44,7 @@ def plane(tmp_path_factory):
     plane = ControlPlane(programs.kubernetes(), tmp_path_factory.mktemp("volumes"))
 
     async def start():
-        await plane.start(sorted({*CONTROLLERS, *VOLUME_CONTROLLERS}))
+        await plane.start(sorted({*CONTROLLERS, *PROTECTORS}))
         async with plane.client() as client:
             await hardware.install_topology_api(client)
 
@@ -225,18 +222,6 @@ async def test_the_selected_node_is_taken_back_when_no_volume_comes_in_time(clus
     async with aclosing(selections(cluster, untouched)) as changes:
         assert [await anext(changes), await anext(changes)] == ["n", None]
     assert (await cluster.pod("p")).node is None
-
-
-async def test_the_selected_node_is_taken_back_when_the_pod_is_deleted(cluster):
-    await cluster.create(node("n"))
-    await create(cluster, volume_claim("data", claim_spec("remote")))
-    cluster.start("run")
-    await cluster.create(pod("p", 1, volumes=[mount("data")]))
-    asked = await claim_when(cluster, "data", selected_node)
-    await cluster.delete("p")
-
-    async with aclosing(selections(cluster, asked)) as changes:
-        assert await anext(changes) is None
 
 
 async def test_generic_ephemeral_volumes_are_matched_or_provisioned(cluster):

@@ -15,7 +15,7 @@ from aiohttp import web
 from moorage.kube.client import MERGE_PATCH
 from moorage.lab.processes import LOOPBACK, free_ports
 from tests.support.answers import Answer
-from tests.support.rule_problems import BAIT, BETWEEN_PODS, NAMESPACES, NODE_RULES, Problem, bare_problem
+from tests.support.rule_problems import BAIT, BETWEEN_PODS, NAMESPACES, NODE_RULES, Problem, bare_problem, spread
 from tests.support.storage import VOLUME_CLAIMS, VOLUMES, collection_of, selected_node
 from tests.support.volume_problems import DRIVERS, VOLUME_RULES, attach_limits, broken_claims, static
 from tests.support.waiting import eventually
@@ -23,7 +23,7 @@ from tests.support.waiting import eventually
 CONTROLLERS = ("ephemeral-volume-controller",)
 """Nothing binds or provisions, so a pod with an unbound claim gets no further than asking for its volume."""
 RULES = NODE_RULES + BETWEEN_PODS + VOLUME_RULES
-_LEADS = (*RULES, *BETWEEN_PODS * 2, static, attach_limits)
+_LEADS = (*RULES, *BETWEEN_PODS * 2, spread, static, attach_limits)
 """The rules with the most corners lead more problems."""
 _JOINERS = [rule for rule in RULES if rule is not broken_claims]
 """A broken claim would hide what leads the problem."""

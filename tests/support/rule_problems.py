@@ -193,17 +193,21 @@ def repulsion(p):
 
 
 def spread(p):
-    """Policies only matter beside nodes that the pod may not use, so it often brings those rules along."""
-    _populate(p, p.one_of(2, 3, 5), like=p.pod["metadata"]["labels"])
-    for rule in (taints, node_affinity):
-        if rule.__name__ not in p.families and p.maybe(0.3):
-            p.families.add(rule.__name__)
-            rule(p)
+    """Policies only matter beside nodes that the pod may not use, so it often closes a thinly used one."""
+    closed, own = p.some_of(p.nodes, 1) if len(p.nodes) > 1 else [], {"app": p.pod["metadata"]["labels"]["app"]}
+    for each in p.nodes:
+        for _ in range(p.one_of(0, 0, 1) if each in closed else p.one_of(0, 1, 1, 2, 2)):
+            labels = _labels(p) | p.sometimes(0.8, **own)
+            p.add_resident(each["metadata"]["name"], labels=labels, namespace=_namespace(p))
+    for each in closed:
+        if p.maybe(0.4):
+            each["spec"]["taints"] = [{"key": "example.com/closed", "effect": p.one_of("NoSchedule", "NoExecute")}]
+        elif p.maybe(0.7):
+            each["metadata"]["labels"]["problem"] = "none"
     constraints = p.spec["topologySpreadConstraints"] = []
     for level in p.some_of(["zone", "host"], 2):
-        own = {"matchLabels": {"app": p.pod["metadata"]["labels"]["app"]}}
         constraint = {"topologyKey": p.key(level), "maxSkew": p.one_of(1, 1, 1, 2)}
-        constraint |= {"labelSelector": own} if p.maybe(0.6) else _selecting(p)
+        constraint |= {"labelSelector": {"matchLabels": own}} if p.maybe(0.7) else _selecting(p)
         constraint |= p.sometimes(0.3, matchLabelKeys=["revision"]) if "labelSelector" in constraint else {}
         policies = {name: p.one_of("Honor", "Ignore") for name in ("nodeAffinityPolicy", "nodeTaintsPolicy")}
         constraint |= p.sometimes(0.6, **policies)
@@ -220,10 +224,9 @@ def _namespace(p):
     return p.one_of("default", "default", "default", *NAMESPACES)
 
 
-def _populate(p, count, like=None):
+def _populate(p, count):
     for _ in range(count):
-        alike = {"app": like["app"]} if like and p.maybe(0.7) else {}
-        p.add_resident(labels=_labels(p) | alike, namespace=_namespace(p))
+        p.add_resident(labels=_labels(p), namespace=_namespace(p))
 
 
 def _selecting(p):

@@ -34,7 +34,7 @@ _OLD_ZONE = "failure-domain.beta.kubernetes.io/zone"
 
 
 def bound_affinity(p):
-    for _ in range(p.one_of(1, 1, 2)):
+    for _ in range(p.one_of(1, 2, 2)):
         p.spec["volumes"].append(mount(_bound(p, nodeAffinity=_somewhere(p))))
 
 
@@ -79,7 +79,7 @@ def capacity(p):
 
 
 def attach_limits(p):
-    of, used, left_behind = _class(p, DRIVER), [], set()
+    of, used, left_behind = _class(p, DRIVER), {}, set()
     for name in p.node_names:
         limit = p.sometimes(0.93, allocatable={"count": p.one_of(0, 1, 1, 2, 2, 3)})
         p.storage.append(storage("CSINode", name, spec={"drivers": [{"name": DRIVER, "nodeID": name} | limit]}))
@@ -87,14 +87,15 @@ def attach_limits(p):
             if p.maybe(0.15):
                 p.add_resident(name, volumes=[mount(_claim(p, claim_spec(of)))])
                 continue
-            claim = p.one_of(*used) if used and p.maybe(0.2) else _bound(p, p.one_of(DRIVER, DRIVER, DRIVER, TRACKED))
-            used.append(claim)
+            driver = p.one_of(DRIVER, DRIVER, DRIVER, TRACKED)
+            claim = p.one_of(*used) if used and p.maybe(0.2) else _bound(p, driver)
+            driver = used.setdefault(claim, driver)
             user, attachment = p.one_of((True, False), (True, True), (False, True))
             resident = p.add_resident(name, volumes=[mount(claim)]) if user else None
             if attachment and (not user or p.fates.get(resident) == "Succeeded"):
                 left_behind.add(claim)
             if attachment:
-                spec = {"attacher": DRIVER, "nodeName": name, "source": {"persistentVolumeName": claim}}
+                spec = {"attacher": driver, "nodeName": name, "source": {"persistentVolumeName": claim}}
                 p.storage.append(storage("VolumeAttachment", _fresh(p), spec=spec))
     if (shared := [claim for claim in used if claim not in left_behind]) and p.maybe(0.5):
         p.spec["volumes"].append(mount(p.one_of(*shared)))
@@ -152,7 +153,9 @@ def _fresh(p):
 
 def _somewhere(p):
     terms = [among(HOSTNAME, p.any_node()), among(p.key("zone"), p.one_of("a", "b")), among("disk", "ssd")]
-    return reachable(*p.some_of(terms, 2))
+    affinity = reachable(*p.dice.sample(terms, p.one_of(1, 1, 2)))
+    affinity["required"]["nodeSelectorTerms"][0] |= p.sometimes(0.1, matchFields=[among("metadata.name", p.any_node())])
+    return affinity
 
 
 def _allowed(p, chance=0.5):
