@@ -68,7 +68,7 @@ async def contest(cluster, problems):
     # A node that Moorage wrongly accepts would go unseen if it chose another, so those are made to look the best.
     refused = [name for p in problems if p.name in feasible for name in p.node_names if name not in feasible[p.name]]
     await asyncio.gather(*(cluster.patch("Node", name, {"metadata": {"labels": {BAIT: ""}}}) for name in refused))
-    cluster.start("run")
+    cluster.start("run", "--lease-duration=60s")  # listing so much on a busy machine can outlast a short one
     ours = await _answers(cluster, lambda pod: pod.node or pod.message != theirs[pod.name].message)
     claims = {claim["metadata"]["name"]: claim for claim in (await cluster.get(VOLUME_CLAIMS))["items"]}
     refs = {
