@@ -7,8 +7,6 @@ from contextlib import aclosing
 import pytest
 
 from moorage.kube.client import MERGE_PATCH
-from moorage.lab import hardware, programs
-from moorage.lab.control_plane import CONTROLLERS, ControlPlane
 from moorage.lab.devices import GPUS
 from moorage.lab.kubelets import Kubelets
 from moorage.runtime.tasks import cancel_all
@@ -35,24 +33,6 @@ from tests.support.storage import (
 from tests.support.waiting import eventually
 
 STATEFUL_SETS = "/apis/apps/v1/namespaces/default/statefulsets"
-PROTECTORS = ("persistentvolume-protection-controller", "persistentvolumeclaim-protection-controller")
-"""Without them, no volume or claim can be deleted."""
-
-
-@pytest.fixture(scope="module")
-def plane(tmp_path_factory):
-    plane = ControlPlane(programs.kubernetes(), tmp_path_factory.mktemp("volumes"))
-
-    async def start():
-        await plane.start(sorted({*CONTROLLERS, *PROTECTORS}))
-        async with plane.client() as client:
-            await hardware.install_topology_api(client)
-
-    try:
-        asyncio.run(start())
-        yield plane
-    finally:
-        plane.stop()
 
 
 @pytest.fixture

@@ -4,9 +4,22 @@ from moorage.allocator import ledger as allocator
 from moorage.scheduling.ledger import Ledger
 from moorage.scheduling.placer import Placer, Unplaced
 from moorage.scheduling.planner import Planner
+from moorage.scheduling.room.nominations import Nominations
 from tests.support.claims import is_untouched, users
 from tests.support.storm import DeviceStorm, Storm
 from tests.support.world import fact_of
+
+
+def truth_about(world):
+    """A ledger from the objects alone, and the pods for which it then keeps room as the planner does."""
+    truth, nominations = Ledger(), world.planner.backlog.nominations
+    for manifest in world.objects.values():
+        truth.record(fact_of(manifest))
+    assert all(node.used.get("cpu", 0) <= node.node.allocatable["cpu"] for node in truth.nodes.values())
+    assert list(nominations) in ([], [nominations.starving])
+    for each in nominations:
+        Nominations(truth, world.planner.queue).put(each)
+    return truth, {seat.uid for each in nominations for seat in each.seats}
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -15,13 +28,10 @@ def test_no_cpu_is_held_twice_and_none_leaks_under_any_order(seed):
     storm.run()
     world = storm.calm()
 
-    truth = Ledger()
-    for manifest in world.objects.values():
-        truth.record(fact_of(manifest))
+    truth, starving = truth_about(world)
     assert world.planner.ledger.tenants == truth.tenants
-    assert all(node.used.get("cpu", 0) <= node.node.allocatable["cpu"] for node in truth.nodes.values())
     for answer in world.pods:
-        if not answer.node:
+        if not answer.node and answer.manifest["metadata"]["uid"] not in starving:
             verdict = Placer(truth, world.config).place(fact_of(answer.manifest).pod)
             assert isinstance(verdict, Unplaced)
             assert answer.message == verdict.condition.message
@@ -49,14 +59,12 @@ def test_no_device_is_given_twice_and_none_leaks_under_any_order(seed):
     bound = {answer.name for answer in world.pods if answer.node}
     for claim in world.claims:
         assert is_untouched(claim) or (users(claim) and bound.issuperset(users(claim)))
-    truth = Ledger()
-    for manifest in world.objects.values():
-        truth.record(fact_of(manifest))
+    truth, starving = truth_about(world)
     assert world.planner.ledger.tenants == truth.tenants
     assert world.planner.ledger.claims.inventory.usage == truth.claims.inventory.usage
     for pod in (fact_of(answer.manifest).pod for answer in world.pods if not answer.node):
         assert pod.condition
-        assert pod.gang or isinstance(Placer(truth, world.config).place(pod), Unplaced)
+        assert pod.gang or pod.ref.uid in starving or isinstance(Placer(truth, world.config).place(pod), Unplaced)
 
 
 def test_the_storm_does_catch_an_allocator_that_trusts_the_planner(monkeypatch):

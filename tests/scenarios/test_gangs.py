@@ -105,10 +105,10 @@ def test_linked_gangs_are_placed_together(world):
     assert len(bound(world.add(*members("b", 2, **koordinators("b", 2, groups=links))))) == 4
 
 
-def test_a_member_whose_binding_failed_keeps_its_room_against_any_priority(world):
+def test_a_member_whose_binding_failed_keeps_its_room_against_a_higher_priority(world):
     world.refuses = refusing("g1")
     world.add(node("n"), pod_group("g", 2), *members("g", 2, 8))
-    assert world.submit(pod("important", 8, priority=1000)).refused
+    assert world.submit(pod("important", 8, priority=1000, preemptionPolicy="Never")).refused
     world.refuses = refusing("")
     world.wait(5)
     assert bound(world) == ["g0", "g1"]

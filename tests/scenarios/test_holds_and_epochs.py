@@ -16,7 +16,7 @@ def held(world):
     world.add_node().put(lsr("a", 16))
     world.think()
     decision = world.work.pop()
-    assert world.submit(lsr("b", 16, priority=1)).refused
+    assert world.submit(lsr("b", 16, priority=1, preemptionPolicy="Never")).refused
     return decision
 
 

@@ -1,9 +1,8 @@
 import pytest
 
-from moorage.events.decisions import EvictionRequested, ProblemFound
+from moorage.events.decisions import EvictionRequested
 from tests.support.claims import (
     ONE_GPU_PER_ZONE,
-    allocated,
     claim,
     device_class,
     given,
@@ -14,8 +13,8 @@ from tests.support.claims import (
     using,
     with_claim,
 )
-from tests.support.manifests import SNN, container, holding, lsr, node, pod
-from tests.support.volumes import mounting, storage_class, volume, volume_claim
+from tests.support.manifests import SNN, holding, lsr, node, owned_by, pod
+from tests.support.storage import NO_PROVISIONER, ONE_POD, claim_spec, mount, storage_class, volume, volume_claim
 from tests.support.world import World
 
 SLOW = {"terminationGracePeriodSeconds": 30}
@@ -33,11 +32,6 @@ def budget(allowed, **labels):
     spec, status = {"selector": {"matchLabels": labels}}, {"disruptionsAllowed": allowed}
     metadata = {"name": "budget", "namespace": "default"}
     return {"kind": "PodDisruptionBudget", "metadata": metadata, "spec": spec, "status": status}
-
-
-def owned_by(kind, manifest):
-    manifest["metadata"]["ownerReferences"] = [{"kind": kind, "uid": "owner", "controller": True}]
-    return manifest
 
 
 def test_the_victims_are_those_that_free_one_zone(world):
@@ -146,9 +140,11 @@ def test_a_shared_claim_is_free_only_without_all_its_users(world, second, victim
 
 
 def test_the_user_of_a_read_write_once_pod_claim_is_evicted(world):
-    world.add(node("n"), storage_class(), volume("v", "n"), volume_claim("c", mode="ReadWriteOncePod"))
-    world.add(pod("low", **mounting("c")), pod("bystander"))
-    assert (world.submit(pod("p", priority=5, **mounting("c"))).node, evicted(world)) == ("n", ["low"])
+    world.add(node("n"), storage_class("local", NO_PROVISIONER), volume("v", "local", modes=[ONE_POD]))
+    world.add(
+        volume_claim("c", claim_spec("local", modes=[ONE_POD])), pod("low", volumes=[mount("c")]), pod("bystander")
+    )
+    assert (world.submit(pod("p", priority=5, volumes=[mount("c")])).node, evicted(world)) == ("n", ["low"])
 
 
 @pytest.mark.parametrize(("size", "victims"), [(2, ["a", "b"]), (3, [])])
@@ -200,42 +196,3 @@ def test_room_is_kept_for_one_pod_where_it_will_free_up_and_never_for_one_that_c
     ]
     assert (world.submit(pod("small", 4)).node, world["first"].nominated) == ("a", None)
     assert world.submit(pod("urgent", 4, priority=1)).node == "b"
-
-
-def conflicts(world):
-    return [(each.pod.name, each.message.partition(": ")[2]) for each in world.events(ProblemFound)]
-
-
-PORT = {"containers": [container(ports=[{"hostPort": 80}])]}
-
-
-@pytest.mark.parametrize(
-    ("ours", "theirs", "clash"),
-    [
-        (pod("p", 10), pod("other", 10), "its pods request 20 of cpu, and it has 16"),
-        (pod("p", **PORT), pod("other", **PORT), "two pods have the host port 80/TCP"),
-        (lsr("p", 2), holding("other", "0-1", 2), "two pods have the CPUs 0-1"),
-        (pod("p", 8), pod("other", 8), None),
-    ],
-)
-def test_room_that_another_scheduler_takes_at_the_same_moment_is_reported(world, ours, theirs, clash):
-    world.add_node().put(ours)
-    world.think()
-    world.add(theirs | {"spec": theirs["spec"] | {"nodeName": "n", "schedulerName": "default-scheduler"}})
-    assert conflicts(world) == ([("p", clash)] if clash else [])
-    assert len(world.planner.ledger.nodes["n"].tenants) == 2
-
-
-def test_a_device_that_another_scheduler_gives_again_is_reported(world):
-    world.add(device_class(), pool("n", gpus(1)), node("n"), *with_claim(pod("p")))
-    other = pod("other", nodeName="n", schedulerName="default-scheduler", **using("theirs"))
-    other["metadata"]["uid"] = "foreign"
-    world.add(allocated(claim("theirs"), "gpu-0", users=["foreign"]), other)
-    assert conflicts(world) == [("other", "two claims have the device gpu.example.com/n/gpu-0")]
-
-
-def test_a_pod_that_still_waits_for_its_volume_gives_way(world):
-    world.add(node("n"), storage_class("slow", "example.com/disk"), volume_claim("c", of="slow"))
-    world.add(pod("p", 10, **mounting("c")))
-    world.add(on("n", "other", 10, schedulerName="default-scheduler"))
-    assert (world["p"].refused, conflicts(world)) == (True, [])

@@ -12,8 +12,8 @@ def test_higher_priority_goes_first_then_the_order_of_arrival(world):
     assert placed(world) == ["urgent", "z", "a", "idle"]
 
 
-def test_freed_room_goes_to_the_most_important_pod_that_fits(world):
-    world.add(node("n"), pod("a", 12), pod("b", 4))
+def test_freed_room_goes_to_the_most_important_pod_that_fits():
+    world = World(preemption=False).add(node("n"), pod("a", 12), pod("b", 4))
     world.add(pod("low", 4), pod("huge", 8, priority=9), pod("high", 3, priority=5))
     world.delete("b")
     assert placed(world) == ["a", "b", "high"]

@@ -64,6 +64,11 @@ def holding(name, cpuset, count, node="n", **options):
     return lsr(name, count, status={"cpuset": cpuset}, nodeName=node, schedulerName="koord-scheduler", **options)
 
 
+def owned_by(kind, manifest):
+    manifest["metadata"]["ownerReferences"] = [{"kind": kind, "uid": "owner", "controller": True}]
+    return manifest
+
+
 def topology(name, zones, *, costs=None, annotations=None, **fields):
     """`zones` maps each id to its cores, as lists of CPU ids, and its other resources."""
     detail = [

@@ -38,7 +38,7 @@ from moorage.scheduling.planner import Planner
 from moorage.watcher import sources
 from tests.support.answers import Answer
 from tests.support.claim_writes import Allocator, control_claims
-from tests.support.volumes import write_volume
+from tests.support.volume_writes import write_volume
 
 SUPPORTING_KINDS = """Namespace PodDisruptionBudget PersistentVolumeClaim PersistentVolume StorageClass
     CSINode CSIDriver CSIStorageCapacity VolumeAttachment"""
@@ -139,6 +139,10 @@ class World:
         meta, version = manifest["metadata"], str(next(self.versions))
         meta.setdefault("uid", f"uid-{version}")
         meta["resourceVersion"] = version
+        if manifest["kind"] == "PersistentVolumeClaim":
+            meta.setdefault("namespace", "default")
+        if manifest["kind"] == "PersistentVolume":
+            manifest.setdefault("status", {"phase": "Available"})
         if manifest["kind"] == "Pod":
             manifest.setdefault("status", {}).setdefault("qosClass", _qos_class(manifest))
         self.objects[manifest["kind"], meta["name"]] = manifest

@@ -1,6 +1,6 @@
 """Volumes, their claims and what provisions and attaches them."""
 
-from moorage.model.selectors import NodeTerm, Selector
+from moorage.model.selectors import NodeTerm, Selector, selects
 from moorage.model.values import Value
 
 
@@ -66,8 +66,9 @@ class Volume(Value, frozen=True):
     disk: Disk | None = None
 
     def reaches(self, labels: dict[str, str]) -> bool:
-        """As in Kubernetes, by labels alone."""
-        return not self.node_terms or any(term.matches("", labels) for term in self.node_terms)
+        """As in Kubernetes, by labels alone: `matchFields` rules out no node."""
+        terms = (term for term in self.node_terms if term.labels or term.fields)
+        return not self.node_terms or any(selects(term.labels, labels) for term in terms)
 
 
 class StorageClass(Value, frozen=True):

@@ -57,7 +57,8 @@ class Conflicts:
         for name in _overdrawn(pod, node) if rivals else ():
             total = sum(1 if name == PODS else each.requests.get(name, 0) for each in (pod, *others))
             if total > (has := node.node.allocatable[name]):
-                yield f"its pods request {describe_amount(name, total)} of {name}, and it has {describe_amount(name, has)}"
+                asked, limit = describe_amount(name, total), describe_amount(name, has)
+                yield f"its pods request {asked} of {name}, and it has {limit}"
         for rival in rivals:
             for port in (own for own in pod.host_ports if any(map(own.collides_with, rival.host_ports))):
                 yield f"two pods have the host port {port.port}/{port.protocol}"

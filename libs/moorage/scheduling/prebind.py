@@ -157,10 +157,10 @@ class PreBind:
         failure = plan.failure or next((state.failure for state in states if state.failure), "")
         if waits and not failure and now_ms >= plan.deadline_ms:
             failure = f"Gave up after {backlog.config.attach_timeout_ms / 1000:g} s: {waits[0]}"
-        nodes = (backlog.ledger.nodes[member.decision.placement.node] for member in plan.members)
-        if failure or any(state.lost for state in states) or not all(node.exists for node in nodes):
+        has_nodes = all(backlog.ledger.nodes[member.decision.placement.node].exists for member in plan.members)
+        if failure or not has_nodes or any(state.lost for state in states):
             self.abandon(plan)
-            yield from (each.release(step) for each in volumes if failure)
+            yield from (each.release(step) for each in volumes if failure or not has_nodes)
             yield from (backlog.fail(step, pod.ref.uid, failure) for pod in pods if failure)
         elif not waits:
             yield from self._bind(step, plan, pods)

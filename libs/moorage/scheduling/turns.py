@@ -27,12 +27,12 @@ class Turns:
         self._room = RoomMaker(backlog, gangs.roster, step)
 
     def take(self) -> Iterator[Event | None]:
-        """Each shape with devices may need a search of every node. It is charged that, whatever the caches hold."""
+        """A shape with devices or volumes may need a search of every node, and is charged that even if cached."""
         backlog, shapes = self._backlog, set()
         for _ in range(STEP_BUDGET):
             if not backlog.may_run_ahead or self._room.moves > MOST_MOVES or (waiting := backlog.queue.next()) is None:
                 return
-            if waiting[0].claims or waiting[0].extended:
+            if waiting[0].claims or waiting[0].extended or waiting[0].volumes:
                 shapes.add(backlog.shape(waiting[0]))
                 if (len(shapes) - 1) * len(backlog.ledger.nodes) > _SEARCHES_PER_STEP:
                     return

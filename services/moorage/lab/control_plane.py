@@ -16,11 +16,14 @@ from moorage.lab.processes import LOOPBACK, Process, free_ports
 
 CONTROLLERS = (
     "deployment-controller",
+    "disruption-controller",
     "ephemeral-volume-controller",
     "garbage-collector-controller",
     "job-controller",
     "namespace-controller",
     "persistentvolume-binder-controller",
+    "persistentvolume-protection-controller",
+    "persistentvolumeclaim-protection-controller",
     "replicaset-controller",
     "resourceclaim-controller",
     "statefulset-controller",

@@ -8,9 +8,10 @@ import numpy as np
 from moorage.model.cpusets import parse_cpus
 from moorage.model.pods import Pod
 from moorage.model.quantities import CPU, MEMORY
-from moorage.numa.machine import Zone
+from moorage.numa.machine import ZoneLayout
 from moorage.scheduling.backlog import Backlog
 from moorage.scheduling.nodes import NodeState
+from moorage.scheduling.plugins.base import Mask
 from moorage.scheduling.room.victims import LOWEST, Cost, Means, Victims
 from moorage.scheduling.statement import Statement
 from moorage.scheduling.survey import Survey
@@ -90,14 +91,20 @@ class RoomSearch:
             rows = rows[ledger.table.allocatable(resource, rows) >= pod.requests[resource]]
         lowest = np.full(len(ledger.table), LOWEST)
         if self._victims.means is not Means.WAIT:
-            lowest = ledger.usage_figures.of("lowest priority", _lowest_priority).copy()
-            emptying = ledger.usage_figures.of("terminating", _has_terminating_pod) > 0
-            seats = (seat for nomination in self._backlog.nominations for seat in nomination.seats)
-            emptying[[ledger.nodes[seat.placement.node].row for seat in seats]] = False
-            lowest[emptying] = LOWEST
+            lowest = ledger.usage_figures.of("lowest priority", _lowest_priority)
+            lowest = np.where(self._may_be_free(pod), LOWEST, lowest)
             rows = rows[lowest[rows] < pod.priority]
         rows = rows[np.lexsort((ledger.by_name(rows), -ledger.table.free(CPU, rows), lowest[rows]))]
         return ((ledger.rows[row], int(lowest[row])) for row in np.roll(rows, -self._start).tolist())
+
+    def _may_be_free(self, pod: Pod) -> Mask:
+        """By row: pods are leaving and nobody waits for that, or room is kept for a less important pod."""
+        ledger = self._ledger
+        free = ledger.usage_figures.of("terminating", _has_terminating_pod) > 0
+        seated = [ledger.tenants[seat.uid] for nomination in self._backlog.nominations for seat in nomination.seats]
+        free[[ledger.nodes[each.node].row for each in seated]] = False
+        free[[ledger.nodes[each.node].row for each in seated if each.priority < pod.priority]] = True
+        return free
 
     def _offer(self, pod: Pod, node: NodeState, room: Room) -> tuple[Cost, str, set[str]] | None:
         """Sparing pods one by one can end in the wrong zone, so each zone is also tried as the one to empty."""
@@ -187,7 +194,7 @@ def _has_terminating_pod(node: NodeState) -> int:
     return any(tenant.kin.terminating for tenant in node.tenants.values())
 
 
-def _lies_in(node: NodeState, uid: str, zone: Zone) -> bool:
+def _lies_in(node: NodeState, uid: str, zone: ZoneLayout) -> bool:
     """A pod that has no zone of its own may be in the way in any."""
     held = node.tenants[uid].allocation
     is_there = parse_cpus(held.cpus) & zone.cpus or any(charge.zone == zone.id for charge in held.charges)
