@@ -40,6 +40,11 @@ class Bus:
                 async with asyncio.timeout(1):
                     await self._client.close()
 
+    @property
+    def obstacle(self) -> str:
+        """Why there is no connection just now, or nothing."""
+        return "" if self._client and self._client.is_connected else str(self._failure)
+
     async def open_log(self, *, create: bool = True) -> Log:
         client = await self.connected()
         with attempting("open the log"):

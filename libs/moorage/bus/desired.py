@@ -1,7 +1,7 @@
 """The second stream, which keeps each node's latest desired state and nothing else."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import count
 
 import nats.errors
@@ -10,6 +10,7 @@ from nats.js.api import StorageType, StreamInfo
 from nats.js.errors import NotFoundError
 
 from moorage.bus.errors import BusError, attempting
+from moorage.bus.headers import Traceparents, headers_of
 from moorage.bus.log import Log
 from moorage.events.base import REGISTRAR
 from moorage.events.nodes import DesiredStateSet
@@ -67,22 +68,26 @@ class DesiredStates:
             raise BusError(f"cannot read the stream {STREAM}: NATS did not answer in time")
         return [each.event.desired for each in records if each and isinstance(each.event, DesiredStateSet)]
 
-    async def publish(self, states: Sequence[DesiredState]) -> list[str]:
+    async def publish(
+        self, states: Sequence[DesiredState], traces: Mapping[str, Traceparents] | None = None
+    ) -> list[str]:
         """Returns the nodes whose state is too large for one message. They keep the one that they have."""
         messages = {}
         for state in states:
             origin = Origin(self._log.id, REGISTRAR, self._epoch, next(self._numbers))
             messages[state.node] = encode(origin, DesiredStateSet(state))
         too_large = [node for node, data in messages.items() if len(data) > self._log.client.max_payload]
-        sendable = [(desired_subject(node), data) for node, data in messages.items() if node not in too_large]
+        sendable = [(node, data) for node, data in messages.items() if node not in too_large]
         for start in range(0, len(sendable), _AT_ONCE):
             with attempting("publish a desired state"):
-                await asyncio.gather(
-                    *(self._log.jetstream.publish(*each) for each in sendable[start : start + _AT_ONCE])
-                )
+                await asyncio.gather(*(self._send(*each, traces or {}) for each in sendable[start : start + _AT_ONCE]))
         self._last += len(sendable)
-        self._subjects.update(subject for subject, _ in sendable)
+        self._subjects.update(desired_subject(node) for node, _ in sendable)
         return too_large
+
+    async def _send(self, node: str, data: bytes, traces: Mapping[str, Traceparents]) -> None:
+        headers = headers_of(traces.get(node, ()), self._log.client.max_payload - len(data))
+        await self._log.jetstream.publish(desired_subject(node), data, headers=headers)
 
     async def forget(self, node: str) -> None:
         with attempting("remove a desired state"):

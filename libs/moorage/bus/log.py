@@ -5,7 +5,7 @@ So a position is trusted only while the log has the same id and still holds the 
 """
 
 import itertools
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing, asynccontextmanager, suppress
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from nats.js.api import AckPolicy, ConsumerConfig, DeliverPolicy, StreamState
 from nats.js.errors import NotFoundError
 
 from moorage.bus.errors import LogReplacedError, attempting
+from moorage.bus.headers import Traceparents, traceparents_in
 from moorage.bus.pulling import ConsumerLostError, Delivery, Puller, pulling
 from moorage.events.records import Record, decode
 
@@ -24,6 +25,8 @@ DESCRIPTION = "Moorage log "
 """The stream's description is this, followed by the log's id."""
 
 _BATCH = 512
+
+Traced = Callable[[Record, Traceparents], None]
 
 
 class Anchor(NamedTuple):
@@ -36,6 +39,8 @@ class Log:
         self.id = log_id
         self.client = client
         self.jetstream = jetstream
+        self.behind = 0
+        """How many messages a follower had yet to read, as of its last batch."""
 
     async def verify(self, anchor: Anchor | None = None) -> StreamState:
         """Raises `LogReplacedError` unless this is still the same log, with the anchor in its place."""
@@ -68,10 +73,17 @@ class Log:
                 for delivery in batch:
                     yield delivery.record
 
-    async def follow(self, subject: str | None = None, *, after: int = 0) -> AsyncGenerator[list[Record]]:
-        """What the log holds and all that is appended to it, until it is replaced or NATS stays away."""
+    async def follow(
+        self, subject: str | None = None, *, after: int = 0, traced: Traced | None = None
+    ) -> AsyncGenerator[list[Record]]:
+        """What the log holds and all that is appended to it, until it is replaced or NATS stays away.
+
+        `traced` is told of each record that has trace context, just before its batch is yielded.
+        """
         async with aclosing(self.deliveries(subject, after, follow=True)) as batches:
             async for batch in batches:
+                if traced:
+                    _tell(traced, batch)
                 yield [delivery.record for delivery in batch]
 
     async def deliveries(self, subject: str | None, after: int, *, follow: bool) -> AsyncGenerator[list[Delivery]]:
@@ -89,6 +101,7 @@ class Log:
                         raise LogReplacedError(f"the log was trimmed past message {after} before that was read")
                     delivered = 0
                     while (batch := await puller.pull(_BATCH, wait=follow or attempt > 0)) or follow:
+                        self.behind = puller.behind if follow else self.behind
                         if not batch:
                             await self.verify(anchor)
                             continue
@@ -124,3 +137,9 @@ class Log:
             with suppress(nats.errors.Error, OSError):
                 delete = f"$JS.API.CONSUMER.DELETE.{STREAM}.{name}"
                 await self.client.publish(delete, reply=self.client.new_inbox())
+
+
+def _tell(traced: Traced, batch: list[Delivery]) -> None:
+    for delivery in batch:
+        if parents := traceparents_in(delivery.message.headers):
+            traced(delivery.record, parents)

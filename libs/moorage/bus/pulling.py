@@ -38,6 +38,8 @@ class Delivery(NamedTuple):
 class Puller:
     def __init__(self, client: Client, stream: str, consumer: str) -> None:
         self.inbox = client.new_inbox()
+        self.behind = 0
+        """How many messages the consumer had yet to deliver, as of the last pull."""
         self._client = client
         self._subject = f"$JS.API.CONSUMER.MSG.NEXT.{stream}.{consumer}"
         self._messages: list[Msg] = []
@@ -86,6 +88,7 @@ class Puller:
                 elif (notice.headers or {}).get("Status") == "408" and wait:
                     ran_dry = True  # late, but a sign of life
             if deliveries or (ran_dry and (wait or not self._delivered)):
+                self.behind = _pending(deliveries[-1].message) if deliveries else 0
                 return deliveries
 
     def _heed(self, notice: dict[str, str]) -> bool:
@@ -118,6 +121,11 @@ async def pulling(client: Client, stream: str, consumer: str) -> AsyncIterator[P
     finally:
         with suppress(nats.errors.Error, OSError):
             await subscription.unsubscribe()
+
+
+def _pending(message: Msg) -> int:
+    tokens = message.reply.split(".")
+    return int(tokens[8] if len(tokens) == 9 else tokens[10])
 
 
 def _delivery(message: Msg) -> Delivery:

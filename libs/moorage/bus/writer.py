@@ -1,11 +1,14 @@
 """Appends events to the log, numbered if the writer is a leader."""
 
 import asyncio
+from collections.abc import Sequence
+from itertools import zip_longest
 from typing import NamedTuple
 
 from nats.js.api import PubAck
 
 from moorage.bus.errors import LogReplacedError, attempting
+from moorage.bus.headers import Traceparents, headers_of
 from moorage.bus.log import Anchor, Log
 from moorage.events.base import Event
 from moorage.events.records import Origin, encode
@@ -34,11 +37,11 @@ class Writer:
         self._anchor: Anchor | None = None
         self._lock = asyncio.Lock()
 
-    async def append(self, *events: Event) -> Appended:
-        """Returns once all are acknowledged."""
+    async def append(self, *events: Event, traces: Sequence[Traceparents] = ()) -> Appended:
+        """Returns once all are acknowledged. `traces` has an entry for each event, or none at all."""
         appended = Appended(0, 0)
         for start in range(0, len(events), _PIPELINED):
-            appended = await self._append(events[start : start + _PIPELINED])
+            appended = await self._append(events[start : start + _PIPELINED], traces[start : start + _PIPELINED])
         return appended
 
     async def guard(self) -> None:
@@ -47,17 +50,19 @@ class Writer:
             await asyncio.sleep(_GUARD_SECONDS)
             await self.log.verify(self._anchor)
 
-    async def _append(self, events: tuple[Event, ...]) -> Appended:
+    async def _append(self, events: tuple[Event, ...], traces: Sequence[Traceparents]) -> Appended:
         earlier = self._anchor.sequence if self._anchor else 0
         receipts: list[asyncio.Future[PubAck]] = []
         try:
             with attempting("append to the log"):
                 async with asyncio.timeout(_ACK_SECONDS):
                     async with self._lock:
-                        for event in events:
+                        for event, parents in zip_longest(events, traces):
                             self._number += bool(self.epoch)
                             data = encode(Origin(self.log.id, self.name, self.epoch, self._number), event)
-                            receipts.append(await self.log.jetstream.publish_async(subject_of(event, self.name), data))
+                            headers = headers_of(parents, self.log.client.max_payload - len(data)) if parents else None
+                            subject = subject_of(event, self.name)
+                            receipts.append(await self.log.jetstream.publish_async(subject, data, headers=headers))
                         number = self._number
                     sequences = [(await receipt).seq for receipt in receipts]
         finally:

@@ -22,6 +22,8 @@ from moorage.kube.errors import KubeError
 from moorage.kube.leases import Lease
 from moorage.runtime.settings import Settings
 from moorage.runtime.tasks import Work, first_to_end
+from moorage.runtime.telemetry.health import ready_unless
+from moorage.runtime.telemetry.metrics import CONSUMER_LAG, LEADER, TERMS
 from moorage.runtime.trouble import PASSING, Trouble
 
 _RELEASE_SECONDS = 2
@@ -45,18 +47,17 @@ async def lead(role: str, settings: Settings, serve: Callable[[Term], Work]) -> 
     trouble = Trouble(logger)
     async with (
         Client(Credentials(settings.kubeconfig), timeout=settings.api_timeout_seconds) as client,
-        Bus(settings.nats_url, role, trouble.report) as bus,
+        settings.bus(role, trouble.report) as bus,
     ):
         candidate = _Candidate(role, settings, client, bus, logger)
         try:
-            while True:
-                try:
-                    term = await candidate.win()
-                    logger.info("leading, in epoch %d", term.writer.epoch)
-                    guards = term.lease.keep(), term.writer.guard(), candidate.stay_with_watcher(term.log)
-                    await first_to_end(serve(term), *guards)
-                except PASSING as error:
-                    await trouble.pause(error)
+            with ready_unless(role, lambda: candidate.obstacle or bus.obstacle):
+                while True:
+                    try:
+                        await candidate.serve_one_term(serve)
+                    except PASSING as error:
+                        candidate.obstacle = str(error)
+                        await trouble.pause(error)
         finally:
             await candidate.resign()
 
@@ -71,11 +72,25 @@ class _Candidate:
             for name in (role, WATCHER)
         )
         self._epoch = 0
+        self._leads, self._terms = LEADER.labels(role), TERMS.labels(role)
+        self.obstacle = "starting"
+        """Why it neither leads nor stands by."""
 
-    async def win(self) -> Term:
+    async def serve_one_term(self, serve: Callable[[Term], Work]) -> None:
+        term = await self._win()
+        self._logger.info("leading, in epoch %d", term.writer.epoch)
+        self.obstacle = ""
+        self._terms.inc()
+        with self._leads.track_inprogress(), CONSUMER_LAG.read_by(lambda: {(self._role,): term.log.behind}):
+            await first_to_end(serve(term), term.lease.keep(), term.writer.guard(), self._stay_with_watcher(term.log))
+
+    async def _win(self) -> Term:
         lease, standing_by = self._lease, ""
         while True:
-            if await lease.is_free():
+            is_free = await lease.is_free()
+            self.obstacle = "" if self.obstacle == "starting" or not is_free else self.obstacle
+            await self._bus.connected()  # a standby too, so that it is ready only if it could take over
+            if is_free:
                 log = await self._bus.open_log()
                 await self._check_watcher(log)
                 # The Lease may have been deleted, and the log too. An epoch must still not be used twice.
@@ -90,7 +105,7 @@ class _Candidate:
                 self._logger.info("standing by, while %s holds the Lease %s", standing_by, lease.name)
             await asyncio.sleep(lease.poll_seconds)
 
-    async def stay_with_watcher(self, log: Log) -> None:
+    async def _stay_with_watcher(self, log: Log) -> None:
         while True:
             await asyncio.sleep(self._seconds / 3)
             with suppress(KubeError):  # keeping the Lease judges how long the API server may stay away

@@ -28,6 +28,10 @@ class Notices:
         self._waiting = asyncio.Event()
         self._trouble = Trouble(logger)
 
+    @property
+    def waiting(self) -> int:
+        return len(self._backlog)
+
     def add(self, notice: Notice) -> None:
         if len(self._backlog) >= _BACKLOG:
             self._backlog.popleft()

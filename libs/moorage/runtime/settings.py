@@ -1,6 +1,10 @@
 """What every service is told at start."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+
+from moorage.bus.connection import Bus
+from moorage.bus.errors import BusError
 
 
 @dataclass(frozen=True)
@@ -10,3 +14,6 @@ class Settings:
     lease_namespace: str = "kube-system"
     lease_seconds: float = 15.0
     api_timeout_seconds: float = 15.0
+
+    def bus(self, component: str, complain: Callable[[BusError], None]) -> Bus:
+        return Bus(self.nats_url, component, complain)

@@ -62,6 +62,10 @@ class Crew:
         self._tasks: set[asyncio.Task[None]] = set()
         self._failed: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
+    @property
+    def size(self) -> int:
+        return len(self._tasks)
+
     def start(self, work: Work) -> None:
         self._tasks.add(task := asyncio.create_task(work))
         task.add_done_callback(self._ended)

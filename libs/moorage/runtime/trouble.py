@@ -7,6 +7,7 @@ import time
 
 from moorage.bus.errors import BusError
 from moorage.kube.errors import KubeError
+from moorage.runtime.telemetry.metrics import FAILURES
 
 PASSING = (BusError, KubeError)
 """The errors that a service outlives. Any other is a defect, and ends the process."""
@@ -18,12 +19,21 @@ _LONGEST_PAUSE_SECONDS = 3.0
 
 class Trouble:
     def __init__(self, logger: logging.Logger) -> None:
+        """Failures are counted for the service that the logger is named after."""
         self._logger = logger
+        component = logger.name.removeprefix("moorage.").partition(".")[0]
+        self._failures = {cause: FAILURES.labels(component, cause) for cause in ("nats", "kubernetes", "other")}
         self._said: dict[str, float] = {}
         self._pause = 0.0
         self._paused_at = 0.0
 
+    def count(self, error: BaseException | None = None) -> None:
+        """For a failure that the caller logs in its own words."""
+        cause = "nats" if isinstance(error, BusError) else "kubernetes" if isinstance(error, KubeError) else "other"
+        self._failures[cause].inc()
+
     def report(self, error: Exception) -> None:
+        self.count(error)
         now = time.monotonic()
         self._said = {message: at for message, at in self._said.items() if now - at < _REMIND_SECONDS}
         if str(error) not in self._said:

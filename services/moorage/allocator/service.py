@@ -4,6 +4,7 @@ import logging
 from contextlib import aclosing
 
 from moorage.allocator.ledger import COLLECTIONS, Fence, Ledger, Write
+from moorage.allocator.telemetry import PodTraces
 from moorage.allocator.writes import Writes
 from moorage.bus.checkpoints import latest_view
 from moorage.bus.errors import BusError
@@ -12,10 +13,13 @@ from moorage.events.outcomes import ClaimWriteFailed
 from moorage.kube.client import Client
 from moorage.kube.credentials import Credentials
 from moorage.kube.errors import KubeError
+from moorage.model.claims import ClaimRef
 from moorage.runtime.leadership import Term, lead
 from moorage.runtime.sending import Sender
 from moorage.runtime.settings import Settings
 from moorage.runtime.tasks import Crew, side_by_side
+from moorage.runtime.telemetry import tracing
+from moorage.runtime.telemetry.metrics import QUEUE_DEPTH, STAGE_SECONDS
 from moorage.runtime.trouble import Trouble
 
 logger = logging.getLogger("moorage.allocator")
@@ -40,13 +44,17 @@ class _Shell:
         self._trouble = sender.trouble
         self._writes = Writes(sender)
         self._crew = Crew()
+        self._seconds = STAGE_SECONDS.labels(ALLOCATOR, "write")
+        self._traces = PodTraces(tracer) if (tracer := tracing.tracer(ALLOCATOR)) else None
         self._fencing: set[str] = set()
 
     async def run(self) -> None:
-        await side_by_side(self._read(), self._crew.run())
+        with QUEUE_DEPTH.read_by(lambda: {(ALLOCATOR, "writes"): self._crew.size}):
+            await side_by_side(self._read(), self._crew.run())
 
     async def _read(self) -> None:
-        async with aclosing(self._term.log.follow(after=self._ledger.view.sequence)) as batches:
+        traced = self._traces.hear if self._traces else None
+        async with aclosing(self._term.log.follow(after=self._ledger.view.sequence, traced=traced)) as batches:
             async for batch in batches:
                 for record in batch:
                     self._ledger.apply(record)
@@ -64,16 +72,25 @@ class _Shell:
     async def _carry_out(self, write: Write) -> None:
         assert not isinstance(write, Fence)
         try:
-            await self._writes.carry_out(write)
+            with self._seconds.time(), tracing.during(self._traces.spans_of(write) if self._traces else ()):
+                await self._write(write, write.decision.claim)
         except Exception as error:  # one claim must not stop the allocator
-            if isinstance(error, KubeError):
-                self._trouble.report(error)
-            else:
-                logger.exception("failed on the claim %s", write.decision.claim)
             # Given up first, so that no devices follow the report. Fenced after it, so that the planner hears why.
             self._ledger.give_up(write.decision)
             await self._report(ClaimWriteFailed(write.decision.claim, write.decision.version, str(error)))
             self._dispatch()
+
+    async def _write(self, write: Write, claim: ClaimRef) -> None:
+        try:
+            await self._writes.carry_out(write)
+        except KubeError as error:
+            self._trouble.report(error)
+            raise
+        except Exception:
+            self._trouble.count()
+            logger.exception("failed on the claim %s", claim)
+            raise
+        logger.debug("%s: %s", claim, type(write).__name__)
 
     async def _report(self, outcome: ClaimWriteFailed) -> None:
         await self._term.writer.append(outcome)

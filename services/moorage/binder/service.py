@@ -5,21 +5,27 @@ import logging
 import time
 from contextlib import suppress
 
+from moorage.binder.telemetry import Meters, failure_in, span_of
 from moorage.binder.writes import Writes
 from moorage.bus.connection import Bus
 from moorage.bus.errors import BusError, attempting
+from moorage.bus.headers import Traceparents
 from moorage.bus.log import Log
-from moorage.bus.pulling import Delivery
+from moorage.bus.pulling import Delivery, Puller
 from moorage.bus.work import ACK_WAIT_SECONDS, decisions, ensure_consumer
 from moorage.bus.writer import Writer
 from moorage.events.base import BINDER
 from moorage.events.decisions import Decision
+from moorage.events.outcomes import Outcome
 from moorage.events.records import Undecodable
 from moorage.kube.client import Client
 from moorage.kube.credentials import Credentials
 from moorage.runtime.notices import Notices
 from moorage.runtime.settings import Settings
 from moorage.runtime.tasks import cancel_all, side_by_side
+from moorage.runtime.telemetry import tracing
+from moorage.runtime.telemetry.health import ready_unless
+from moorage.runtime.telemetry.metrics import CONSUMER_LAG, QUEUE_DEPTH, Readings
 from moorage.runtime.trouble import Trouble
 
 logger = logging.getLogger("moorage.binder")
@@ -35,7 +41,7 @@ async def run(settings: Settings) -> None:
     credentials = Credentials(settings.kubeconfig)
     async with (
         Client(credentials, connections=_CONNECTIONS, timeout=settings.api_timeout_seconds) as client,
-        Bus(settings.nats_url, BINDER, trouble.report) as bus,
+        settings.bus(BINDER, trouble.report) as bus,
     ):
         await _Binder(client, bus, trouble).run()
 
@@ -48,10 +54,14 @@ class _Binder:
         self._has_room = asyncio.Event()
         self._notices = Notices(client, logger, busy=lambda: len(self._working) > _CONNECTIONS // 2)
         self._writes = Writes(client, self._notices)
+        self._meters = Meters()
+        self._tracer = tracing.tracer(BINDER)
+        self._obstacle = "starting"
 
     async def run(self) -> None:
         try:
-            await side_by_side(self._consume(), self._keep_claims(), self._notices.run())
+            with ready_unless(BINDER, lambda: self._bus.obstacle or self._obstacle), QUEUE_DEPTH.read_by(self._depths):
+                await side_by_side(self._consume(), self._keep_claims(), self._notices.run())
         finally:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_DRAIN_SECONDS):
@@ -60,41 +70,68 @@ class _Binder:
                     await self._notices.flush()
             await cancel_all(list(self._working))
 
+    def _depths(self) -> Readings:
+        return {(BINDER, "writes"): len(self._working), (BINDER, "events"): self._notices.waiting}
+
     async def _consume(self) -> None:
         while True:
             try:
                 await self._consume_from(await self._bus.open_log())
             except BusError as error:
+                self._obstacle = str(error)
                 await self._trouble.pause(error)
 
     async def _consume_from(self, log: Log) -> None:
         await ensure_consumer(log)
-        writer = Writer(log, BINDER)
         async with decisions(log) as puller:
             logger.info("taking decisions")
-            while True:
-                while len(self._working) > _MOST_AT_ONCE - _BATCH:
-                    self._has_room.clear()
-                    await self._has_room.wait()
-                for delivery in await puller.pull(_BATCH):
-                    origin = delivery.record.origin
-                    if origin and origin.log != log.id:
-                        await log.verify()  # if the log is the same, this came from a planner of an earlier one
-                    task = asyncio.create_task(self._handle(delivery, writer))
-                    self._working[task] = delivery, time.monotonic()
-                    task.add_done_callback(self._finished)
+            self._obstacle = ""
+            with CONSUMER_LAG.read_by(lambda: {(BINDER,): puller.behind}):
+                await self._take(puller, log)
+
+    async def _take(self, puller: Puller, log: Log) -> None:
+        writer = Writer(log, BINDER)
+        while True:
+            while len(self._working) > _MOST_AT_ONCE - _BATCH:
+                self._has_room.clear()
+                await self._has_room.wait()
+            for delivery in await puller.pull(_BATCH):
+                origin = delivery.record.origin
+                if origin and origin.log != log.id:
+                    await log.verify()  # if the log is the same, this came from a planner of an earlier one
+                task = asyncio.create_task(self._handle(delivery, writer))
+                self._working[task] = delivery, time.monotonic()
+                task.add_done_callback(self._finished)
 
     async def _handle(self, delivery: Delivery, writer: Writer) -> None:
         origin, event = delivery.record.origin, delivery.record.event
         if isinstance(event, Undecodable):
+            self._trouble.count()
             logger.warning(
                 "skipping message %d, which cannot be decoded: %.200s", delivery.record.sequence, event.error
             )
         current = origin is not None and origin.log == writer.log.id
-        if current and isinstance(event, Decision) and (outcome := await self._writes.carry_out(event)):
-            await writer.append(outcome)
+        if current and isinstance(event, Decision):
+            if self._tracer and (span := span_of(self._tracer, delivery, event)):
+                with tracing.during([span]):
+                    span.end(failure_in(await self._carry_out(delivery, event, writer, (span.traceparent,))))
+            else:
+                await self._carry_out(delivery, event, writer)
         with attempting("acknowledge a decision"):
             await delivery.message.ack()
+
+    async def _carry_out(
+        self, delivery: Delivery, decision: Decision, writer: Writer, parents: Traceparents = ()
+    ) -> Outcome | None:
+        self._meters.wait.observe(max(time.time() - delivery.record.time_ms / 1000, 0))
+        began = time.monotonic()
+        outcome = await self._writes.carry_out(decision)
+        self._meters.write.observe(time.monotonic() - began)
+        if outcome:
+            self._meters.count(outcome)
+            logger.debug("%s", outcome)
+            await writer.append(outcome, traces=[parents])
+        return outcome
 
     def _finished(self, task: asyncio.Task[None]) -> None:
         """A decision that was not acknowledged is delivered again."""
@@ -104,6 +141,7 @@ class _Binder:
         if isinstance(error, BusError):
             self._trouble.report(error)
         elif error:
+            self._trouble.count()
             logger.error("failed on message %d", delivery.record.sequence, exc_info=error)
 
     async def _keep_claims(self) -> None:

@@ -5,6 +5,7 @@ import uuid
 
 from msgspec.structs import asdict
 
+from moorage.binder.telemetry import EVICTIONS
 from moorage.binder.volumes import write_volume
 from moorage.events.decisions import (
     Decision,
@@ -164,6 +165,7 @@ class Writes:
             patch = {"metadata": {"uid": pod.uid}, "status": {"conditions": [target]}}
             await self._sender.send_unless_stale("PATCH", _path(pod, "status"), patch, STRATEGIC_PATCH)
         if await self._sender.send_unless_stale("DELETE", _path(pod), {"preconditions": {"uid": pod.uid}}):
+            EVICTIONS.labels(reason).inc()
             self._notices.add(Notice("Pod", pod, reason, decision.message))
 
     async def _confirm(self, pod: PodRef) -> None:

@@ -13,10 +13,10 @@ from moorage.allocator import service as allocator
 from moorage.binder import service as binder
 from moorage.bus.trimming import Retention
 from moorage.cli import nearby
-from moorage.cli.commands.groups import ApiFlags, LeaderFlags, PlannerFlags, WatcherFlags
+from moorage.cli.commands.groups import ApiFlags, LeaderFlags, PlannerFlags, TelemetryFlags, WatcherFlags
 from moorage.cli.errors import CommandError
 from moorage.cli.options import seconds, size
-from moorage.cli.serving import serve
+from moorage.cli.serving import serve_with
 from moorage.kube.credentials import Credentials
 from moorage.lab import programs
 from moorage.lab.nats_server import nats_server
@@ -85,10 +85,16 @@ async def all_services(
 
 
 def run_all(
-    common: Settings, own: watcher.WatcherSettings, config: "ConfigSource", data_dir: Path, *, writes_slos: bool
+    common: Settings,
+    own: watcher.WatcherSettings,
+    config: "ConfigSource",
+    data_dir: Path,
+    telemetry: TelemetryFlags,
+    *,
+    writes_slos: bool,
 ) -> None:
     if common.nats_url:
-        serve(all_services(common, own, config, writes_slos=writes_slos))
+        serve_with(telemetry, all_services(common, own, config, writes_slos=writes_slos))
         return
     program = programs.nats_server()
 
@@ -105,4 +111,4 @@ def run_all(
         except OSError as error:
             cause = "another `moorage run` is using it" if isinstance(error, BlockingIOError) else error.strerror
             raise CommandError(f"cannot store the log in {data_dir}: {cause}; name another with --data-dir") from None
-        serve(with_own_nats())
+        serve_with(telemetry, with_own_nats())

@@ -2,10 +2,11 @@
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import ExitStack, closing
+from contextlib import closing
 
+from moorage.cli.commands.groups import TelemetryFlags
 from moorage.cli.errors import CommandError
-from moorage.cli.serving import serve
+from moorage.cli.serving import serve_with
 from moorage.enforcer.discovery.watching import discover
 from moorage.enforcer.network import Network
 from moorage.enforcer.pinning.pinner import Pinner
@@ -18,19 +19,8 @@ from moorage.model.values import printable
 _POLL_SECONDS = 0.5
 
 
-def run_enforcer(node: str, nats_url: str, settings: NodeSettings, metrics_at: tuple[str, int] | None) -> None:
-    enforcer = Enforcer(node, nats_url, settings)
-    with ExitStack() as stack:
-        if metrics_at:
-            from moorage.enforcer.metrics import describe
-            from moorage.runtime.metrics import served_metrics
-
-            try:
-                meter = stack.enter_context(served_metrics("enforcer", *metrics_at))
-            except OSError as error:
-                raise CommandError(f"cannot serve metrics on port {metrics_at[1]}: {error.strerror}") from None
-            describe(meter, enforcer.network.tc.traffic, lambda: enforcer.network_state)
-        serve(enforcer.run(), run=asyncio.run)
+def run_enforcer(node: str, nats_url: str, settings: NodeSettings, telemetry: TelemetryFlags) -> None:
+    serve_with(telemetry, Enforcer(node, nats_url, settings).run(), asyncio.run)
 
 
 def print_plan(node: str, nats_url: str, settings: NodeSettings) -> None:

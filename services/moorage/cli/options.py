@@ -25,6 +25,18 @@ class Checked(StrEnum):
     CLUSTER = "cluster"
 
 
+class LogFormat(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+class LogLevel(StrEnum):
+    DEBUG = "debug"
+    INFO = "info"
+    WARNING = "warning"
+    ERROR = "error"
+
+
 def _option(flag: str, text: str, **more: Any) -> Any:
     return typer.Option(f"--{flag}", envvar=f"MOORAGE_{flag.upper().replace('-', '_')}", help=text, **more)
 
@@ -203,8 +215,20 @@ Interfaces = Annotated[
 ]
 ReplaceQdisc = Annotated[bool, _option("replace-qdisc", "Replace mq, or a root qdisc that someone else installed.")]
 DryRun = Annotated[bool, _option("dry-run", "Print the plan and exit.")]
+_TELEMETRY = "Telemetry (traces are set up by the OTEL_* variables)"
 Metrics = Annotated[
-    str | None, _option("metrics", "Serve Prometheus metrics there.", metavar="HOST:PORT", callback=_address)
+    str | None,
+    _option(
+        "metrics",
+        "Serve /metrics, /livez and /readyz there.",
+        metavar="HOST:PORT",
+        callback=_address,
+        rich_help_panel=_TELEMETRY,
+    ),
+]
+LogAs = Annotated[LogFormat, _option("log-format", "With json, a line is an object.", rich_help_panel=_TELEMETRY)]
+LogFrom = Annotated[
+    LogLevel, _option("log-level", "The least that is logged.", case_sensitive=False, rich_help_panel=_TELEMETRY)
 ]
 TerwayDir = Annotated[Path, _option("terway-dir", "The folder that terway-qos reads.")]
 _PLACES = "Where things are"

@@ -1,16 +1,50 @@
 """Runs a service in this process until it is told to stop."""
 
+import asyncio
 import gc
 import logging
 from collections.abc import Callable
+from contextlib import ExitStack
 
-from moorage.runtime.tasks import Work, run_until_signalled
+from moorage.cli.commands.groups import TelemetryFlags
+from moorage.cli.errors import CommandError
+from moorage.cli.options import LogFormat, address
+from moorage.runtime.tasks import Work, cancel_all, run_until_signalled
+
+Runner = Callable[[Work], None]
 
 
-def serve(work: Work, level: int = logging.INFO, run: Callable[[Work], None] | None = None) -> None:
+def serve_with(telemetry: TelemetryFlags, work: Work, run: Runner | None = None) -> None:
+    """With the logs, metrics and probes that the flags ask for."""
+    from moorage.runtime.telemetry.endpoint import Endpoint
+
+    level = logging.getLevelNamesMapping()[telemetry.log_level.upper()]
+    with ExitStack() as stack:
+        if telemetry.metrics:
+            try:
+                endpoint = stack.enter_context(Endpoint(*address(telemetry.metrics)))
+            except (OSError, TypeError) as error:  # a host name that cannot be encoded is a TypeError
+                work.close()
+                cause = getattr(error, "strerror", error)
+                raise CommandError(f"cannot serve metrics at {telemetry.metrics}: {cause}") from None
+            work = _beside(endpoint.run(), work)
+        serve(work, level, run, json_logs=telemetry.log_format is LogFormat.JSON)
+
+
+async def _beside(helper: Work, work: Work) -> None:
+    """The helper outlasts the work's clean-up, so that probes are answered to the end."""
+    helping = asyncio.create_task(helper)
+    try:
+        await work
+    finally:
+        await cancel_all([helping])
+
+
+def serve(work: Work, level: int = logging.INFO, run: Runner | None = None, *, json_logs: bool = False) -> None:
     """On uvloop, unless `run` is given."""
-    logging.basicConfig(format="%(asctime)s %(levelname)-7s %(name)s: %(message)s", level=logging.WARNING)
-    logging.getLogger("moorage").setLevel(level)
+    from moorage.runtime.telemetry import logs, tracing
+
+    logs.configure(level, as_json=json_logs)
     # Most objects live long and form no cycles, and the default thresholds would rescan them all the time.
     gc.freeze()
     gc.set_threshold(20_000, 20, 20)
@@ -18,4 +52,5 @@ def serve(work: Work, level: int = logging.INFO, run: Callable[[Work], None] | N
         import uvloop
 
         run = uvloop.run
-    run_until_signalled(work, run)
+    with tracing.exporting():
+        run_until_signalled(work, run)

@@ -10,6 +10,7 @@ from nats.aio.msg import Msg
 from moorage.bus.connection import Bus
 from moorage.bus.desired import fetch
 from moorage.bus.errors import BusError, attempting
+from moorage.bus.headers import Traceparents, traceparents_in
 from moorage.events.nodes import DesiredStateSet
 from moorage.events.records import Origin, Record, decode
 from moorage.events.subjects import desired_subject
@@ -25,12 +26,17 @@ class Inbox:
 
     def __init__(self, bus: Bus, node: str, changed: Callable[[], None]) -> None:
         self.latest: tuple[Origin, DesiredState] | None = None
+        self.traces: Traceparents = ()
+        """Those that came with it, if it was pushed."""
         self._bus = bus
         self._subject = desired_subject(node)
         self._node = node
         self._changed = changed
         self._doubted: Origin | None = None
         self._said = ""
+
+    def obstacle(self) -> str:
+        return self._bus.obstacle or ("" if self.latest else f"there is no desired state for the node {self._node}")
 
     async def run(self, trouble: Trouble, fetch_seconds: float) -> None:
         while True:
@@ -68,7 +74,7 @@ class Inbox:
         """A push may come from a registrar that has been replaced, so only the stream can vouch for a new log."""
         if message := self._read(decode(0, 0, pushed.subject, pushed.data)):
             if self._follows(message[0]):
-                self._accept(message)
+                self._accept(message, traceparents_in(pushed.headers))
             elif self._is_of_another_log(message[0]):
                 self._bus.reconnected.set()
 
@@ -84,8 +90,9 @@ class Inbox:
     def _is_of_another_log(self, origin: Origin) -> bool:
         return self.latest is not None and origin.log != self.latest[0].log
 
-    def _accept(self, message: tuple[Origin, DesiredState]) -> None:
+    def _accept(self, message: tuple[Origin, DesiredState], traces: Traceparents = ()) -> None:
         if message != self.latest:
+            self.traces = traces
             self.latest, self._doubted, self._said = message, None, ""
             self._changed()
 

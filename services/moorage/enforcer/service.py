@@ -5,7 +5,7 @@ None of them waits for the bus.
 
 import asyncio
 import logging
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 
 from msgspec.structs import replace
 
@@ -19,6 +19,7 @@ from moorage.enforcer.pinning.pinner import Pinner
 from moorage.enforcer.reporting import Reporter
 from moorage.enforcer.settings import NodeSettings
 from moorage.enforcer.shaper import Shaper, Version
+from moorage.enforcer.telemetry import Telemetry
 from moorage.events.base import ENFORCER
 from moorage.events.nodes import HardwareReported, NetworkReported, PinningReported
 from moorage.model.desired import DesiredState, Enforcement, NetworkReport, NodePod
@@ -42,7 +43,7 @@ _FIRST_REPAIR_SECONDS = 0.5
 class Enforcer:
     def __init__(self, node: str, nats_url: str, settings: NodeSettings) -> None:
         self.network = Network(settings)
-        self.network_state: Enforcement | None = None
+        self._telemetry = Telemetry(node, self.network.tc.traffic)
         self._node = node
         self._settings = settings
         self._trouble = Trouble(logger)
@@ -60,7 +61,8 @@ class Enforcer:
 
     async def run(self) -> None:
         every_seconds = _CHECKS_PER_LOOK * self._settings.check_seconds
-        async with self._bus:
+        async with self._bus, AsyncExitStack() as stack:
+            stack.enter_context(self._telemetry.observing(self._inbox.obstacle))
             await side_by_side(
                 self._inbox.run(self._trouble, every_seconds),
                 self._reporter.run(self._trouble, every_seconds),
@@ -96,6 +98,7 @@ class Enforcer:
 
     def _on_desired(self) -> None:
         assert self._inbox.latest is not None
+        self._telemetry.arrived(*self._inbox.latest, self._inbox.traces)
         self._pinner.memory.pods = self._inbox.latest[1].pods
         self._reporter.news.set()
         self._distribute()
@@ -139,11 +142,12 @@ class Enforcer:
         report = self._pinner.reconcile(by_nri=self._plugin.connected)
         self._plugin.push()
         self._pinner.forget_what_is_given_back()
+        self._telemetry.pinned(report)
         self._reporter.note(PinningReported(self._node, report))
         self._say("pinning is", [report.state, *report.notes], report.problems)
 
     def _on_shaped(self, version: Version, report: NetworkReport) -> None:
-        self.network_state = report.state
+        self._telemetry.shaped(version, report)
         self._reporter.note(NetworkReported(self._node, (0, 0) if report.state is Enforcement.OFF else version, report))
         shaped = [f"{each.direction} of {each.name} at {describe_rate(each.rate)}" for each in report.uplinks]
         self._say("network QoS is", [report.state, *shaped, *report.notes], report.problems)

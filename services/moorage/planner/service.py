@@ -5,11 +5,12 @@ import logging
 import time
 from contextlib import aclosing, suppress
 from importlib.metadata import version
+from itertools import chain
 
 from moorage.bus.checkpoints import latest_view, write_checkpoint
 from moorage.bus.errors import BusError
 from moorage.bus.work import ensure_consumer
-from moorage.events.base import PLANNER, WATCHER
+from moorage.events.base import PLANNER, WATCHER, Event
 from moorage.events.checkpoints import CheckpointWritten
 from moorage.events.control import ClockTicked, PlannerStarted, PlannerStopped
 from moorage.events.records import Record, Undecodable
@@ -18,9 +19,12 @@ from moorage.events.view import View
 from moorage.kube.client import Client
 from moorage.kube.credentials import Credentials
 from moorage.planner.configuration.source import ConfigSource
+from moorage.planner.telemetry import Meters, PodTraces, observing
 from moorage.runtime.leadership import Term, lead
 from moorage.runtime.settings import Settings
 from moorage.runtime.tasks import first_to_end, side_by_side
+from moorage.runtime.telemetry import tracing
+from moorage.runtime.telemetry.metrics import FAILURES
 from moorage.scheduling import checkpoint
 from moorage.scheduling.planner import Planner
 from moorage.scheduling.state import Phase
@@ -75,6 +79,8 @@ class _Shell:
         self._term = term
         self._view = view
         self._planner: Planner | None = None
+        self._meters = Meters()
+        self._traces = PodTraces(tracer) if (tracer := tracing.tracer(PLANNER)) else None
         self._news = asyncio.Event()
         self._checkpoint_due = asyncio.Event()
         self._clock = (0, time.monotonic())
@@ -82,13 +88,15 @@ class _Shell:
 
     async def run(self) -> None:
         try:
-            await side_by_side(self._read(), self._decide(), self._write_checkpoints(), self._report())
+            with observing(lambda: self._planner, self._obstacle):
+                await side_by_side(self._read(), self._decide(), self._write_checkpoints(), self._report())
         except asyncio.CancelledError:
             await self._hand_over()
             raise
 
     async def _read(self) -> None:
-        async with aclosing(self._term.log.follow(after=self._view.sequence)) as batches:
+        traced = self._traces.hear if self._traces else None
+        async with aclosing(self._term.log.follow(after=self._view.sequence, traced=traced)) as batches:
             async for batch in batches:
                 for record in batch:
                     self._apply(record)
@@ -106,21 +114,30 @@ class _Shell:
         elif self._view.apply(record) and isinstance(event, PlannerStarted) and epoch == self._term.writer.epoch:
             self._planner = Planner.start(self._view, record)
             self._checkpoint_due.set()
-        if isinstance(event, Undecodable) and self._view.undecodable.bit_count() == 1:  # the 1st, 2nd, 4th...
-            count = self._view.undecodable
-            logger.warning("cannot decode message %d (%d so far): %.200s", record.sequence, count, event.error)
+        if isinstance(event, Undecodable):
+            FAILURES.labels(PLANNER, "other").inc()
+            if (count := self._view.undecodable).bit_count() == 1:  # the 1st, 2nd, 4th...
+                logger.warning("cannot decode message %d (%d so far): %.200s", record.sequence, count, event.error)
 
     async def _decide(self) -> None:
         while True:
             self._news.clear()
+            began_ns = time.time_ns()
             if self._planner and (events := self._planner.step()):
-                await self._term.writer.append(*events)
+                await self._append(events, began_ns)
                 continue
             try:
                 async with asyncio.timeout(self._until_tick()):
                     await self._news.wait()
             except TimeoutError:
                 await self._term.writer.append(ClockTicked())
+
+    async def _append(self, events: list[Event], began_ns: int) -> None:
+        self._meters.step.observe(max(time.time_ns() - began_ns, 0) / 1e9)
+        spans = [self._traces.spans_of(event, began_ns) for event in events] if self._traces else []
+        with self._meters.append.time(), tracing.during(chain.from_iterable(spans)):
+            await self._term.writer.append(*events, traces=[tracing.traceparents(*each) for each in spans])
+        self._meters.count(events)
 
     def _until_tick(self) -> float | None:
         if self._planner is None or (wait_ms := self._planner.wait_ms) is None:

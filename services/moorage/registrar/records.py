@@ -48,6 +48,10 @@ class RecordWriter:
         """Until a fact shows what came of it."""
         self._not_before: dict[Key, float] = {}
 
+    @property
+    def waiting(self) -> int:
+        return len(self._due)
+
     def update(self, writes: Mapping[Key, Write | None]) -> None:
         for key, write in writes.items():
             if write is None or write != self._sent.get(key):

@@ -15,10 +15,13 @@ from moorage.model.network import CONFIG_NAME, CONFIG_NAMESPACE
 from moorage.runtime.leadership import Term, lead
 from moorage.runtime.settings import Settings
 from moorage.runtime.tasks import side_by_side
+from moorage.runtime.telemetry import tracing
+from moorage.runtime.telemetry.metrics import QUEUE_DEPTH
 from moorage.runtime.trouble import Trouble
 from moorage.watcher import sources
 from moorage.watcher.mirror import Mirror
 from moorage.watcher.publisher import Publisher
+from moorage.watcher.telemetry import PodTraces
 
 logger = logging.getLogger("moorage.watcher")
 
@@ -36,9 +39,10 @@ class WatcherSettings:
 
 async def run(settings: Settings, own: WatcherSettings) -> None:
     trouble = Trouble(logger)
+    traces = PodTraces(tracer) if (tracer := tracing.tracer(WATCHER)) else None
 
     async def serve(term: Term) -> None:
-        publisher = Publisher(term.writer)
+        publisher = Publisher(term.writer, traces)
 
         async def mirror(source: sources.Source) -> None:
             it = Mirror(source, term.client, publisher, trouble, own.watch_seconds)
@@ -47,7 +51,8 @@ async def run(settings: Settings, own: WatcherSettings) -> None:
             )
 
         watched = sources.all_sources(own.config_namespace, own.config_name)
-        await side_by_side(*map(mirror, watched), _answer_planner(term), _keep_log(term, publisher, own))
+        with QUEUE_DEPTH.read_by(lambda: {(WATCHER, "batches"): publisher.waiting}):
+            await side_by_side(*map(mirror, watched), _answer_planner(term), _keep_log(term, publisher, own))
 
     await lead(WATCHER, settings, serve)
 

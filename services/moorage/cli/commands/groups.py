@@ -41,3 +41,10 @@ class PlannerFlags:
     gang_timeout: o.GangTimeout = None
     volcano_queues: o.VolcanoQueues = None
     reissue_after: o.ReissueAfter = None
+
+
+@dataclass(frozen=True)
+class TelemetryFlags:
+    metrics: o.Metrics = None
+    log_format: o.LogAs = o.LogFormat.TEXT
+    log_level: o.LogFrom = o.LogLevel.INFO

@@ -4,6 +4,7 @@ import typer
 
 from moorage.cli import options as o
 from moorage.cli.commands.base import NODES, command
+from moorage.cli.commands.groups import TelemetryFlags
 from moorage.enforcer.settings import NodeSettings
 from moorage.netqos.shaping import Tuning
 
@@ -14,6 +15,7 @@ _NODE = NodeSettings()
 
 @command(commands, NODES)
 def enforcer(
+    *,
     node: o.NodeName,
     nats: o.Nats,
     interface: o.Interfaces = None,
@@ -21,7 +23,7 @@ def enforcer(
     pinning: o.Pinning = True,
     bind_memory: o.BindMemory = True,
     dry_run: o.DryRun = False,
-    metrics: o.Metrics = None,
+    telemetry: TelemetryFlags,
     host_root: o.HostRoot = _NODE.host,
     cgroup_root: o.CgroupRoot = None,
     nri_socket: o.NriSocket = None,
@@ -41,7 +43,7 @@ def enforcer(
     if dry_run:
         print_plan(node, nats, settings)
     else:
-        run_enforcer(node, nats, settings, o.address(metrics) if metrics else None)
+        run_enforcer(node, nats, settings, telemetry)
 
 
 @command(commands, NODES)

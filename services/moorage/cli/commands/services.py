@@ -4,8 +4,8 @@ import typer
 
 from moorage.cli import options as o
 from moorage.cli.commands.base import SERVICES, command
-from moorage.cli.commands.groups import ApiFlags, LeaderFlags, PlannerFlags, WatcherFlags
-from moorage.cli.serving import serve
+from moorage.cli.commands.groups import ApiFlags, LeaderFlags, PlannerFlags, TelemetryFlags, WatcherFlags
+from moorage.cli.serving import serve_with
 
 commands = typer.Typer()
 
@@ -18,6 +18,7 @@ def run(
     api: LeaderFlags,
     planning: PlannerFlags,
     watching: WatcherFlags,
+    telemetry: TelemetryFlags,
     write_node_slo: o.WriteNodeSlo = True,
 ) -> None:
     """Schedule a cluster's pods: all services but the enforcer, in one process."""
@@ -28,50 +29,51 @@ def run(
         hosting.watcher_settings(watching),
         hosting.config_source(planning),
         data_dir or o.state_directory() / "log",
+        telemetry,
         writes_slos=write_node_slo,
     )
 
 
 @command(commands, SERVICES)
-def watcher(nats: o.Nats, api: LeaderFlags, watching: WatcherFlags) -> None:
+def watcher(nats: o.Nats, api: LeaderFlags, watching: WatcherFlags, telemetry: TelemetryFlags) -> None:
     """Turn Kubernetes objects into facts on the log. One copy is active; more stand by."""
     from moorage.cli import hosting
     from moorage.watcher import service
 
-    serve(service.run(hosting.settings(nats, api), hosting.watcher_settings(watching)))
+    serve_with(telemetry, service.run(hosting.settings(nats, api), hosting.watcher_settings(watching)))
 
 
 @command(commands, SERVICES)
-def planner(nats: o.Nats, api: LeaderFlags, planning: PlannerFlags) -> None:
+def planner(nats: o.Nats, api: LeaderFlags, planning: PlannerFlags, telemetry: TelemetryFlags) -> None:
     """Choose nodes, zones, CPUs and devices. One copy is active; more stand by."""
     from moorage.cli import hosting
     from moorage.planner import service
 
-    serve(service.run(hosting.settings(nats, api), hosting.config_source(planning)))
+    serve_with(telemetry, service.run(hosting.settings(nats, api), hosting.config_source(planning)))
 
 
 @command(commands, SERVICES)
-def allocator(nats: o.Nats, api: LeaderFlags) -> None:
+def allocator(nats: o.Nats, api: LeaderFlags, telemetry: TelemetryFlags) -> None:
     """Allocate, reserve and release ResourceClaims. One copy is active; more stand by."""
     from moorage.allocator import service
     from moorage.cli import hosting
 
-    serve(service.run(hosting.settings(nats, api)))
+    serve_with(telemetry, service.run(hosting.settings(nats, api)))
 
 
 @command(commands, SERVICES)
-def binder(nats: o.Nats, api: ApiFlags) -> None:
+def binder(nats: o.Nats, api: ApiFlags, telemetry: TelemetryFlags) -> None:
     """Bind pods and tell their owners. Any number of copies share the work."""
     from moorage.binder import service
     from moorage.cli import hosting
 
-    serve(service.run(hosting.settings(nats, api)))
+    serve_with(telemetry, service.run(hosting.settings(nats, api)))
 
 
 @command(commands, SERVICES)
-def registrar(nats: o.Nats, api: LeaderFlags, write_node_slo: o.WriteNodeSlo = True) -> None:
+def registrar(nats: o.Nats, api: LeaderFlags, telemetry: TelemetryFlags, write_node_slo: o.WriteNodeSlo = True) -> None:
     """Keep each node's NodeSLO, and tell its enforcer what to enforce. One copy is active; more stand by."""
     from moorage.cli import hosting
     from moorage.registrar import service
 
-    serve(service.run(hosting.settings(nats, api), writes_slos=write_node_slo))
+    serve_with(telemetry, service.run(hosting.settings(nats, api), writes_slos=write_node_slo))

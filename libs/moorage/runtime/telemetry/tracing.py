@@ -1,0 +1,130 @@
+"""Spans about pods. While tracing is off there is no `Tracer`, and nothing of OpenTelemetry is imported.
+
+Only the watcher begins traces. Any other service makes a span only under one that a message's headers name.
+"""
+
+import hashlib
+import logging
+import os
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Protocol
+from urllib.parse import urlsplit
+
+from moorage.bus.headers import Traceparents
+from moorage.model.pods import PodRef
+
+logger = logging.getLogger("moorage.tracing")
+
+Attributes = Mapping[str, str | int]
+
+_MOST_REMEMBERED = 100_000
+
+_current: ContextVar[str] = ContextVar("traceparent", default="")
+
+
+class Span(Protocol):
+    traceparent: str
+
+    def end(self, failure: str = "") -> None: ...
+
+
+class Tracer(Protocol):
+    def start(self, name: str, pod: PodRef, parent: str, attributes: Attributes, since_ns: int = 0) -> Span | None:
+        """Without a parent it begins the pod's trace. None if the sampler declines."""
+
+
+class _Exporter(Protocol):
+    def tracer(self, component: str) -> Tracer: ...
+
+
+_exporter: _Exporter | None = None
+
+
+def tracer(component: str) -> Tracer | None:
+    return _exporter.tracer(component) if _exporter else None
+
+
+@contextmanager
+def exporting() -> Iterator[None]:
+    """If the `OTEL_*` variables ask for it. A setting that cannot be used costs a warning, not the service."""
+    global _exporter
+    try:
+        if is_asked_for(os.environ):
+            from moorage.runtime.telemetry.otlp import Exporter
+
+            _exporter = exporter = Exporter()
+    except (ValueError, OSError) as error:
+        logger.warning("tracing is off: %s", error)
+    try:
+        yield
+    finally:
+        if _exporter:
+            _exporter = None
+            exporter.close()
+
+
+def is_asked_for(environment: Mapping[str, str]) -> bool:
+    def setting(name: str) -> tuple[str, str]:
+        names = f"OTEL_EXPORTER_OTLP_TRACES_{name}", f"OTEL_EXPORTER_OTLP_{name}"
+        return next(((each, value) for each in names if (value := environment.get(each, "").strip())), ("", ""))
+
+    variable, endpoint = setting("ENDPOINT")
+    disabled = environment.get("OTEL_SDK_DISABLED", "").strip().lower() == "true"
+    exporters = environment.get("OTEL_TRACES_EXPORTER", "").lower().replace(",", " ").split() or ["otlp"]
+    if not endpoint or disabled or "otlp" not in exporters:
+        return False
+    if (url := urlsplit(endpoint)).scheme not in ("http", "https") or not url.hostname:
+        raise ValueError(f"{variable} must look like http://HOST:4318")
+    variable, protocol = setting("PROTOCOL")
+    if protocol not in ("", "http/protobuf"):
+        raise ValueError(f"{variable} is {protocol!r}, and Moorage speaks only http/protobuf")
+    return True
+
+
+def trace_id(uid: str) -> str:
+    """So a pod keeps its trace through any restart. Hashed, since a UUID's fixed bits would skew ratio sampling."""
+    return hashlib.sha256(uid.encode()).hexdigest()[:32]
+
+
+def by_pod(pods: Iterable[PodRef], parents: Traceparents) -> list[tuple[PodRef, str]]:
+    """Those of a message's pods that its headers name a span for."""
+    by_trace = {parent.split("-")[1]: parent for parent in parents}
+    return [(pod, parent) for pod in pods if (parent := by_trace.get(trace_id(pod.uid)))] if parents else []
+
+
+def current_ids() -> dict[str, str]:
+    parts = _current.get().split("-")
+    return {"trace_id": parts[1], "span_id": parts[2]} if len(parts) > 2 else {}
+
+
+@contextmanager
+def during(spans: Iterable[Span | None]) -> Iterator[None]:
+    """Ends the spans with the block, as failed if that raises. Lines logged within it name the span if there is one."""
+    sampled = [span for span in spans if span]
+    token = _current.set(sampled[0].traceparent if len(sampled) == 1 else "")
+    failure = ""
+    try:
+        yield
+    except BaseException as error:
+        failure = str(error) or type(error).__name__
+        raise
+    finally:
+        _current.reset(token)
+        for span in sampled:
+            span.end(failure)
+
+
+def traceparents(*spans: Span | None) -> Traceparents:
+    return tuple(span.traceparent for span in spans if span)
+
+
+class Recent(OrderedDict[str, Traceparents]):
+    """What later spans will go under. It forgets the oldest, so an entry whose end was missed cannot pile up."""
+
+    def remember(self, key: str, parents: Traceparents) -> None:
+        self[key] = parents
+        if len(self) > _MOST_REMEMBERED:
+            self.popitem(last=False)

@@ -1,0 +1,106 @@
+"""The planner's metrics and spans. They only read the planner, so they can change no decision."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from moorage.bus.headers import Traceparents
+from moorage.events import decisions
+from moorage.events.base import PLANNER, Event
+from moorage.events.facts import PodDeleted, PodSeen
+from moorage.events.records import KINDS, Record
+from moorage.model.placements import PendingReason
+from moorage.model.pods import PodRef
+from moorage.runtime.telemetry.metrics import QUEUE_DEPTH, STAGE_SECONDS, Observed, Readings, counter
+from moorage.runtime.telemetry.tracing import Attributes, Recent, Span, Tracer
+from moorage.scheduling.planner import Planner
+from moorage.scheduling.queue import Stage
+
+_DECISIONS = counter("moorage_decisions_total", "Decisions that were appended, repeats included", ["kind"])
+_DECIDING = Observed("moorage_deciding", "1 unless something keeps the leading planner from deciding")
+_PENDING = Observed("moorage_pending_pods", "Pods that wait, by the reason that they were last given", ["reason"])
+
+
+class Meters:
+    def __init__(self) -> None:
+        self.step, self.append = STAGE_SECONDS.labels(PLANNER, "step"), STAGE_SECONDS.labels(PLANNER, "append")
+        self._decisions: dict[type[Event], Callable[[int], None]] = {
+            kind: _DECISIONS.labels(kind.__name__).inc for kind in KINDS if issubclass(kind, decisions.Decision)
+        }
+
+    def count(self, events: Sequence[Event]) -> None:
+        for kind, times in Counter(map(type, events)).items():
+            if add := self._decisions.get(kind):
+                add(times)
+
+
+@contextmanager
+def observing(planner: Callable[[], Planner | None], obstacle: Callable[[], str]) -> Iterator[None]:
+    with (
+        _DECIDING.read_by(lambda: {(): not obstacle()}),
+        _PENDING.read_by(lambda: pending(each) if (each := planner()) else {}),
+        QUEUE_DEPTH.read_by(lambda: depths(each) if (each := planner()) else {}),
+    ):
+        yield
+
+
+def depths(planner: Planner) -> Readings:
+    found = Counter(entry.stage for entry in planner.queue)
+    return {(PLANNER, stage.value): found[stage] for stage in Stage}
+
+
+def pending(planner: Planner) -> Readings:
+    """A pod that has not had its first turn has no reason, and one that has been placed no longer has one."""
+    found = Counter(entry.refusal.reason for entry in planner.queue if entry.refusal and entry.stage is not Stage.HELD)
+    return {(reason.value,): found[reason] for reason in PendingReason}
+
+
+class PodTraces:
+    """A decision goes under the latest fact about its pod."""
+
+    def __init__(self, tracer: Tracer) -> None:
+        self._tracer = tracer
+        self._facts = Recent()
+
+    def hear(self, record: Record, parents: Traceparents) -> None:
+        match record.event:
+            case PodSeen(pod) if not pod.node:
+                self._facts.remember(pod.ref.uid, parents)
+            case PodSeen(pod):
+                self._facts.pop(pod.ref.uid, None)
+            case PodDeleted(ref):
+                self._facts.pop(ref.uid, None)
+
+    def spans_of(self, event: Event, since_ns: int) -> list[Span | None]:
+        return [
+            self._tracer.start(type(event).__name__, pod, parents[0], _attributes(event), since_ns)
+            for pod in _pods(event)
+            if (parents := self._facts.get(pod.uid))
+        ]
+
+
+def _pods(event: Event) -> Sequence[PodRef]:
+    """An eviction belongs to the trace of the pod that it makes room for."""
+    match event:
+        case decisions.PodDecision() | decisions.VolumeDecision():
+            return [event.pod]
+        case decisions.ClaimAssigned():
+            return event.pods
+        case decisions.EvictionRequested(preemptor=PodRef() as preemptor):
+            return [preemptor]
+    return []
+
+
+def _attributes(event: Event) -> Attributes:
+    match event:
+        case decisions.PodPlaced(placement=placement):
+            return {"k8s.node.name": placement.node, "moorage.cpus": placement.allocation.cpus}
+        case decisions.PodRefused(condition=condition):
+            return {"moorage.reason": condition.reason, "moorage.message": condition.message}
+        case decisions.ClaimAssigned():
+            return {"k8s.node.name": event.node, "moorage.claim": event.claim.name}
+        case decisions.VolumeDecision():
+            return {"k8s.node.name": event.node, "moorage.claim": event.claim}
+        case decisions.EvictionRequested():
+            return {"k8s.node.name": event.node, "moorage.victim": str(event.pod)}
+    return {}

@@ -1,0 +1,24 @@
+"""The watcher's spans. It begins a pod's trace, and adds a span for each change until the pod is bound or gone."""
+
+from moorage.events.facts import Fact, PodDeleted, PodSeen
+from moorage.runtime.telemetry.tracing import Recent, Span, Tracer
+
+
+class PodTraces:
+    def __init__(self, tracer: Tracer) -> None:
+        self._tracer = tracer
+        self._roots = Recent()
+
+    def span_of(self, fact: Fact) -> Span | None:
+        match fact:
+            case PodSeen(pod) if not pod.node:
+                if root := self._roots.get(pod.ref.uid):
+                    return self._tracer.start("PodChanged", pod.ref, root[0], {})
+                if span := self._tracer.start("PodSeen", pod.ref, "", {"moorage.scheduler": pod.scheduler}):
+                    self._roots.remember(pod.ref.uid, (span.traceparent,))
+                return span
+            case PodSeen(pod) if root := self._roots.pop(pod.ref.uid, None):
+                return self._tracer.start("PodSeenBound", pod.ref, root[0], {"k8s.node.name": pod.node})
+            case PodDeleted(ref) if root := self._roots.pop(ref.uid, None):
+                return self._tracer.start("PodDeleted", ref, root[0], {})
+        return None
