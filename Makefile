@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test guest-test lint format schema loadtest
+.PHONY: demo test guest-test lint format schema recording loadtest
 
 demo: .venv/.installed
 	$(BIN)/moorage demo
@@ -26,6 +26,10 @@ format: .venv/.installed
 
 schema: .venv/.installed
 	$(BIN)/python -m moorage.planner.configuration.schema > deploy/config.schema.json
+	$(BIN)/python -m moorage.bus.asyncapi > docs/asyncapi.json
+
+recording: .venv/.installed
+	$(BIN)/python -m tests.support.recording
 
 loadtest: .venv/.installed
 	$(BIN)/python -m loadtests.drain

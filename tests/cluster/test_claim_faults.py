@@ -10,7 +10,6 @@ from moorage.bus.connection import Bus
 from moorage.bus.log import STREAM
 from moorage.events.outcomes import BindFailed, ClaimWriteFailed
 from moorage.kube.wire.claims import FENCED, STAMP
-from moorage.scheduling.replay import replay
 from tests.support.claims import (
     EIGHT_GPUS,
     PROTECTION,
@@ -27,6 +26,7 @@ from tests.support.claims import (
 from tests.support.cluster import CLAIMS, said
 from tests.support.manifests import SNN, lsr, pod
 from tests.support.proxy import failure
+from tests.support.replays import replay
 from tests.support.waiting import eventually
 
 WRITES = ("finalizer", "status", "binding")

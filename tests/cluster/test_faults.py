@@ -14,11 +14,11 @@ from moorage.events.decisions import FenceRequested, PodPlaced
 from moorage.events.facts import PodSeen
 from moorage.events.outcomes import BindVoided, PodBound
 from moorage.events.subjects import pattern
-from moorage.scheduling.replay import replay
 from tests.support.answers import assert_no_cpu_shared
 from tests.support.cluster import PODS, said
 from tests.support.manifests import SNN, lsr, pod
 from tests.support.proxy import failure
+from tests.support.replays import replay
 from tests.support.waiting import eventually
 
 NODES, PODS_IN_ALL = 40, 40 * 8

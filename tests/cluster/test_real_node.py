@@ -79,6 +79,11 @@ async def test_pins_are_in_force_from_the_first_command_and_outlast_restarts(slo
         assert await pods.start(ls("later", "100m", **SMALL)) == remaining
         await pods.runs_on("pinned", first)
 
+        _, output = await cluster.command("replay", "--json", "--node", NODE, "--nats", cluster.nats.url)
+        rules = {each["pod"]["name"]: each for each in json.loads(output)["node"]["pods"]}
+        for name in ("pinned", "shared", "missed", "later"):
+            assert f"{rules[name]['cpus']} {rules[name]['memory_zones'] or zones}" == pods.read(f"{name}.now")
+
         status, output = await cluster.command("doctor", "node", "--json", f"--host-root={node.root}")
         verdicts = {each["check"]: each["verdict"] for each in json.loads(output)}
         assert (status, {verdicts[check] for check in ("hardware", "NRI", "kernel")}) == (0, {"ok"})

@@ -9,9 +9,9 @@ from moorage.events.checkpoints import CheckpointStarted
 from moorage.events.decisions import PodPlaced
 from moorage.numa.fit import fit
 from moorage.scheduling import survey
-from moorage.scheduling.replay import replay
 from tests.support import storm
 from tests.support.manifests import lsr
+from tests.support.replays import replay
 from tests.support.storm import DeviceStorm, Storm
 from tests.support.world import World
 

@@ -5,9 +5,9 @@ import copy
 import pytest
 
 from moorage.events.decisions import PodResized, ProblemFound
-from moorage.scheduling.replay import replay
 from tests.support.answers import assert_no_cpu_shared
 from tests.support.manifests import SNN, holding, lsr, pod
+from tests.support.replays import replay
 
 
 def resized(world, name, **amounts):

@@ -114,6 +114,8 @@ class Export(Source):
             header = msgspec.json.decode(text, type=Header)
         except _BAD_JSON:
             header = None
+        if text.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+            raise self._refusal(place, "it was saved as UTF-16; save it as UTF-8")
         if header is None or header.format != lines.FORMAT:
             what = "it does not begin as an export does" if text else "it is empty"
             raise self._refusal(place, f"{what}; make one with `moorage events --export FILE`")

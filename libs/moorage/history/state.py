@@ -1,8 +1,8 @@
 """The cluster at a past moment: the nearest checkpoint before it, and the messages since."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
-from moorage.bus.checkpoints import load_checkpoint, manifests
+from moorage.bus.checkpoints import Manifest, load_checkpoint, manifests
 from moorage.events.base import WATCHER
 from moorage.events.facts import FOR_SCHEDULING
 from moorage.events.view import Checkpoint, View
@@ -14,7 +14,13 @@ from moorage.history.sources import Source
 async def state_at(source: Source, moment: Moment = END, collections: Sequence[str] = FOR_SCHEDULING) -> View:
     """Its `sequence` is the moment's. It is not `complete` if a list was under way then, or facts had been lost."""
     sequence = await locate(source, moment)
-    view = View(source.id, await base_for(source, sequence), collections)
+    return await view_from(source, await base_for(source, sequence), sequence, collections)
+
+
+async def view_from(
+    source: Source, base: Checkpoint | None, sequence: int, collections: Sequence[str] = FOR_SCHEDULING
+) -> View:
+    view = View(source.id, base, collections)
     async for record in source.read(after=view.sequence, until=sequence):
         view.apply(record)
     return view
@@ -37,15 +43,27 @@ def require_whole(source: Source) -> None:
         raise HistoryError(f"the export holds only the events of {source.selection}; export the log without a filter")
 
 
-async def base_for(source: Source, sequence: int) -> Checkpoint | None:
-    """The watcher's latest whole checkpoint by then. None if the log is to be read from its beginning."""
+async def base_for(source: Source, sequence: int, *, earliest: bool = False) -> Checkpoint | None:
+    """The watcher's latest whole checkpoint by then, or its earliest. None to read the log from its beginning."""
+    is_trimmed, usable = (await source.span()).first > 1, await bases(source)
+    if earliest and not is_trimmed:
+        return None
+    by_then = [each for each in usable if each.event.sequence <= sequence]
+    if (checkpoint := await first_whole(source, by_then if earliest else reversed(by_then))) or not is_trimmed:
+        return checkpoint
+    later = next((each.event.sequence for each in usable if each.event.sequence > sequence), None)
+    advice = f"; the next is at message {later}" if later else ""
+    raise HistoryError(f"the log was trimmed, and has no whole checkpoint by message {sequence}{advice}")
+
+
+async def bases(source: Source) -> list[Manifest]:
+    """The watcher's checkpoints that a reader can go on from, oldest first."""
     first = (await source.span()).first
-    usable = [each for each in await manifests(source, WATCHER) if each.event.sequence + 1 >= first]
-    for manifest in reversed(usable):
-        if manifest.event.sequence <= sequence and (checkpoint := await load_checkpoint(source, manifest)):
+    return [each for each in await manifests(source, WATCHER) if each.event.sequence + 1 >= first]
+
+
+async def first_whole(source: Source, candidates: Iterable[Manifest]) -> Checkpoint | None:
+    for manifest in candidates:
+        if checkpoint := await load_checkpoint(source, manifest):
             return checkpoint
-    if first > 1:
-        later = next((each.event.sequence for each in usable if each.event.sequence > sequence), None)
-        advice = f"; the next is at message {later}" if later else ""
-        raise HistoryError(f"the log was trimmed, and has no whole checkpoint by message {sequence}{advice}")
     return None

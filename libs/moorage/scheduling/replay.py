@@ -1,95 +1,116 @@
-"""Derives a planner's events again from the log that it read, and finds the first that differs."""
+"""Derives one step of a planner again, and says how that differs from the recording. `history.replay` feeds it."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import zip_longest
 from typing import NamedTuple
 
-from msgspec import Raw
+import msgspec
 
-from moorage.events.base import PLANNER, WATCHER, Event
-from moorage.events.checkpoints import CheckpointWritten, ChunkWritten
-from moorage.events.control import PlannerStarted, StepTaken, SyncRequested
+from moorage.events.base import PLANNER, Event, Family
+from moorage.events.control import StepTaken, SyncRequested
 from moorage.events.decisions import Decision, Step
 from moorage.events.numbering import Numbering, Verdict
-from moorage.events.records import Record
-from moorage.events.view import Checkpoint, View
-from moorage.scheduling.checkpoint import restore
-from moorage.scheduling.planner import Planner
+from moorage.events.records import Record, encode_event
+from moorage.events.subjects import is_in
+
+
+@dataclass
+class RecordedStep:
+    epoch: int
+    """By the envelope, which does not rest on what the events say of themselves."""
+    step: Step
+    records: list[Record]
+    after_gap: bool = False
+    """Something that the planner sent before the step's end is not in the log."""
+    ends_epoch: bool = False
+
+
+class StepReader:
+    """Groups the messages of planners into steps, and leaves out those that do not count."""
+
+    def __init__(self, log: str) -> None:
+        self.unreadable: Record | None = None
+        """The first decision that cannot be decoded."""
+        self._numbering = Numbering(log)
+        self._open: RecordedStep | None = None
+        self._epoch, self._gap = 0, False
+
+    def feed(self, record: Record) -> RecordedStep | None:
+        """Returns the step before, once this record shows that it is over."""
+        origin, event = record.origin, record.event
+        if origin is None or origin.writer != PLANNER:
+            return None
+        if (verdict := self._numbering.judge(origin)) in (Verdict.VOID, Verdict.REPEAT):
+            return None
+        self._gap = origin.epoch == self._epoch and (self._gap or verdict is Verdict.AFTER_GAP)
+        self._epoch = origin.epoch
+        if not isinstance(event, Decision | StepTaken | SyncRequested):
+            if is_in(Family.DECISION, record.subject):
+                self.unreadable = self.unreadable or record
+            return None
+        ended = None
+        if self._open is None or (self._open.epoch, self._open.step) != (origin.epoch, event.step):
+            ended, self._open = self._open, RecordedStep(origin.epoch, event.step, [])
+            if ended:
+                ended.ends_epoch = ended.epoch != origin.epoch
+                ended.after_gap |= self._gap
+        self._open.records.append(record)
+        self._open.after_gap |= self._gap
+        self._gap = False
+        return ended
+
+    def finish(self) -> RecordedStep | None:
+        if self._open:
+            self._open.ends_epoch = True
+        return self._open
+
+
+class Difference(NamedTuple):
+    sequence: int
+    """Of the recorded message, or of the one before it if there is none."""
+    recorded: Event | None
+    derived: Event | None
+
+    def fields(self) -> Iterator[tuple[str, object, object]]:
+        """The path of each that differs, with both values. None stands for one that is left out."""
+        if self.recorded and type(self.recorded) is type(self.derived):
+            yield from _unequal("", *(msgspec.json.decode(encode_event(e)) for e in (self.recorded, self.derived)))
 
 
 class ReplayedStep(NamedTuple):
-    step: Step
-    recorded: list[Event]
+    recording: RecordedStep
     derived: list[Event]
 
     @property
+    def step(self) -> Step:
+        return self.recording.step
+
+    @property
+    def recorded(self) -> list[Event]:
+        return [record.event for record in self.recording.records if isinstance(record.event, Event)]
+
+    @property
     def agrees(self) -> bool:
-        """A planner that died may have published only the first part of its last step."""
-        return self.recorded == self.derived[: len(self.recorded)]
+        return self.difference is None
+
+    @property
+    def difference(self) -> Difference | None:
+        """The first. A planner that died may have published only the first part of its last step."""
+        records, recorded = self.recording.records, self.recorded
+        derived = self.derived[: len(recorded)] if self.recording.ends_epoch else self.derived
+        for index, (one, other) in enumerate(zip_longest(recorded, derived)):
+            if one != other:
+                return Difference(records[min(index, len(records) - 1)].sequence, one, other)
+        return None
 
 
-def replay(log: str, records: Sequence[Record]) -> Iterator[ReplayedStep]:
-    """Covers each epoch from its start or, if that was trimmed away, from its first checkpoint."""
-    steps = _recorded_steps(log, records)
-    checkpoints = list(_checkpoints(records))
-    for epoch in sorted({step.epoch for step in steps}):
-        planner = _from_start(log, records, checkpoints, epoch) or _from_checkpoint(log, records, checkpoints, epoch)
-        if planner is None:
-            continue
-        inputs = (record for record in records if record.sequence > planner.view.sequence)
-        for step, recorded in steps.items():
-            if step.epoch == epoch and step.number > planner.progress.step:
-                while planner.view.sequence < step.seen:
-                    planner.apply(next(inputs))
-                yield ReplayedStep(step, recorded, planner.step())
-
-
-def _recorded_steps(log: str, records: Sequence[Record]) -> dict[Step, list[Event]]:
-    numbering = Numbering(log)
-    steps: dict[Step, list[Event]] = defaultdict(list)
-    for _, _, _, origin, event in records:
-        counts = origin and numbering.judge(origin) in (Verdict.NEXT, Verdict.AFTER_GAP)
-        if counts and isinstance(event, Decision | StepTaken | SyncRequested):
-            steps[event.step].append(event)
-    return steps
-
-
-def _checkpoints(records: Sequence[Record]) -> Iterator[Checkpoint]:
-    chunks: dict[tuple[str, int, int], list[Raw]] = defaultdict(list)
-    for _, _, _, origin, event in records:
-        if origin and isinstance(event, ChunkWritten):
-            chunks[origin.writer, origin.epoch, event.sequence] += event.items
-        elif origin and isinstance(event, CheckpointWritten):
-            items = chunks.pop((origin.writer, origin.epoch, event.sequence), [])
-            if event.vouches_for(items):
-                yield Checkpoint(origin, event, items)
-
-
-def _from_start(log: str, records: Sequence[Record], checkpoints: list[Checkpoint], epoch: int) -> Planner | None:
-    for record in records:
-        if isinstance(record.event, PlannerStarted) and record.origin and record.origin.epoch == epoch:
-            bases = [c for c in checkpoints if c.origin.writer == WATCHER and c.manifest.sequence <= record.sequence]
-            base = next((c for c in bases if c.manifest.sequence >= record.event.loaded), None)
-            if not record.event.loaded and records[0].sequence == 1:
-                base = None
-            elif base is None:
-                return None
-            return Planner.start(_view_at(log, records, base, record.sequence), record)
-    return None
-
-
-def _from_checkpoint(log: str, records: Sequence[Record], checkpoints: list[Checkpoint], epoch: int) -> Planner | None:
-    for own in checkpoints:
-        if (own.origin.writer, own.origin.epoch) == (PLANNER, epoch):
-            sequence = own.manifest.sequence
-            if bases := [c for c in checkpoints if c.origin.writer == WATCHER and c.manifest.sequence <= sequence]:
-                return restore(_view_at(log, records, bases[-1], sequence), own.items)
-    return None
-
-
-def _view_at(log: str, records: Sequence[Record], base: Checkpoint | None, sequence: int) -> View:
-    view = View(log, base)
-    for record in records:
-        if view.sequence < record.sequence <= sequence:
-            view.apply(record)
-    return view
+def _unequal(path: str, one: object, other: object) -> Iterator[tuple[str, object, object]]:
+    if isinstance(one, dict) and isinstance(other, dict):
+        for key in one | other:
+            yield from _unequal(f"{path}.{key}", one.get(key), other.get(key))
+    elif isinstance(one, list) and isinstance(other, list) and len(one) == len(other):
+        for index, pair in enumerate(zip(one, other, strict=True)):
+            yield from _unequal(f"{path}[{index}]", *pair)
+    elif one != other:
+        yield path.removeprefix("."), one, other

@@ -111,6 +111,16 @@ class Registry:
             self._dirty.clear()
         return changes
 
+    def desired_state_of(self, name: str) -> DesiredState | None:
+        """For a reader of history, in place of `step`. While there is an obstacle, a node keeps what it has."""
+        self._reports.setdefault(name, {})  # as if it had an enforcer, whose reports may have been trimmed away
+        if not self.obstacle:
+            self._attend(name, Changes())
+        return self._desired.get(name)
+
+    def records_of(self, name: str) -> tuple[list[Report], Topology | None]:
+        return list(self._reports.get(name, {}).values()), self._topologies.get(name)
+
     def _take_in(self, event: Event) -> None:
         match event:
             case facts.PodSeen(pod) if pod.node:

@@ -53,12 +53,13 @@ def _is_group(annotation: Any) -> bool:
 def _plain_errors() -> Iterator[None]:
     from moorage.bus.errors import BusError
     from moorage.cli.errors import CommandError
+    from moorage.history.errors import HistoryError
     from moorage.kube.errors import KubeError
     from moorage.lab.errors import LabError
     from moorage.planner.configuration.errors import ConfigError
 
     try:
         yield
-    except (BusError, CommandError, ConfigError, KubeError, LabError) as error:
+    except (BusError, CommandError, ConfigError, HistoryError, KubeError, LabError) as error:
         typer.echo(f"moorage: {error}", err=True)
         raise typer.Exit(1) from None

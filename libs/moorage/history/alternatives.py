@@ -1,0 +1,141 @@
+"""What another configuration would have decided at each of a planner's turns, on the state that it really had."""
+
+from collections.abc import Callable
+from functools import partial
+
+from msgspec.structs import replace
+
+from moorage.events.base import Event
+from moorage.events.decisions import Step
+from moorage.model.config import PlannerConfig
+from moorage.model.placements import Allocation
+from moorage.model.pods import Pod, PodRef
+from moorage.model.values import Value
+from moorage.scheduling import checkpoint
+from moorage.scheduling import planner as planning
+from moorage.scheduling.backlog import Backlog
+from moorage.scheduling.gangs.keeper import GangKeeper
+from moorage.scheduling.placer import Placer, failure
+from moorage.scheduling.planner import Planner
+from moorage.scheduling.plugins.devices import MOST_LOOKS
+from moorage.scheduling.prebind import PreBind
+from moorage.scheduling.queue import Entry
+from moorage.scheduling.state import encode_item
+from moorage.scheduling.turns import Turns
+from moorage.scheduling.verdicts import Placed, Unplaced, Verdicts
+
+
+class Choice(Value, frozen=True):
+    """What a turn gave a pod, without the scores that led there."""
+
+    node: str = ""
+    """For a pod that stays Pending, where others are evicted for it."""
+    allocation: Allocation = Allocation()
+    devices: tuple[str, ...] = ()
+    pending: str = ""
+    """The reason, if it got no place."""
+    evicts: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, verdict: Placed | Unplaced, evicts: tuple[str, ...] = ()) -> "Choice":
+        if isinstance(verdict, Unplaced):
+            return cls(verdict.nominated, pending=verdict.condition.reason, evicts=evicts)
+        placement = verdict.placement
+        return cls(placement.node, placement.allocation, tuple(each.device for each in placement.devices))
+
+
+NOT_TAKEN_UP = Choice(pending="not taken up")
+
+Choices = dict[PodRef, Choice]
+
+
+class Change(Value, frozen=True):
+    pod: PodRef
+    seen: int
+    """The sequence of the state that both were decided on."""
+    recorded: Choice
+    otherwise: Choice
+
+
+class Comparison:
+    def __init__(self, config: PlannerConfig, on_change: Callable[[Change], None], after: int = 0) -> None:
+        self.config = config
+        self.compared = 0
+        self.recorded_configs: list[PlannerConfig] = []
+        self._on_change, self._after = on_change, after
+        self._planner: Planner | None = None
+        self._placer: Placer | None = None
+
+    def step(self, planner: Planner) -> list[Event]:
+        """As `planner.step`, with each turn first tried under the other configuration."""
+        if planner.view.sequence <= self._after:
+            return planner.step()
+        if planner is not self._planner:
+            self._planner = planner
+            self._placer = Placer(planner.ledger, self.config) if shares_ledger(planner.config, self.config) else None
+            self.recorded_configs += [planner.config] * (planner.config not in self.recorded_configs)
+        vars(planning)["Turns"] = partial(_ComparedTurns, self)  # a step never waits, so no other planner sees it
+        try:
+            return planner.step()
+        finally:
+            vars(planning)["Turns"] = Turns
+
+    def try_turn(self, step: Step, pod: Pod, entry: Entry) -> Choices:
+        """On a copy of the planner, unless a trial on its own ledger settles the matter."""
+        planner = self._planner
+        assert planner is not None
+        if pod.scheduler not in self.config.scheduler_names:
+            return {}
+        if self._placer and (verdict := _quick_trial(planner, self._placer, pod, entry)):
+            return {pod.ref: Choice.of(verdict)}
+        progress = replace(planner.progress, started=replace(planner.progress.started, config=self.config))
+        twin = checkpoint.restore(planner.view, [encode_item(progress), *checkpoint.save(planner)[1:]])
+        return _OpenTurns(twin.backlog, twin.gangs, twin.prebind, step).choose(pod, entry)[1]
+
+    def note(self, step: Step, recorded: Choices, otherwise: Choices) -> None:
+        for pod in recorded | otherwise:
+            self.compared += 1
+            if (one := recorded.get(pod, NOT_TAKEN_UP)) != (other := otherwise.get(pod, NOT_TAKEN_UP)):
+                self._on_change(Change(pod, step.seen, one, other))
+
+
+class _OpenTurns(Turns):
+    def choose(self, pod: Pod, entry: Entry) -> tuple[Verdicts, Choices]:
+        verdicts, choices = super()._decide(pod, entry), {}
+        for uid, verdict in verdicts.items():
+            ref = self._backlog.queue[uid][0].ref
+            victims = sorted(str(each.pod) for each in self._room.evictions if each.preemptor == ref)
+            choices[ref] = Choice.of(verdict, tuple(victims))
+        return verdicts, choices
+
+
+class _ComparedTurns(_OpenTurns):
+    def __init__(self, comparison: Comparison, backlog: Backlog, gangs: GangKeeper, prebind: PreBind, step: Step):
+        super().__init__(backlog, gangs, prebind, step)
+        self._comparison = comparison
+
+    def _decide(self, pod: Pod, entry: Entry) -> Verdicts:
+        otherwise = self._comparison.try_turn(self._step, pod, entry)
+        verdicts, recorded = self.choose(pod, entry)
+        self._comparison.note(self._step, recorded, otherwise)
+        return verdicts
+
+
+def shares_ledger(one: PlannerConfig, other: PlannerConfig) -> bool:
+    """The settings that are built into a ledger are the same."""
+    return (one.zone_attributes, one.numa_strategy) == (other.zone_attributes, other.numa_strategy)
+
+
+def _quick_trial(planner: Planner, placer: Placer, pod: Pod, entry: Entry) -> Placed | Unplaced | None:
+    """For a pod that goes alone, in a statement that is undone. None if room might be made for it."""
+    ledger = planner.ledger
+    if pod.gang or pod.ref.uid in ledger.tenants:
+        return None
+    placer.budget.left = MOST_LOOKS - planner.progress.looks_spent
+    try:
+        with placer.statement() as statement:
+            verdict = placer.add(statement, pod, entry.failures)
+    except Exception as error:
+        return failure(error)
+    outranks = any(count and priority < pod.priority for priority, count in ledger.priorities.items())
+    return None if isinstance(verdict, Unplaced) and (outranks or planner.backlog.nominations) else verdict

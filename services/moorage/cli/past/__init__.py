@@ -1,0 +1,1 @@
+"""`moorage events` and `moorage replay`: what they read, work out and print."""

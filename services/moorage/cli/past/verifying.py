@@ -1,0 +1,144 @@
+"""`moorage replay --verify` and `--config`, which both run the planner over the log."""
+
+from collections.abc import Iterator
+from contextlib import aclosing
+from importlib.metadata import version
+
+import msgspec
+
+from moorage.cli.past.wording import counted, describe, holdings
+from moorage.events.base import Event
+from moorage.events.decisions import Decision, Step
+from moorage.events.records import Undecodable, encode_event
+from moorage.history.alternatives import Change, Choice, Comparison
+from moorage.history.exports import Export
+from moorage.history.moments import format_time
+from moorage.history.replay import Replay
+from moorage.history.sources import Source
+from moorage.model.config import PlannerConfig
+from moorage.model.values import shorten
+from moorage.scheduling.replay import Difference, ReplayedStep
+
+_FIELDS_SHOWN = 10
+
+
+class Field(msgspec.Struct):
+    path: str
+    recorded: object
+    derived: object
+
+
+class FirstDifference(msgspec.Struct):
+    sequence: int
+    time: str
+    step: Step
+    recorded: Event | None
+    derived: Event | None
+    fields: list[Field]
+
+
+class Verification(msgspec.Struct):
+    version: str
+    recorded_by: list[str] = []
+    verified: bool = False
+    epochs: int = 0
+    steps: int = 0
+    decisions: int = 0
+    passed_over: int = 0
+    difference: FirstDifference | None = None
+    problems: list[str] = []
+
+    def lines(self) -> Iterator[str]:
+        done = f"{counted(self.decisions, 'decision')} in {counted(self.steps, 'step')}"
+        if first := self.difference:
+            where = f"message {first.sequence} ({first.time}), in step {first.step.number} of epoch {first.step.epoch}"
+            yield f"The first difference is at {where}, after {done} that agree."
+            yield f"  recorded  {describe(first.recorded)}"
+            yield f"  derived   {describe(first.derived)}"
+            for each in first.fields[:_FIELDS_SHOWN]:
+                yield f"  {each.path}: recorded {_value(each.recorded)}, derived {_value(each.derived)}"
+        elif self.verified:
+            yield f"Verified {done} of {counted(self.epochs, 'epoch')}: no difference."
+        yield from (f"Not verified: {problem}." for problem in self.problems)
+        if self.passed_over:
+            yield f"Left out {counted(self.passed_over, 'step')} whose inputs are no longer in the log."
+        if others := ", ".join(each for each in self.recorded_by if each != self.version):
+            advice = "" if self.verified else " Verifying needs the version that made the recording."
+            yield f"The log was recorded by Moorage {others}, and this is {self.version}.{advice}"
+
+
+class Alternative(msgspec.Struct):
+    settings: list[Field] = []
+    """Those that differ, with the recorded value and the file's."""
+    compared: int = 0
+    changes: list[Change] = []
+
+    def lines(self) -> Iterator[str]:
+        for each in self.settings:
+            yield f"{each.path}: {_value(each.derived)} in place of {_value(each.recorded)}"
+        if not self.settings:
+            yield "The file has the settings that the log was recorded with."
+        for change in self.changes:
+            yield ""
+            yield f"{change.pod}, on the state at message {change.seen}"
+            yield f"  recorded   {_choice(change.recorded)}"
+            yield f"  otherwise  {_choice(change.otherwise)}"
+        yield ""
+        yield f"{len(self.changes):,} of {counted(self.compared, 'decision')} would have been different."
+
+
+async def verify(source: Source, until: int, comparison: Comparison | None = None) -> Verification:
+    replay = Replay(source, until, comparison.step) if comparison else Replay(source, until)
+    result = Verification(version("moorage"))
+    async with aclosing(replay.steps()) as steps:
+        async for step in steps:
+            if difference := step.difference:
+                result.difference = _first_difference(step, difference)
+                result.problems += ["the log has lost messages of the planner there"] * step.recording.after_gap
+                break
+            result.steps += 1
+            result.decisions += sum(isinstance(event, Decision) for event in step.recorded)
+    if unreadable := replay.reader.unreadable:
+        why = unreadable.event.error if isinstance(unreadable.event, Undecodable) else "its kind is unknown"
+        result.problems.append(f"the decision in message {unreadable.sequence} cannot be read: {shorten(why, 200)}")
+    if isinstance(source, Export) and source.changed:
+        result.problems.append(source.changed)
+    if not (result.steps or result.difference):
+        result.problems.append("the log holds no step of a planner that can be derived again")
+    result.epochs, result.passed_over = len(replay.versions), replay.passed_over
+    result.recorded_by = list(dict.fromkeys(replay.versions.values()))
+    result.verified = not (result.difference or result.problems)
+    return result
+
+
+async def compare(source: Source, after: int, until: int, config: PlannerConfig) -> tuple[Verification, Alternative]:
+    """The recorded states are rebuilt by replaying, so the comparison goes as far as the log verifies."""
+    result = Alternative()
+    comparison = Comparison(config, result.changes.append, after)
+    verification = await verify(source, until, comparison)
+    result.compared = comparison.compared
+    for recorded in comparison.recorded_configs:
+        fields = (Field(name, getattr(recorded, name), getattr(config, name)) for name in config.__struct_fields__)
+        result.settings += [each for each in fields if each.recorded != each.derived and each not in result.settings]
+    return verification, result
+
+
+def _first_difference(step: ReplayedStep, difference: Difference) -> FirstDifference:
+    time_ms = next(record.time_ms for record in step.recording.records if record.sequence == difference.sequence)
+    fields = [Field(*each) for each in difference.fields()]
+    sequence, recorded, derived = difference
+    return FirstDifference(sequence, format_time(time_ms), step.step, recorded, derived, fields)
+
+
+def _value(value: object) -> str:
+    return "nothing" if value is None else shorten(encode_event(value).decode(), 200)
+
+
+def _choice(choice: Choice) -> str:
+    parts = (
+        choice.pending and f"Pending ({choice.pending})",
+        choice.node,
+        holdings(choice.allocation, choice.devices),
+        ", ".join(choice.evicts) and f"evicts {', '.join(choice.evicts)}",
+    )
+    return ", ".join(filter(None, parts))
