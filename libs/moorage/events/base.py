@@ -4,6 +4,7 @@ from enum import StrEnum
 from typing import ClassVar, NamedTuple
 
 from moorage.model.pods import PodRef
+from moorage.model.pools import DEFAULT_POOL
 from moorage.model.values import Value
 
 WATCHER = "watcher"
@@ -12,6 +13,15 @@ ALLOCATOR = "allocator"
 BINDER = "binder"
 REGISTRAR = "registrar"
 ENFORCER = "enforcer"
+
+
+def planner_of(pool: str) -> str:
+    """Its name as a writer. Each has its own Lease and epochs."""
+    return PLANNER if pool == DEFAULT_POOL else f"{PLANNER}-{pool}"
+
+
+def is_planner(writer: str) -> bool:
+    return writer.partition("-")[0] == PLANNER
 
 
 class Family(StrEnum):

@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from moorage.events.base import Event, Family
+from moorage.events.base import PLANNER, Event, Family
 from moorage.events.decisions import Step
 from moorage.model.config import PlannerConfig
 
@@ -54,3 +54,4 @@ class ViewConfirmed(Control, frozen=True):
     """The watcher's answer. It bears the watcher's next number, so any fact lost before it shows as a gap."""
 
     planner_epoch: int
+    planner: str = PLANNER

@@ -1,6 +1,7 @@
 """The settings that a planner decides by. They enter the log, so that decisions can be derived again."""
 
 from moorage.model.policies import Strategy
+from moorage.model.pools import DEFAULT_POOL, Pools
 from moorage.model.values import Value
 
 ZONE_ATTRIBUTES = ("resource.kubernetes.io/numaNode", "dra.net/numaNode", "dra.cpu/numaNodeID", "numaNode", "numa")
@@ -31,3 +32,7 @@ class PlannerConfig(Value, frozen=True, omit_defaults=False):
     preemption: bool = True
     starvation_ms: int = 60_000
     """After this long without room, the first pod or gang in the queue has room kept for it. Zero never does."""
+    evictions_per_minute: int = 300
+    pools: Pools = Pools()
+    pool: str = DEFAULT_POOL
+    """This planner's own."""

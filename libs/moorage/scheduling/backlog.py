@@ -11,6 +11,7 @@ from moorage.model.placements import Condition, PendingReason
 from moorage.model.pods import Pod
 from moorage.scheduling.agenda import backoff
 from moorage.scheduling.asks import ask_of
+from moorage.scheduling.brakes import Brakes
 from moorage.scheduling.holds import Hold, Holds
 from moorage.scheduling.ledger import Ledger
 from moorage.scheduling.placer import Placer
@@ -36,6 +37,7 @@ class Backlog:
         self.ledger = Ledger(self.config.zone_attributes, self.config.numa_strategy)
         self.queue = Queue()
         self.holds = Holds()
+        self.brakes = Brakes(progress, self.ledger.census)
         self.nominations = Nominations(self.ledger, self.queue)
         self.placer = Placer(self.ledger, self.config)
         self.unswept: SortedSet[str] = SortedSet()
@@ -54,7 +56,16 @@ class Backlog:
             return None
         return entry.short_since_ms + self.config.starvation_ms
 
+    def owns(self, node: str) -> bool:
+        """A node that is not known is in the default pool."""
+        state = self.ledger.nodes.get(node)
+        return self.config.pools.of_node(state.node.labels if state else {}) == self.config.pool
+
     def waits(self, pod: Pod) -> bool:
+        return self.is_unbound(pod) and self.config.pools.of_pod(pod.constraints) == self.config.pool
+
+    def is_unbound(self, pod: Pod) -> bool:
+        """It waits for this planner or that of another pool."""
         return not (pod.node or pod.terminating or pod.finished) and pod.scheduler in self.config.scheduler_names
 
     def is_held(self, uid: str) -> bool:
@@ -177,7 +188,7 @@ class Backlog:
         else:
             due_ms = self.progress.now_ms + backoff(_REFRESH_MS, _LONGEST_REFRESH_MS, entry.refusals)
             nomination = self.nominations.of(entry.uid)
-            sooner = self.starves_at(entry), nomination.resend_ms if nomination else None
+            sooner = self.starves_at(entry), nomination.resend_ms if nomination else None, unplaced.retry_ms
             due_ms = min(each for each in (due_ms, *sooner) if each and each > self.progress.now_ms)
             entry = replace(entry.at(Stage.RESTING, due_ms), failures=0, refusals=entry.refusals + 1)
         if reason != PendingReason.UNSCHEDULABLE and not unplaced.groups:

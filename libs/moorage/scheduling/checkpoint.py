@@ -72,7 +72,9 @@ def restore(view: View, saved: Iterable[Raw | bytes]) -> Planner:
 def _sets(planner: Planner) -> dict[str, MutableSet[str]]:
     return {
         "awake": planner.queue.awake,
-        "unfenced": planner.unfenced,
+        "unfenced": planner.fencer.unfenced,
+        "joined": planner.fencer.joined,
+        "departed": planner.fencer.departed,
         "problems": planner.problems,
         "resizes due": planner.resizer.due,
         "resizes told": planner.resizer.told,

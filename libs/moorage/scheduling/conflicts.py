@@ -39,7 +39,7 @@ class Conflicts:
     def work(self, step: Step) -> Iterator[Event | None]:
         while self.suspects:
             yield None
-            if (pod := self._ledger.bound.get(self.suspects.pop(0))) is None:
+            if (pod := self._ledger.bound.get(self.suspects.pop(0))) is None or not self._backlog.owns(pod.node):
                 continue
             node = self._ledger.nodes[pod.node]
             if _overdrawn(pod, node):

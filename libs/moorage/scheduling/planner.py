@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from sortedcontainers import SortedSet
 
 from moorage.events import facts, objects
-from moorage.events.base import PLANNER, Event
+from moorage.events.base import Event, planner_of
 from moorage.events.control import ClockTicked, PlannerStarted, StepTaken, SyncRequested, ViewConfirmed
 from moorage.events.decisions import FenceRequested, PodPlaced, ProblemFound, Step
 from moorage.events.facts import Fact, NodeSeen, PodDeleted, PodSeen, TopologySeen
@@ -18,6 +18,7 @@ from moorage.model.pods import Pod
 from moorage.scheduling.agenda import backoff
 from moorage.scheduling.backlog import LONGEST_RETRY_MS, RETRY_MS, STEP_BUDGET, Backlog
 from moorage.scheduling.conflicts import Conflicts
+from moorage.scheduling.fencing import Fencer
 from moorage.scheduling.gangs.keeper import GangKeeper
 from moorage.scheduling.holds import Hold
 from moorage.scheduling.ledger import is_about_storage
@@ -36,14 +37,14 @@ class Planner:
         self.view = view
         self.progress = progress
         self.config = progress.started.config
+        self.name = planner_of(self.config.pool)
         self.backlog = Backlog(progress)
         self.ledger, self.queue, self.holds = self.backlog.ledger, self.backlog.queue, self.backlog.holds
         self.prebind = PreBind(self.backlog)
         self.gangs = GangKeeper(self.backlog)
         self.resizer = Resizer(self.backlog)
         self.conflicts = Conflicts(self.backlog, self.prebind)
-        self.unfenced: SortedSet[str] = SortedSet()
-        """The uids whose fences have yet to be asked for."""
+        self.fencer = Fencer(self.backlog, view)
         self.problems: SortedSet[str] = SortedSet()
         """The nodes, and the uids of bound pods, whose owners have yet to be told."""
         for fact in view.facts:
@@ -68,7 +69,12 @@ class Planner:
     @property
     def deposed(self) -> bool:
         """A successor's first message precedes every version that its fences make, so we never decide on one."""
-        return self.view.numbering.epoch_of(PLANNER) > self.progress.epoch
+        return self.view.numbering.epoch_of(self.name) > self.progress.epoch
+
+    @property
+    def is_paused(self) -> bool:
+        """Its time stands still too, so that no timeout runs out meanwhile. It still sees to having a whole view."""
+        return self.backlog.brakes.is_paused and not self._needs_sync
 
     @property
     def wait_ms(self) -> int | None:
@@ -78,12 +84,14 @@ class Planner:
             agendas = self.holds, self.queue, self.ledger.claims.holds, self.prebind.plans
             of_gangs = self.gangs.countdowns, self.gangs.confirmations, self.gangs.pauses
             timers += [a.due_ms for a in (*agendas, *of_gangs) if a.due_ms is not None]
-        return min(timers) - self.progress.now_ms if timers and not self.deposed else None
+        return min(timers) - self.progress.now_ms if timers and not self._is_idle else None
 
     def apply(self, record: Record) -> None:
         for event in self.view.apply(record):
+            if isinstance(event, PlannerStarted) and event.config.pools != self.config.pools:
+                self.progress.rival = planner_of(event.config.pool)
             if isinstance(event, Fact | Outcome | ClockTicked | ViewConfirmed):
-                passed_ms = max(record.time_ms - self.progress.stamp_ms, 0)
+                passed_ms = 0 if self.is_paused else max(record.time_ms - self.progress.stamp_ms, 0)
                 self.progress.now_ms += passed_ms
                 self.progress.stamp_ms = record.time_ms
                 self.progress.looks_spent = max(self.progress.looks_spent - passed_ms * _LOOKS_PER_MS, 0)
@@ -91,7 +99,7 @@ class Planner:
 
     def step(self) -> list[Event]:
         """Returns at least one event if it changed anything, and none if there was nothing to do."""
-        if self.deposed:
+        if self._is_idle:
             return []
         step = Step(self.progress.epoch, self.progress.step + 1, self.view.sequence)
         work = list(self._sync(step))
@@ -116,12 +124,7 @@ class Planner:
                 self.backlog.on_devices_freed(self.ledger.record(event))
                 self.prebind.on_claim(event.identity()[1])
             case NodeSeen() | facts.NodeDeleted() | TopologySeen() | facts.TopologyDeleted():
-                self.ledger.record(event)
-                self.resizer.ease(event.identity()[1])
-                self.queue.rouse(node_topic(event.identity()[1]))
-                # Labels draw the domains of anti-affinity, so one node's change can free another.
-                self.backlog.ease(None if self.ledger.repelling else event.identity()[1])
-                self.backlog.stir()
+                self._on_node(event, event.identity()[1])
             case facts.SliceSeen() | facts.SliceDeleted() | facts.TaintRuleSeen() | facts.TaintRuleDeleted():
                 self.backlog.ease_pools(self.ledger.record(event))
                 self.queue.rouse(DEVICES)
@@ -140,8 +143,22 @@ class Planner:
                 self._on_bind_failed(event)
             case ClaimWriteFailed():
                 self.prebind.on_failure(event)
-            case ViewConfirmed(self.progress.epoch) if self.progress.phase is Phase.CONFIRMING:
+            case ViewConfirmed(self.progress.epoch, self.name) if self.progress.phase is Phase.CONFIRMING:
                 self.progress.phase = Phase.CONFIRMED
+
+    def _on_node(self, fact: Event, name: str) -> None:
+        owned = self.backlog.owns(name)
+        if isinstance(fact, NodeSeen | facts.NodeDeleted):
+            self.fencer.before(fact)
+        self.ledger.record(fact)
+        if self.backlog.owns(name) != owned:
+            self.gangs.unreviewed.update(self.gangs.roster.names())
+            self.resizer.due.update(uid for uid, pod in self.resizer.pods.items() if pod.node == name)
+        self.resizer.ease(name)
+        self.queue.rouse(node_topic(name))
+        # Labels draw the domains of anti-affinity, so one node's change can free another.
+        self.backlog.ease(None if self.ledger.repelling else name)
+        self.backlog.stir()
 
     def _on_pod(self, fact: PodSeen | PodDeleted, uid: str, pod: Pod | None) -> None:
         hold = self.holds.get(uid)
@@ -160,7 +177,7 @@ class Planner:
                 return
             self.backlog.withdraw_nomination(uid)
         self.holds.end(uid)
-        self.unfenced.discard(uid)
+        self.fencer.unfenced.discard(uid)
         tenant, was_bound = self.ledger.tenants.get(uid), uid in self.ledger.bound
         if not (tenant and pod and self.backlog.waits(pod) and self.gangs.is_under_way(pod)):
             self.ledger.record(fact)
@@ -198,6 +215,10 @@ class Planner:
     # Stepping. Each of these yields an event, or None for a change that has none of its own.
 
     @property
+    def _is_idle(self) -> bool:
+        return self.deposed or bool(self.progress.rival) or self.is_paused
+
+    @property
     def _needs_sync(self) -> bool:
         return bool(self.view.fault) or self.progress.phase is Phase.CONFIRMING
 
@@ -215,7 +236,7 @@ class Planner:
 
     def _work(self, step: Step) -> Iterator[Event | None]:
         yield from self._reissue(step)
-        yield from self._take_over(step)
+        yield from self.fencer.work(step)
         yield from self.backlog.wake()
         if self.progress.phase is Phase.DECIDING:
             yield from self._report_problems(step)
@@ -237,31 +258,12 @@ class Planner:
             self.backlog.hold(decision, hold.reissues + 1, hold.failure)
             yield decision
 
-    def _take_over(self, step: Step) -> Iterator[Event | None]:
-        progress = self.progress
-        if progress.phase is Phase.CONFIRMED:
-            suspects = progress.started.fence
-            uids = [*(entry.uid for entry in self.queue), *self.resizer.pods] if suspects is None else suspects
-            # No Binding can succeed on a gated pod, and lifting the gate changes its version.
-            self.unfenced.update(u for u in uids if (found := self.queue.get(u)) and not found[0].constraints.gates)
-            self.unfenced.update(self.resizer.pods.keys() & uids)
-            progress.phase = Phase.FENCING
-            yield None
-        while self.unfenced and self.backlog.may_run_ahead:
-            pod = self.view.facts.pod(self.unfenced.pop())
-            assert pod is not None
-            self.backlog.hold(fence := FenceRequested(step, pod.ref, pod.version))
-            yield fence
-        if progress.phase is Phase.FENCING and not (self.unfenced or self.holds.inherited):
-            progress.phase = Phase.DECIDING
-            yield None
-
     def _report_problems(self, step: Step) -> Iterator[Event | None]:
         for _ in range(min(STEP_BUDGET, len(self.problems))):
             key = self.problems.pop()
             yield None
-            if (pod := self.view.facts.pod(key)) and pod.problem:
+            if (pod := self.view.facts.pod(key)) and pod.problem and self.backlog.owns(pod.node):
                 yield ProblemFound(step, pod.problem, pod.node, pod=pod.ref)
-            if state := self.ledger.nodes.get(key):
+            if (state := self.ledger.nodes.get(key)) and self.backlog.owns(key):
                 for problem in filter(None, (state.node.problem, state.topology.problem if state.topology else "")):
                     yield ProblemFound(step, problem, key, state.node.uid)

@@ -133,7 +133,7 @@ class PreBind:
         claim = draft.claim
         if pods := tuple(user.pod for user in draft.users if user.pod.uid not in claim.reserved_for):
             allocation, spec = None if claim.allocation else draft.allocation, None if claim.version else claim.spec
-            stamp, node = f"{step.epoch}.{step.number}", draft.users[0].node
+            stamp, node = f"{self._backlog.config.pool}.{step.epoch}.{step.number}", draft.users[0].node
             return self._hold(ClaimAssigned(step, claim.ref, claim.version, stamp, node, pods, allocation, spec))
         return None
 
@@ -157,7 +157,8 @@ class PreBind:
         failure = plan.failure or next((state.failure for state in states if state.failure), "")
         if waits and not failure and now_ms >= plan.deadline_ms:
             failure = f"Gave up after {backlog.config.attach_timeout_ms / 1000:g} s: {waits[0]}"
-        has_nodes = all(backlog.ledger.nodes[member.decision.placement.node].exists for member in plan.members)
+        nodes = [backlog.ledger.nodes[member.decision.placement.node] for member in plan.members]
+        has_nodes = all(node.exists and backlog.owns(node.name) for node in nodes)
         if failure or not has_nodes or any(state.lost for state in states):
             self.abandon(plan)
             yield from (each.release(step) for each in volumes if failure or not has_nodes)

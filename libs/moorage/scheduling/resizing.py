@@ -40,6 +40,8 @@ class Resizer:
             yield None
             if (pod := self.pods.get(uid := self.due.pop(0))) is None or backlog.holds.get(uid):
                 continue
+            if not backlog.owns(pod.node):
+                continue
             node = backlog.ledger.nodes[pod.node]
             found: Allocation | Refusal = Refusal("no NUMA topology", "the node's CPUs are not known")
             if node.machine and node.machine.has_cpu_ids:

@@ -45,6 +45,10 @@ class Progress(msgspec.Struct, tag=True):
     """A pod has come, gone or changed since the last step, which may help those that mind their neighbours."""
     looks_spent: int = 0
     """Of the budget that long device searches share. Time pays it back."""
+    evictions_paid_ms: int = 0
+    """When the evictions so far will be within the limit on their rate."""
+    rival: str = ""
+    """A planner that started later with other pools. Its nodes may be ours, so this one must not decide."""
 
 
 class Mark(Value, frozen=True, tag=True):

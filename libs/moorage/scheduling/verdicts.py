@@ -37,6 +37,8 @@ class Unplaced(NamedTuple):
     passing: bool = False
     """This is how things usually stand for a moment, so the pod is told only if it lasts."""
     nominated: str = ""
+    retry_ms: int | None = None
+    """When time alone may have changed the answer."""
 
     @classmethod
     def because(cls, reason: PendingReason, message: str, *awaits: str, passing: bool = False) -> "Unplaced":

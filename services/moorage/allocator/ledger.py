@@ -10,7 +10,7 @@ from typing import NamedTuple
 from moorage.dra.inventory import Inventory
 from moorage.dra.tally import objection
 from moorage.events import facts
-from moorage.events.base import ALLOCATOR, PLANNER, Event
+from moorage.events.base import ALLOCATOR, Event, is_planner
 from moorage.events.control import EpochStarted
 from moorage.events.decisions import ClaimAssigned, ClaimDecision, ReleaseRequested
 from moorage.events.outcomes import ClaimWriteFailed
@@ -76,7 +76,8 @@ class Ledger:
         self._inventory = Inventory()
         self._claims: dict[str, Claim] = {}
         self._jobs: dict[str, _Job] = {}
-        self._inbox: dict[str, ClaimDecision] = {}
+        self._inbox: dict[str, tuple[str, ClaimDecision]] = {}
+        """With the planner that made each."""
         self._due: dict[str, None] = {}
         for fact in view.facts:
             self._take_in(fact, "")
@@ -111,12 +112,12 @@ class Ledger:
             case facts.ClaimDeleted(ref):
                 self._on_claim(str(ref), None)
             case ClaimDecision():
-                self._inbox[str(event.claim)] = event
+                self._inbox[str(event.claim)] = writer, event
                 self._due[str(event.claim)] = None
             case ClaimWriteFailed():
                 self._inbox.pop(str(event.claim), None)
-            case EpochStarted() if writer == PLANNER:
-                self._inbox.clear()
+            case EpochStarted() if is_planner(writer):
+                self._inbox = {key: each for key, each in self._inbox.items() if each[0] != writer}
             case _:
                 self._inventory.record(event)
 
@@ -132,7 +133,7 @@ class Ledger:
 
     def _attend(self, key: str) -> Iterator[Write | ClaimWriteFailed]:
         del self._due[key]
-        claim, job, decision = self._claims.get(key), self._jobs.get(key), self._inbox.pop(key, None)
+        claim, job, (_, decision) = self._claims.get(key), self._jobs.get(key), self._inbox.pop(key, ("", None))
         if claim and claim.half_allocated:
             if job is None or job.failed or claim.problem:
                 yield Fence(claim)

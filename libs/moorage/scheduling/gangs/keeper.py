@@ -99,6 +99,13 @@ class GangKeeper:
             return False
         return all(map(_provisional, filter(stands, _members(party))))
 
+    def _is_ours(self, members: list[Pod]) -> bool:
+        """One planner looks after a gang: that of its first waiting pod, or else of its first pod's node."""
+        backlog = self._backlog
+        if waiting := next(filter(backlog.is_unbound, members), None):
+            return backlog.waits(waiting)
+        return backlog.owns(members[0].node if members else "")
+
     def _has_place(self, pod: Pod) -> bool:
         return stands(pod) or self._backlog.is_held(pod.ref.uid)
 
@@ -111,7 +118,8 @@ class GangKeeper:
         keeps_room = starting and any(map(self._has_place, _members(gangs)))
         for gang in [gang.name for gang in gangs] or [name]:
             members, countdown = self.roster.members(gang), self.countdowns.get(gang)
-            marked, releasing = any(map(_releasable, members)), bool(countdown and countdown.releasing)
+            marked = any(map(_releasable, members)) and self._is_ours(members)
+            releasing = bool(countdown and countdown.releasing)
             if not (marked and (starting or releasing)):
                 self.countdowns.end(gang)
             elif not countdown:
@@ -141,8 +149,13 @@ class GangKeeper:
             if any(backlog.is_held(member.ref.uid) for member in _members(party)):  # that may yet complete it
                 self.countdowns.put(replace(countdown, due_ms=backlog.progress.now_ms + RETRY_MS))
                 return
+        if backlog.brakes.why_not_evict:
+            self.countdowns.put(replace(countdown, due_ms=backlog.reissue_due(0)))
+            return
         self.countdowns.put(Countdown(countdown.key, backlog.reissue_due(0), releasing=True))
-        for pod in filter(_releasable, self.roster.members(countdown.key)):
+        members = list(filter(_releasable, self.roster.members(countdown.key)))
+        backlog.brakes.count_evictions(0 if countdown.releasing else len(members))
+        for pod in members:
             message = f"The gang {countdown.key} did not reach its minimum within its timeout"
             yield EvictionRequested(step, pod.ref, pod.node, message)
 
@@ -150,7 +163,7 @@ class GangKeeper:
         """Writes to one group are spaced out, ever more widely while they fail or another controller undoes them."""
         for group in filter(None, (self.roster.groups.get((api, gang)) for api in GroupApi)):
             status = status_of(group, self.roster.members(gang), self._backlog.config)
-            if status and status != group.status:
+            if status and status != group.status and self._is_ours(self.roster.members(gang)):
                 repeats = after.repeats + 1 if after and after.status == status else 0
                 due_ms = self._backlog.progress.now_ms + backoff(RETRY_MS, LONGEST_RETRY_MS, repeats)
                 self.pauses.put(Pause(gang, due_ms, status, repeats))

@@ -26,7 +26,7 @@ def place_party(party: Sequence[Gang], backlog: Backlog, turn: int) -> Verdicts:
     standing, waiting = _standing_and_waiting(party, backlog)
     topics = tuple(gang_topic(gang.name) for gang in party)
     if short := _shortfall(party, standing + waiting):
-        message = f"The gang {short}, and fewer exist"
+        message = f"The gang {short}, and fewer exist{' in this pool' if backlog.config.pools.names else ''}"
         return dict.fromkeys(
             (m.ref.uid for m in waiting), Unplaced.because(PendingReason.GANG, message, *topics, passing=True)
         )
@@ -34,7 +34,7 @@ def place_party(party: Sequence[Gang], backlog: Backlog, turn: int) -> Verdicts:
     blocked: dict[str, Unplaced] = {m.ref.uid: found for m in waiting if (found := backlog.placer.obstacle(m))}
     able = [member for member in waiting if member.ref.uid not in blocked]
     if short := _shortfall(party, standing + able):
-        culprit, (why, _, _, passing, _) = next((m, blocked[m.ref.uid]) for m in waiting if m.ref.uid in blocked)
+        culprit, (why, _, _, passing, *_) = next((m, blocked[m.ref.uid]) for m in waiting if m.ref.uid in blocked)
         message = f"The gang {short}, and {culprit.ref.name} cannot be placed: {why.message}"
         unplaced = Unplaced.because(PendingReason.GANG, message, *topics, passing=passing)
         return {**{member.ref.uid: unplaced for member in able}, **blocked}

@@ -12,6 +12,7 @@ from moorage.scheduling.plugins.images import ImageLocality
 from moorage.scheduling.plugins.node_affinity import NodeAffinity
 from moorage.scheduling.plugins.numa import Numa
 from moorage.scheduling.plugins.pod_affinity import PodAffinity
+from moorage.scheduling.plugins.pool import NodePool
 from moorage.scheduling.plugins.resources import Resources
 from moorage.scheduling.plugins.shared_pool import SharedPool
 from moorage.scheduling.plugins.spread import TopologySpread
@@ -21,6 +22,7 @@ from moorage.scheduling.plugins.volumes import Volumes
 
 PLUGINS: tuple[type[Plugin], ...] = (
     Gates,
+    NodePool,
     NodeAffinity,
     Validity,
     Cordon,

@@ -20,6 +20,8 @@ from moorage.scheduling.room.search import Room, RoomSearch
 from moorage.scheduling.room.victims import Means, Standing, Victims
 from moorage.scheduling.verdicts import DEVICES, Placed, Unplaced, Verdicts, node_topic
 
+_RETRY_MS = 5_000
+
 
 class Need(NamedTuple):
     pods: list[Pod]
@@ -62,11 +64,18 @@ class RoomMaker:
         for pod, entry in (queue[pod.ref.uid] for pod in short):
             if entry.short_since_ms is None:
                 queue.put(pod, replace(entry, short_since_ms=now_ms))
-        for means in self._means(short, earlier):
+        refusals, allowed = {pod.ref.uid: verdicts[pod.ref.uid] for pod in short}, self._means(short, earlier)
+        hindrance = self._backlog.brakes.why_not_evict if Means.EVICT in allowed else ""
+        if hindrance and not (earlier or self._nominations):
+            allowed.remove(Means.EVICT)
+        for means in allowed:
             victims = Victims(self._backlog, self._roster, means, short, earlier)
             if room := self._search(Need(short, need.is_enough), victims, earlier):
-                return self._take(room, victims, earlier, {pod.ref.uid: verdicts[pod.ref.uid] for pod in short})
-        return {}
+                refusals = self._take(room, victims, earlier, refusals)
+                if means is Means.EVICT:
+                    return refusals
+                break
+        return {uid: _postponed(each, hindrance, now_ms) for uid, each in refusals.items()} if hindrance else refusals
 
     def _means(self, pods: list[Pod], earlier: Nomination | None) -> list[Means]:
         config, priority = self._backlog.config, min(pod.priority for pod in pods)
@@ -138,13 +147,14 @@ class RoomMaker:
         ledger, backlog = self._ledger, self._backlog
         before = earlier.awaited if earlier and earlier.evicts else ()
         kept = [uid for uid in before if uid in ledger.tenants or uid in ledger.claims.reserved]
+        backlog.brakes.count_evictions(len(new))
         resend_ms = earlier.resend_ms if earlier and kept else 0
         if resend_ms <= backlog.progress.now_ms:
             resend_ms = backlog.reissue_due(0)
             placed = (
                 backlog.placed_pod(uid) for uid in kept if uid in ledger.tenants and not self._nominations.of(uid)
             )
-            new = [*new, *(each for each in placed if not each.terminating)]
+            new = [*new, *(each for each in placed if not (each.terminating or backlog.brakes.are_evictions_paused))]
         # The victim's owner may have no right to know the preemptor's name.
         message = f"Preempted by the pod with the uid {pod.ref.uid}, which has a higher priority"
         for victim in new:
@@ -168,6 +178,13 @@ class RoomMaker:
                 nominated=homes.get(uid, "") if nomination.evicts else "",
             )
         return told
+
+
+def _postponed(verdict: Placed | Unplaced, hindrance: str, now_ms: int) -> Placed | Unplaced:
+    if isinstance(verdict, Placed):
+        return verdict
+    message = f"It cannot preempt now, since {hindrance}. {verdict.condition.message}"
+    return verdict._replace(condition=Condition.of(PendingReason.UNSCHEDULABLE, message), retry_ms=now_ms + _RETRY_MS)
 
 
 def _lacks_room(verdict: Placed | Unplaced | None) -> bool:

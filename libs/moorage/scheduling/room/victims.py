@@ -120,6 +120,8 @@ class Victims:
             return False
         if self.means is Means.WAIT:
             return pod.controller_kind != "DaemonSet"
+        if self._backlog.brakes.why_not_evict:
+            return False
         mates = (mate for gang in self._party(pod) for mate in gang.members if not mate.finished)
         return pod.priority < self._priority and all(mate.priority < self._priority for mate in mates)
 

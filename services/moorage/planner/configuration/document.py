@@ -8,6 +8,7 @@ from msgspec import UNSET, Meta, UnsetType
 from moorage.model.config import ZONE_ATTRIBUTES, PlannerConfig
 from moorage.model.durations import DURATION, parse_milliseconds
 from moorage.model.policies import Strategy
+from moorage.model.pools import DEFAULT_POOL, Pools
 from moorage.model.waivers import Waiver
 
 HEAVIEST = 100
@@ -18,6 +19,14 @@ _EXAMPLES = "such as 500ms, 15s, 10m, 12h or 14d"
 # A title completes the sentence "it must be ...".
 Name = Annotated[str, Meta(pattern=f"^{_NAME}$", title="a name that Kubernetes allows")]
 LeaseName = Annotated[str, Meta(pattern=f"^{_NAME}/{_NAME}$", title="a Lease, as NAMESPACE/NAME")]
+PoolName = Annotated[
+    str,
+    Meta(
+        pattern=f"^(?!{DEFAULT_POOL}$)[a-z0-9]([-a-z0-9]{{0,30}}[a-z0-9])?$",
+        title=f"up to 32 lower-case letters, digits and dashes, other than {DEFAULT_POOL}",
+    ),
+]
+Label = Annotated[str, Meta(pattern=f"^({_NAME}/)?[A-Za-z0-9][-A-Za-z0-9_.]{{0,62}}$", title="a label's key")]
 Attribute = Annotated[str, Meta(pattern=r"^([^\s/,]+/)?[^\s/,]+$", title="an attribute, as NAME or DOMAIN/NAME")]
 Duration = Annotated[str, Meta(pattern=f"^(?=.*[1-9]){DURATION}$", title=f"a duration above zero, {_EXAMPLES}")]
 DurationOrNever = Annotated[
@@ -59,6 +68,13 @@ class Timeouts(Section, frozen=True):
     ] = "60s"
 
 
+class NodePools(Section, frozen=True):
+    """Each pool has a planner of its own. The nodes that are in none of them form the default pool."""
+
+    label: Annotated[Label, Meta(description="The node label whose value is the pool.")] = "moorage.io/pool"
+    names: Annotated[tuple[PoolName, ...], Meta(description="The values that are pools.")] = ()
+
+
 class Configuration(Section, frozen=True):
     """The file that `moorage run` and `moorage planner` take with --config."""
 
@@ -77,6 +93,10 @@ class Configuration(Section, frozen=True):
     ] = ZONE_ATTRIBUTES
     timeouts: Timeouts = Timeouts()
     preemption: Annotated[bool, Meta(description="Whether a pod may evict pods of lower priority.")] = True
+    evictions_per_minute: Annotated[
+        int, Meta(ge=1, le=60_000, description="How many pods one planner may evict in a minute.")
+    ] = 300
+    pools: NodePools = NodePools()
     volcano_queues: Annotated[
         tuple[Name, ...], Meta(description="The Volcano queues that Moorage serves, without enforcing their limits.")
     ] = ()
@@ -87,6 +107,7 @@ class Configuration(Section, frozen=True):
     def planner_config(self) -> PlannerConfig:
         weights = {name: each.weight if each.enabled else 0 for name, each in sorted(self.plugins.items())}
         starvation = self.timeouts.starvation
+        pools = Pools(self.pools.label, tuple(sorted(set(self.pools.names)))) if self.pools.names else Pools()
         return PlannerConfig(
             scheduler_names=tuple(dict.fromkeys(self.scheduler_names)),
             node_strategy=Strategy(self.strategies.node),
@@ -98,6 +119,8 @@ class Configuration(Section, frozen=True):
             gang_timeout_ms=parse_milliseconds(self.timeouts.gang),
             starvation_ms=0 if starvation == "never" else parse_milliseconds(starvation),
             preemption=self.preemption,
+            evictions_per_minute=self.evictions_per_minute,
+            pools=pools,
             volcano_queues=self.volcano_queues,
             waivers=tuple(sorted({waiver.value for waiver in self.waivers})),
         )

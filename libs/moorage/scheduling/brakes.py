@@ -1,0 +1,41 @@
+"""What an operator can stop or slow: all decisions, or evictions."""
+
+from moorage.scheduling.census import Census
+from moorage.scheduling.state import Progress
+
+PAUSE_NAMESPACE = "kube-system"
+PAUSE_LABEL = "scheduling.moorage.io/paused"
+
+_MINUTE_MS = 60_000
+
+
+class Brakes:
+    def __init__(self, progress: Progress, census: Census) -> None:
+        self._progress, self._census = progress, census
+
+    @property
+    def is_paused(self) -> bool:
+        """A value that is not understood pauses too, since whoever wrote it wanted something stopped."""
+        return self._switch not in ("false", "evictions")
+
+    @property
+    def are_evictions_paused(self) -> bool:
+        return self._switch != "false"
+
+    @property
+    def why_not_evict(self) -> str:
+        """Empty if pods may be evicted now."""
+        if self.are_evictions_paused:
+            return "evictions are paused"
+        is_spent = self._progress.evictions_paid_ms - self._progress.now_ms >= _MINUTE_MS
+        return "the limit on the rate of evictions has been reached" if is_spent else ""
+
+    def count_evictions(self, count: int) -> None:
+        """A minute's worth may go at once. What belongs together goes together, and what follows waits the longer."""
+        progress = self._progress
+        cost_ms = -(-count * _MINUTE_MS // progress.started.config.evictions_per_minute)
+        progress.evictions_paid_ms = max(progress.evictions_paid_ms, progress.now_ms) + cost_ms
+
+    @property
+    def _switch(self) -> str:
+        return self._census.namespaces.get(PAUSE_NAMESPACE, {}).get(PAUSE_LABEL, "false")

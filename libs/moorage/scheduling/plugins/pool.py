@@ -1,0 +1,20 @@
+"""A planner gives away only the nodes of its own pool."""
+
+from collections.abc import Hashable
+
+from moorage.model.placements import Refusal
+from moorage.model.pods import Pod
+from moorage.scheduling.nodes import NodeState
+from moorage.scheduling.plugins.base import SAME_FOR_ALL_PODS, Plugin
+
+
+class NodePool(Plugin):
+    name = "pool"
+
+    def key(self, pod: Pod) -> Hashable | None:
+        return SAME_FOR_ALL_PODS if self.config.pools.names else None
+
+    def filter(self, pod: Pod, node: NodeState) -> Refusal | None:
+        if (pool := self.config.pools.of_node(node.node.labels)) == self.config.pool:
+            return None
+        return Refusal("in another pool", f"it is in {pool}, and the pod in {self.config.pool}")
