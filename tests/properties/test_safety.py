@@ -1,12 +1,13 @@
 import pytest
 
 from moorage.allocator import ledger as allocator
+from moorage.scheduling.fencing import Fencer
 from moorage.scheduling.ledger import Ledger
 from moorage.scheduling.placer import Placer, Unplaced
 from moorage.scheduling.planner import Planner
 from moorage.scheduling.room.nominations import Nominations
 from tests.support.claims import is_untouched, users
-from tests.support.storm import DeviceStorm, Storm
+from tests.support.storm import DeviceStorm, PoolStorm, Storm
 from tests.support.world import fact_of
 
 
@@ -71,3 +72,16 @@ def test_the_storm_does_catch_an_allocator_that_trusts_the_planner(monkeypatch):
     monkeypatch.setattr(allocator, "objection", lambda inventory, results: "")
     with pytest.raises(AssertionError, match="given twice"):
         [DeviceStorm(seed, lossy=False).run(600) for seed in range(300)]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_no_cpu_is_held_twice_while_nodes_move_between_pools(seed):
+    storm = PoolStorm(seed, lossy=True)
+    storm.run()
+    assert all(answer.node or answer.refused for answer in storm.calm().pods)
+
+
+def test_the_storm_does_catch_a_planner_that_takes_a_node_over_without_a_fence(monkeypatch):
+    monkeypatch.setattr(Fencer, "before", lambda self, fact: None)
+    with pytest.raises(AssertionError, match="both hold CPU"):
+        [PoolStorm(seed, lossy=False).run() for seed in range(100)]

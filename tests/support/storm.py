@@ -7,6 +7,7 @@ import sys
 from moorage.allocator.ledger import Fence
 from moorage.events.records import encode_event
 from moorage.lab.hardware import TWO_ZONES, Hardware
+from moorage.model.pools import Pools
 from tests.support.answers import assert_no_cpu_shared
 from tests.support.claim_writes import control_claims
 from tests.support.claims import (
@@ -35,9 +36,9 @@ def random_pod(rng, name):
 
 
 class Storm:
-    def __init__(self, seed, *, lossy):
+    def __init__(self, seed, *, lossy, **config):
         self.rng = random.Random(seed)
-        self.world = World(max_in_flight=6).add_node("a").add_node("b", Hardware(sockets=3, cores_per_zone=2))
+        self.world = World(max_in_flight=6, **config).add_node("a").add_node("b", Hardware(sockets=3, cores_per_zone=2))
         self.outcomes, self.zombies, self.submitted = [], [], 0
         self.actions = {
             self.submit: 8, self.delete: 3, self.touch: 2, self.flap_node: 1, self.watch: 14, self.plan: 20,
@@ -108,7 +109,7 @@ class Storm:
         self.world.tick(self.rng.choice([0.3, 2, 20]))
 
     def new_planner(self):
-        self.zombies.append(self.world.leader)
+        self.zombies += self.world.leaders
         self.world.restart_planner()
 
     def wake_zombie(self):
@@ -199,6 +200,29 @@ class DeviceStorm(Storm):
 
     def control(self):
         control_claims(self.world)
+
+
+class PoolStorm(Storm):
+    """Two planners, at their own paces, between whose pools the nodes keep moving."""
+
+    def __init__(self, seed, *, lossy):
+        super().__init__(seed, lossy=lossy, pools=Pools("pool", ("other",)), preemption=False)
+        self.actions |= {self.move_node: 4, self.plan: 30, self.bind: 8, self.delete: 5, self.new_planner: 0.3}
+
+    def submit(self):
+        self.submitted += 1
+        selector = self.rng.choice([{}, {"pool": "other"}])
+        self.world.put(lsr(f"p{self.submitted}", self.rng.choice([1, 2, 4]), nodeSelector=selector))
+
+    def plan(self):
+        leader = self.rng.choice(self.world.leaders)
+        leader.read(self.rng.randint(0, 30))
+        leader.step()
+
+    def move_node(self):
+        if self.rng.random() < 0.3:
+            self.world.remove("a", "Node")
+        self.world.put(TWO_ZONES.node("a", self.rng.choice([{}, {"pool": "other"}])))
 
 
 def digest(seeds):

@@ -10,6 +10,7 @@ from collections import deque
 
 import msgspec
 
+from moorage.events.base import planner_of
 from moorage.events.checkpoints import CheckpointStarted, checkpoint_events
 from moorage.events.control import ClockTicked, EpochStarted, PlannerStarted, SyncRequested, ViewConfirmed
 from moorage.events.decisions import (
@@ -80,7 +81,7 @@ class Leader:
 
     def __init__(self, world, config, fence):
         self.records = world.records
-        self.pen = Pen(world, "planner", next(world.epochs))
+        self.pen = Pen(world, planner_of(config.pool), next(world.epochs))
         self.pen.write(EpochStarted("test"), PlannerStarted("test", config, fence=fence))
         view = View(world.log_id)
         for record in self.records:
@@ -127,7 +128,7 @@ class World:
         if isinstance(record.event, FOR_BINDERS):
             self.work.append(record.event)
         elif isinstance(record.event, SyncRequested):
-            self.requests.append(record.event)
+            self.requests.append((record.origin.writer, record.event))
 
     def events(self, kind):
         return [record.event for record in self.records if isinstance(record.event, kind)]
@@ -175,8 +176,17 @@ class World:
     def planner(self):
         return self.leader.planner
 
+    @property
+    def leaders(self):
+        return [self.leader, *self.pools.values()]
+
     def restart_planner(self, fence=None):
         self.leader = Leader(self, self.config, fence)
+        self.pools = {
+            pool: Leader(self, msgspec.structs.replace(self.config, pool=pool), None)
+            for pool in self.config.pools.names
+        }
+        """The leaders of the pools other than the default one."""
 
     def restart_allocator(self):
         self.allocator = Allocator(self, Pen(self, "allocator", next(self.epochs)))
@@ -196,10 +206,10 @@ class World:
 
     def answer_requests(self):
         while self.requests:
-            request = self.requests.popleft()
+            planner, request = self.requests.popleft()
             if request.fault and request.step.seen >= self._watcher_started:
                 self.restart_watcher()
-            self.watcher.write(ViewConfirmed(request.step.epoch))
+            self.watcher.write(ViewConfirmed(request.step.epoch, planner))
 
     def carry_out(self, decision, *, refuse=False):
         """Returns the outcome of a bind without publishing it."""
@@ -260,8 +270,9 @@ class World:
             self.watcher.write(CheckpointStarted())
             items = [encode_event(fact) for fact in self._published]
             self.watcher.write(*checkpoint_events(items, len(self.records), self.watcher.number))
-            self.leader.read()
-            self.leader.pen.write(*checkpoint_events(checkpoint.save(self.planner), self.planner.view.sequence))
+            for leader in self.leaders:
+                leader.read()
+                leader.pen.write(*checkpoint_events(checkpoint.save(leader.planner), leader.planner.view.sequence))
 
     def tick(self, seconds):
         self.now_ms += int(seconds * 1000)
@@ -272,7 +283,7 @@ class World:
         for _ in range(10_000):
             self.answer_requests()
             self.watch()
-            if not (self.leader.read() + len(self.leader.step()) + self.allocator.think()):
+            if not (sum(each.read() + len(each.step()) for each in self.leaders) + self.allocator.think()):
                 return
         raise AssertionError("the planner never comes to rest")
 

@@ -2,10 +2,16 @@
 
 from typing import NamedTuple
 
-from moorage.bus.checkpoints import highest_epoch, load_checkpoint, manifests
+from moorage.bus.checkpoints import load_checkpoint, manifests
 from moorage.bus.errors import attempting
 from moorage.bus.log import STREAM, Log
-from moorage.events.base import PLANNER, WATCHER
+from moorage.events.base import WATCHER, is_planner
+from moorage.events.checkpoints import CheckpointWritten
+from moorage.events.control import EpochStarted
+from moorage.events.subjects import pattern
+
+_RETIRED_MS = 3_600_000
+"""A planner that has been silent this much longer than another is taken to have lost its pool."""
 
 
 class Retention(NamedTuple):
@@ -14,15 +20,14 @@ class Retention(NamedTuple):
 
 
 async def trim(log: Log, retention: Retention) -> int:
-    """Purges only below a whole checkpoint that the planner has read past. Returns the first sequence that stays."""
+    """Purges only below a whole checkpoint that every planner has read past. Returns the first sequence that stays."""
     bases = await manifests(log, WATCHER)
     state = await log.verify()
     first = state.first_seq
     if not bases:
         return first
     oldest_ms = bases[-1].time_ms - retention.seconds * 1000  # by the server's clock, which stamped them all
-    if await highest_epoch(log, PLANNER):
-        reached = max((own.event.sequence for own in await manifests(log, PLANNER)), default=0)
+    if (reached := await _reached_by_all(log)) is not None:
         bases = [base for base in bases if base.event.sequence <= reached]
     expired = [base for base in bases if base.time_ms <= oldest_ms]
     for base in bases[max(len(expired) - 1, 0) :]:
@@ -34,3 +39,15 @@ async def trim(log: Log, retention: Retention) -> int:
                 await log.jetstream.purge_stream(STREAM, seq=base.event.sequence)
             state, first = await log.verify(), base.event.sequence
     return first
+
+
+async def _reached_by_all(log: Log) -> int | None:
+    """None if no planner has ever led."""
+    heard_ms: dict[str, int] = {}
+    for kind in (EpochStarted, CheckpointWritten):
+        async for _, time_ms, _, origin, _ in log.read(pattern(kind)):
+            if origin and is_planner(origin.writer):
+                heard_ms[origin.writer] = max(time_ms, heard_ms.get(origin.writer, 0))
+    active = [name for name, time_ms in heard_ms.items() if time_ms > max(heard_ms.values()) - _RETIRED_MS]
+    reached = [max((each.event.sequence for each in await manifests(log, name)), default=0) for name in active]
+    return min(reached, default=None)

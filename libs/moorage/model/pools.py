@@ -16,6 +16,10 @@ class Pools(Value, frozen=True):
     label: str = ""
     names: tuple[str, ...] = ()
 
+    @property
+    def all(self) -> tuple[str, ...]:
+        return DEFAULT_POOL, *self.names
+
     def of_node(self, labels: Mapping[str, str]) -> str:
         return labels[self.label] if self.names and labels.get(self.label) in self.names else DEFAULT_POOL
 

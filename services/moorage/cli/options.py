@@ -143,6 +143,9 @@ Config = Annotated[
     Path | None,
     _option("config", "A YAML or JSON file, read again when it changes. Flags win over it.", metavar="FILE"),
 ]
+Pool = Annotated[
+    str | None, _option("pool", "Plan only for this pool of the configuration, or `default`. Without it, for all.")
+]
 SchedulerName = Annotated[
     str | None, _option("scheduler-name", "Place the pods whose spec.schedulerName is this. Default: moorage.")
 ]

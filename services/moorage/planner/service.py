@@ -4,20 +4,26 @@ import asyncio
 import logging
 import time
 from contextlib import aclosing, suppress
+from functools import partial
 from importlib.metadata import version
 from itertools import chain
+
+from msgspec.structs import replace
 
 from moorage.bus.checkpoints import latest_view, write_checkpoint
 from moorage.bus.errors import BusError
 from moorage.bus.work import ensure_consumer
-from moorage.events.base import PLANNER, WATCHER, Event
+from moorage.events.base import PLANNER, WATCHER, Event, planner_of
 from moorage.events.checkpoints import CheckpointWritten
 from moorage.events.control import ClockTicked, PlannerStarted, PlannerStopped
 from moorage.events.records import Record, Undecodable
-from moorage.events.subjects import own_subject
+from moorage.events.subjects import own_subject, pattern
 from moorage.events.view import View
 from moorage.kube.client import Client
 from moorage.kube.credentials import Credentials
+from moorage.model.config import PlannerConfig
+from moorage.model.values import quote
+from moorage.planner.configuration.errors import ConfigError
 from moorage.planner.configuration.source import ConfigSource
 from moorage.planner.telemetry import Meters, PodTraces, observing
 from moorage.runtime.leadership import Term, lead
@@ -26,6 +32,7 @@ from moorage.runtime.tasks import first_to_end, side_by_side
 from moorage.runtime.telemetry import tracing
 from moorage.runtime.telemetry.metrics import FAILURES
 from moorage.scheduling import checkpoint
+from moorage.scheduling.brakes import PAUSE_LABEL, PAUSE_NAMESPACE
 from moorage.scheduling.planner import Planner
 from moorage.scheduling.state import Phase
 
@@ -43,28 +50,46 @@ async def admit(settings: Settings, source: ConfigSource) -> None:
         await source.admit(client)
 
 
-async def run(settings: Settings, source: ConfigSource) -> None:
+async def run(settings: Settings, source: ConfigSource, pool: str | None = None) -> None:
+    """Without a pool, it stands for election in every one."""
+    if pool and pool not in (known := source.config.pools.all):
+        raise ConfigError(f"there is no pool {quote(pool)}; the configuration has {', '.join(known)}")
     async with _client(settings) as client:
         await source.admit(client)
-        leading = lead(PLANNER, settings, lambda term: _serve(term, source))
-        await side_by_side(leading, source.follow(client), source.watch_names(client))
+        await side_by_side(_lead_pools(settings, source, pool), source.follow(client), source.watch_names(client))
+
+
+async def _lead_pools(settings: Settings, source: ConfigSource, only: str | None) -> None:
+    while True:
+        pools = source.config.pools
+        own = [pool for pool in pools.all if only in (None, pool)]
+        if not own:
+            logger.warning("idle, since the configuration no longer has the pool %s", only)
+        leading = (lead(planner_of(pool), settings, partial(_serve, source, pool)) for pool in own)
+        await first_to_end(source.until_other_pools(pools), *leading)
 
 
 def _client(settings: Settings) -> Client:
     return Client(Credentials(settings.kubeconfig), timeout=settings.api_timeout_seconds)
 
 
-async def _serve(term: Term, source: ConfigSource) -> None:
+async def _serve(source: ConfigSource, pool: str, term: Term) -> None:
     """A term has one configuration. A new one ends it with a hand-over, and enters the log with the next."""
     config = source.config
     await ensure_consumer(term.log)
     view = await latest_view(term.log)
-    await term.writer.append(PlannerStarted(version("moorage"), config, view.sequence, await _suspects(term)))
-    await first_to_end(_Shell(term, view).run(), source.until_other_than(config))
+    latest = await term.log.last(pattern(PlannerStarted))
+    own = replace(config, pool=pool)
+    started = PlannerStarted(version("moorage"), own, view.sequence, await _suspects(term, own, latest))
+    await term.writer.append(started)
+    shell = _Shell(term, view, started, latest.sequence if latest else 0)
+    await first_to_end(shell.run(), source.until_other_than(config))
 
 
-async def _suspects(term: Term) -> tuple[str, ...] | None:
-    """The pods that must be fenced, or None for all that are unbound."""
+async def _suspects(term: Term, config: PlannerConfig, latest_start: Record | None) -> tuple[str, ...] | None:
+    """The pods that must be fenced, or None for all that are unbound. With pools, any node may have changed hands."""
+    if config.pools.names or (latest_start and _has_pools(latest_start)):
+        return None
     if not term.previous_epoch:
         return ()
     last = await term.log.last(own_subject(PlannerStopped, PLANNER))
@@ -74,10 +99,16 @@ async def _suspects(term: Term) -> tuple[str, ...] | None:
     return None
 
 
+def _has_pools(record: Record) -> bool:
+    return isinstance(record.event, PlannerStarted) and bool(record.event.config.pools.names)
+
+
 class _Shell:
-    def __init__(self, term: Term, view: View) -> None:
+    def __init__(self, term: Term, view: View, started: PlannerStarted, latest_start: int) -> None:
+        """`latest_start` is the sequence of the last start of any planner that `started` has taken into account."""
         self._term = term
         self._view = view
+        self._started, self._latest_start = started, latest_start
         self._planner: Planner | None = None
         self._meters = Meters()
         self._traces = PodTraces(tracer) if (tracer := tracing.tracer(PLANNER)) else None
@@ -88,7 +119,7 @@ class _Shell:
 
     async def run(self) -> None:
         try:
-            with observing(lambda: self._planner, self._obstacle):
+            with observing(self._term.writer.name, lambda: self._planner, self._obstacle):
                 await side_by_side(self._read(), self._decide(), self._write_checkpoints(), self._report())
         except asyncio.CancelledError:
             await self._hand_over()
@@ -100,24 +131,34 @@ class _Shell:
             async for batch in batches:
                 for record in batch:
                     self._apply(record)
-                if self._view.numbering.epoch_of(PLANNER) > self._term.writer.epoch:
+                if self._view.numbering.epoch_of(self._term.writer.name) > self._term.writer.epoch:
                     raise BusError("another planner has taken over")
                 self._news.set()
 
     def _apply(self, record: Record) -> None:
         origin, event = record.origin, record.event
         writer, epoch = (origin.writer, origin.epoch) if origin else ("", 0)
+        is_own = (writer, epoch) == (self._term.writer.name, self._term.writer.epoch)
+        if isinstance(event, PlannerStarted) and not is_own:
+            self._on_other_start(record, event)
         if self._planner:
             self._planner.apply(record)
             if isinstance(event, CheckpointWritten) and writer == WATCHER:
                 self._checkpoint_due.set()
-        elif self._view.apply(record) and isinstance(event, PlannerStarted) and epoch == self._term.writer.epoch:
+        elif self._view.apply(record) and isinstance(event, PlannerStarted) and is_own:
             self._planner = Planner.start(self._view, record)
             self._checkpoint_due.set()
         if isinstance(event, Undecodable):
             FAILURES.labels(PLANNER, "other").inc()
             if (count := self._view.undecodable).bit_count() == 1:  # the 1st, 2nd, 4th...
                 logger.warning("cannot decode message %d (%d so far): %.200s", record.sequence, count, event.error)
+
+    def _on_other_start(self, record: Record, event: PlannerStarted) -> None:
+        if self._planner is None:
+            if self._started.fence is not None and _has_pools(record) and record.sequence > self._latest_start:
+                raise BusError("the planner of a pool has started at the same moment")
+        elif self._planner.progress.rival and event.config.pools == self._started.config.pools:
+            raise BusError("the planners agree on the pools again")
 
     async def _decide(self) -> None:
         while True:
@@ -174,6 +215,10 @@ class _Shell:
             return "still reading the log"
         if view.too_new or view.fault:
             return view.too_new or view.fault
+        if rival := planner.progress.rival:
+            return f"{rival} has started with other pools; give all planners the same file, or restart this one"
+        if planner.is_paused:
+            return f"paused by the label {PAUSE_LABEL} on the namespace {PAUSE_NAMESPACE}"
         if planner.progress.phase is Phase.CONFIRMING:
             return "no watcher has answered"
         if view.facts.unlisted:
@@ -181,7 +226,7 @@ class _Shell:
         if planner.progress.phase is not Phase.DECIDING:
             stuck = next((hold.decision.pod for hold in planner.holds if hold.reissues), None)
             advice = f"; {stuck} is overdue: is a binder running, and may it patch that pod's status?" if stuck else ""
-            return f"fencing the pods that an earlier planner may have placed{advice}"
+            return f"fencing the pods that another planner may have placed{advice}"
         return ""
 
     async def _hand_over(self) -> None:

@@ -17,8 +17,10 @@ from moorage.scheduling.planner import Planner
 from moorage.scheduling.queue import Stage
 
 _DECISIONS = counter("moorage_decisions_total", "Decisions that were appended, repeats included", ["kind"])
-_DECIDING = Observed("moorage_deciding", "1 unless something keeps the leading planner from deciding")
-_PENDING = Observed("moorage_pending_pods", "Pods that wait, by the reason that they were last given", ["reason"])
+_DECIDING = Observed("moorage_deciding", "1 unless something keeps the leading planner from deciding", ["component"])
+_PENDING = Observed(
+    "moorage_pending_pods", "Pods that wait, by the reason that they were last given", ["component", "reason"]
+)
 
 
 class Meters:
@@ -35,9 +37,9 @@ class Meters:
 
 
 @contextmanager
-def observing(planner: Callable[[], Planner | None], obstacle: Callable[[], str]) -> Iterator[None]:
+def observing(name: str, planner: Callable[[], Planner | None], obstacle: Callable[[], str]) -> Iterator[None]:
     with (
-        _DECIDING.read_by(lambda: {(): not obstacle()}),
+        _DECIDING.read_by(lambda: {(name,): not obstacle()}),
         _PENDING.read_by(lambda: pending(each) if (each := planner()) else {}),
         QUEUE_DEPTH.read_by(lambda: depths(each) if (each := planner()) else {}),
     ):
@@ -46,13 +48,13 @@ def observing(planner: Callable[[], Planner | None], obstacle: Callable[[], str]
 
 def depths(planner: Planner) -> Readings:
     found = Counter(entry.stage for entry in planner.queue)
-    return {(PLANNER, stage.value): found[stage] for stage in Stage}
+    return {(planner.name, stage.value): found[stage] for stage in Stage}
 
 
 def pending(planner: Planner) -> Readings:
     """A pod that has not had its first turn has no reason, and one that has been placed no longer has one."""
     found = Counter(entry.refusal.reason for entry in planner.queue if entry.refusal and entry.stage is not Stage.HELD)
-    return {(reason.value,): found[reason] for reason in PendingReason}
+    return {(planner.name, reason.value): found[reason] for reason in PendingReason}
 
 
 class PodTraces:

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 
 from moorage.bus.errors import BusError
 from moorage.bus.trimming import Retention, trim
-from moorage.events.base import PLANNER, WATCHER
+from moorage.events.base import WATCHER
 from moorage.events.control import SyncRequested, ViewConfirmed
-from moorage.events.subjects import own_subject
+from moorage.events.subjects import pattern
 from moorage.model.network import CONFIG_NAME, CONFIG_NAMESPACE
 from moorage.runtime.leadership import Term, lead
 from moorage.runtime.settings import Settings
@@ -58,9 +58,10 @@ async def run(settings: Settings, own: WatcherSettings) -> None:
 
 
 async def _answer_planner(term: Term) -> None:
-    subject = own_subject(SyncRequested, PLANNER)
-    latest = await term.log.last(subject)  # a planner may have asked before this term began
-    after = min(latest.sequence - 1, term.started_at) if latest else term.started_at
+    subject = pattern(SyncRequested)
+    # A planner may have asked before this term began.
+    latest = {record.subject: record.sequence async for record in term.log.read(subject)}
+    after = min([term.started_at, *(sequence - 1 for sequence in latest.values())])
     async with aclosing(term.log.follow(subject, after=after)) as batches:
         async for batch in batches:
             for record in batch:
@@ -72,7 +73,7 @@ async def _answer_planner(term: Term) -> None:
                     if request.fault and request.step.seen >= term.started_at:
                         raise BusError(f"listing everything again, because {request.fault}")
                     await term.lease.renew()  # a watcher that has been replaced must not vouch for its view
-                    await term.writer.append(ViewConfirmed(request.step.epoch))
+                    await term.writer.append(ViewConfirmed(request.step.epoch, record.origin.writer))
 
 
 async def _keep_log(term: Term, publisher: Publisher, own: WatcherSettings) -> None:

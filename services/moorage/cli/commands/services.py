@@ -44,12 +44,14 @@ def watcher(nats: o.Nats, api: LeaderFlags, watching: WatcherFlags, telemetry: T
 
 
 @command(commands, SERVICES)
-def planner(nats: o.Nats, api: LeaderFlags, planning: PlannerFlags, telemetry: TelemetryFlags) -> None:
-    """Choose nodes, zones, CPUs and devices. One copy is active; more stand by."""
+def planner(
+    nats: o.Nats, api: LeaderFlags, planning: PlannerFlags, telemetry: TelemetryFlags, pool: o.Pool = None
+) -> None:
+    """Choose nodes, zones, CPUs and devices. One copy is active for each pool; more stand by."""
     from moorage.cli import hosting
     from moorage.planner import service
 
-    serve_with(telemetry, service.run(hosting.settings(nats, api), hosting.config_source(planning)))
+    serve_with(telemetry, service.run(hosting.settings(nats, api), hosting.config_source(planning), pool))
 
 
 @command(commands, SERVICES)

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from moorage.kube.client import Client
 from moorage.kube.errors import KubeError
 from moorage.model.config import PlannerConfig
+from moorage.model.pools import Pools
 from moorage.planner.configuration.document import Configuration
 from moorage.planner.configuration.errors import ConfigError
 from moorage.planner.configuration.names import name_in_use
@@ -63,6 +64,10 @@ class ConfigSource:
         while self.config == config:
             self._changed.clear()
             await self._changed.wait()
+
+    async def until_other_pools(self, pools: Pools) -> None:
+        while self.config.pools == pools:
+            await self.until_other_than(self.config)
 
     async def follow(self, client: Client) -> None:
         """Polls the content, since a ConfigMap's volume changes by swapping a symlink further up the path."""
