@@ -8,6 +8,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from msgspec.structs import replace
 
+from moorage.cli.commands.groups import PlannerFlags
 from moorage.cli.hosting import config_source
 from moorage.kube.errors import StatusError, UnreachableError
 from moorage.kube.manifests import shipped
@@ -146,7 +147,7 @@ def test_what_is_no_file_is_refused_with_its_path(tmp_path):
 
 async def test_a_flag_wins_even_at_its_default_and_that_is_said(file, caplog):
     file.write_text(EVERYTHING)
-    source = config_source(file, "moorage", None, None, None, None, "10m", None)
+    source = config_source(PlannerFlags(file, "moorage", gang_timeout="10m"))
     written = parse(EVERYTHING.encode()).planner_config()
     assert source.config == replace(written, scheduler_names=("moorage",), gang_timeout_ms=600_000)
     await source.admit(Leases())
