@@ -9,11 +9,12 @@ import pytest
 
 from moorage.bus.connection import Bus
 from moorage.events.nodes import PinningReported
+from moorage.kube.client import STRATEGIC_PATCH
 from moorage.lab.shaped import NODE
 from moorage.lab.wiring import wiring
 from moorage.model.cpusets import format_cpus, parse_cpus, union
 from tests.support.claims import claim, device_class, given, gpus, pool, using
-from tests.support.cluster import said
+from tests.support.cluster import PATHS, said
 from tests.support.dra_driver import dra_driver
 from tests.support.manifests import SNN, holding, ls, lsr, pod
 from tests.support.needs import need, need_root
@@ -48,6 +49,18 @@ async def real_node(cluster, *flags, kubelet=""):
 
 def without(cpus):
     return format_cpus(ALL & ~parse_cpus(cpus))
+
+
+async def resize(cluster, name, cpu):
+    resources = {kind: {"cpu": cpu} for kind in ("requests", "limits")}
+    patch = {"spec": {"containers": [{"name": "main", "resources": resources}]}}
+    await cluster.client.request("PATCH", f"{PATHS['Pod']}/{name}/resize", patch, content_type=STRATEGIC_PATCH)
+
+
+def quotas(node, answer):
+    """Those that a Guaranteed pod and its containers have."""
+    folder = node.root / f"sys/fs/cgroup/cpu/kubepods/pod{answer.manifest['metadata']['uid']}"
+    return [quota for file in folder.rglob("cpu.cfs_quota_us") if (quota := int(file.read_text())) > 0]
 
 
 async def test_pins_are_in_force_from_the_first_command_and_outlast_restarts(slo_cluster):
@@ -97,7 +110,18 @@ async def test_pins_are_in_force_from_the_first_command_and_outlast_restarts(slo
         node.enforcer.start()
         for name in ("shared", "missed", "later"):
             await pods.runs_on(name, everywhere)
+        await cluster.delete("later")  # the answer to its end tells the runtime
         await eventually(lambda: not (cluster.folder / "state/pinning.json").exists())
+
+        await pods.start(lsr("again", 1, **SMALL))
+        again = await cluster.pod("again")
+        await resize(cluster, "again", "100m")
+        await eventually(lambda: quotas(node, again) == [10000, 10000])
+        node.enforcer.stop()
+        assert (await node.site.command("clean-up", f"--host-root={node.root}"))[0] == 0
+        await resize(cluster, "again", "200m")  # which applies the runtime's stored spec
+        await eventually(lambda: quotas(node, again) == [20000, 20000])
+        await pods.runs_on("again", everywhere)
 
 
 async def test_a_claim_arrives_by_cdi_and_a_pod_has_its_network_class_from_its_first_packet(slo_cluster):
@@ -144,8 +168,7 @@ async def test_without_nri_the_reconciler_pins_repairs_drift_and_cleans_up(slo_c
             "Removed all that Moorage had installed.\n",
         )
         await node.pods.runs_on("pinned", f"{format_cpus(ALL)} {zones}")
-        [quota] = (node.root / "sys/fs/cgroup/cpu/kubepods").glob("pod*/cpu.cfs_quota_us")
-        assert quota.read_text() == "100000\n"
+        assert quotas(node, answer) == [100000, 100000]
 
 
 async def test_under_a_static_kubelet_it_stands_down_and_counts_what_kubelet_picked(slo_cluster):

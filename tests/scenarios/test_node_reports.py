@@ -74,6 +74,11 @@ TWO = {"containers": [container(name, 1, "1Gi", limits=True) for name in "ab"]}
         (Kubelet(picks_cpus=True), lsr("p", 2, guaranteed=False), "kubelet would not pin"),
         (Kubelet(), lsr("p", 2, SNN, more={FPGA: 1}), f"it picks {FPGA} itself; claim the device through DRA"),
         (Kubelet(policy=Policy.SINGLE_ZONE), lsr("p", 2, SNN, more={FPGA: 1}), "cpuManagerPolicy to static"),
+        (STATIC, lsr("p", 2, SNN, initContainers=TWO["containers"][:1]), "topologyManagerScope to pod"),
+        (Kubelet(picks_memory=True), lsr("p", 2, SNN), "memoryManagerPolicy to None"),
+        (Kubelet(picks_memory=True), ls("p", "500m", "Restricted", guaranteed=True), "memoryManagerPolicy to None"),
+        (Kubelet(picks_memory=True), ls("p", 2, SNN), None),
+        (replace(STATIC, picks_memory=True), lsr("p", 2, SNN), None),
         (STATIC, lsr("p", 2, SNN, more={FPGA: 1}), None),
         (replace(STATIC, per_pod=True), lsr("p", 2, SNN, **TWO), None),
         (Kubelet(picks_cpus=True), lsr("p", 2, "BestEffort"), None),
@@ -92,3 +97,11 @@ def test_the_cpus_that_kubelet_picked_count_once_and_where_they_lie(world):
     assert first.zones.keys() == {0}
     report(world, kubelet=replace(STATIC, pins={first.manifest["metadata"]["uid"]: "8-13"}))
     assert world.submit(lsr("second", 8, SNN)).zones.keys() == {0}
+
+
+@pytest.mark.parametrize(("picked", "zone_left"), [("0-1", 1), ("8-9", 0)])
+def test_a_pods_memory_counts_where_kubelet_put_its_cpus(world, picked, zone_left):
+    first = report(world, kubelet=STATIC).submit(lsr("first", 2, SNN, memory="10Gi"))
+    report(world, kubelet=replace(STATIC, pins={first.manifest["metadata"]["uid"]: picked}))
+    assert world.submit(lsr("second", 2, SNN, memory="10Gi")).zones.keys() == {zone_left}
+    assert world.submit(lsr("third", 2, SNN, memory="10Gi")).node is None

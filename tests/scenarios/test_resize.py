@@ -5,8 +5,10 @@ import copy
 import pytest
 
 from moorage.events.decisions import PodResized, ProblemFound
+from moorage.model.hardware import Kubelet
+from tests.scenarios.test_node_reports import report
 from tests.support.answers import assert_no_cpu_shared
-from tests.support.manifests import SNN, holding, lsr, pod
+from tests.support.manifests import SNN, holding, ls, lsr, pod
 from tests.support.replays import replay
 
 
@@ -53,6 +55,28 @@ def test_a_resize_that_would_break_a_rule_is_unmet(world, options, amounts, word
     before = world.add_node().add(holding("full", "8-15", 8), pod("shared")).submit(lsr("p", 2, SNN, **options)).status
     assert world.submit(resized(world, "p", **amounts)).status == before
     assert words in unmet(world)[0]
+
+
+@pytest.mark.parametrize(
+    ("options", "cpu", "left"),
+    [
+        ({}, "100m", "0"),
+        ({"qos": None}, "2500m", "0-2"),
+        ({"resource_spec": {"requiredCPUBindPolicy": "FullPCPUs"}}, "100m", "0-1"),
+    ],
+)
+def test_it_shrinks_to_the_fewest_cpus_that_cover_a_fraction(world, options, cpu, left):
+    world.add_node().add(lsr("p", 6, SNN, **options))
+    answer = world.submit(resized(world, "p", cpu=cpu))
+    assert (answer.cpus, answer.zones[0]["memory"], unmet(world)) == (left, "2Gi", [])
+    assert len(world.events(PodResized)) == 1
+
+
+@pytest.mark.parametrize(("build", "cpus"), [(lsr, "0-3"), (ls, "4-7")])
+def test_a_status_that_the_planner_would_not_have_written_is_not_made_its_decision(world, build, cpus):
+    report(world, kubelet=Kubelet(reserved_cpus="0-1"))
+    assert world.submit(build("forged", 2, status={"cpuset": cpus}, nodeName="n")).cpus == cpus
+    assert not world.events(PodResized)
 
 
 def test_the_pod_of_another_scheduler_is_left_alone(world):

@@ -19,7 +19,7 @@ static int is(const char *word, Gpu gpu) {
     return strstr(state, wanted) != NULL;
 }
 
-int nvmlInitWithFlags(unsigned flags) { return OK; }
+int nvmlInitWithFlags(unsigned flags) { return is("broken", 1) ? GPU_IS_LOST : OK; }
 int nvmlDeviceGetCount_v2(unsigned *count) { *count = 4; return OK; }
 
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, Gpu *gpu) {

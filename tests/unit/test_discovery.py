@@ -1,12 +1,16 @@
 """From sysfs trees to the topology that the planner reads."""
 
 import json
+import os
 import random
 import shutil
 
 import pytest
 
+from moorage.cli.doctor.node import _kubelet as kubelet_findings
+from moorage.enforcer.discovery.neighbours import KubeletReader
 from moorage.enforcer.discovery.watching import discover
+from moorage.enforcer.settings import NodeSettings
 from moorage.kube.wire.hardware import topology_fields, topology_of
 from moorage.model.hardware import Kubelet, PciDevice
 from moorage.model.policies import Policy
@@ -97,6 +101,34 @@ def test_kubelets_flags_overrule_its_files_and_its_state_tells_its_pins(host):
     assert topology_fields(hardware)["topologyPolicies"] == ["SingleNUMANodePodLevel"]
     topology = topology_of("n", hardware)
     assert (topology.reserved_cpus, topology.kubelet.pins, topology.kubelet.per_pod) == ("0,4", {"uid": "2-3"}, True)
+
+
+def test_kubelets_settings_outlast_its_restart_and_a_file_that_cannot_be_read(host):
+    process(host, 7, "kubelet", "--config=/etc/k.json", "--topology-manager-policy=restricted")
+    write(host, {"etc/k.json": '{\n\t"reservedSystemCPUs": "0-1"\n}'})
+    reader, settings = KubeletReader(host), Kubelet(policy=Policy.RESTRICTED, reserved_cpus="0-1")
+    assert discover(host, reader).kubelet == settings
+    shutil.rmtree(host / "proc/7")
+    assert reader.read(None) == (settings, [])
+    (host / "etc/k.json").unlink()
+    assert reader.read(None) == (settings, [f"kubelet's {host}/etc/k.json cannot be read: No such file or directory"])
+
+
+@pytest.mark.parametrize(
+    "text", ["providerID: 2024-13-45", "a: 0x_", "reservedSystemCPUs:", "reservedSystemCPUs: null"]
+)
+def test_a_configuration_that_kubelet_takes_is_no_problem(host, text):
+    assert discover(write(host, {"var/lib/kubelet/config.yaml": text})).problems == ()
+
+
+def test_the_doctor_names_a_memory_manager_without_a_cpu_manager(host):
+    hardware = discover(write(host, {"var/lib/kubelet/config.yaml": "memoryManagerPolicy: Static"}))
+    assert any("memoryManagerPolicy to None" in each.fix for each in kubelet_findings(hardware, NodeSettings(host)))
+
+
+def test_an_interface_whose_name_is_not_utf_8(host):
+    pci(host, "0000:1b:00.0", "0x020000", 0, **{os.fsdecode(b"net/eth\xe9/mtu"): 1500})
+    assert [each.name for each in topology_of("n", discover(host)).devices] == ["eth\ufffd"]
 
 
 def test_only_a_process_of_the_host_counts_as_koordlet(host):

@@ -8,6 +8,7 @@ import pytest
 from moorage.enforcer.discovery.gpus import Gpus
 from moorage.model.hardware import PciDevice
 from tests.support.needs import need
+from tests.support.sysfs import write
 
 ADDRESSES = [f"0000:{number}b:00.0" for number in range(1, 5)]
 
@@ -23,8 +24,8 @@ def state(tmp_path, monkeypatch, pytestconfig):
 
 
 @pytest.fixture
-async def gpus():
-    yield (gpus := Gpus())
+async def gpus(tmp_path):
+    yield (gpus := Gpus(tmp_path))
     await gpus.close()
 
 
@@ -51,6 +52,22 @@ async def test_faults_come_and_go_and_a_lost_gpu_keeps_its_identity(state, gpus)
     state.unlink()
     await gpus.ask()
     assert not any(each.fault for each in gpus.found)
+
+
+async def test_a_gpu_that_was_lost_before_the_start_is_found_among_the_drivers(tmp_path, state, gpus):
+    write(tmp_path / "sys/bus/pci/drivers/nvidia", dict.fromkeys([*ADDRESSES, "bind"], ""))
+    state.write_text("lost 2")
+    await gpus.ask()
+    assert {each.address: each.fault for each in gpus.found if each.fault} == {ADDRESSES[2]: "GPU is lost"}
+    assert gpus.problem == "NVML cannot reach GPU 2: GPU is lost"
+    state.unlink()
+    await gpus.ask()
+    assert ([each.fault for each in gpus.found], gpus.problem) == ([""] * 4, "")
+
+
+async def test_a_library_that_cannot_start_is_named(state, gpus):
+    state.write_text("broken 0")
+    assert (await gpus.ask(), "NVML cannot start" in gpus.problem) == (False, True)
 
 
 async def test_a_call_that_hangs_is_named_and_what_was_known_is_kept(state, gpus):

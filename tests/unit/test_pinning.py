@@ -1,6 +1,8 @@
 """Who runs where, and the cgroup files that say so, in each version and under each driver."""
 
+import asyncio
 import shutil
+import threading
 
 import pytest
 from hypothesis import given
@@ -8,7 +10,11 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from moorage.enforcer.discovery.sysfs import read_machine
+from moorage.enforcer.nri.messages import NO_QUOTA, Resources
+from moorage.enforcer.pinning import cpusets
 from moorage.enforcer.pinning.pinner import Pinner
+from moorage.enforcer.pinning.release import release
+from moorage.enforcer.service import Enforcer
 from moorage.enforcer.settings import NodeSettings
 from moorage.model.cpusets import format_cpus
 from moorage.model.desired import Enforcement, NodePod
@@ -17,11 +23,15 @@ from moorage.model.nodes import Node
 from moorage.model.placements import Allocation, ZoneAmounts
 from moorage.model.pods import PodRef
 from moorage.model.policies import Qos
+from moorage.model.protobuf import delimited
 from moorage.numa.machine import Machine
 from moorage.numa.pins import Pins
 from moorage.registrar.pods import listed
+from moorage.runtime.tasks import cancel_all
 from tests.support.manifests import SNN, holding, lsr, pairs, topology
+from tests.support.nri import about, limited, listening, updated
 from tests.support.sysfs import machine, write
+from tests.support.waiting import eventually
 from tests.support.world import fact_of
 
 ZONES = {0: pairs(0, 8), 1: pairs(8, 8)}
@@ -130,6 +140,9 @@ class Cgroups:
         write(self.pod(name) / "main", {"cpuset.cpus": start[0], "cpuset.mems": start[1], "cpuset.memory_migrate": 0})
         write(self.pod(name, "cpu"), {self.quota_file: self.limited, f"main/{self.quota_file}": self.limited})
 
+    def quotas(self, name):
+        return [(self.pod(name, "cpu") / each / self.quota_file).read_text().split()[0] for each in (".", "main")]
+
     def state(self, name):
         files = (
             self.pod(name) / "main/cpuset.cpus",
@@ -147,47 +160,151 @@ def cgroups(tmp_path, request):
     return cgroups
 
 
-def reconcile(host, *pods, **hardware):
-    """As a new process each time."""
+def new_pinner(host, *pods, **hardware):
     pinner = Pinner(NodeSettings(host, state_dir=host / "state"))
     pinner.set_hardware(replace(read_machine(host), **hardware))
     pinner.memory.pods = pods
     pinner.plan(pods)
-    report = pinner.reconcile(by_nri=True)
-    pinner.forget_what_is_given_back()
+    return pinner
+
+
+async def reconcile(host, *pods, by_nri=False, **hardware):
+    """As a new process each time."""
+    pinner = new_pinner(host, *pods, **hardware)
+    report = await pinner.reconcile(by_nri=by_nri)
+    pinner.forget_what_is_given_back(None)
     return report
 
 
-def test_pins_are_written_repaired_and_given_back(tmp_path, cgroups):
+async def test_pins_are_written_repaired_and_given_back(tmp_path, cgroups):
     untouched = cgroups.state("a")
-    assert (reconcile(tmp_path, member("a"), member("b")).state, cgroups.state("a")) == (Enforcement.OFF, untouched)
+    assert ((await reconcile(tmp_path, member("a"), member("b"))).state, cgroups.state("a")) == (
+        Enforcement.OFF,
+        untouched,
+    )
     for _ in range(2):
-        assert reconcile(tmp_path, member("a", "8-9", zone=1), member("b")).state is Enforcement.FULL
+        assert (await reconcile(tmp_path, member("a", "8-9", zone=1), member("b"))).state is Enforcement.FULL
         assert (cgroups.state("a"), cgroups.state("b")) == (
             ("8-9", "1", cgroups.unlimited),
             ("0-7,10-15", *untouched[1:]),
         )
         write(cgroups.pod("a"), {"main/cpuset.cpus": "0-15"})
-    reconcile(tmp_path, member("a"), member("b"))
-    assert (cgroups.state("a"), cgroups.state("b")[0]) == (("0-15", "0-1", cgroups.limited), "0-15")
+    await reconcile(tmp_path, member("a"), member("b"))
+    assert cgroups.quotas("a") == ["200000", "200000"]
+    assert (cgroups.state("a"), cgroups.state("b")[0]) == (("0-15", "0-1", "200000"), "0-15")
     assert not list((tmp_path / "state").iterdir())
 
 
-def test_a_cgroup_that_has_vanished_or_cannot_be_written_harms_no_other(tmp_path, cgroups):
+async def test_a_cgroup_that_has_vanished_or_cannot_be_written_harms_no_other(tmp_path, cgroups):
     cgroups.add("c")
     (cgroups.pod("b") / "main/cpuset.cpus").unlink()
     pinner = Pinner(NodeSettings(tmp_path, state_dir=tmp_path / "state"))
     pinner.set_hardware(read_machine(tmp_path))
     pinner.plan((member("a", "0-1"),))
     shutil.rmtree(cgroups.pod("c"))
-    [problem] = pinner.reconcile(by_nri=True).problems
+    [problem] = (await pinner.reconcile(by_nri=True)).problems
     assert (cgroups.pod("b").name in problem, cgroups.state("a")[0]) == (True, "0-1")
 
 
 @pytest.mark.parametrize(
     ("owner", "words"), [({"kubelet": Kubelet(picks_cpus=True)}, "static"), ({"has_koordlet": True}, "koordlet")]
 )
-def test_it_stands_down_for_another_owner(tmp_path, cgroups, owner, words):
+async def test_it_stands_down_for_another_owner(tmp_path, cgroups, owner, words):
     untouched = cgroups.state("a")
-    report = reconcile(tmp_path, member("a", "0-1"), **owner)
+    report = await reconcile(tmp_path, member("a", "0-1"), **owner)
     assert (cgroups.state("a"), words in (report.problems + report.notes)[0]) == (untouched, True)
+
+
+async def test_a_pod_on_more_cpus_than_it_requests_keeps_its_quotas(tmp_path, cgroups):
+    pod = replace(bound(holding("a", "0-1", 2), "1"), ref=member("a").ref)
+    before, _ = listed(Node("n"), [pod], (), {})
+    await reconcile(tmp_path, *before)
+    assert cgroups.quotas("a") == [cgroups.unlimited] * 2
+    write(cgroups.pod("a", "cpu"), {cgroups.quota_file: 10000, f"main/{cgroups.quota_file}": 10000})
+    await reconcile(tmp_path, *before)  # kubelet is ahead of the registrar
+    await reconcile(tmp_path, *listed(Node("n"), [replace(pod, requests={"cpu": 100})], before, {})[0])
+    assert (cgroups.state("a")[0], cgroups.quotas("a")) == ("0-1", ["10000", "10000"])
+
+
+@pytest.mark.parametrize(
+    ("what", "allowed", "words"), [("cpus", "0-7", "CPUs 8-9"), ("cpus", "0-8", "CPUs 9"), ("mems", "0", "zone 1")]
+)
+async def test_what_a_pods_cgroup_does_not_allow_is_reported(tmp_path, cgroups, what, allowed, words):
+    write(cgroups.pod("a"), {f"cpuset.effective_{what}": allowed, f"cpuset.{what}.effective": allowed})
+    report = await reconcile(tmp_path, member("a", "8-9", zone=1))
+    assert (report.state, [each.endswith(words) for each in report.problems]) == (Enforcement.PARTIAL, [True])
+
+
+EVERYWHERE, THE_REST, ITS_OWN = 0xFFFF, 0xFCFF, 0x300
+
+
+@pytest.fixture
+async def served(tmp_path):
+    """An enforcer's plugin and reconciler, without its bus, and a runtime on which the shared pod `b` runs."""
+    cgroups = Cgroups(machine(tmp_path, ZONES), 1, "cgroupfs")
+    for name in "ab":
+        cgroups.add(name)
+    enforcer = Enforcer("n", "nats://unused", NodeSettings(tmp_path, nri=tmp_path / "s", state_dir=tmp_path / "state"))
+
+    def hear_of(*pods):
+        enforcer._pinner.memory.pods = pods
+        enforcer._distribute()
+
+    async with listening(tmp_path / "s") as connections:
+        enforcer._on_hardware(read_machine(tmp_path))
+        tasks = [asyncio.create_task(each) for each in (enforcer._serve_runtime(), enforcer._keep_pins())]
+        runtime = await connections.get()
+        assert await runtime.ask("Synchronize", about(uid("b"), "shared")) == b""
+        yield cgroups, runtime, hear_of
+        await cancel_all(tasks)
+
+
+async def test_the_runtime_hears_of_changes_only_in_answers(tmp_path, served):
+    """containerd/containerd#13733"""
+    cgroups, runtime, hear_of = served
+    hear_of(member("a", "8-9"), member("b"))
+    answer = await runtime.ask("CreateContainer", about(uid("a"), "main", 150000))
+    assert updated(answer, 2) == {"shared": Resources(THE_REST)}
+    answer = await runtime.ask("UpdateContainer", about(uid("a"), "main", -1) + delimited(3, limited(50000)))
+    assert updated(answer) == {"main": Resources(ITS_OWN, 0, NO_QUOTA)}
+    await eventually(lambda: (cgroups.state("b")[0], cgroups.quotas("a")) == ("0-7,10-15", ["-1", "-1"]))
+
+    hear_of(member("a"), member("b"))
+    await eventually(lambda: (cgroups.state("b")[0], cgroups.quotas("a")) == ("0-15", ["200000", "50000"]))
+    record = tmp_path / "state/pinning.json"
+    assert record.exists()
+    answer = await runtime.ask("StopContainer", about(uid("c"), "other"))
+    assert updated(answer) == {"shared": Resources(EVERYWHERE), "main": Resources(EVERYWHERE, 0, 50000)}
+    await eventually(lambda: not record.exists())
+    assert runtime.calls == ["RegisterPlugin"]
+
+
+async def test_memory_that_is_slow_to_move_holds_up_neither_the_answer_nor_the_shared_pods(served, monkeypatch):
+    cgroups, runtime, hear_of = served
+    moved, real_write = threading.Event(), cpusets._write
+
+    def slow_write(path, text):
+        assert path.name != "cpuset.mems" or moved.wait(20)
+        real_write(path, text)
+
+    monkeypatch.setattr(cpusets, "_write", slow_write)
+    hear_of(member("a", "8-9", zone=1), member("b"))
+    try:
+        assert updated(await runtime.ask("CreateContainer", about(uid("a"), "main")), 2).keys() == {"shared"}
+        await eventually(lambda: cgroups.state("b")[0] == "0-7,10-15")
+        assert cgroups.state("a")[1] == "0-1"
+    finally:
+        moved.set()
+    await eventually(lambda: cgroups.state("a")[1] == "1")
+
+
+async def test_clean_up_is_done_only_when_the_runtime_has_been_told(tmp_path):
+    (cgroups := Cgroups(machine(tmp_path, ZONES), 1, "cgroupfs")).add("a")
+    await reconcile(tmp_path, member("a", "8-9"), by_nri=True)
+    [problem] = await release(new_pinner(tmp_path), tmp_path / "s")
+    assert ("was not told" in problem, cgroups.state("a")[0]) == (True, "0-15")
+    async with listening(tmp_path / "s") as connections:
+        releasing = asyncio.create_task(release(new_pinner(tmp_path), tmp_path / "s"))
+        answer = await (await connections.get()).ask("Synchronize", about(uid("a"), "main", -1))
+        assert (updated(answer), await releasing) == ({"main": Resources(EVERYWHERE, 0, 200000)}, [])
+    assert not list((tmp_path / "state").iterdir())

@@ -19,6 +19,8 @@ class NodePod(Value, frozen=True):
     binds_memory: bool = False
     decided: bool = False
     """The planner is known to have made that allocation."""
+    keeps_quota: bool = False
+    """It is pinned to more CPUs than it requests."""
 
     @property
     def limits(self) -> Limits:

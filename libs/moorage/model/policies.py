@@ -73,6 +73,8 @@ class NumaSpec(Value, frozen=True):
     whole_cpus: bool = False
     """It is Guaranteed and each container asks for whole CPUs, so a static kubelet would pin all of it."""
     many_containers: bool = False
+    """Init containers count, since kubelet aligns each of those by itself too."""
+    guaranteed: bool = False
 
     @property
     def wants_locality(self) -> bool:

@@ -1,11 +1,14 @@
-"""Where kubelet picks the CPUs or the devices, Moorage promises only what kubelet's own policy guarantees."""
+"""Where kubelet picks CPUs, memory or devices, Moorage promises only what kubelet's own policy guarantees."""
 
 from collections.abc import Container
 
+from moorage.model.cpusets import parse_cpus
 from moorage.model.nodes import Topology
-from moorage.model.placements import Refusal
+from moorage.model.placements import Allocation, Refusal, ZoneAmounts
 from moorage.model.policies import NumaSpec, Policy
-from moorage.model.quantities import Resources
+from moorage.model.quantities import CPU, Resources, add, smallest_share
+from moorage.numa.machine import Machine
+from moorage.numa.shares import share_evenly
 
 _NOT_DEVICES = ("kubernetes.io", "koordinator.sh")
 _KUBELETS_NAMES = {Policy.RESTRICTED: "restricted", Policy.SINGLE_ZONE: "single-numa-node"}
@@ -27,6 +30,9 @@ def false_promise(
         return Refusal("kubelet would not pin the pod", f"its CPU manager is static; {_MAKE_WHOLE}")
     if not policy.is_strict or len(topology.zones) < 2:
         return None
+    if kubelet.picks_memory and spec.guaranteed and not kubelet.picks_cpus:
+        advice = "set kubelet's memoryManagerPolicy to None, or its cpuManagerPolicy to static"
+        return Refusal("kubelet would not keep the policy", f"it picks the memory's zone itself; {advice}")
     device = next((name for name in requests if name in served and _is_plugins(name, topology)), None)
     if not (device or kubelet.picks_cpus):
         return None
@@ -37,10 +43,26 @@ def false_promise(
         (not spec.whole_cpus, _MAKE_WHOLE),
         (claims, "kubelet cannot align claims, so set its cpuManagerPolicy to none"),
     )
-    if advice := [text for needed, text in changes if needed]:
+    if needs := [text for needed, text in changes if needed]:
         picked = "the CPUs" if kubelet.picks_cpus else device
-        return Refusal("kubelet would not keep the policy", f"it picks {picked} itself; {'; '.join(advice)}")
+        return Refusal("kubelet would not keep the policy", f"it picks {picked} itself; {'; '.join(needs)}")
     return None
+
+
+def as_kubelet_placed(expected: Allocation, cpus: str, machine: Machine) -> Allocation:
+    """With the CPUs that kubelet has picked. What else the pod was charged follows them to their zones."""
+    zones = [zone.id for zone in machine.zones if zone.cpus & parse_cpus(cpus)]
+    if not zones or zones == [charge.zone for charge in expected.charges]:
+        return Allocation(cpus, expected.charges)
+    total: Resources = {}
+    for charge in expected.charges:
+        total = add(total, charge.resources)
+    charges: list[Resources] = [{} for _ in zones]
+    for name in sorted(total.keys() - {CPU}):
+        amount, unit = total[name], smallest_share(name)
+        for resources, share in zip(charges, share_evenly(amount, [amount + unit] * len(zones), unit), strict=True):
+            resources[name] = share
+    return Allocation(cpus, tuple(map(ZoneAmounts, zones, charges)))
 
 
 def _is_plugins(resource: str, topology: Topology) -> bool:

@@ -17,6 +17,7 @@ class Cpuset(NamedTuple):
     zones: int = 0
     """One bit for each that its memory is bound to. Zero leaves memory alone."""
     pinned: bool = False
+    lifts_quota: bool = False
 
 
 class Pins:
@@ -56,7 +57,7 @@ class Pins:
         zones = union(1 << each.zone for each in self._known(charges)) & self.memory_zones
         zones = zones if pod and pod.binds_memory and self._binds_memory else 0
         if uid in self.pinned:
-            return Cpuset(self.pinned[uid], zones, pinned=True)
+            return Cpuset(self.pinned[uid], zones, pinned=True, lifts_quota=not self._pods[uid].keeps_quota)
         if not (self._taken or charges):
             return None
         pool = self._sharable & ~self._taken_by_lse if (pod.qos if pod else otherwise) is Qos.BE else self.shared

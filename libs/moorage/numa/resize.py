@@ -1,6 +1,6 @@
 """Grows or shrinks what a pinned pod holds. It keeps the CPUs that it can, and never leaves its zones."""
 
-from moorage.model.cpusets import format_cpus, parse_cpus, union
+from moorage.model.cpusets import format_cpus, members, parse_cpus, union
 from moorage.model.placements import Allocation, Refusal, ZoneAmounts
 from moorage.model.policies import NumaSpec, Policy, Strategy
 from moorage.model.quantities import CPU, MILLICORES_PER_CPU, Resources, describe_amount, smallest_share
@@ -44,14 +44,15 @@ def resize(
 
 
 def _cpus(spec: NumaSpec, old: int, millicores: int, home: _Home, machine: Machine, others: Occupancy) -> int | Refusal:
-    count, fraction = divmod(millicores, MILLICORES_PER_CPU)
-    if fraction or not count:
+    """A set shrinks to the fewest CPUs that cover the request, and grows only to exactly what is requested."""
+    count = max(-(-millicores // MILLICORES_PER_CPU), 1)
+    growing, cpu = count > old.bit_count(), machine.resources.index(CPU)
+    if growing and millicores % MILLICORES_PER_CPU:
         return Refusal("whole CPUs only", f"it asks for {describe_amount(CPU, millicores)}")
-    if old & (others.pinned | ~machine.cpus):
-        return Refusal("a conflict", "some of its CPUs are another pod's too, or are not the node's")
+    if old & (others.pinned | machine.reserved | ~machine.cpus):
+        return Refusal("a conflict", "some of its CPUs are reserved, are another pod's too, or are not the node's")
     rules = spec.bind_policy, spec.bind_required, spec.cpu_exclusivity
     demand = Demand((), Policy.NONE, False, None, Strategy.MOST_ALLOCATED, count, *rules)
-    growing, cpu = count > old.bit_count(), machine.resources.index(CPU)
     kept, pool = (old, pinnable(machine, others) & ~old) if growing else (0, old)
     if growing and demand.one_thread_per_core:
         pool &= ~union(core for zone, _ in home for core in zone.cores if core & old)
@@ -60,6 +61,8 @@ def _cpus(spec: NumaSpec, old: int, millicores: int, home: _Home, machine: Machi
         room = (use.free[cpu] // MILLICORES_PER_CPU - (old & zone.cpus).bit_count() for zone, use in home)
         offers = [counts.up_to(offer, max(most, 0)) for offer, most in zip(offers, room, strict=True)]
     missing, possible = count - kept.bit_count(), counts.combined(offers)
+    if not growing:
+        missing = next((each for each in members(possible) if each >= missing), missing)
     if not counts.has(possible, missing):
         if missing < possible.bit_length():
             return Refusal("whole cores only", f"no whole cores add up to {count} CPUs")

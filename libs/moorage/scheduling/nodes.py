@@ -11,6 +11,7 @@ from moorage.model.policies import NodeRules, NumaSpec, Policy
 from moorage.model.quantities import PODS, Resources
 from moorage.model.storage import Disk, VolumeChoice
 from moorage.numa.demand import rules_in_force
+from moorage.numa.kubelet import as_kubelet_placed
 from moorage.numa.machine import Machine
 from moorage.numa.occupancy import Occupancy, occupancy_of
 
@@ -119,7 +120,7 @@ class NodeState:
         held = {key: (tenant.numa, tenant.allocation) for key, tenant in self.tenants.items() if key != uid}
         for key, cpus in self.topology.kubelet.pins.items() if self.topology else ():
             if key in held:
-                held[key] = held[key][0], Allocation(cpus)
+                held[key] = held[key][0], as_kubelet_placed(held[key][1], cpus, self.machine)
         return occupancy_of(self.machine, held.values())
 
     def free(self, resource: str) -> int:

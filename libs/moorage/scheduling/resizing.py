@@ -9,6 +9,7 @@ from moorage.events.decisions import PodResized, ProblemFound, Step
 from moorage.model.cpusets import format_cpus, parse_cpus
 from moorage.model.placements import Allocation, Refusal, ZoneAmounts
 from moorage.model.pods import Pod
+from moorage.model.policies import Pinning
 from moorage.model.quantities import larger
 from moorage.numa.resize import resize
 from moorage.scheduling.backlog import Backlog
@@ -43,6 +44,8 @@ class Resizer:
             if not backlog.owns(pod.node):
                 continue
             node = backlog.ledger.nodes[pod.node]
+            if pod.numa.pinning is Pinning.NO and node.rules.bind_policy is None:
+                continue  # the planner gave it no CPUs, and a decision would vouch for those that it names
             found: Allocation | Refusal = Refusal("no NUMA topology", "the node's CPUs are not known")
             if node.machine and node.machine.has_cpu_ids:
                 found = resize(pod.numa, pod.allocation, pod.requests, node.machine, node.occupancy_without(uid))

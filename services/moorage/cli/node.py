@@ -10,6 +10,7 @@ from moorage.cli.serving import serve_with
 from moorage.enforcer.discovery.watching import discover
 from moorage.enforcer.network import Network
 from moorage.enforcer.pinning.pinner import Pinner
+from moorage.enforcer.pinning.release import release
 from moorage.enforcer.service import Enforcer, fetch_desired
 from moorage.enforcer.settings import NodeSettings
 from moorage.model.cpusets import format_cpus
@@ -67,10 +68,7 @@ def _cpusets(desired: DesiredState, settings: NodeSettings) -> Iterator[str]:
 
 def _unpin(settings: NodeSettings) -> bool:
     pinner = _pinner(settings)
-    found, pinner.memory.pods = bool(pinner.memory.touched), ()
-    pinner.plan(())
-    problems = pinner.reconcile(by_nri=False).problems
-    pinner.forget_what_is_given_back()
-    if pinner.memory.touched:
-        raise CommandError(f"cannot give the CPUs back: {'; '.join(problems) or pinner.obstacle}")
+    found = bool(pinner.memory.touched)
+    if problems := asyncio.run(release(pinner, settings.nri_socket)):
+        raise CommandError(f"cannot give the CPUs back: {'; '.join(problems)}")
     return found

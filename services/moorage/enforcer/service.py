@@ -14,6 +14,7 @@ from moorage.enforcer.discovery.watching import Discovery
 from moorage.enforcer.inbox import Inbox
 from moorage.enforcer.network import Network
 from moorage.enforcer.newcomers import merged, pod_in
+from moorage.enforcer.nri.messages import Resources
 from moorage.enforcer.nri.plugin import Plugin
 from moorage.enforcer.pinning.pinner import Pinner
 from moorage.enforcer.reporting import Reporter
@@ -26,7 +27,6 @@ from moorage.model.desired import DesiredState, Enforcement, NetworkReport, Node
 from moorage.model.hardware import Hardware
 from moorage.model.network import describe_rate
 from moorage.model.values import printable
-from moorage.numa.pins import Cpuset
 from moorage.runtime.tasks import side_by_side, wait_for
 from moorage.runtime.trouble import Trouble
 
@@ -38,6 +38,7 @@ _HOLD_CONTAINER_SECONDS = 1
 """The runtime drops a plugin that takes two."""
 _FIRST_REPAIR_SECONDS = 0.5
 """So that the runtime has told of the pods that the registrar has not."""
+_RECHECK_SECONDS = 0.5
 
 
 class Enforcer:
@@ -57,6 +58,8 @@ class Enforcer:
         self._running: dict[str, NodePod | None] = {}
         """By sandbox."""
         self._has_hardware, self._repin = asyncio.Event(), asyncio.Event()
+        self._next_round = asyncio.Event()
+        """Is set when a round of repairs that has not begun yet has ended."""
         self._said: dict[str, str] = {}
 
     async def run(self) -> None:
@@ -83,13 +86,23 @@ class Enforcer:
         }
         self._distribute()
 
-    def cpuset_of(self, uid: str) -> Cpuset | None:
-        return self._pinner.cpuset_of(uid)
+    def resources_of(self, uid: str, container: str) -> Resources | None:
+        return self._pinner.resources_of(uid, container)
+
+    def note_quota(self, uid: str, container: str, quota: int) -> None:
+        self._pinner.note_quota(uid, container, quota)
+
+    def note_answer(self) -> None:
+        self._pinner.note_answer()
+        self._repin.set()
 
     async def make_ready(self) -> None:
-        self._pin()
+        self._pinner.plan(self._pods())
+        self._repin.set()
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._shaper.caught_up(), _HOLD_CONTAINER_SECONDS)
+            async with asyncio.timeout(_HOLD_CONTAINER_SECONDS):
+                await self._next_round.wait()
+                await self._shaper.caught_up()
 
     # Taking in
 
@@ -134,14 +147,16 @@ class Enforcer:
         await self._has_hardware.wait()
         await asyncio.sleep(_FIRST_REPAIR_SECONDS)
         while True:
-            self._pin()
-            await wait_for(self._repin, self._settings.check_seconds)
+            this_round, self._next_round = self._next_round, asyncio.Event()
+            await self._pin()
+            this_round.set()
+            pause = self._settings.check_seconds
+            await wait_for(self._repin, min(pause, _RECHECK_SECONDS) if self._plugin.may_be_applying else pause)
 
-    def _pin(self) -> None:
+    async def _pin(self) -> None:
         self._pinner.plan(self._pods())
-        report = self._pinner.reconcile(by_nri=self._plugin.connected)
-        self._plugin.push()
-        self._pinner.forget_what_is_given_back()
+        report = await self._pinner.reconcile(by_nri=self._plugin.connected)
+        self._pinner.forget_what_is_given_back(self._plugin.untold())
         self._telemetry.pinned(report)
         self._reporter.note(PinningReported(self._node, report))
         self._say("pinning is", [report.state, *report.notes], report.problems)

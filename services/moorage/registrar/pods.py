@@ -43,19 +43,22 @@ def listed(
             Allocation() if uid in conflicts else pod.allocation,
         )
         binds = _binds_memory(pod, allocation, node)
-        return NodePod(
-            pod.ref, pod.kubernetes_qos, network, pod.numa.qos, allocation, binds, bool(allocation.cpus) and uid in ours
-        )
+        decided, keeps_quota = bool(allocation.cpus) and uid in ours, _exceeds_request(pod, allocation)
+        return NodePod(pod.ref, pod.kubernetes_qos, network, pod.numa.qos, allocation, binds, decided, keeps_quota)
 
     return tuple(map(entry, ordered)), conflicts
 
 
 def _conflict(pod: Pod, holders: Iterable[Pod], *, is_new: bool) -> str:
     cpus = parse_cpus(pod.allocation.cpus)
-    if is_new and cpus.bit_count() * MILLICORES_PER_CPU > pod.requests.get(CPU, 0):
+    if is_new and _exceeds_request(pod, pod.allocation):
         return f"it names {cpus.bit_count()} CPUs, which is more than it requests"
     overlaps = (cpus & parse_cpus(other.allocation.cpus) for other in holders)
     return next((f"another pod has the CPUs {format_cpus(both)}" for both in overlaps if both), "")
+
+
+def _exceeds_request(pod: Pod, allocation: Allocation) -> bool:
+    return parse_cpus(allocation.cpus).bit_count() * MILLICORES_PER_CPU > pod.requests.get(CPU, 0)
 
 
 def _binds_memory(pod: Pod, allocation: Allocation, node: Node) -> bool:

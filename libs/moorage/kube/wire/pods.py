@@ -5,13 +5,19 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from moorage.kube.wire.gangs import parse_membership
-from moorage.kube.wire.koordinator import RESOURCE_SPEC, check_room_for_status, parse_numa_spec, parse_resource_status
+from moorage.kube.wire.koordinator import (
+    RESOURCE_SPEC,
+    RESOURCE_STATUS,
+    check_room_for_status,
+    parse_numa_spec,
+    parse_resource_status,
+)
 from moorage.kube.wire.neighbours import pod_terms, spreads
 from moorage.kube.wire.nesting import decoder
 from moorage.kube.wire.network import parse_pod_network
 from moorage.kube.wire.podspec import PodObject, PodSpec
 from moorage.kube.wire.reliances import pod_reliances
-from moorage.kube.wire.requests import asks_for_whole_cpus, extended_requests, total_requests
+from moorage.kube.wire.requests import asks_for_whole_cpus, extended_requests, in_whole_cpus, total_requests
 from moorage.kube.wire.storage import pod_disks, pod_volumes
 from moorage.model.placements import MESSAGE_LENGTH, Condition
 from moorage.model.pods import ANY_ADDRESS, Constraints, HostPort, Pod, PodClaim, PodRef, Preference
@@ -45,10 +51,12 @@ def parse_pod(wire: PodObject) -> Pod:
     except InvalidValueError as error:
         pod = replace(pod, problem=f"a request for {error}")
     try:
-        numa = parse_numa_spec(meta, pod.requests, wire.status.qos_class, pod.priority)
-        whole_cpus = wire.status.qos_class == "Guaranteed" and asks_for_whole_cpus(spec)
-        many = len(spec.containers) + sum(each.is_sidecar for each in spec.init_containers) > 1
-        pod = replace(pod, numa=replace(numa, whole_cpus=whole_cpus, many_containers=many))
+        # A pinned pod that is resized to a fraction of a CPU is still a pinned pod.
+        asked = in_whole_cpus(pod.requests) if pod.node and RESOURCE_STATUS in meta.annotations else pod.requests
+        numa = parse_numa_spec(meta, asked, wire.status.qos_class, pod.priority)
+        guaranteed, many = wire.status.qos_class == "Guaranteed", len(spec.containers + spec.init_containers) > 1
+        whole_cpus = guaranteed and asks_for_whole_cpus(spec)
+        pod = replace(pod, numa=replace(numa, guaranteed=guaranteed, whole_cpus=whole_cpus, many_containers=many))
         check_room_for_status(meta)
     except InvalidValueError as error:
         # Once a pod is bound its wishes are history, whoever bound it. What it holds is in its status.

@@ -37,6 +37,11 @@ def asks_for_whole_cpus(spec: PodSpec) -> bool:
     return not _requests(spec.resources) and all(n and n % MILLICORES_PER_CPU == 0 for n in asked)
 
 
+def in_whole_cpus(requests: Resources) -> Resources:
+    """Rounded up."""
+    return requests | {CPU: -(-requests.get(CPU, 0) // MILLICORES_PER_CPU) * MILLICORES_PER_CPU}
+
+
 def _of_container(pod: PodObject, container: Container) -> Resources:
     """During an in-place resize it holds the larger of old and new, unless the new has been found infeasible."""
     asked = _requests(container.resources)

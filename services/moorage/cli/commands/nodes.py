@@ -50,10 +50,11 @@ def enforcer(
 def clean_up(
     host_root: o.HostRoot = _NODE.host,
     cgroup_root: o.CgroupRoot = None,
+    nri_socket: o.NriSocket = None,
     state_dir: o.StateDir = _NODE.state_dir,
     terway_dir: o.TerwayDir = _NODE.terway_dir,
 ) -> None:
     """Remove all that an enforcer has installed on this node, and unpin its containers. Stop the enforcer first."""
     from moorage.cli import node
 
-    node.clean_up(NodeSettings(host_root, cgroup_root, None, state_dir, terway_dir))
+    node.clean_up(NodeSettings(host_root, cgroup_root, nri_socket, state_dir, terway_dir))

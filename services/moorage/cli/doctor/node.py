@@ -38,7 +38,7 @@ _MODULES = "sch_htb, ifb, nf_tables, nft_fwd_netdev and nft_socket"
 def check(settings: NodeSettings) -> Iterator[Finding]:
     hardware = discover(settings.host)
     yield from _hardware(hardware)
-    yield from asyncio.run(_gpus(hardware))
+    yield from asyncio.run(_gpus(hardware, settings))
     yield from _kubelet(hardware, settings)
     yield from _cgroups(settings)
     yield _nri(settings)
@@ -62,13 +62,13 @@ def _hardware(hardware: Hardware) -> Iterator[Finding]:
         yield warning("hardware", found, "boot without isolcpus; pinning keeps other pods off a CPU by itself")
 
 
-async def _gpus(hardware: Hardware) -> list[Finding]:
-    gpus = Gpus()
+async def _gpus(hardware: Hardware, settings: NodeSettings) -> list[Finding]:
+    gpus = Gpus(settings.host)
     try:
         await gpus.ask()
     finally:
         await gpus.close()
-    found = [each for each in gpus.joined_to(hardware.devices) if each.uuid]
+    found = [each for each in gpus.joined_to(hardware.devices) if each.uuid or each.fault]
     findings = (
         [warning("GPUs", gpus.problem, "run nvidia-smi, and look for Xid errors in dmesg")] if gpus.problem else []
     )
@@ -98,6 +98,10 @@ def _kubelet(hardware: Hardware, settings: NodeSettings) -> Iterator[Finding]:
         yield warning(
             "koordlet", "it runs, so it pins and Moorage does not", "take it off this node if Moorage is to pin"
         )
+    if kubelet.picks_memory and not kubelet.picks_cpus and len(hardware.zones) > 1:
+        found = "its memory manager is Static, so Guaranteed Restricted and SingleNUMANode pods are kept off this node"
+        fix = "drain the node, set memoryManagerPolicy to None, delete memory_manager_state and restart kubelet"
+        yield warning("kubelet", found, fix)
     if kubelet.picks_cpus:
         fix = "drain the node, set cpuManagerPolicy to none, delete cpu_manager_state and restart kubelet"
         yield warning("kubelet", "its CPU manager is static, so it pins and Moorage does not", fix)

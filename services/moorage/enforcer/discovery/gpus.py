@@ -5,23 +5,33 @@ import sys
 from asyncio.subprocess import DEVNULL, PIPE, Process
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
+from moorage.enforcer.discovery.files import entries
 from moorage.model.hardware import PciDevice
 
 
+class Answer(msgspec.Struct):
+    gpus: tuple[PciDevice, ...] = ()
+    unnamed: dict[int, str] = {}
+    """The faults of those that have never said which they are, by NVML's index."""
+    cannot_start: str = ""
+
+
 class Gpus:
-    def __init__(self) -> None:
+    def __init__(self, host: Path = Path("/")) -> None:
         self.found: tuple[PciDevice, ...] = ()
         self.problem = ""
         self.patience_seconds = 30.0
+        self._host = host
         self._child: Process | None = None
+        self._stuck = False
 
     async def ask(self) -> bool:
         """False where there is no NVML. A child that does not answer is waited for again, not joined by another."""
-        stuck = self._child is not None and bool(self.problem)
         if self._child is None:
             command = sys.executable, "-m", "moorage.enforcer.discovery.nvml"
             self._child = await asyncio.create_subprocess_exec(
@@ -29,28 +39,44 @@ class Gpus:
             )
         assert self._child.stdin is not None
         assert self._child.stdout is not None
-        if not stuck:
+        if not self._stuck:
             self._child.stdin.write(b"\n")
         try:
             async with asyncio.timeout(self.patience_seconds):
                 line = await self._child.stdout.readline()
         except TimeoutError:
+            self._stuck = True
             self.problem = f"NVML has not answered for {self.patience_seconds:g} s, so the GPUs' health is not known"
             return True
-        self.problem = ""
+        self._stuck = False
         try:
-            self.found = msgspec.json.decode(line, type=tuple[PciDevice, ...])
+            answer = msgspec.json.decode(line, type=Answer)
         except msgspec.DecodeError:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._child.wait(), 1)
             await self.close()
             self.problem = "NVML has stopped working, so the GPUs' health is not known" if self.found else ""
             return False
+        if answer.cannot_start:
+            await self.close()
+            self.problem = f"NVML cannot start, so the GPUs' health is not known: {answer.cannot_start}"
+            return False
+        self.found = (*answer.gpus, *self._left_out(answer))
+        self.problem = "; ".join(f"NVML cannot reach GPU {index}: {why}" for index, why in answer.unnamed.items())
         return True
+
+    def _left_out(self, answer: Answer) -> list[PciDevice]:
+        """The unnamed GPUs are those of the driver that NVML does not list, unless more than they are left out."""
+        bound = entries(self._host / "sys/bus/pci/drivers/nvidia") if answer.unnamed else []
+        left_out = {each.name for each in bound if ":" in each.name} - {each.address for each in answer.gpus}
+        if len(left_out) > len(answer.unnamed):
+            return []
+        fault = "; ".join(sorted(set(answer.unnamed.values())))
+        return [PciDevice(address, "gpu", name="GPU", fault=fault) for address in sorted(left_out)]
 
     async def close(self) -> None:
         if child := self._child:
-            self._child = None
+            self._child, self._stuck = None, False
             with suppress(ProcessLookupError, TimeoutError):
                 child.kill()
                 async with asyncio.timeout(1):

@@ -1,5 +1,6 @@
 """What kubelet is set to do, and whether koordlet runs: the other programs that may own the node's cpusets."""
 
+import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -7,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+import yaml
 
 from moorage.enforcer.discovery.files import entries, read
 from moorage.model.cpusets import format_cpus, parse_cpus, union
 from moorage.model.hardware import Kubelet
 from moorage.model.policies import Policy
-from moorage.model.values import InvalidValueError, quote, shorten
+from moorage.model.values import InvalidValueError, printable, quote, shorten
 
 _POLICIES = {
     "none": Policy.NONE,
@@ -55,24 +57,58 @@ def processes(host: Path) -> dict[str, Path]:
     return found
 
 
-def read_kubelet(host: Path, process: Path | None) -> tuple[Kubelet, list[str]]:
-    """Its state overrules its flags, and those its configuration. With what cannot be read."""
-    flags, problems = dict(_flags(process)), []
-    folder = _under(host, flags.get("root-dir", _USUAL_FOLDER))
-    files = [_under(host, flags["config"]) if "config" in flags else folder / "config.yaml"]
-    files += (
-        [each for each in entries(_under(host, flags["config-dir"])) if each.suffix == ".conf"]
-        if "config-dir" in flags
-        else []
-    )
-    settings: dict[str, Any] = {}
-    for file in files:
-        try:
-            settings |= msgspec.yaml.decode(read(file) or "{}", type=dict[str, Any] | None) or {}
-        except (msgspec.DecodeError, RecursionError) as error:
-            problems.append(f"kubelet's {file} cannot be read: {shorten(' '.join(str(error).split()), 80)}")
-    settings |= {key: flags[flag] for flag, key in _FLAGS.items() if flag in flags}
+class KubeletReader:
+    """It remembers flags and files, so that nothing changes while kubelet restarts or a file is being replaced."""
 
+    def __init__(self, host: Path) -> None:
+        self._host = host
+        self._flags: dict[str, str] = {}
+        self._files: dict[Path, dict[str, Any]] = {}
+
+    def read(self, process: Path | None) -> tuple[Kubelet, list[str]]:
+        """Its state overrules its flags, and those its configuration. With what cannot be read."""
+        if command := read(process / "cmdline") if process else "":
+            self._flags = dict(_flags(command.split("\0")))
+        flags, problems = self._flags, []
+        folder = _under(self._host, flags.get("root-dir", _USUAL_FOLDER))
+        usual = [folder / "config.yaml"] if os.path.lexists(folder / "config.yaml") else []
+        files = [_under(self._host, flags["config"])] if flags.get("config") else usual
+        if flags.get("config-dir"):
+            drop_ins = _under(self._host, flags["config-dir"])
+            try:
+                files += sorted(each for each in drop_ins.iterdir() if each.suffix == ".conf")
+            except OSError as error:
+                problems.append(_unreadable(drop_ins, error))
+        settings: dict[str, Any] = {}
+        for file in files:
+            try:
+                self._files[file] = _settings_in(file.read_text(errors="replace"))
+            except (OSError, yaml.YAMLError, ValueError, RecursionError) as error:
+                problems.append(_unreadable(file, error))
+            settings |= self._files.get(file, {})
+        settings |= {key: flags[flag] for flag, key in _FLAGS.items() if flag in flags}
+        kubelet, more = _kubelet(settings, folder)
+        return kubelet, problems + more
+
+
+def _settings_in(text: str) -> dict[str, Any]:
+    """YAML's scalars stay text, since PyYAML fails on some that only look like a date or a number."""
+    try:
+        document = msgspec.json.decode(text)
+    except msgspec.DecodeError:
+        document = yaml.load(text, yaml.BaseLoader) or {}
+    if not isinstance(document, dict):
+        raise ValueError("it is not a mapping")
+    return {key: "" if value in (None, "null", "~") else value for key, value in document.items()}
+
+
+def _unreadable(path: Path, error: Exception) -> str:
+    why = (error.strerror if isinstance(error, OSError) else None) or " ".join(str(error).split())
+    return printable(f"kubelet's {path} cannot be read: {shorten(why, 80)}")
+
+
+def _kubelet(settings: dict[str, Any], folder: Path) -> tuple[Kubelet, list[str]]:
+    problems = []
     state, pins, resources, reserved = _CpuState(), {}, None, ""
     with suppress(msgspec.DecodeError, InvalidValueError):
         state = msgspec.json.decode(read(folder / "cpu_manager_state"), type=_CpuState)
@@ -101,8 +137,7 @@ def read_kubelet(host: Path, process: Path | None) -> tuple[Kubelet, list[str]]:
     ), problems
 
 
-def _flags(process: Path | None) -> Iterator[tuple[str, str]]:
-    words = read(process / "cmdline").split("\0") if process else []
+def _flags(words: list[str]) -> Iterator[tuple[str, str]]:
     for word, following in zip(words, [*words[1:], ""], strict=False):
         if word.startswith("--"):
             name, equals, value = word.removeprefix("--").partition("=")

@@ -12,19 +12,23 @@ import msgspec
 import pynvml
 from msgspec.structs import replace
 
+from moorage.enforcer.discovery.gpus import Answer
 from moorage.model.hardware import PciDevice
 
 _FATAL = (pynvml.NVML_ERROR_GPU_IS_LOST, pynvml.NVML_ERROR_RESET_REQUIRED)
+_ABSENT = (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_LOADED)
 
 
 def main() -> None:
     try:
         pynvml.nvmlInit()
-    except pynvml.NVMLError:
+    except pynvml.NVMLError as error:
+        if error.value not in _ABSENT:
+            _say(Answer(cannot_start=str(error)))
         return
     known: dict[int, PciDevice] = {}
     for _ in sys.stdin:
-        handles = {}
+        handles, unnamed = {}, {}
         for index in range(pynvml.nvmlDeviceGetCount()):
             try:
                 handle = pynvml.nvmlDeviceGetHandleByIndex(index)
@@ -33,10 +37,16 @@ def main() -> None:
             except pynvml.NVMLError as error:  # a GPU that has fallen off the bus cannot even say which it is
                 if index in known:
                     known[index] = replace(known[index], fault=str(error))
+                elif error.value != pynvml.NVML_ERROR_NO_PERMISSION:
+                    unnamed[index] = str(error)
         for index, handle in handles.items():
             others = {known[other].address: handles[other] for other in handles if other != index}
             known[index] = replace(known[index], peers=tuple(sorted(set(_peers(handle, others)))))
-        print(msgspec.json.encode(list(known.values())).decode(), flush=True)
+        _say(Answer(tuple(known.values()), unnamed))
+
+
+def _say(answer: Answer) -> None:
+    print(msgspec.json.encode(answer).decode(), flush=True)
 
 
 def _describe(handle: Any) -> PciDevice:

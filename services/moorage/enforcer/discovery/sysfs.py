@@ -90,5 +90,5 @@ def _devices(folder: Path) -> Iterator[PciDevice]:
                 root = next(
                     (part for part in each.readlink().parts if re.fullmatch(r"pci[0-9a-f]+:[0-9a-f]+", part)), ""
                 )
-            name = " ".join(interface.name for interface in entries(each / "net"))
+            name = " ".join(os.fsencode(interface.name).decode(errors="replace") for interface in entries(each / "net"))
             yield PciDevice(each.name, kind, read_number(each / "numa_node"), root, name)

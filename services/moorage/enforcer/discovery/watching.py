@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from moorage.enforcer.discovery.gpus import Gpus
-from moorage.enforcer.discovery.neighbours import processes, read_kubelet
+from moorage.enforcer.discovery.neighbours import KubeletReader, processes
 from moorage.enforcer.discovery.sysfs import read_machine
 from moorage.model.hardware import Hardware
 from moorage.runtime.tasks import side_by_side
@@ -16,10 +16,10 @@ _WITHOUT_NVML_SECONDS = 300
 """A driver may be installed later."""
 
 
-def discover(host: Path) -> Hardware:
-    """All but what NVML knows."""
+def discover(host: Path, reader: KubeletReader | None = None) -> Hardware:
+    """All but what NVML knows. Whoever looks more than once keeps a `reader`."""
     machine, running = read_machine(host), processes(host)
-    kubelet, problems = read_kubelet(host, running.get("kubelet"))
+    kubelet, problems = (reader or KubeletReader(host)).read(running.get("kubelet"))
     return replace(
         machine, kubelet=kubelet, has_koordlet="koordlet" in running, problems=(*machine.problems, *problems)
     )
@@ -30,7 +30,8 @@ class Discovery:
         self._host = host
         self._every_seconds = every_seconds
         self._changed = changed
-        self._gpus = Gpus()
+        self._gpus = Gpus(host)
+        self._kubelet = KubeletReader(host)
         self._machine: Hardware | None = None
         self._told: Hardware | None = None
         self.has_asked_nvml = False
@@ -44,7 +45,7 @@ class Discovery:
 
     async def _read_files(self) -> None:
         while True:
-            self._machine = await asyncio.to_thread(discover, self._host)
+            self._machine = await asyncio.to_thread(discover, self._host, self._kubelet)
             self._tell()
             await asyncio.sleep(self._every_seconds)
 

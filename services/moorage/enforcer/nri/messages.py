@@ -7,14 +7,13 @@ from collections.abc import Mapping
 from enum import IntEnum
 from typing import NamedTuple
 
-from moorage.model.cpusets import format_cpus
+from moorage.model.cpusets import CpuSet, format_cpus
 from moorage.model.pods import PodRef
 from moorage.model.protobuf import delimited, field, integer, numeric, repeated
-from moorage.numa.pins import Cpuset
 
 _RUNTIME = "nri.pkg.api.v1alpha1.Runtime"
 _STOPPED = 4
-_NO_QUOTA = -1
+NO_QUOTA = -1
 
 
 class Event(IntEnum):
@@ -24,7 +23,9 @@ class Event(IntEnum):
     StopPodSandbox = 2
     RemovePodSandbox = 3
     CreateContainer = 4
+    StartContainer = 6
     UpdateContainer = 8
+    PostUpdateContainer = 9
     StopContainer = 10
     RemoveContainer = 11
 
@@ -47,6 +48,17 @@ class Container(NamedTuple):
     id: str
     sandbox: str
     stopped: bool
+    quota: int
+    """In the runtime's stored spec. Zero if it has none."""
+
+
+class Resources(NamedTuple):
+    """What the runtime is to give one container."""
+
+    cpus: CpuSet
+    zones: int = 0
+    quota: int = 0
+    """Microseconds in each period, or `NO_QUOTA`. Zero leaves it alone, as it does for the zones."""
 
 
 def sandbox(message: bytes) -> Sandbox:
@@ -66,7 +78,15 @@ def sandbox(message: bytes) -> Sandbox:
 
 
 def container(message: bytes) -> Container:
-    return Container(_text(message, 1), _text(message, 2), integer(message, 4) == _STOPPED)
+    return Container(
+        _text(message, 1), _text(message, 2), integer(message, 4) == _STOPPED, quota(field(field(message, 11), 3))
+    )
+
+
+def quota(resources: bytes) -> int:
+    """Zero if they set no limit."""
+    microseconds = integer(field(field(resources, 2), 2), 1)
+    return microseconds if microseconds < 2**63 else 0
 
 
 def call(method: str, payload: bytes) -> bytes:
@@ -95,22 +115,28 @@ def subscription() -> bytes:
     return numeric(2, sum(1 << event - 1 for event in Event))
 
 
-def adjustment(cpuset: Cpuset) -> bytes:
-    return delimited(1, delimited(6, delimited(2, _resources(cpuset))))
+def creation(own: Resources | None, others: Mapping[str, Resources]) -> bytes:
+    """The answer to CreateContainer."""
+    return (delimited(1, delimited(6, delimited(2, _resources(own)))) if own else b"") + _updates(2, others)
 
 
-def updates(cpusets: Mapping[str, Cpuset]) -> bytes:
-    """By container. One that has gone meanwhile does not fail the others."""
+def updates(containers: Mapping[str, Resources]) -> bytes:
+    """The answer to Synchronize, UpdateContainer or StopContainer."""
+    return _updates(1, containers)
+
+
+def _updates(number: int, containers: Mapping[str, Resources]) -> bytes:
+    """One that has gone meanwhile does not fail the others."""
     return b"".join(
-        delimited(1, delimited(1, name.encode()) + delimited(2, delimited(1, _resources(cpuset))) + numeric(3, 1))
-        for name, cpuset in cpusets.items()
+        delimited(number, delimited(1, name.encode()) + delimited(2, delimited(1, _resources(each))) + numeric(3, 1))
+        for name, each in containers.items()
     )
 
 
-def _resources(cpuset: Cpuset) -> bytes:
-    quota = delimited(2, numeric(1, _NO_QUOTA)) if cpuset.pinned else b""
-    mems = delimited(7, format_cpus(cpuset.zones).encode()) if cpuset.zones else b""
-    return delimited(2, quota + delimited(6, format_cpus(cpuset.cpus).encode()) + mems)
+def _resources(wanted: Resources) -> bytes:
+    limit = delimited(2, numeric(1, wanted.quota)) if wanted.quota else b""
+    mems = delimited(7, format_cpus(wanted.zones).encode()) if wanted.zones else b""
+    return delimited(2, limit + delimited(6, format_cpus(wanted.cpus).encode()) + mems)
 
 
 def _text(message: bytes, number: int) -> str:

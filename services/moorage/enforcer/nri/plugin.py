@@ -1,29 +1,45 @@
-"""What the plugin does on each call of the runtime. It needs nothing from the bus at that moment."""
+"""What the plugin does on each call of the runtime. It needs nothing from the bus at that moment.
+
+Once registered it only answers. NRI has a call for unsolicited updates, but containerd takes its two locks in the
+opposite order there, and can stop making containers for good (containerd/containerd#13733). So changes reach the
+cgroups directly, and the runtime's stored specs with the next answer that can carry them.
+"""
 
 import asyncio
 import logging
+import time
 from contextlib import closing
 from pathlib import Path
 from typing import Protocol
 
 from moorage.enforcer.nri import messages
 from moorage.enforcer.nri.connection import Connection, NriError
-from moorage.enforcer.nri.messages import Event, Sandbox
+from moorage.enforcer.nri.messages import Container, Event, Resources, Sandbox
 from moorage.model.protobuf import field, integer, numeric, repeated
-from moorage.numa.pins import Cpuset
-from moorage.runtime.tasks import side_by_side
+from moorage.runtime.tasks import first_to_end, side_by_side
 
 logger = logging.getLogger("moorage.enforcer")
 
 _POSITION = "40"
 _RECONNECT_SECONDS = 0.5
+_APPLYING_SECONDS = 5
+"""The runtime does not say when it has applied an answer."""
+_SYNCHRONIZE_SECONDS = 10
+_LINGER_SECONDS = 1
+"""The runtime may drop an answer that arrives together with the end of the connection."""
 _MORE = numeric(2, 1)
 
 
 class Node(Protocol):
     def sandboxes_changed(self) -> None: ...
 
-    def cpuset_of(self, uid: str) -> Cpuset | None: ...
+    def resources_of(self, uid: str, container: str) -> Resources | None: ...
+
+    def note_quota(self, uid: str, container: str, quota: int) -> None:
+        """What kubelet has given the container, which an answer may be about to lift."""
+
+    def note_answer(self) -> None:
+        """The runtime is about to be told of cpusets, which must one day be given back."""
 
     async def make_ready(self) -> None:
         """Puts in force what the pods need before another container runs, or gives up in good time."""
@@ -38,46 +54,58 @@ class Plugin:
         self._node = node
         self._containers: dict[str, str] = {}
         """The uid of each one's pod."""
-        self._told: dict[str, Cpuset] = {}
+        self._told: dict[str, Resources] = {}
         self._listing: list[bytes] = []
-        self._outbox: dict[str, Cpuset] = {}
-        self._has_updates = asyncio.Event()
+        self._synchronized = asyncio.Event()
+        self._applied_by = 0.0
 
     async def run(self) -> None:
         said = ""
         while True:
             try:
-                reader, writer = await asyncio.open_unix_connection(self._socket)
-                with closing(writer):
-                    self._listing, self._outbox = [], {}
-                    connection = Connection(reader, writer, self._handle)
-                    await side_by_side(connection.serve(), self._speak(connection))
-            except (OSError, NriError) as error:
-                why = (error.strerror if isinstance(error, OSError) else None) or str(error)
-                if self.connected or why != said:
-                    logger.info("NRI is not connected at %s: %s; trying again", self._socket, said := why)
+                await self._serve()
+            except NriError as error:
+                if self.connected or str(error) != said:
+                    logger.info("NRI is not connected at %s: %s; trying again", self._socket, said := str(error))
             if self.connected:
                 self.connected = False
                 self._node.sandboxes_changed()
             await asyncio.sleep(_RECONNECT_SECONDS)
 
-    def push(self) -> None:
-        """Tells the runtime of the cpusets that have changed, or it would put the old ones back at its next update."""
-        if self.connected and (changed := self._changes()):
-            self._outbox |= changed
-            self._has_updates.set()
+    async def synchronize_once(self) -> None:
+        """Registers, answers the runtime's list of containers, and leaves. Raises `NriError`."""
 
-    async def _speak(self, connection: Connection) -> None:
+        async def answered() -> None:
+            try:
+                await asyncio.wait_for(self._synchronized.wait(), _SYNCHRONIZE_SECONDS)
+            except TimeoutError:
+                raise NriError("the runtime did not list its containers") from None
+            await asyncio.sleep(_LINGER_SECONDS)
+
+        await first_to_end(self._serve(), answered())
+
+    @property
+    def may_be_applying(self) -> bool:
+        """A recent answer may yet overwrite a cgroup that has changed since."""
+        return time.monotonic() < self._applied_by
+
+    def untold(self) -> set[str] | None:
+        """The pods whose stored specs are out of date. None if that is not known."""
+        return {self._containers[name] for name in self._changes()} if self.connected else None
+
+    async def _serve(self) -> None:
+        try:
+            reader, writer = await asyncio.open_unix_connection(self._socket)
+            with closing(writer):
+                self._listing = []
+                connection = Connection(reader, writer, self._handle)
+                await side_by_side(connection.serve(), self._register(connection))
+        except OSError as error:
+            raise NriError(error.strerror or str(error)) from None
+
+    async def _register(self, connection: Connection) -> None:
         if refusal := await connection.call("RegisterPlugin", messages.registration("moorage", _POSITION)):
             raise NriError(f"the runtime refused the plugin: {refusal}")
-        while True:
-            await self._has_updates.wait()
-            self._has_updates.clear()
-            sending, self._outbox = {k: v for k, v in self._outbox.items() if k in self._containers}, {}
-            if sending and (refusal := await connection.call("UpdateContainers", messages.updates(sending))):
-                logger.warning(
-                    "the runtime refused new cpusets, which are set in the cgroups all the same: %s", refusal
-                )
 
     async def _handle(self, method: str, request: bytes) -> bytes:
         if method == "Configure":
@@ -85,13 +113,15 @@ class Plugin:
         if method == "Synchronize":
             return self._synchronize(request)
         if method == "StateChange":  # how older runtimes tell of what needs no answer
-            return await self._on_event(integer(request, 1), field(request, 2), field(request, 3))
+            await self._on_event(integer(request, 1), field(request, 2), field(request, 3))
+            return b""
         if method in Event.__members__:
-            return await self._on_event(Event[method], field(request, 1), field(request, 2))
+            return await self._on_event(Event[method], field(request, 1), field(request, 2), field(request, 3))
         return b""
 
-    async def _on_event(self, event: int, pod: bytes, container: bytes) -> bytes:
-        sandbox, name = messages.sandbox(pod), messages.container(container).id
+    async def _on_event(self, event: int, pod: bytes, subject: bytes, update: bytes = b"") -> bytes:
+        sandbox, container = messages.sandbox(pod), messages.container(subject)
+        uid, name = sandbox.ref.uid, container.id
         if event in (Event.RunPodSandbox, Event.CreateContainer) and sandbox != self.sandboxes.get(sandbox.id):
             self.sandboxes[sandbox.id] = sandbox
             self._node.sandboxes_changed()
@@ -101,15 +131,29 @@ class Plugin:
         if event in (Event.StopContainer, Event.RemoveContainer):
             self._containers.pop(name, None)
             self._told.pop(name, None)
-        if event == Event.CreateContainer:
-            await self._node.make_ready()
-            self._containers[name] = sandbox.ref.uid
-        if event in (Event.CreateContainer, Event.UpdateContainer) and (
-            cpuset := self._node.cpuset_of(sandbox.ref.uid)
-        ):
-            self._told[name] = cpuset
-            return messages.adjustment(cpuset) if event == Event.CreateContainer else messages.updates({name: cpuset})
+        match event:
+            case Event.CreateContainer:
+                return await self._create(uid, container)
+            case Event.StartContainer if self._node.resources_of(uid, name) != self._told.get(name):
+                await self._node.make_ready()  # its set has changed since it was made, and only now has it a cgroup
+            case Event.UpdateContainer:
+                self._node.note_quota(uid, name, messages.quota(update))
+                self._containers[name] = uid
+                self._told.pop(name, None)  # or kubelet's own values would stand
+                return messages.updates(self._tell())
+            case Event.PostUpdateContainer:
+                self._node.sandboxes_changed()  # a resize gives the pod's own cgroup a quota again
+            case Event.StopContainer:
+                return messages.updates(self._tell())
         return b""
+
+    async def _create(self, uid: str, container: Container) -> bytes:
+        """The runtime moves the others before it makes this one, even if their cgroups could not be written in time."""
+        await self._node.make_ready()
+        self._node.note_quota(uid, container.id, container.quota)
+        own = self._node.resources_of(uid, container.id)
+        self._containers[container.id] = uid
+        return messages.creation(own, {name: each for name, each in self._tell().items() if name != container.id})
 
     def _synchronize(self, request: bytes) -> bytes:
         """A long list comes in parts. The answer repairs whatever started while the plugin was away."""
@@ -125,12 +169,19 @@ class Plugin:
         self.connected = True
         logger.info("NRI is connected, with %d containers", len(live))
         self._node.sandboxes_changed()
-        return messages.updates(self._changes())
+        for each in live:
+            self._node.note_quota(self._containers[each.id], each.id, each.quota)
+        self._synchronized.set()
+        return messages.updates(self._tell())
 
-    def _changes(self) -> dict[str, Cpuset]:
-        cpusets = {uid: self._node.cpuset_of(uid) for uid in set(self._containers.values())}
-        changed = {
-            name: new for name, uid in self._containers.items() if (new := cpusets[uid]) and new != self._told.get(name)
-        }
-        self._told |= changed
-        return changed
+    def _changes(self) -> dict[str, Resources]:
+        wanted = ((name, self._node.resources_of(uid, name)) for name, uid in self._containers.items())
+        return {name: new for name, new in wanted if new and new != self._told.get(name)}
+
+    def _tell(self) -> dict[str, Resources]:
+        """The changes, for an answer that is about to carry them."""
+        if changes := self._changes():
+            self._node.note_answer()
+            self._told |= changes
+            self._applied_by = time.monotonic() + _APPLYING_SECONDS
+        return changes

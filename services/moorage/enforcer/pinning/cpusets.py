@@ -1,14 +1,19 @@
 """The cpuset and CPU quota files of pods' cgroups, in cgroup v1 and v2."""
 
 import errno
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 from moorage.enforcer.cgroups import pod_cgroups
 from moorage.enforcer.discovery.files import entries, read, read_list
+from moorage.enforcer.nri.messages import NO_QUOTA
 from moorage.model.cpusets import CpuSet, format_cpus
+
+POD = ""
+"""Stands for the pod's own cgroup among the ids of its containers."""
 
 
 class PodCgroup(NamedTuple):
@@ -25,34 +30,33 @@ class PodCgroup(NamedTuple):
         """The `cpus` or `mems` that its containers can be given. Empty if that is not known."""
         return read_list(self.cpuset / (f"cpuset.{what}.effective" if self.unified else f"cpuset.effective_{what}"))
 
-    def confine(self, cpus: CpuSet, zones: int) -> None:
-        """Only its containers, since v1 lets no parent be narrower than a child. An empty set is left as it is."""
-        for container in _children(self.cpuset):
-            for name, wanted in (("cpuset.cpus", cpus), ("cpuset.mems", zones)):
-                if wanted and read_list(container / name) != wanted:
-                    if name == "cpuset.mems" and not self.unified:
-                        _write(container / "cpuset.memory_migrate", "1")
-                    _write(container / name, format_cpus(wanted))
+    def confine(self, what: str, wanted: CpuSet) -> None:
+        """Only its containers, since v1 lets no parent be narrower than a child. An empty set is left as it is.
 
-    def quota(self) -> str:
-        """Empty if it has none."""
-        return self._quota_of(self.cpu)
+        Writing `mems` returns only when the pages have moved, and meanwhile can hold up other cpusets' writes.
+        """
+        for container in _children(self.cpuset) if wanted else ():
+            if read_list(container / f"cpuset.{what}") != wanted:
+                if what == "mems" and not self.unified:
+                    _write(container / "cpuset.memory_migrate", "1")
+                _write(container / f"cpuset.{what}", format_cpus(wanted))
 
-    def lift_quotas(self) -> None:
-        for folder in (self.cpu, *_children(self.cpu)):
-            if self._quota_of(folder):
-                _write(folder / self._quota_file, "max" if self.unified else "-1")
+    def quotas(self) -> dict[str, int]:
+        """Its own and its containers', in microseconds a period. Zero for one that has none."""
+        found = ((name, re.match(r"[0-9]{1,18}", read(file))) for name, file in self._quota_files().items())
+        return {name: int(number[0]) if number else 0 for name, number in found}
 
-    def restore_quota(self, quota: str) -> None:
-        if not self.quota():
-            _write(self.cpu / self._quota_file, quota)
+    def set_quotas(self, quotas: Mapping[str, int]) -> None:
+        """The pod's first, since v1 lets no child have more than its parent. The periods stay."""
+        for name, file in self._quota_files().items() if quotas else ():
+            if name in quotas:
+                _write(file, "max" if self.unified and quotas[name] == NO_QUOTA else str(quotas[name]))
 
-    @property
-    def _quota_file(self) -> str:
-        return "cpu.max" if self.unified else "cpu.cfs_quota_us"
-
-    def _quota_of(self, folder: Path) -> str:
-        return text if (text := read(folder / self._quota_file))[:1].isdecimal() else ""
+    def _quota_files(self) -> dict[str, Path]:
+        """systemd's driver names a container's folder as `cri-containerd-ID.scope`."""
+        ids = {re.sub(r"^(?:cri-containerd|crio)-|\.scope$", "", each.name): each for each in _children(self.cpu)}
+        file = "cpu.max" if self.unified else "cpu.cfs_quota_us"
+        return {name: folder / file for name, folder in ({POD: self.cpu} | ids).items()}
 
 
 def cpuset_hierarchy(root: Path) -> Path | None:

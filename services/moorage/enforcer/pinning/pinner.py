@@ -1,9 +1,15 @@
 """Decides each pod's cpuset from all that is known of the node, and keeps the cgroups that way."""
 
+import asyncio
+from collections.abc import Container, Iterator
+from typing import NamedTuple
+
 import msgspec
+from msgspec.structs import replace
 
 from moorage.enforcer.discovery.files import read
-from moorage.enforcer.pinning.cpusets import PodCgroup, cpuset_hierarchy, find_pods
+from moorage.enforcer.nri.messages import NO_QUOTA, Resources
+from moorage.enforcer.pinning.cpusets import POD, PodCgroup, cpuset_hierarchy, find_pods
 from moorage.enforcer.settings import NodeSettings
 from moorage.kube.wire.hardware import topology_of
 from moorage.model.cpusets import format_cpus
@@ -14,13 +20,26 @@ from moorage.numa.machine import Machine
 from moorage.numa.pins import Cpuset, Pins
 
 _MOST_SAID = 8
+_MOST_WITHOUT_CGROUP = 8
+"""The quotas that are kept of a pod's containers that have ended, or are yet to start."""
 
 
 class Touch(msgspec.Struct, frozen=True):
     """What must be given back to a pod when it no longer needs a cpuset, beside the CPUs."""
 
     memory: bool = False
-    quota: str = ""
+    quotas: dict[str, int] = {}
+    """Those that were lifted, by container, as kubelet last set them."""
+    by_nri: bool = False
+    """The runtime may have stored its cpuset, and would put that back at the next resize."""
+
+
+class _Repair(NamedTuple):
+    uid: str
+    cgroup: PodCgroup
+    cpuset: Cpuset
+    quotas: dict[str, int]
+    """Only those that must change."""
 
 
 class _Memory(msgspec.Struct):
@@ -47,7 +66,8 @@ class Pinner:
         self._hardware = Hardware()
         self._machine: Machine | None = None
         self._cgroups: dict[str, PodCgroup] = {}
-        self._failed: set[str] = set()
+        self._given_back: set[str] = set()
+        """Those whose cgroups the last round has restored."""
 
     def set_hardware(self, hardware: Hardware) -> None:
         topology = topology_of("", hardware)
@@ -76,13 +96,29 @@ class Pinner:
         cgroup, touch = self._cgroups.get(uid), self.memory.touched.get(uid)
         if (wanted := self._wanted(uid)) is None and touch is None:
             return None
-        cpus, zones, pinned = wanted or Cpuset(self.pins.machine.cpus)
-        zones = zones or (self.pins.memory_zones if touch and touch.memory else 0)
+        cpuset = wanted or Cpuset(self.pins.machine.cpus)
+        cpus, zones = cpuset.cpus, cpuset.zones or (self.pins.memory_zones if touch and touch.memory else 0)
         if cgroup:
             cpus, zones = cpus & (cgroup.allowed("cpus") or cpus), zones & (cgroup.allowed("mems") or zones)
-        return Cpuset(cpus, zones, pinned) if cpus else None
+        return cpuset._replace(cpus=cpus, zones=zones) if cpus else None
 
-    def reconcile(self, *, by_nri: bool) -> PinningReport:
+    def resources_of(self, uid: str, container: str) -> Resources | None:
+        if (cpuset := self.cpuset_of(uid)) is None:
+            return None
+        quota = NO_QUOTA if cpuset.lifts_quota else self.memory.touched.get(uid, Touch()).quotas.get(container, 0)
+        return Resources(cpuset.cpus, cpuset.zones, quota)
+
+    def note_quota(self, uid: str, container: str, quota: int) -> None:
+        """From the runtime, since a quota that is lifted in an answer never shows in a cgroup."""
+        touch, cpuset = self.memory.touched.get(uid, Touch()), self.cpuset_of(uid)
+        if quota and cpuset and (cpuset.lifts_quota or container in touch.quotas):
+            self.memory.touched[uid] = replace(touch, quotas=touch.quotas | {container: quota})
+
+    def note_answer(self) -> None:
+        self._note_touches(by_nri=True)
+        self.save()
+
+    async def reconcile(self, *, by_nri: bool) -> PinningReport:
         """Shared pods leave a CPU before a pinned one is put there."""
         if (pins := self.pins) is None or self.obstacle:
             said = (f"Moorage does not pin here: {self.obstacle}",)
@@ -90,15 +126,12 @@ class Pinner:
             return (
                 PinningReport(Enforcement.NONE, problems=said) if asked else PinningReport(Enforcement.OFF, notes=said)
             )
-        problems, self._failed = list(pins.problems), set()
-        self._note_touches()
-        problems += self.save()
-        for uid, cgroup in sorted(self._cgroups.items(), key=lambda item: item[0] in pins.pinned):
-            try:
-                self._repair(uid, cgroup)
-            except OSError as error:
-                self._failed.add(uid)
-                problems.append(f"cannot write {error.filename} under {cgroup.cpuset.name}: {error.strerror}")
+        repairs = sorted(self._repairs(self._note_touches(by_nri=by_nri)), key=lambda each: each.cpuset.pinned)
+        problems = [*pins.problems, *self._not_allowed(), *self.save()]
+        released = {uid for uid in self.memory.touched if not self._wanted(uid)}
+        failures = await asyncio.to_thread(_carry_out, repairs) if repairs else {}
+        self._given_back = released - failures.keys()
+        problems += failures.values()
         if not pins.is_asked_for:
             return PinningReport(
                 Enforcement.PARTIAL if problems else Enforcement.OFF, by_nri, problems=tuple(problems[:_MOST_SAID])
@@ -112,13 +145,17 @@ class Pinner:
         pinned = {uid: format_cpus(cpus) for uid, cpus in pins.pinned.items()}
         return PinningReport(state, by_nri, pinned, format_cpus(pins.shared), tuple(problems[:_MOST_SAID]), notes)
 
-    def forget_what_is_given_back(self) -> None:
-        """Once both the cgroups and the runtime have been told."""
+    def forget_what_is_given_back(self, untold: Container[str] | None) -> None:
+        """Once both the cgroups and the runtime have it. `untold` is None while the runtime is away."""
+
+        def is_done(uid: str, touch: Touch) -> bool:
+            told = not touch.by_nri or (untold is not None and uid not in untold)
+            return told and uid in self._given_back and not self._wanted(uid)
+
         if self.pins and not self.obstacle:
+            touched = self.memory.touched.items()
             self.memory.touched = {
-                uid: each
-                for uid, each in self.memory.touched.items()
-                if uid in self._cgroups and (self._wanted(uid) or uid in self._failed)
+                uid: each for uid, each in touched if uid in self._cgroups and not is_done(uid, each)
             }
             self.save()
 
@@ -143,17 +180,61 @@ class Pinner:
         cgroup = self._cgroups.get(uid)
         return self.pins.cpuset_of(uid, Qos.BE if cgroup and cgroup.is_best_effort else Qos.LS)
 
-    def _note_touches(self) -> None:
+    def _note_touches(self, *, by_nri: bool) -> dict[str, dict[str, int]]:
+        """Returns the quotas that it saw, by pod. Only those may be lifted, or one could go unrecorded."""
+        seen = {}
+        for uid, cgroup in self._cgroups.items():
+            if (wanted := self._wanted(uid)) or uid in self.memory.touched:
+                before, lifts = self.memory.touched.get(uid, Touch()), bool(wanted and wanted.lifts_quota)
+                seen[uid] = cgroup.quotas() if lifts or before.quotas else {}
+                self.memory.touched[uid] = Touch(
+                    before.memory or bool(wanted and wanted.zones),
+                    _to_restore(before.quotas, seen[uid], lifts=lifts, by_nri=by_nri),
+                    before.by_nri or by_nri,
+                )
+        return seen
+
+    def _repairs(self, quotas: dict[str, dict[str, int]]) -> Iterator[_Repair]:
+        for uid, seen in quotas.items():
+            if cpuset := self.cpuset_of(uid):
+                if cpuset.lifts_quota:
+                    changes = {name: NO_QUOTA for name, quota in seen.items() if quota}
+                else:
+                    changes = {name: old for name, old in self.memory.touched[uid].quotas.items() if not seen.get(name)}
+                yield _Repair(uid, self._cgroups[uid], cpuset, changes)
+
+    def _not_allowed(self) -> Iterator[str]:
+        """A shared pod needs only some of its pool."""
         for uid, cgroup in self._cgroups.items():
             if wanted := self._wanted(uid):
-                before = self.memory.touched.get(uid, Touch())
-                quota = (cgroup.quota() if wanted.pinned else "") or before.quota
-                self.memory.touched[uid] = Touch(before.memory or bool(wanted.zones), quota)
+                cpus = wanted.cpus & ~(cgroup.allowed("cpus") or wanted.cpus)
+                if cpus == wanted.cpus or (cpus and wanted.pinned):
+                    yield f"the cgroup {cgroup.cpuset.name} does not allow the CPUs {format_cpus(cpus)}"
+                if wanted.zones and (zones := wanted.zones & ~(cgroup.allowed("mems") or wanted.zones)):
+                    yield f"the cgroup {cgroup.cpuset.name} does not allow memory from zone {format_cpus(zones)}"
 
-    def _repair(self, uid: str, cgroup: PodCgroup) -> None:
-        if cpuset := self.cpuset_of(uid):
-            cgroup.confine(cpuset.cpus, cpuset.zones)
-            if cpuset.pinned:
-                cgroup.lift_quotas()
-            elif quota := self.memory.touched.get(uid, Touch()).quota:
-                cgroup.restore_quota(quota)
+
+def _to_restore(before: dict[str, int], seen: dict[str, int], *, lifts: bool, by_nri: bool) -> dict[str, int]:
+    """The runtime tells of a container's new quota before its cgroup shows it, so there its word stands."""
+    quotas = dict(before)
+    for name, quota in seen.items():
+        if quota and ((name == POD or not by_nri) if name in before else lifts):
+            quotas[name] = quota
+    stale = [name for name in quotas if name not in seen][:-_MOST_WITHOUT_CGROUP]
+    return {name: quota for name, quota in quotas.items() if name not in stale}
+
+
+def _carry_out(repairs: list[_Repair]) -> dict[str, str]:
+    """In a thread, and memory last, since moving it can take seconds. Returns what failed, by uid."""
+    failures = {}
+    for moves_memory in (False, True):
+        for uid, cgroup, cpuset, quotas in repairs:
+            try:
+                if moves_memory:
+                    cgroup.confine("mems", cpuset.zones)
+                else:
+                    cgroup.confine("cpus", cpuset.cpus)
+                    cgroup.set_quotas(quotas)
+            except OSError as error:
+                failures[uid] = f"cannot write {error.filename} under {cgroup.cpuset.name}: {error.strerror}"
+    return failures
