@@ -226,6 +226,19 @@ async def test_a_pod_on_more_cpus_than_it_requests_keeps_its_quotas(tmp_path, cg
     assert (cgroups.state("a")[0], cgroups.quotas("a")) == ("0-1", ["10000", "10000"])
 
 
+@pytest.mark.parametrize("by_nri", [False, True])
+async def test_a_pods_quota_covers_its_containers_even_if_its_growth_was_missed(tmp_path, cgroups, by_nri):
+    pinner = new_pinner(tmp_path, member("a", "0-3"))
+    await pinner.reconcile(by_nri=by_nri)
+    if by_nri:
+        pinner.note_quota(uid("a"), "main", 400000)
+    else:
+        write(cgroups.pod("a", "cpu"), {f"main/{cgroups.quota_file}": 400000})
+    await pinner.reconcile(by_nri=by_nri)
+    await reconcile(tmp_path, member("a"))
+    assert cgroups.quotas("a") == ["400000", "400000"]
+
+
 @pytest.mark.parametrize(
     ("what", "allowed", "words"), [("cpus", "0-7", "CPUs 8-9"), ("cpus", "0-8", "CPUs 9"), ("mems", "0", "zone 1")]
 )

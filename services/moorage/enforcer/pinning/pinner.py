@@ -112,7 +112,8 @@ class Pinner:
         """From the runtime, since a quota that is lifted in an answer never shows in a cgroup."""
         touch, cpuset = self.memory.touched.get(uid, Touch()), self.cpuset_of(uid)
         if quota and cpuset and (cpuset.lifts_quota or container in touch.quotas):
-            self.memory.touched[uid] = replace(touch, quotas=touch.quotas | {container: quota})
+            live = self._cgroups[uid].quotas() if uid in self._cgroups else {}
+            self.memory.touched[uid] = replace(touch, quotas=_updated(touch.quotas, {container: quota}, live))
 
     def note_answer(self) -> None:
         self._note_touches(by_nri=True)
@@ -216,12 +217,22 @@ class Pinner:
 
 def _to_restore(before: dict[str, int], seen: dict[str, int], *, lifts: bool, by_nri: bool) -> dict[str, int]:
     """The runtime tells of a container's new quota before its cgroup shows it, so there its word stands."""
-    quotas = dict(before)
-    for name, quota in seen.items():
-        if quota and ((name == POD or not by_nri) if name in before else lifts):
-            quotas[name] = quota
+    news = {
+        name: quota
+        for name, quota in seen.items()
+        if quota and ((name == POD or not by_nri) if name in before else lifts)
+    }
+    quotas = _updated(before, news, seen)
     stale = [name for name in quotas if name not in seen][:-_MOST_WITHOUT_CGROUP]
     return {name: quota for name, quota in quotas.items() if name not in stale}
+
+
+def _updated(before: dict[str, int], news: dict[str, int], live: Container[str]) -> dict[str, int]:
+    """When a container grows, kubelet's write to the pod's cgroup can be lifted unseen, so that is worked out."""
+    quotas = before | news
+    if POD in before and POD not in news and any(quota > before.get(name, quota) for name, quota in news.items()):
+        quotas[POD] = max(quotas[POD], sum(quota for name, quota in quotas.items() if name != POD and name in live))
+    return quotas
 
 
 def _carry_out(repairs: list[_Repair]) -> dict[str, str]:
