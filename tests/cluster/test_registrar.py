@@ -160,7 +160,7 @@ async def test_what_is_broken_is_named_and_keeps_its_last_good_value_through_a_r
 
 async def test_where_koordinator_keeps_the_nodeslos_they_are_followed_and_never_written(slo_cluster, pytestconfig):
     cluster = slo_cluster
-    await cluster.plane.kubectl("create", "-f", str(pytestconfig.rootpath / "deploy/k8s/crds"))
+    await cluster.plane.kubectl("create", "-f", str(pytestconfig.rootpath / "deploy/k8s/crds/nodeslos.yaml"))
     await cluster.plane.kubectl("wait", "--for=condition=Established", "crd/nodeslos.slo.koordinator.sh")
     await cluster.create(node("a"), node("b"))
     await shaped.set_config(cluster.client, CONFIG)
