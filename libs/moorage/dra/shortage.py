@@ -40,14 +40,14 @@ def _numbers(each: Candidates, tally: Tally) -> str:
         wanted = f"the class {each.option.device_class}" + " and the selectors" * bool(each.option.selectors)
         wanted += "".join(f" with {amount} {name}" for name, amount in each.option.capacity.items())
         return f"{each}: none of its {len(each.part.shelf.units)} devices matches {wanted}"
-    obstacles = Counter(filter(None, (_obstacle(each, unit, tally) for unit in each.matching)))
+    obstacles = Counter(filter(None, (obstacle_to(each, unit, tally) for unit in each.matching)))
     listed = ", ".join(f"{count} {obstacle}" for obstacle, count in obstacles.items())
     free = len(each.matching) - obstacles.total()
     needs = each.option.count or "all"
     return f"{each} needs {needs}; {free} of {len(each.matching)} matching are free{f': {listed}' * bool(listed)}"
 
 
-def _obstacle(each: Candidates, unit: Unit, tally: Tally) -> str:
+def obstacle_to(each: Candidates, unit: Unit, tally: Tally) -> str:
     if taint := each.untolerated(unit):
         return f"tainted {taint}"
     if attribute := each.lacking(unit):

@@ -13,7 +13,7 @@ from moorage.events.nodes import NetworkReported, PinningReported
 from moorage.events.records import Record
 from moorage.history.moments import to_datetime
 from moorage.model.desired import Enforcement
-from moorage.model.placements import Allocation
+from moorage.model.placements import Allocation, Placement
 from moorage.model.pods import Pod, PodRef
 from moorage.model.quantities import describe_amount
 
@@ -69,6 +69,10 @@ def entries_of(pod: PodRef, records: Iterable[Record]) -> list[Entry]:
     return entries
 
 
+def describe_placement(placement: Placement) -> str:
+    return f"on {placement.node}, {describe_allocation(placement.allocation)}".removesuffix(", ")
+
+
 def describe_allocation(allocation: Allocation) -> str:
     zones = [str(charge.zone) for charge in allocation.charges]
     parts = [f"zone{'s' * (len(zones) > 1)} {', '.join(zones)}"] * bool(zones)
@@ -100,7 +104,7 @@ def _decision(pod: PodRef, event: object) -> _Line | None:
         case d.PodRefused(condition=condition):
             return Stage.REFUSED, f"{condition.reason}: {condition.message}"
         case d.PodPlaced(placement=placement):
-            return Stage.PLACED, f"on {placement.node}, {describe_allocation(placement.allocation)}".removesuffix(", ")
+            return Stage.PLACED, describe_placement(placement)
         case d.PodResized(allocation=allocation):
             return Stage.RESIZED, f"to {describe_allocation(allocation)}"
         case d.ClaimAssigned(claim=claim, allocation=given):

@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack, aclosing
 
 import msgspec
 
-from moorage.bus.checkpoints import load_checkpoint, manifests
+from moorage.bus.checkpoints import Manifest, load_checkpoint, manifests
 from moorage.events.base import PLANNER, Event
 from moorage.events.control import PlannerStarted
 from moorage.events.records import Record
@@ -66,27 +66,38 @@ class Replay:
     async def _from_start(self, epoch: int) -> Planner | None:
         starts = [record async for record in self._source.read(own_subject(PlannerStarted, PLANNER))]
         record = next((each for each in starts if self._is_of(each, epoch)), None)
-        if record is None or not isinstance(started := record.event, PlannerStarted):
-            return None
-        base = None
-        if started.loaded or (await self._source.span()).first > 1:
-            fitting = [b for b in await bases(self._source) if started.loaded <= b.event.sequence <= record.sequence]
-            if (base := await first_whole(self._source, fitting)) is None:
-                return None
-        return Planner.start(await view_from(self._source, base, record.sequence), record)
+        return await started_by(self._source, record) if record else None
 
     async def _from_checkpoint(self, epoch: int) -> Planner | None:
-        watchers = await bases(self._source)
         for own in await manifests(self._source, PLANNER):
-            earlier = [base for base in reversed(watchers) if base.event.sequence <= own.event.sequence]
-            saved = await load_checkpoint(self._source, own) if earlier and own.origin.epoch == epoch else None
-            if saved and (base := await first_whole(self._source, earlier)):
-                try:
-                    return restore(await view_from(self._source, base, own.event.sequence), saved.items)
-                except msgspec.DecodeError as error:
-                    what = f"the planner's checkpoint at message {own.event.sequence}"
-                    raise HistoryError(f"{what} needs the version of Moorage that wrote it: {error}") from None
+            if own.origin.epoch == epoch and (planner := await restored_from(self._source, own)):
+                return planner
         return None
 
     def _is_of(self, record: Record, epoch: int) -> bool:
         return record.origin is not None and record.origin[:3] == (self._source.id, PLANNER, epoch)
+
+
+async def started_by(source: Source, record: Record) -> Planner | None:
+    """As it was at its `PlannerStarted`. None if what it had read by then was trimmed away."""
+    if not isinstance(started := record.event, PlannerStarted):
+        return None
+    base = None
+    if started.loaded or (await source.span()).first > 1:
+        fitting = [b for b in await bases(source) if started.loaded <= b.event.sequence <= record.sequence]
+        if (base := await first_whole(source, fitting)) is None:
+            return None
+    return Planner.start(await view_from(source, base, record.sequence), record)
+
+
+async def restored_from(source: Source, own: Manifest) -> Planner | None:
+    """As it was at one of its own checkpoints. None unless that and an earlier one of the watcher are whole."""
+    earlier = [base for base in reversed(await bases(source)) if base.event.sequence <= own.event.sequence]
+    saved = await load_checkpoint(source, own) if earlier else None
+    if not (saved and (base := await first_whole(source, earlier))):
+        return None
+    try:
+        return restore(await view_from(source, base, own.event.sequence), saved.items)
+    except msgspec.DecodeError as error:
+        what = f"the planner's checkpoint at message {own.event.sequence}"
+        raise HistoryError(f"{what} needs the version of Moorage that wrote it: {error}") from None

@@ -29,7 +29,7 @@ async def view_from(
 async def locate(source: Source, moment: Moment) -> int:
     """The moment's sequence. Raises unless the source holds all that happened around it."""
     require_whole(source)
-    span, sequence = await source.span(), await source.sequence_at(moment)
+    sequence, span = await source.sequence_at(moment), await source.span()  # in this order, since the log grows
     if sequence < span.first:
         start = f"message {span.first}, at {format_time(span.first_ms)}"
         raise HistoryError(f"the log does not reach back to {moment}; it begins with {start}")

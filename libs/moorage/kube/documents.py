@@ -154,7 +154,7 @@ class _YamlReader:
         cause = error.problem
         if "nesting depth" in cause:  # libyaml reads ahead, and may meet its own limit first
             return DocumentError(at + 1, _TOO_DEEP)
-        if error.context and error.context_mark and error.context_mark.line != at:
+        if error.context and error.context_mark and error.context_mark.line < at:
             cause += f", {error.context} from line {error.context_mark.line + 1}"
         if re.match(r" *\t", lines[at]):
             cause = "it is indented with a tab; use spaces"

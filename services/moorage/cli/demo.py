@@ -11,12 +11,15 @@ from pathlib import Path
 
 from moorage.bus.connection import Bus
 from moorage.bus.log import Log
-from moorage.cli import drawing, explain, hosting
+from moorage.cli import drawing, hosting
 from moorage.cli.errors import CommandError
+from moorage.cli.explain.command import gather
+from moorage.cli.explain.report import show
 from moorage.cli.serving import serve
 from moorage.cli.terminal import console, plain
 from moorage.events.facts import PodSeen
 from moorage.events.view import View
+from moorage.history.sources import BusSource
 from moorage.lab import apis, devices, hardware, programs
 from moorage.lab.control_plane import ControlPlane, control_plane
 from moorage.lab.kubelets import Kubelets
@@ -72,7 +75,7 @@ async def _tour(plane: ControlPlane, log: Log, once: bool) -> None:
         (p for p in _pods(view) if p.condition and p.condition.reason == PendingReason.UNSCHEDULABLE), None
     ):
         console.print("", plain(f"$ moorage explain {stuck.ref}", "dim"), sep="\n")
-        explain.show(await explain.gather(log, stuck.ref.namespace, stuck.ref.name))
+        show(await gather(BusSource(log), stuck.ref.namespace, stuck.ref.name))
     if not once:
         command = shlex.quote(sys.argv[0])
         lines = (

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from moorage.cli.commands import history, nodes, people, services
+from moorage.cli.commands import history, nodes, people, planning, services
 
 app = typer.Typer(
     help="A NUMA-aware Kubernetes scheduler whose every decision is in an event log.",
@@ -13,6 +13,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.add_typer(people.commands)
+app.add_typer(planning.commands)
 app.add_typer(history.commands)
 app.add_typer(services.commands)
 app.add_typer(nodes.commands)

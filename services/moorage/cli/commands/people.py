@@ -1,7 +1,5 @@
 """The commands that a person runs and reads."""
 
-from typing import Annotated
-
 import typer
 
 from moorage.cli import options as o
@@ -24,18 +22,6 @@ def demo(once: o.Once = False, network: o.ShowNetwork = False) -> None:
         from moorage.cli.demo import run_demo
 
         run_demo(once=once)
-
-
-@command(commands)
-def explain(
-    pod: Annotated[str, typer.Argument(metavar="NAMESPACE/POD", help="Without a namespace, `default` is meant.")],
-    nats: o.FoundNats = None,
-    json: o.Json = False,
-) -> None:
-    """Say why a pod is Pending, or what was chosen for it."""
-    from moorage.cli.explain import run_explain
-
-    run_explain(pod, nats, as_json=json)
 
 
 @command(commands)

@@ -1,0 +1,155 @@
+"""Puts questions about one pod to the planner as it was, brought back from the nearest checkpoint."""
+
+from collections import deque
+from collections.abc import Callable
+from contextlib import aclosing
+
+import msgspec
+
+from moorage.bus.checkpoints import load_checkpoint, manifests
+from moorage.events.base import PLANNER
+from moorage.events.control import PlannerStarted, StepTaken, SyncRequested
+from moorage.events.decisions import Decision, Step
+from moorage.events.records import Origin, Record
+from moorage.events.subjects import own_subject
+from moorage.events.view import View
+from moorage.history.entries import Stage
+from moorage.history.errors import HistoryError
+from moorage.history.replay import restored_from, started_by
+from moorage.history.sources import Source
+from moorage.history.timeline import Explanation
+from moorage.model.config import PlannerConfig
+from moorage.model.pods import Pod
+from moorage.scheduling.placer import Placer
+from moorage.scheduling.planner import Planner
+from moorage.scheduling.statement import Statement
+from moorage.scheduling.verdicts import Placed, Unplaced
+from moorage.scheduling.whatif.inspection import NodeVerdict, inspect_node
+from moorage.scheduling.whatif.remedies import Remedy, remedies_for
+
+
+class Judgement(msgspec.Struct):
+    verdict: NodeVerdict
+    sequence: int
+    """Of the state that was judged."""
+    as_decided: bool
+    """That is the very state on which the pod had its turn. Otherwise the turn could not be derived again."""
+
+
+class _Configured(msgspec.Struct):
+    started: PlannerStarted
+
+
+async def config_at(source: Source, sequence: int) -> PlannerConfig | None:
+    """None if no planner had run by then."""
+    if (start := await _latest_start(source, sequence)) and isinstance(start.event, PlannerStarted):
+        return start.event.config
+    for manifest in reversed(await manifests(source, PLANNER)):
+        if manifest.event.sequence <= sequence and (saved := await load_checkpoint(source, manifest)):
+            return msgspec.json.decode(saved.items[0], type=_Configured).started.config
+    return None
+
+
+async def remedies_at(source: Source, view: View, pod: Pod) -> list[Remedy] | None:
+    """None if the pod is not waiting for Moorage, or has room kept for it."""
+    planner = await _derive(source, view.sequence, view.sequence) or await _from_facts(source, view)
+    if not planner.backlog.waits(pod) or pod.ref.uid in planner.ledger.tenants:
+        return None
+    return remedies_for(planner, pod)
+
+
+async def judgement_of(source: Source, view: View, explanation: Explanation, node: str) -> Judgement:
+    """At the pod's own turn, after the pods that came before it in the same step."""
+    pod, judged = explanation.pod, list[Judgement]()
+
+    def observe(planner: Planner) -> None:
+        def on_turn(candidate: Pod) -> None:
+            if candidate.ref == pod.ref:
+                verdict = inspect_node(planner.backlog.placer, planner.ledger, candidate, node)
+                judged[:] = [Judgement(verdict, planner.view.sequence, as_decided=True)]
+
+        planner.backlog.placer = _ObservedPlacer(planner, on_turn)
+
+    if decision := explanation.decision:
+        since = await _turn_began(source, explanation) or decision.step.seen
+        if await _derive(source, min(since, decision.step.seen), view.sequence, decision.step, observe) and judged:
+            return judged[0]
+    if not explanation.is_pending:  # the fact of a bound pod has lost its constraints
+        why = "its decision cannot be derived again by this version" if decision else "the log holds no decision on it"
+        raise HistoryError(f"no node can be judged for {pod.ref}: {why}, or was trimmed too far")
+    planner = await _from_facts(source, view)
+    return Judgement(inspect_node(planner.backlog.placer, planner.ledger, pod, node), view.sequence, as_decided=False)
+
+
+class _ObservedPlacer(Placer):
+    def __init__(self, planner: Planner, on_turn: Callable[[Pod], None]) -> None:
+        super().__init__(planner.ledger, planner.config)
+        self._on_turn = on_turn
+
+    def add(self, statement: Statement, pod: Pod, turn: int) -> Placed | Unplaced:
+        self._on_turn(pod)
+        return super().add(statement, pod, turn)
+
+
+async def _turn_began(source: Source, explanation: Explanation) -> int | None:
+    """A pod with claims is placed some steps after its turn, and a decision may have been sent more than once."""
+    first = next((each for each in explanation.timeline if each.stage in (Stage.RESERVED, Stage.PLACED)), None)
+    if first is None or explanation.is_pending:
+        return None
+    records = [record async for record in source.read(after=first.sequence - 1, until=first.sequence)]
+    return next((record.event.step.seen for record in records if isinstance(record.event, Decision)), None)
+
+
+async def _derive(
+    source: Source, since: int, until: int, last: Step | None = None, prepare: Callable[[Planner], None] | None = None
+) -> Planner | None:
+    """Takes every step from `since` again, up to `last`. None if one comes out differently, or cannot be taken."""
+    if (planner := await _planner_before(source, since, last.epoch if last else None)) is None:
+        return None
+    if prepare:
+        prepare(planner)
+    unread: deque[Record] = deque()
+    async with aclosing(source.read(after=planner.view.sequence, until=until)) as records:
+        async for record in records:
+            event = record.event
+            if isinstance(event, Decision | StepTaken | SyncRequested) and _is_next(event.step, planner):
+                while unread and unread[0].sequence <= event.step.seen:
+                    planner.apply(unread.popleft())
+                if planner.step()[:1] != [event]:
+                    return None
+                if event.step == last:
+                    return planner
+            unread.append(record)
+    for record in unread:
+        planner.apply(record)
+    return None if last else planner
+
+
+def _is_next(step: Step, planner: Planner) -> bool:
+    return step.epoch == planner.progress.epoch and step.number > planner.progress.step
+
+
+async def _planner_before(source: Source, sequence: int, epoch: int | None) -> Planner | None:
+    """Of that epoch, or of the latest by then."""
+    start = await _latest_start(source, sequence, epoch)
+    for manifest in reversed(await manifests(source, PLANNER)):
+        is_between = (start.sequence if start else 0) <= manifest.event.sequence < sequence
+        if is_between and epoch in (None, manifest.origin.epoch):
+            try:
+                if planner := await restored_from(source, manifest):
+                    return planner
+            except HistoryError:  # another version wrote it
+                return None
+    return await started_by(source, start) if start else None
+
+
+async def _latest_start(source: Source, sequence: int, epoch: int | None = None) -> Record | None:
+    starts = source.read(own_subject(PlannerStarted, PLANNER), until=sequence)
+    ours = {r.origin.epoch: r async for r in starts if r.origin and r.origin.log == source.id}
+    return ours.get(max(ours, default=0) if epoch is None else epoch)
+
+
+async def _from_facts(source: Source, view: View) -> Planner:
+    """It does not know of the room that the real one was keeping."""
+    started = PlannerStarted("", await config_at(source, view.sequence) or PlannerConfig())
+    return Planner.start(view, Record(view.sequence, 0, "", Origin(source.id, PLANNER), started))

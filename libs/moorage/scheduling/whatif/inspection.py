@@ -1,0 +1,115 @@
+"""How every rule judges one node for one pod, with the numbers for each resource, zone and device."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from moorage.dra.candidates import Candidates, Part
+from moorage.dra.inventory import Inventory
+from moorage.dra.pools import ANY_ZONE, Unit
+from moorage.dra.shortage import obstacle_to
+from moorage.dra.tally import Tally
+from moorage.model.placements import NodeScore, Refusal, ZoneAmounts
+from moorage.model.pods import Pod
+from moorage.model.quantities import PODS
+from moorage.model.values import Value
+from moorage.numa.occupancy import free_by_zone
+from moorage.scheduling.asks import ask_of, extended_claim
+from moorage.scheduling.ledger import Ledger
+from moorage.scheduling.nodes import NodeState
+from moorage.scheduling.placer import Placer
+
+FREE = "free"
+
+
+class Objection(Value, frozen=True):
+    rule: str
+    reason: str
+    detail: str = ""
+
+
+class Supply(Value, frozen=True):
+    resource: str
+    needed: int
+    free: int
+    total: int
+
+
+class DeviceVerdict(Value, frozen=True):
+    claim: str
+    request: str
+    device: str
+    state: str
+    """`free`, or what keeps it from the request."""
+    zone: int | None = None
+
+
+class NodeVerdict(Value, frozen=True, omit_defaults=False):
+    node: str
+    objections: tuple[Objection, ...] = ()
+    """From every rule that has one, where a decision records only the first. None means that the pod fits."""
+    supplies: tuple[Supply, ...] = ()
+    zones: tuple[ZoneAmounts, ...] = ()
+    """What is free in each."""
+    devices: tuple[DeviceVerdict, ...] = ()
+    rank: int = 0
+    """Among the nodes that fit, from 1."""
+    feasible_nodes: int = 0
+    scores: tuple[NodeScore, ...] = ()
+    """The best node's and, if that is another, this one's."""
+
+
+def inspect_node(placer: Placer, ledger: Ledger, pod: Pod, name: str) -> NodeVerdict:
+    node = ledger.nodes.get(name)
+    if node is None or not node.exists:
+        return NodeVerdict(name, (Objection("", "no such node", "the cluster had no node of that name"),))
+    supplies = tuple(_supplies(pod, node, ledger.claims.inventory))
+    zones = free_by_zone(node.machine, node.occupancy) if node.machine else ()
+    if obstacle := placer.obstacle(pod):
+        return NodeVerdict(name, (Objection("", "no node is judged", obstacle.condition.message),), supplies, zones)
+    verdicts = ((plugin.name, plugin.judge(pod, node)) for plugin in placer.plugins if plugin.key(pod) is not None)
+    objections = tuple(Objection(rule, v.reason, v.detail) for rule, v in verdicts if isinstance(v, Refusal))
+    surveyor = placer.surveyor
+    survey = surveyor.survey(pod)
+    rank, scores = 0, surveyor.best(survey, 1)
+    if node.row in survey.feasible:
+        rank = 1 + int(np.argmax(survey.feasible[surveyor.ranked(survey)] == node.row))
+        scores += surveyor.best(survey, rank)[-1:] if rank > 1 else ()
+    devices = tuple(_devices(pod, node, ledger))
+    return NodeVerdict(name, objections, supplies, zones, devices, rank, len(survey.feasible), scores)
+
+
+def _supplies(pod: Pod, node: NodeState, inventory: Inventory) -> Iterator[Supply]:
+    for resource, amount in (pod.requests | {PODS: 1}).items():
+        total = node.node.allocatable.get(resource, 0)
+        if total or not inventory.class_for(resource):
+            yield Supply(resource, amount, node.free(resource), total)
+
+
+def _devices(pod: Pod, node: NodeState, ledger: Ledger) -> Iterator[DeviceVerdict]:
+    """For each request, the devices of its class."""
+    if (ask := ask_of(pod, ledger.claims)) is None:
+        return
+    inventory, made = ledger.claims.inventory, extended_claim(pod, ask, node, ledger.claims)
+    shelf, tally = inventory.shelf(node.name, node.node.labels), Tally(inventory.usage)
+    for claim in (*ask.open, *(made[:1] if made else ())):
+        for option in (option for request in claim.spec.requests for option in request):
+            candidates = Candidates(Part(str(claim.ref), claim.spec, shelf), option, inventory, tally)
+            for unit in shelf.units:
+                if unit.is_selected_by(inventory.classes[option.device_class].selectors, on_error=True):
+                    state, zone = (
+                        _state(candidates, unit, tally, inventory),
+                        None if unit.zone == ANY_ZONE else unit.zone,
+                    )
+                    yield DeviceVerdict(claim.ref.name, option.name, str(unit), state, zone)
+
+
+def _state(candidates: Candidates, unit: Unit, tally: Tally, inventory: Inventory) -> str:
+    if unit not in candidates.matching:
+        selected = unit.is_selected_by(candidates.selectors, on_error=False)
+        return "without the capacity asked for" if selected else "not matched by the selectors"
+    if not (obstacle := obstacle_to(candidates, unit, tally)):
+        return FREE
+    usage = inventory.usage.get(unit.pool.id, {})
+    holders = sorted(key for key, results in usage.items() if any(r.device == unit.device.name for r in results))
+    return f"{obstacle} ({', '.join(holders)})" if holders else obstacle

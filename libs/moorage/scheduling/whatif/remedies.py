@@ -1,0 +1,201 @@
+"""The smallest changes that would make a Pending pod fit. Each has been tried with the placer, and then undone."""
+
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cache
+
+from moorage.model.placements import Placement
+from moorage.model.pods import Pod, PodRef
+from moorage.model.quantities import CPU, MEMORY
+from moorage.model.values import Value
+from moorage.scheduling.gangs.roster import Gang, stands
+from moorage.scheduling.nodes import NodeState
+from moorage.scheduling.planner import Planner
+from moorage.scheduling.plugins.devices import MOST_LOOKS
+from moorage.scheduling.verdicts import Placed
+from moorage.scheduling.whatif.knobs import RULE_SIZE, Knob, Level, Wish, knobs_for, wish_of
+
+_REMEDIES = 3
+_KNOBS = 48
+_NODES_CLEARED = 8
+_PODS_NAMED = 5
+
+
+class Remedy(Value, frozen=True, omit_defaults=False):
+    changes: tuple[str, ...]
+    """All of them are needed. With none, the pod fits as it is."""
+    placement: Placement
+    """Where it would then go."""
+    removed: tuple[PodRef, ...] = ()
+
+
+_Found = tuple[int, Remedy]
+
+
+def remedies_for(planner: Planner, pod: Pod) -> list[Remedy]:
+    """Smallest first, and last the one at others' cost. In a gang, a change is made to each member like this one."""
+    trials = _Trials(planner, pod)
+    if placement := trials.place(()):
+        return [Remedy((), placement)]
+    knobs = knobs_for(wish_of(pod, planner.ledger), planner.ledger)[:_KNOBS]
+    found = [*filter(None, (trials.least(knob, ()) for knob in knobs)), *trials.smaller_gang()]
+    found = found or list(trials.combined(knobs))
+    found = sorted(found, key=lambda each: each[0])[:_REMEDIES]
+    return [*(remedy for _, remedy in found), *filter(None, [trials.clearing()])]
+
+
+class _Trials:
+    def __init__(self, planner: Planner, pod: Pod) -> None:
+        self._backlog, self._ledger, self._placer, self._pod = (
+            planner.backlog,
+            planner.ledger,
+            planner.backlog.placer,
+            pod,
+        )
+        party = planner.gangs.roster.party(pod.gang_name) if pod.gang else []
+        self._party: list[Gang] | None = party if isinstance(party, list) else None
+        members = [member for gang in self._party or () for member in gang.members]
+        self._standing = list(filter(stands, members))
+        self._siblings = [each for each in members if self._backlog.waits(each) and each.ref != pod.ref]
+        self._placed = 0
+        """How many pods the latest trial placed."""
+
+    def place(self, levels: Sequence[Level]) -> Placement | None:
+        """Where the pod goes after these changes, if its gang is then satisfied too."""
+        self._placed = 0
+        if self._party is None:
+            return None
+        wishes = [self._changed(pod, levels) for pod in (self._pod, *self._siblings)]
+        placed: list[Pod] = []
+        own = None
+        with self._claims_as_in(wishes), self._placer.statement() as statement:
+            for pod, _ in wishes:
+                self._placer.budget.left = MOST_LOOKS
+                verdict = self._placer.add(statement, pod, 0)
+                if isinstance(verdict, Placed):
+                    own = own or verdict.placement
+                    placed.append(pod)
+                    self._placed += 1
+                if own is None or not any(gang.shortfall(self._standing + placed) for gang in self._party):
+                    return own
+        return None
+
+    def least(self, knob: Knob, beside: Sequence[Level]) -> _Found | None:
+        level = self._lowest(knob, beside)
+        return self._remedy([*beside, level]) if level else None
+
+    def combined(self, knobs: Sequence[Knob]) -> Iterator[_Found]:
+        """Gives up everything, then takes back all that it can. The second start suits a need for whole cores."""
+        for start in ({at: knob[-1] for at, knob in enumerate(knobs)}, {at: k[-2:][0] for at, k in enumerate(knobs)}):
+            if len(start) > 1 and self.place(list(start.values())):
+                for at in sorted(start, key=lambda at: -start[at].size):
+                    others = [level for key, level in start.items() if key != at]
+                    if self.place(others):
+                        del start[at]
+                for at in start:
+                    others = [level for key, level in start.items() if key != at]
+                    start[at] = self._lowest(knobs[at], others) or start[at]
+                yield from filter(None, [self._remedy(list(start.values()))])
+                return
+
+    def smaller_gang(self) -> Iterator[_Found]:
+        if self._party is None or len(self._party) != 1 or self._party[0].least_per_task:
+            return
+        (gang,) = party = self._party
+        self.place(())
+        if self._placed and (least := len(self._standing) + self._placed) < gang.least:
+            self._party = [gang._replace(least=least)]
+            placement, self._party = self.place(()), party
+            words = f"lower the gang's minimum from {gang.least} to {least}"
+            yield from [(RULE_SIZE, Remedy((words,), placement))] if placement else []
+
+    def clearing(self) -> Remedy | None:
+        """The fewest pods whose going would make room, on one of the nodes that came closest."""
+        if self._placer.obstacle(self._pod):
+            return None
+        survey = self._placer.surveyor.survey(self._pod)
+        closest = (
+            self._ledger.rows[row]
+            for plugin, rows, _ in reversed(survey.refused)
+            for row in (rows[self._ledger.by_name(rows).argsort()].tolist() if plugin.reads_usage else ())
+        )
+        # A gang's first pod may fit where its last does not.
+        nodes = [*closest, *(self._ledger.rows[row] for row in survey.feasible.tolist())]
+        large_enough = [node for node in nodes if node.tenants and self._could_hold(node)]
+        best: Remedy | None = None
+        for node in large_enough[:_NODES_CLEARED]:
+            if (remedy := self._clear(node)) and (best is None or len(remedy.removed) < len(best.removed)):
+                best = remedy
+            if best and len(best.removed) == 1:
+                break
+        return best
+
+    def _could_hold(self, node: NodeState) -> bool:
+        return all(self._pod.requests.get(name, 0) <= node.node.allocatable.get(name, 0) for name in (CPU, MEMORY))
+
+    def _clear(self, node: NodeState) -> Remedy | None:
+        """Spares the pods of highest priority first, and then the small ones, so that few have to go."""
+        kin = {pod.ref.uid for pod in self._standing}
+        tenants = [self._ledger.bound[uid] for uid in node.tenants if uid in self._ledger.bound and uid not in kin]
+        leaving = sorted(
+            tenants, key=lambda p: (-p.priority, p.requests.get(CPU, 0), p.requests.get(MEMORY, 0), p.ref.name)
+        )
+        if not (placement := self._place_without(leaving)):
+            return None
+        unjudged = [list(leaving)]
+        while unjudged:
+            some = unjudged.pop()
+            rest = [pod for pod in leaving if pod not in some]
+            if rest and (found := self._place_without(rest)):
+                leaving, placement = rest, found
+            elif len(some) > 1:
+                unjudged += [some[len(some) // 2 :], some[: len(some) // 2]]
+        names = ", ".join(str(pod.ref) for pod in leaving[:_PODS_NAMED])
+        more = f" and {len(leaving) - _PODS_NAMED} more" * (len(leaving) > _PODS_NAMED)
+        return Remedy((f"remove {names}{more} from {node.name}",), placement, tuple(pod.ref for pod in leaving))
+
+    def _place_without(self, pods: Sequence[Pod]) -> Placement | None:
+        with self._placer.statement() as statement:
+            for pod in pods:
+                statement.evict(pod.ref.uid)
+            return self.place(())
+
+    def _lowest(self, knob: Knob, beside: Sequence[Level]) -> Level | None:
+        """By halving. An odd number of CPUs may fail where the even one above it fits, so levels are tried in pairs."""
+
+        @cache
+        def fits(at: int) -> bool:
+            return at >= 0 and self.place([*beside, knob[at]]) is not None
+
+        def fits_by(at: int) -> bool:
+            return fits(at) or fits(at - 1)
+
+        if len(knob) > 4 and not fits_by(len(knob) - 1):
+            return None
+        start = bisect_left(range(len(knob)), True, key=fits_by) if len(knob) > 4 else 0
+        return next((knob[at] for at in range(max(start - 1, 0), len(knob)) if fits(at)), None)
+
+    def _remedy(self, levels: Sequence[Level]) -> _Found | None:
+        placement = self.place(levels)
+        if placement is None:
+            return None
+        return sum(level.size for level in levels), Remedy(tuple(level.words for level in levels), placement)
+
+    def _changed(self, pod: Pod, levels: Sequence[Level]) -> Wish:
+        wish = wish_of(pod, self._ledger)
+        for level in levels if (pod.requests, pod.numa) == (self._pod.requests, self._pod.numa) else ():
+            wish = level.turn(wish)
+        return wish
+
+    @contextmanager
+    def _claims_as_in(self, wishes: Sequence[Wish]) -> Iterator[None]:
+        """An unallocated claim holds nothing, so swapping it changes no count."""
+        stored = self._ledger.claims.stored
+        changed = {str(claim.ref): claim for wish in wishes for claim in wish.claims.values()}
+        before = {key: stored[key] for key in changed}
+        stored |= changed
+        try:
+            yield
+        finally:
+            stored |= before
