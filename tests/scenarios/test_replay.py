@@ -49,7 +49,8 @@ def test_searching_by_pod_node_kind_and_time(world, path):
         "1970-01-01T00:17:40.000Z",
         "PodPlaced           default/late on a.b  zone 0, CPUs 2-3, 1 node fit\n",
     ]
-    assert moorage("events", path, "--pod=other/late") == "No event matches.\n"
+    for other in ("other/late", "late\udcff", "*"):
+        assert moorage("events", path, "--pod", other) == "No event matches.\n"
     assert "did you mean PodPlaced?" in moorage("events", path, "--kind=PodPlace", status=2)
 
 

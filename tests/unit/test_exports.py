@@ -82,6 +82,7 @@ def test_an_export_that_was_saved_again_reads_the_same(tmp_path, save):
         ([*LINES[:40], LINES[40][:50], *LINES[41:]], 41, "damaged"),
         ([*LINES[:40], b"\xff\x00\x1b[2J\n", *LINES[41:]], 41, "damaged"),
         ([*LINES[:40], LINES[40].replace(b'"epoch":', b'"epoch":1'), *LINES[41:]], 41, "does not match its checksum"),
+        ([*LINES[:40], re.sub(rb'"time":"....', b'"time":"0001', LINES[40]), *LINES[41:]], 41, "in the year 1"),
         ([*LINES[:40], *LINES[39:]], 41, "out of order"),
         ([*LINES[:40], *LINES[41:]], len(LINES) - 1, f"{len(LINES) - 2} messages, but holds {len(LINES) - 3}"),
         (LINES * 2, len(LINES) + 1, "there is more after"),
@@ -101,6 +102,12 @@ def test_what_is_no_export_at_all(tmp_path):
         file.truncate(lines.LARGEST_FILE_BYTES + 1)
     for path, words in [(huge, "larger than 64 GiB"), (tmp_path, "not a regular file"), (tmp_path / "x", "No such")]:
         assert words in moorage("events", path, status=1)
+
+
+def test_what_a_header_says_stays_text(tmp_path):
+    header = json.loads(LINES[0]) | {"selection": "\x9b2J"}
+    (path := tmp_path / "hostile").write_bytes(b"".join([json.dumps(header).encode() + b"\n", *LINES[1:]]))
+    assert r"only the events of \x9b2J;" in moorage("replay", path, status=1)
 
 
 def test_an_export_that_fails_leaves_the_old_file(tmp_path, monkeypatch):

@@ -54,7 +54,12 @@ def matches(wanted: str, subject: str) -> bool:
 
 def escape(name: str) -> str:
     """Percent-encodes all but letters, digits and `-`: `a.b` becomes `a%2Eb`."""
-    return _UNSAFE.sub(lambda match: "".join(f"%{byte:02X}" for byte in match[0].encode()), name) or "_"
+    return _UNSAFE.sub(lambda match: "".join(f"%{byte:02X}" for byte in _bytes(match[0])), name) or "_"
+
+
+def _bytes(text: str) -> bytes:
+    """A name from the command line need not be valid UTF-8."""
+    return text.encode(errors="surrogatepass")
 
 
 @lru_cache(maxsize=256)

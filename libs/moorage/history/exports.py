@@ -22,6 +22,7 @@ from moorage.history.sources import Message, Source, Span
 from moorage.model.values import printable, shorten
 
 _LINES_PER_BOOKMARK = 1024
+_YEARS = range(1970, 9999)
 _BAD_JSON = (msgspec.DecodeError, UnicodeDecodeError)
 _LANDMARKS = [
     own_subject(kind, writer)
@@ -121,12 +122,14 @@ class Export(Source):
             raise self._refusal(place, f"{what}; make one with `moorage events --export FILE`")
         if header.version > lines.VERSION:
             raise self._refusal(place, f"its format is version {header.version}, which needs a later Moorage")
-        self.id, self.selection = header.log, header.selection
+        self.id, self.selection = header.log, printable(header.selection)
 
     def _check_line(self, place: _Place, line: Line) -> None:
         span = self._span
         if line.sequence <= span.last:
             raise self._refusal(place, f"message {line.sequence} is out of order: it follows message {span.last}")
+        if line.time.year not in _YEARS:
+            raise self._refusal(place, f"its time is in the year {line.time.year}")
         if not (self.changed or line.is_intact):
             refusal = self._refusal(place, "the line does not match its checksum: it was damaged or edited")
             if not self._allow_changes:

@@ -40,7 +40,7 @@ def parse_moment(text: str, now_ms: int | None = None) -> Moment:
         written = datetime.fromisoformat(text.removesuffix(" UTC"))
         return Moment(time_ms=to_milliseconds(written.replace(tzinfo=written.tzinfo or UTC).astimezone(UTC)))
     except (ValueError, OverflowError):
-        examples = "a sequence (1234), a time (2026-03-01T14:05:00Z), how long ago (10m), or `end`"
+        examples = "a sequence (1234), a time (2026-03-01T14:05:00Z), how long ago (10m), or `now`"
         raise InvalidValueError(f"{quote(text)} is not a moment; write {examples}") from None
 
 

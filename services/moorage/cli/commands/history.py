@@ -12,7 +12,7 @@ commands = typer.Typer()
 
 _MOMENTS = "A moment is a sequence (1234), a time in UTC (2026-03-01T14:05), how long ago (10m), or `now`."
 
-File = Annotated[Path | None, typer.Argument(metavar="[FILE]", help="An export to read in place of the bus.")]
+File = Annotated[Path | None, typer.Argument(metavar="FILE", help="An export to read in place of the bus.")]
 Pod = Annotated[str | None, o._option("pod", "Without a namespace, `default` is meant.", metavar="NAMESPACE/POD")]
 OnNode = Annotated[str | None, o._option("node", "Only what concerns this node.", metavar="NAME")]
 Kinds = Annotated[
