@@ -9,10 +9,12 @@ import sys
 import pytest
 
 from moorage.bus.connection import Bus
+from moorage.events.nodes import TrafficReported
 from moorage.lab import shaped
 from moorage.lab.processes import Process
 from moorage.lab.traffic import between
 from moorage.model.desired import Enforcement
+from moorage.model.network import Level
 from tests.support.cluster import said
 from tests.support.site import CLASSES, MEBIBYTE, SHARED, USUAL
 from tests.support.waiting import eventually
@@ -218,6 +220,13 @@ async def test_a_dry_run_prints_the_plan_and_metrics_count_each_class(site):
     sent = "moorage_network_sent_bytes_total"
     await eventually(lambda: min(scrape().get((sent, egress), 0) for egress in (True, False)) > MEBIBYTE)
     assert {name for name, _ in scrape()} == {sent, "moorage_network_drops_total", "moorage_network_backlog_bytes"}
+
+    async def rates():
+        site.flows(pod)
+        return [each.egress for each in await site.cluster.logged(TrafficReported) if each.egress.rates[Level.BE]]
+
+    flow = (await eventually(rates))[0]
+    assert flow.rates[Level.LS] < flow.rates[Level.BE] <= flow.capacity <= 500 * 10**6
 
 
 async def test_terway_gets_its_files_and_switching_cleans_up_the_other_back_end(site, tmp_path):

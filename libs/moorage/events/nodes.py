@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from moorage.events.base import About, Event, Family
-from moorage.model.desired import DesiredState, NetworkReport, PinningReport
+from moorage.model.desired import DesiredState, Flow, NetworkReport, PinningReport
 from moorage.model.hardware import Hardware
 
 
@@ -32,6 +32,16 @@ class NetworkReported(Report, frozen=True):
     version: tuple[int, int]
     """The epoch and number of the desired state that it answers. Zeros while nothing is asked for."""
     report: NetworkReport
+
+
+class TrafficReported(Report, frozen=True):
+    """What the classes carried lately. It is sent when that has changed much, and in time to be renewed."""
+
+    lifetime_seconds: ClassVar[int] = 20 * 60
+    """After this long it says nothing about the node."""
+
+    egress: Flow = Flow()
+    ingress: Flow = Flow()
 
 
 class PinningReported(Report, frozen=True):

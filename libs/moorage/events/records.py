@@ -66,6 +66,7 @@ KINDS: tuple[type[Event], ...] = (
     nodes.DesiredStateSet,
     nodes.HardwareReported,
     nodes.NetworkReported,
+    nodes.TrafficReported,
     nodes.PinningReported,
     control.EpochStarted,
     control.PlannerStarted,

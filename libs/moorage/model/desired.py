@@ -68,6 +68,14 @@ class NetworkReport(Value, frozen=True):
     """Where a setting had to be adjusted."""
 
 
+class Flow(Value, frozen=True):
+    """One direction of a node's traffic, over all its shaped uplinks."""
+
+    capacity: BitsPerSecond = 0
+    rates: tuple[BitsPerSecond, BitsPerSecond, BitsPerSecond] = (0, 0, 0)
+    """Of the classes SYSTEM, LS and BE."""
+
+
 class PinningReport(Value, frozen=True):
     state: Enforcement
     by_nri: bool = False

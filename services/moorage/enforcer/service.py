@@ -17,6 +17,7 @@ from moorage.enforcer.newcomers import merged, pod_in
 from moorage.enforcer.nri.messages import Resources
 from moorage.enforcer.nri.plugin import Plugin
 from moorage.enforcer.pinning.pinner import Pinner
+from moorage.enforcer.rates import Rates
 from moorage.enforcer.reporting import Reporter
 from moorage.enforcer.settings import NodeSettings
 from moorage.enforcer.shaper import Shaper, Version
@@ -34,6 +35,7 @@ logger = logging.getLogger("moorage.enforcer")
 
 _CHECKS_PER_LOOK = 2
 """Fetching the desired state and discovering the machine go at half the pace of the checks for drift."""
+_CHECKS_PER_RATE = 3
 _HOLD_CONTAINER_SECONDS = 1
 """The runtime drops a plugin that takes two."""
 _FIRST_REPAIR_SECONDS = 0.5
@@ -53,6 +55,7 @@ class Enforcer:
         self._reporter = Reporter(self._bus, self._registrar)
         self._discovery = Discovery(settings.host, _CHECKS_PER_LOOK * settings.check_seconds, self._on_hardware)
         self._shaper = Shaper(self.network, settings.check_seconds, self._on_shaped)
+        self._rates = Rates(node, _CHECKS_PER_RATE * settings.check_seconds)
         self._pinner = Pinner(settings)
         self._plugin = Plugin(settings.nri_socket, self)
         self._running: dict[str, NodePod | None] = {}
@@ -164,6 +167,8 @@ class Enforcer:
     def _on_shaped(self, version: Version, report: NetworkReport) -> None:
         self._telemetry.shaped(version, report)
         self._reporter.note(NetworkReported(self._node, (0, 0) if report.state is Enforcement.OFF else version, report))
+        if rates := self._rates.measure(self.network.tc.traffic) if report.uplinks else self._rates.withdraw():
+            self._reporter.note(rates)
         shaped = [f"{each.direction} of {each.name} at {describe_rate(each.rate)}" for each in report.uplinks]
         self._say("network QoS is", [report.state, *shaped, *report.notes], report.problems)
 

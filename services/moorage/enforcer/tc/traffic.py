@@ -33,6 +33,9 @@ class Traffic:
     def __init__(self) -> None:
         self.by_class: dict[Series, Counts] = {}
         """Replaced whole, since the thread that serves metrics reads it."""
+        self.capacities: Counter[Direction] = Counter()
+        """What the shaped uplinks may carry together."""
+        self.read_at = 0.0
         self._drops: Counter[Series] = Counter()
         self._leaf_drops: dict[tuple[int, int], int] = {}
         self._detectors = {direction: BypassDetector() for direction in Direction}
@@ -47,6 +50,9 @@ class Traffic:
             index: each for index, each in shaped.items() if index in kernel.counts and each.uplink in kernel.links
         }
         self._read_classes(kernel, shaped)
+        self.capacities, self.read_at = Counter(), time.monotonic()
+        for _, summary in shaped.values():
+            self.capacities[summary.direction] += summary.rate
         counted = {
             family: found.bytes_counted + _HEADER_BYTES * found.packets_counted
             for family, found in kernel.tables.items()
