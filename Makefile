@@ -33,6 +33,7 @@ recording: .venv/.installed
 
 loadtest: .venv/.installed
 	$(BIN)/python -m loadtests.drain
+	$(BIN)/python -m loadtests.dashboard
 
 .venv/.installed: pyproject.toml constraints.txt
 	sh scripts/make-venv.sh "$(PYTHON)" .venv

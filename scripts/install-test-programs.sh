@@ -1,5 +1,6 @@
 #!/bin/sh
-# Installs what the tests that need root use. Without root they skip. Usage: install-test-programs.sh [guest]
+# Installs Chromium and what the tests that need root use. Without root they skip.
+# Usage: install-test-programs.sh [guest]
 set -eu
 [ "$(id -u)" = 0 ] || exit 0
 
@@ -8,6 +9,7 @@ command -v tc >/dev/null || missing="$missing iproute2"
 command -v nft >/dev/null || missing="$missing nftables"
 command -v debootstrap >/dev/null || missing="$missing debootstrap"
 command -v cc >/dev/null || missing="$missing gcc libc6-dev"
+command -v chromium-headless-shell >/dev/null || command -v chromium >/dev/null || missing="$missing chromium-headless-shell"
 if [ "${1:-}" = guest ]; then
   command -v qemu-system-x86_64 >/dev/null || missing="$missing qemu-system-x86"
   command -v cpio >/dev/null || missing="$missing cpio"

@@ -1,6 +1,9 @@
 import json
+import re
 import signal
+import socket
 
+import aiohttp
 import psutil
 import pytest
 
@@ -24,8 +27,11 @@ def alive(processes):
 async def test_run_starts_its_own_nats_server_keeps_it_running_and_keeps_its_log(cluster, tmp_path):
     await cluster.add_node()
     flag = f"--data-dir={tmp_path / 'my data'}"
-    process = cluster.start("run", flag, own_nats=True)
-    assert (await cluster.submit(lsr("a", 2))).cpus == "0-1"
+    with socket.create_server((LOOPBACK, 0)) as taken:
+        address = f"{LOOPBACK}:{taken.getsockname()[1]}"
+        process = cluster.start("run", flag, f"--dashboard={address}", own_nats=True)
+        assert (await cluster.submit(lsr("a", 2))).cpus == "0-1"
+    await said(process, f"the dashboard is at http://{address}/")
     status, output = await cluster.command("run", flag, f"--kubeconfig={cluster.plane.kubeconfig}")
     assert (status, "another `moorage run` is using it" in output) == (1, True)
 
@@ -98,6 +104,7 @@ async def test_missing_rbac_is_named_and_the_shipped_role_is_enough(cluster, pyt
         (["run", "--kubeconfig={broken}"], "line 2 is not valid YAML"),
         (["run", "--retention=soon"], "'soon' is not a duration"),
         (["binder", "--nats=http://[x"], "nats://HOST:PORT"),
+        (["auditor", "--nats={nats}", "--dashboard=0.0.0.0:8470"], "set MOORAGE_DASHBOARD_TOKEN"),
         (["explain", "a/b/c"], "write NAMESPACE/POD"),
         (["explain", "a/b", "--nats={nats}"], "holds no Moorage log"),
     ],
@@ -114,6 +121,9 @@ async def test_the_demo_can_be_questioned_and_leaves_no_process_behind(cluster, 
     await said(demo, "export KUBECONFIG=")
     assert "zone 0  DD DD D· ··" in demo.log.read_text()
     assert "the pod needs 4 in one zone" in (await cluster.command("explain", "default/encoder-3"))[1]
+    url = re.search(r"The dashboard is at (\S+)", demo.log.read_text())[1]
+    async with aiohttp.request("GET", f"{url}api/summary") as response:
+        assert (await response.json())["summary"]["pending_by_reason"] == {"Unschedulable": 1, "InvalidSpec": 1}
     children = psutil.Process(demo.pid).children(recursive=True)
     assert len(children) == 4
     demo.send(ending)

@@ -21,7 +21,7 @@ from tests.support.telemetry import Probe, collecting
 from tests.support.waiting import eventually
 
 LEADERS = ["watcher", "planner", "allocator", "registrar"]
-SERVICES = [*LEADERS, "binder", "enforcer"]
+SERVICES = [*LEADERS, "binder", "auditor", "enforcer"]
 TREE = {
     ("watcher", "PodSeen"): None,
     ("planner", "ClaimAssigned"): "PodSeen",

@@ -13,6 +13,7 @@ ALLOCATOR = "allocator"
 BINDER = "binder"
 REGISTRAR = "registrar"
 ENFORCER = "enforcer"
+AUDITOR = "auditor"
 
 
 def planner_of(pool: str) -> str:

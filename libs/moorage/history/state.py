@@ -1,5 +1,6 @@
 """The cluster at a past moment: the nearest checkpoint before it, and the messages since."""
 
+import asyncio
 from collections.abc import Iterable, Sequence
 
 from moorage.bus.checkpoints import Manifest, load_checkpoint, manifests
@@ -20,7 +21,8 @@ async def state_at(source: Source, moment: Moment = END, collections: Sequence[s
 async def view_from(
     source: Source, base: Checkpoint | None, sequence: int, collections: Sequence[str] = FOR_SCHEDULING
 ) -> View:
-    view = View(source.id, base, collections)
+    # Decoding a large checkpoint takes long enough to hold up the services on the same event loop.
+    view = await asyncio.to_thread(View, source.id, base, collections)
     async for record in source.read(after=view.sequence, until=sequence):
         view.apply(record)
     return view

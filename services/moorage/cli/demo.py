@@ -3,15 +3,19 @@
 import asyncio
 import logging
 import shlex
+import socket
 import sys
 import tempfile
-from contextlib import aclosing
+from contextlib import ExitStack, aclosing
 from dataclasses import replace
 from pathlib import Path
 
+from moorage.auditor import service as auditor
+from moorage.auditor.access import Access
 from moorage.bus.connection import Bus
 from moorage.bus.log import Log
-from moorage.cli import drawing, hosting
+from moorage.cli import dashboard, drawing, hosting
+from moorage.cli.commands.groups import DashboardFlags
 from moorage.cli.errors import CommandError
 from moorage.cli.explain.command import gather
 from moorage.cli.explain.report import show
@@ -40,13 +44,18 @@ _NODES = {
 _SETTLE_SECONDS = 120
 
 
-def run_demo(*, once: bool) -> None:
-    kubernetes, nats = programs.kubernetes(), programs.nats_server()
-    with tempfile.TemporaryDirectory(prefix="moorage-demo-") as folder:
-        serve(_demo(kubernetes, nats, Path(folder), once), logging.WARNING)
+def run_demo(showing: DashboardFlags, *, once: bool) -> None:
+    with ExitStack() as stack:
+        access = None if once else dashboard.access(showing)
+        door = (stack.enter_context(dashboard.listen(access)), access) if access else None
+        kubernetes, nats = programs.kubernetes(), programs.nats_server()
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="moorage-demo-")))
+        serve(_demo(kubernetes, nats, folder, door, once), logging.WARNING)
 
 
-async def _demo(kubernetes: Path, nats: Path, folder: Path, once: bool) -> None:
+async def _demo(
+    kubernetes: Path, nats: Path, folder: Path, door: tuple[socket.socket, Access] | None, once: bool
+) -> None:
     console.print("Starting etcd, Kubernetes and NATS on loopback", style="dim")
     async with (
         control_plane(kubernetes, folder) as plane,
@@ -60,11 +69,12 @@ async def _demo(kubernetes: Path, nats: Path, folder: Path, once: bool) -> None:
         for name, machine in _NODES.items():
             await hardware.add_node(client, name, machine)
         services = hosting.all_services(Settings(server.url, str(plane.kubeconfig)), WatcherSettings(), ConfigSource())
-        tour = _tour(plane, await bus.open_log(), once)
-        await first_to_end(tour, services, Kubelets(client).run(), server.keep_running())
+        tour = _tour(plane, await bus.open_log(), auditor.url_of(door[0]) if door else "", once)
+        showing = [auditor.run(server.url, *door)] if door else []
+        await first_to_end(tour, services, Kubelets(client).run(), server.keep_running(), *showing)
 
 
-async def _tour(plane: ControlPlane, log: Log, once: bool) -> None:
+async def _tour(plane: ControlPlane, log: Log, dashboard_url: str, once: bool) -> None:
     view = View(log.id)
     for example in sorted(_examples().glob("*.yaml")):
         console.print(plain(f"Applying examples/{example.name}", "dim"))
@@ -79,10 +89,12 @@ async def _tour(plane: ControlPlane, log: Log, once: bool) -> None:
     if not once:
         command = shlex.quote(sys.argv[0])
         lines = (
+            *([f"\nThe dashboard is at {dashboard_url}"] if dashboard_url else []),
             "\nThe cluster stays up until Ctrl-C. In another terminal:\n",
             f"  export KUBECONFIG={shlex.quote(str(plane.kubeconfig))} PATH={shlex.quote(str(plane.programs))}:$PATH",
             "  kubectl get pods -o wide",
             f"  {command} explain default/{_pods(view)[0].ref.name}",
+            f"  {command} top",
         )
         console.print(*lines, sep="\n", soft_wrap=True)
         await asyncio.Event().wait()

@@ -28,6 +28,7 @@ from moorage.runtime.tasks import side_by_side
 from moorage.watcher import service as watcher
 
 if TYPE_CHECKING:
+    from moorage.auditor.access import Access
     from moorage.planner.configuration.source import ConfigSource
 
 logger = logging.getLogger("moorage.run")
@@ -73,14 +74,21 @@ def _names(text: str) -> tuple[str, ...]:
 
 
 async def all_services(
-    common: Settings, own: watcher.WatcherSettings, config: "ConfigSource", *, writes_slos: bool = True
+    common: Settings,
+    own: watcher.WatcherSettings,
+    config: "ConfigSource",
+    *,
+    writes_slos: bool = True,
+    dashboard: "Access | None" = None,
 ) -> None:
+    from moorage.auditor import service as auditor
     from moorage.planner import service as planner  # it brings NumPy, which no other service needs
 
     await planner.admit(common, config)
     with nearby.announced(common.nats_url):
         services = [watcher.run(common, own), planner.run(common, config), binder.run(common)]
         services.append(registrar.run(common, writes_slos=writes_slos))
+        services += [auditor.run_as_guest(common.nats_url, dashboard)] if dashboard else []
         await side_by_side(*services, *([allocator.run(common)] if own.dra else []))
 
 
@@ -92,16 +100,19 @@ def run_all(
     telemetry: TelemetryFlags,
     *,
     writes_slos: bool,
+    dashboard: "Access | None",
 ) -> None:
     if common.nats_url:
-        serve_with(telemetry, all_services(common, own, config, writes_slos=writes_slos))
+        serve_with(telemetry, all_services(common, own, config, writes_slos=writes_slos, dashboard=dashboard))
         return
     program = programs.nats_server()
 
     async def with_own_nats() -> None:
         async with nats_server(program, data_dir) as server:
             logger.info("started nats-server at %s, storing in %s", server.url, data_dir)
-            services = all_services(replace(common, nats_url=server.url), own, config, writes_slos=writes_slos)
+            services = all_services(
+                replace(common, nats_url=server.url), own, config, writes_slos=writes_slos, dashboard=dashboard
+            )
             await side_by_side(services, server.keep_running())
 
     with ExitStack() as stack:

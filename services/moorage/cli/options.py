@@ -209,6 +209,28 @@ WriteNodeSlo = Annotated[
         rich_help_panel=_NETWORK,
     ),
 ]
+_DASHBOARD = "The dashboard"
+Dashboard = Annotated[
+    str | None,
+    _option(
+        "dashboard",
+        "Where to serve it, or `off`. Default: 127.0.0.1:8470, or any free port if that is taken.",
+        metavar="HOST:PORT",
+        rich_help_panel=_DASHBOARD,
+    ),
+]
+DashboardToken = Annotated[
+    str | None,
+    _option(
+        "dashboard-token",
+        "What its users must know; needed anywhere but on loopback. Prefer the variable, which `ps` does not show.",
+        metavar="TOKEN",
+        rich_help_panel=_DASHBOARD,
+    ),
+]
+TopRows = Annotated[
+    int | None, _option("rows", "How many nodes and pending pods to list. Default: what fits the screen, or 20.", min=1)
+]
 NodeName = Annotated[str, _option("node", "This node's name in Kubernetes.", metavar="NAME", callback=_object_name)]
 Interfaces = Annotated[
     list[str] | None,

@@ -48,3 +48,9 @@ class TelemetryFlags:
     metrics: o.Metrics = None
     log_format: o.LogAs = o.LogFormat.TEXT
     log_level: o.LogFrom = o.LogLevel.INFO
+
+
+@dataclass(frozen=True)
+class DashboardFlags:
+    dashboard: o.Dashboard = None
+    dashboard_token: o.DashboardToken = None

@@ -4,6 +4,7 @@ import typer
 
 from moorage.cli import options as o
 from moorage.cli.commands.base import command
+from moorage.cli.commands.groups import DashboardFlags
 from moorage.enforcer.settings import NodeSettings
 
 commands = typer.Typer()
@@ -12,7 +13,7 @@ _NODE = NodeSettings()
 
 
 @command(commands)
-def demo(once: o.Once = False, network: o.ShowNetwork = False) -> None:
+def demo(*, once: o.Once = False, network: o.ShowNetwork = False, showing: DashboardFlags) -> None:
     """Start a throwaway cluster with simulated nodes, schedule the examples on it, and show the result."""
     if network:
         from moorage.cli.network_demo import run_network_demo
@@ -21,7 +22,15 @@ def demo(once: o.Once = False, network: o.ShowNetwork = False) -> None:
     else:
         from moorage.cli.demo import run_demo
 
-        run_demo(once=once)
+        run_demo(showing, once=once)
+
+
+@command(commands)
+def top(nats: o.FoundNats = None, rows: o.TopRows = None, json: o.Json = False) -> None:
+    """Show the fullest nodes, the pending pods and the traffic: live on a terminal, and otherwise once."""
+    from moorage.cli.top import run_top
+
+    run_top(nats, rows, as_json=json)
 
 
 @command(commands)

@@ -4,7 +4,14 @@ import typer
 
 from moorage.cli import options as o
 from moorage.cli.commands.base import SERVICES, command
-from moorage.cli.commands.groups import ApiFlags, LeaderFlags, PlannerFlags, TelemetryFlags, WatcherFlags
+from moorage.cli.commands.groups import (
+    ApiFlags,
+    DashboardFlags,
+    LeaderFlags,
+    PlannerFlags,
+    TelemetryFlags,
+    WatcherFlags,
+)
 from moorage.cli.serving import serve_with
 
 commands = typer.Typer()
@@ -19,10 +26,11 @@ def run(
     planning: PlannerFlags,
     watching: WatcherFlags,
     telemetry: TelemetryFlags,
+    showing: DashboardFlags,
     write_node_slo: o.WriteNodeSlo = True,
 ) -> None:
     """Schedule a cluster's pods: all services but the enforcer, in one process."""
-    from moorage.cli import hosting
+    from moorage.cli import dashboard, hosting
 
     hosting.run_all(
         hosting.settings(nats or "", api),
@@ -31,6 +39,7 @@ def run(
         data_dir or o.state_directory() / "log",
         telemetry,
         writes_slos=write_node_slo,
+        dashboard=dashboard.access(showing),
     )
 
 
@@ -79,3 +88,11 @@ def registrar(nats: o.Nats, api: LeaderFlags, telemetry: TelemetryFlags, write_n
     from moorage.registrar import service
 
     serve_with(telemetry, service.run(hosting.settings(nats, api), writes_slos=write_node_slo))
+
+
+@command(commands, SERVICES)
+def auditor(*, nats: o.FoundNats = None, showing: DashboardFlags, telemetry: TelemetryFlags) -> None:
+    """Serve the dashboard and its JSON API. It only reads the log, and any number of copies can run."""
+    from moorage.cli.dashboard import run_auditor
+
+    run_auditor(nats, showing, telemetry)

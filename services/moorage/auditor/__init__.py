@@ -1,0 +1,1 @@
+"""The auditor: answers questions about the log, over HTTP. It writes nothing."""

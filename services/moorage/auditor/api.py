@@ -1,0 +1,137 @@
+"""The routes: the page's files, and the questions that it asks. All are GET, and each answer is one bounded page."""
+
+import asyncio
+import re
+from collections.abc import Callable
+from importlib.resources import files
+
+import msgspec
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from moorage.auditor.access import HEADERS, Access
+from moorage.auditor.lookout import Lookout
+from moorage.auditor.picture.cluster import Cluster
+from moorage.auditor.scenes import Scene
+from moorage.bus.errors import BusError
+from moorage.events.base import AUDITOR
+from moorage.history.errors import HistoryError
+from moorage.history.moments import END, Moment, format_time, parse_moment
+from moorage.history.timeline import explain_pod
+from moorage.model.values import InvalidValueError, quote
+from moorage.runtime.telemetry.metrics import STAGE_SECONDS
+
+_USUAL_PAGE = 24
+_LARGEST_PAGE = 100
+_LONGEST_TIMELINE = 200
+_LONGEST_NAME = 253
+_EXPLAINED_AT_ONCE = 2
+_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
+
+
+def application(lookout: Lookout, access: Access) -> web.Application:
+    answering = STAGE_SECONDS.labels(AUDITOR, "answer")
+
+    @web.middleware
+    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            access.check_host(request)
+            if request.path.startswith("/api/"):
+                access.check_question(request)
+            with answering.time():
+                response = await handler(request)
+        except web.HTTPException as refusal:
+            response = _json({"error": refusal.text}, refusal.status)
+            response.headers.update({k: v for k, v in refusal.headers.items() if k != "Content-Type"})
+        except (InvalidValueError, HistoryError, BusError) as error:
+            status = 400 if isinstance(error, InvalidValueError) else 404 if isinstance(error, HistoryError) else 503
+            response = _json({"error": str(error)}, status)
+        response.headers.update(HEADERS)
+        response.force_close()
+        return response
+
+    questions = _Questions(lookout)
+    app = web.Application(middlewares=[guard])
+    app.router.add_get("/api/log", questions.log)
+    app.router.add_get("/api/summary", questions.summary)
+    app.router.add_get("/api/loads", questions.loads)
+    app.router.add_get("/api/nodes", questions.nodes)
+    app.router.add_get("/api/pending", questions.pending)
+    app.router.add_get("/api/pods/{namespace}/{name}", questions.pod)
+    for file in files(__package__).joinpath("page").iterdir():
+        if kind := _TYPES.get(file.name.rpartition(".")[2]):
+            app.router.add_get("/" + file.name.removesuffix("index.html"), _constant(file.read_bytes(), kind))
+    return app
+
+
+class _Questions:
+    def __init__(self, lookout: Lookout) -> None:
+        self._lookout = lookout
+        self._explaining = asyncio.Semaphore(_EXPLAINED_AT_ONCE)
+
+    async def log(self, _: web.Request) -> web.Response:
+        source = await self._lookout.source()
+        span = await source.span()
+        times = {"first_time": format_time(span.first_ms), "last_time": format_time(span.last_ms)}
+        return _json({"id": source.id, "first": span.first, "last": span.last, **times})
+
+    async def summary(self, request: web.Request) -> web.Response:
+        return await self._about(request, "summary", Cluster.summary)
+
+    async def loads(self, request: web.Request) -> web.Response:
+        return await self._about(request, "loads", Cluster.percents)
+
+    async def nodes(self, request: web.Request) -> web.Response:
+        page = _page(request)
+        return await self._about(request, "nodes", lambda cluster: cluster.nodes(*page))
+
+    async def pending(self, request: web.Request) -> web.Response:
+        page = _page(request)
+        return await self._about(request, "pending", lambda cluster: cluster.waiting(*page))
+
+    async def pod(self, request: web.Request) -> web.Response:
+        names, uid = (request.match_info["namespace"], request.match_info["name"]), request.query.get("uid", "")
+        if max(map(len, names)) > _LONGEST_NAME:
+            raise InvalidValueError(f"no name in Kubernetes is longer than {_LONGEST_NAME} characters")
+        moment, source = _moment(request), await self._lookout.source()
+        async with self._explaining, self._lookout.at(moment) as scene:
+            stamp, found = _stamp(scene), await explain_pod(source, *names, uid=uid, view=scene.view)
+        left_out = max(len(found.timeline) - _LONGEST_TIMELINE, 0)
+        found.timeline, found.namesakes = found.timeline[left_out:], found.namesakes[-_LARGEST_PAGE:]
+        return _json(stamp | {"explanation": found, "entries_left_out": left_out})
+
+    async def _about(self, request: web.Request, name: str, pick: Callable[[Cluster], object]) -> web.Response:
+        async with self._lookout.at(_moment(request)) as scene:
+            return _json(_stamp(scene) | {name: pick(scene.cluster)})
+
+
+def _stamp(scene: Scene) -> dict[str, object]:
+    """The point of the log that an answer is true of."""
+    return {"sequence": scene.view.sequence, "time": format_time(scene.time_ms), "doubt": scene.doubt}
+
+
+def _moment(request: web.Request) -> Moment:
+    return parse_moment(text) if (text := request.query.get("at")) else END
+
+
+def _page(request: web.Request) -> tuple[int, int, str]:
+    offset, limit = _number(request, "offset", 0, 10**9), _number(request, "limit", _USUAL_PAGE, _LARGEST_PAGE)
+    return offset, limit, request.query.get("q", "")
+
+
+def _number(request: web.Request, name: str, default: int, most: int) -> int:
+    text = request.query.get(name, str(default))
+    if not re.fullmatch("[0-9]{1,10}", text) or int(text) > most:
+        raise InvalidValueError(f"{name} is {quote(text)}; it must be a whole number from 0 to {most}")
+    return int(text)
+
+
+def _json(content: object, status: int = 200) -> web.Response:
+    return web.Response(body=msgspec.json.encode(content), status=status, content_type="application/json")
+
+
+def _constant(body: bytes, kind: str) -> Handler:
+    async def handle(_: web.Request) -> web.Response:
+        return web.Response(body=body, content_type=kind, charset="utf-8")
+
+    return handle

@@ -1,0 +1,130 @@
+"""Keeps the present and one past moment at hand while someone is looking, and reads nothing while nobody is."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import aclosing, asynccontextmanager
+
+from moorage.auditor.scenes import Scene
+from moorage.bus.connection import Bus
+from moorage.bus.errors import BusError
+from moorage.bus.log import Log
+from moorage.events.base import AUDITOR
+from moorage.history.errors import HistoryError
+from moorage.history.moments import END, Moment
+from moorage.history.sources import BusSource
+from moorage.history.state import locate
+from moorage.runtime.tasks import first_to_end
+from moorage.runtime.telemetry.metrics import STAGE_SECONDS
+
+_LINGER_SECONDS = 60.0
+_NEAR = 2_000
+"""Reading on through this many messages, and one more for each object, is quicker than loading a checkpoint."""
+
+_LOADING = STAGE_SECONDS.labels(AUDITOR, "load")
+
+_Outcome = asyncio.Future[Scene | Exception]
+
+
+class Lookout:
+    def __init__(self, bus: Bus, linger_seconds: float = _LINGER_SECONDS) -> None:
+        self._bus = bus
+        self._linger_seconds = linger_seconds
+        self._present: _Outcome | None = None
+        self._followed: Log | None = None
+        self._wanted = asyncio.Event()
+        self._asked_at = 0.0
+        self._past: tuple[str, Scene] | None = None
+        """With the id of its log."""
+        self._past_expiry: asyncio.TimerHandle | None = None
+        self._connecting, self._travelling = asyncio.Lock(), asyncio.Lock()
+
+    @property
+    def behind(self) -> int:
+        """How many messages the present has yet to take in. Zero while nobody looks."""
+        return self._followed.behind if self._followed else 0
+
+    async def connect(self) -> None:
+        async with self._connecting:
+            await self._bus.connected()
+
+    async def source(self) -> BusSource:
+        async with self._connecting:
+            return BusSource(await self._bus.open_log(create=False))
+
+    @asynccontextmanager
+    async def at(self, moment: Moment = END) -> AsyncIterator[Scene]:
+        """The present moves on whenever its user awaits. Raises `BusError` or `HistoryError`."""
+        if moment == END:
+            yield await self._now()
+        else:
+            async with self._travelling:
+                yield await self._then(moment)
+
+    async def run(self) -> None:
+        """A failure is handed to those who are waiting. Whoever asks next tries again."""
+        while True:
+            await self._wanted.wait()
+            present = self._present
+            assert present is not None
+            try:
+                await first_to_end(self._follow(present), self._until_idle(present))
+            except (BusError, HistoryError) as error:
+                self._forget_past()  # the log may have been rewound
+                if not present.done():
+                    present.set_result(error)
+            self._present = self._followed = present = None
+            self._wanted.clear()
+
+    async def _now(self) -> Scene:
+        self._asked_at = time.monotonic()
+        if self._present is None:
+            self._present = asyncio.get_running_loop().create_future()
+            self._wanted.set()
+        if isinstance(scene := await asyncio.shield(self._present), Exception):
+            raise scene
+        await scene.tidy()
+        scene.cluster.traffic.expire(time.time_ns() // 10**6)
+        return scene
+
+    async def _follow(self, present: _Outcome) -> None:
+        source = await self.source()
+        present.set_result(scene := await _load(source, END))
+        self._followed = source.log
+        async with aclosing(source.log.follow(after=scene.view.sequence)) as batches:
+            async for batch in batches:
+                for record in batch:
+                    await scene.apply(record)
+
+    async def _until_idle(self, present: _Outcome) -> None:
+        await asyncio.shield(present)
+        self._asked_at = time.monotonic()
+        while (left := self._asked_at + self._linger_seconds - time.monotonic()) > 0:  # noqa: ASYNC110
+            await asyncio.sleep(left)
+
+    async def _then(self, moment: Moment) -> Scene:
+        source = await self.source()
+        sequence = await locate(source, moment)
+        log, scene = self._past or ("", None)
+        self._forget_past()
+        if scene and log == source.id and 0 <= sequence - scene.view.sequence <= _NEAR + len(scene.view.facts):
+            async for record in source.read(after=scene.view.sequence, until=sequence):
+                await scene.apply(record)
+            await scene.tidy()
+        else:
+            del scene  # before the next is loaded
+            scene = await _load(source, Moment(sequence=sequence))
+        scene.cluster.traffic.expire(scene.time_ms)
+        self._past = source.id, scene
+        self._past_expiry = asyncio.get_running_loop().call_later(self._linger_seconds, self._forget_past)
+        return scene
+
+    def _forget_past(self) -> None:
+        self._past = None
+        if self._past_expiry:
+            self._past_expiry.cancel()
+
+
+async def _load(source: BusSource, moment: Moment) -> Scene:
+    with _LOADING.time():
+        return await Scene.load(source, moment)

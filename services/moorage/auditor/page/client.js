@@ -1,0 +1,25 @@
+// Asks the API. A token is kept for this tab only, and travels in a header, never in an address.
+
+export class Refusal extends Error {
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+}
+
+export const keepToken = (token) => sessionStorage.setItem("token", token.replace(/[^!-~]/g, ""));
+export const hasToken = () => Boolean(sessionStorage.getItem("token"));
+
+export async function ask(path, query = {}) {
+  const given = Object.entries(query).filter(([, value]) => value);
+  const headers = hasToken() ? { Authorization: `Bearer ${sessionStorage.getItem("token")}` } : {};
+  let response, answer;
+  try {
+    response = await fetch(`api/${path}?${new URLSearchParams(given)}`, { headers });
+    answer = await response.json();
+  } catch {
+    throw new Refusal(0, "the auditor does not answer");
+  }
+  if (!response.ok) throw new Refusal(response.status, answer.error);
+  return answer;
+}

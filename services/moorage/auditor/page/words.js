@@ -1,0 +1,24 @@
+// Numbers as people read them.
+
+export const count = (number) => number.toLocaleString("en", { maximumFractionDigits: 1 });
+export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
+export const cpus = (millicores) => count(millicores / 1000);
+export const share = ({ used, total }) => used / total;
+
+function scaled(amount, step, units) {
+  const power = units.findLastIndex((_, index) => index === 0 || amount >= step ** index);
+  return `${count(amount / step ** power)}${units[power]}`;
+}
+
+export const bytes = (amount) => scaled(amount, 1024, ["", "Ki", "Mi", "Gi", "Ti", "Pi"]);
+export const rate = (bits) => scaled(bits, 1000, [" bit/s", " kbit/s", " Mbit/s", " Gbit/s", " Tbit/s"]);
+
+function amount(resource, number) {
+  if (resource === "cpu") return number / 1000;
+  return /^(memory|ephemeral-storage|hugepages-.*)$/.test(resource) ? bytes(number) : number;
+}
+
+export const amounts = (resources) =>
+  Object.entries(resources)
+    .map(([resource, number]) => `${resource} ${amount(resource, number)}`)
+    .join(", ");

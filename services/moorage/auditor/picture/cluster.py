@@ -1,0 +1,157 @@
+"""The whole cluster, indexed so that a fact costs what it changes and a page costs what it shows."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import astuple
+from sortedcontainers import SortedDict
+
+from moorage.auditor.picture import nodes, shapes
+from moorage.auditor.picture.holdings import Holdings
+from moorage.auditor.picture.shapes import Load, Use
+from moorage.auditor.picture.traffic import TrafficBook
+from moorage.events.base import Event
+from moorage.events.facts import NodeDeleted, PodDeleted, PodSeen
+from moorage.model.config import ZONE_ATTRIBUTES
+from moorage.model.network import Level
+from moorage.model.pods import Pod
+from moorage.numa.machine import Machine
+
+UNANSWERED = "Queued"
+"""Stands for the reason of a pod that no scheduler has answered yet."""
+
+
+class _Line(NamedTuple):
+    load: Load
+    percent: int
+    names: str
+    """The node's and its pods', to search in."""
+    machine: Machine
+    """Equal machines are laid out once, for as long as someone holds on to one."""
+
+
+class Cluster:
+    def __init__(self, facts: Iterable[Event] = (), zone_attributes: Sequence[str] = ZONE_ATTRIBUTES) -> None:
+        self.traffic = TrafficBook()
+        self._holdings = Holdings(zone_attributes)
+        self._pods: dict[str, Pod] = {}
+        self._waiting: SortedDict[tuple[int, str, str, str], Pod] = SortedDict()
+        self._lines: SortedDict[str, _Line] = SortedDict()
+        self._changed: set[str] = set()
+        self._load = Load()
+        self._classes, self._reasons = Counter[Level](), Counter[str]()
+        for fact in facts:
+            self.apply(fact)
+
+    def apply(self, event: Event) -> None:
+        match event:
+            case PodSeen(pod):
+                self._set_pod(pod.ref.uid, None if pod.finished else pod)
+            case PodDeleted(ref):
+                self._set_pod(ref.uid, None)
+            case _:
+                self._changed |= self._holdings.apply(event)
+                if isinstance(event, NodeDeleted):
+                    self.traffic.forget(event.node)
+
+    def tidy(self, most: int | None = None) -> bool:
+        """Sums up the nodes that have changed, or the first so many. Returns whether any are left."""
+        for _ in range(min(len(self._changed), most or len(self._changed))):
+            name = self._changed.pop()
+            if before := self._lines.get(name):
+                self._load = _add(self._load, before.load, -1)
+            if name in self._holdings.nodes:
+                self._lines[name] = line = self._line(name)
+                self._load = _add(self._load, line.load, +1)
+            elif before:
+                del self._lines[name]
+        return bool(self._changed)
+
+    def summary(self) -> shapes.Summary:
+        self.tidy()
+        return shapes.Summary(
+            nodes=len(self._lines),
+            bound_pods=self._classes.total(),
+            pending_pods=len(self._waiting),
+            load=self._load,
+            pods_by_class={level.name: self._classes[level] for level in Level},
+            pending_by_reason=dict(self._reasons.most_common()),
+            traffic=self.traffic.total(),
+        )
+
+    def percents(self) -> list[int]:
+        """How full each node is, in the order of their names: the most out of CPU, memory and devices."""
+        self.tidy()
+        return [line.percent for line in self._lines.values()]
+
+    def nodes(self, offset: int, limit: int, search: str = "", *, fullest_first: bool = False) -> shapes.NodePage:
+        """`search` is looked for in the names of a node and of its pods."""
+        self.tidy()
+        names: Sequence[str] = self._lines.keys()
+        if search:
+            names = [name for name, line in self._lines.items() if search in line.names]
+        if fullest_first:
+            names = sorted(names, key=lambda name: -self._lines[name].percent)
+        shown = [nodes.describe(self._holdings, name, self.traffic.of(name)) for name in names[offset : offset + limit]]
+        return shapes.NodePage(len(names), offset, shown)
+
+    def waiting(self, offset: int, limit: int, search: str = "") -> shapes.WaitingPage:
+        """The highest priority first, then the oldest."""
+        keys: Sequence[tuple[int, str, str, str]] = self._waiting.keys()
+        if search:
+            keys = [key for key in keys if search in key[2]]
+        shown = [_waiting(self._waiting[key]) for key in keys[offset : offset + limit]]
+        return shapes.WaitingPage(len(keys), offset, shown)
+
+    def _set_pod(self, uid: str, pod: Pod | None) -> None:
+        if before := self._pods.pop(uid, None):
+            self._count(before, -1)
+        if pod:
+            self._pods[uid] = pod
+            self._count(pod, +1)
+
+    def _count(self, pod: Pod, sign: int) -> None:
+        if pod.node:
+            self._holdings.set_pod(pod.node, pod.ref.uid, pod if sign > 0 else None)
+            self._classes[pod.network.level] += sign
+            self._changed.add(pod.node)
+            return
+        key, reason = (-pod.priority, pod.created, str(pod.ref), pod.ref.uid), _reason(pod)
+        if sign > 0:
+            self._waiting[key] = pod
+        else:
+            del self._waiting[key]
+        self._reasons[reason] += sign
+        if not self._reasons[reason]:
+            del self._reasons[reason]
+
+    def _line(self, name: str) -> _Line:
+        machine = nodes.machine_of(self._holdings, name)
+        load = nodes.load_of(self._holdings, name, machine)
+        shares = (-(-100 * use.used // use.total) for use in (load.millicores, load.memory, load.devices) if use.total)
+        names = "\n".join([name, *(str(pod.ref) for pod in self._holdings.pods_on(name))])
+        return _Line(load, min(max(shares, default=0), 100), names, machine)
+
+
+def _add(total: Load, load: Load, sign: int) -> Load:
+    pairs = zip(astuple(total), astuple(load), strict=True)
+    return Load(*(Use(a.used + sign * b.used, a.total + sign * b.total) for a, b in pairs))
+
+
+def _reason(pod: Pod) -> str:
+    return pod.condition.reason if pod.condition else UNANSWERED
+
+
+def _waiting(pod: Pod) -> shapes.Waiting:
+    return shapes.Waiting(
+        uid=pod.ref.uid,
+        namespace=pod.ref.namespace,
+        name=pod.ref.name,
+        scheduler=pod.scheduler,
+        priority=pod.priority,
+        created=pod.created,
+        gang=pod.gang.name if pod.gang else "",
+        reason=_reason(pod),
+        message=pod.condition.message if pod.condition else "",
+    )

@@ -1,0 +1,90 @@
+"""The cluster at one point of the log, and moving it forward."""
+
+import asyncio
+from contextlib import aclosing
+
+from moorage.auditor.picture.cluster import Cluster
+from moorage.auditor.picture.traffic import LIFETIME_MS
+from moorage.events.control import PlannerStarted
+from moorage.events.nodes import TrafficReported
+from moorage.events.records import Record
+from moorage.events.subjects import pattern, subject_of
+from moorage.events.view import View
+from moorage.history.moments import END, Moment
+from moorage.history.sources import Source
+from moorage.history.state import state_at
+from moorage.model.config import ZONE_ATTRIBUTES
+
+_FACTS_PER_TURN = 500
+_NODES_PER_TURN = 50
+"""A few milliseconds of work each. `moorage run` has the planner on the same event loop."""
+
+
+class Scene:
+    def __init__(self, view: View, zone_attributes: tuple[str, ...], time_ms: int) -> None:
+        self.view = view
+        self.cluster = Cluster((), zone_attributes)
+        self.time_ms = time_ms
+        """Of the last message that it has taken in."""
+        self._zone_attributes = zone_attributes
+
+    @classmethod
+    async def load(cls, source: Source, moment: Moment = END) -> "Scene":
+        view = await state_at(source, moment)
+        zone_attributes: tuple[str, ...] = ZONE_ATTRIBUTES
+        async for record in source.read(pattern(PlannerStarted), until=view.sequence):
+            if isinstance(record.event, PlannerStarted):
+                zone_attributes = record.event.config.zone_attributes
+        scene = cls(view, zone_attributes, await _time_of(source, view.sequence))
+        await scene._index()
+        since = Moment(time_ms=scene.time_ms - LIFETIME_MS)
+        async for record in source.between(pattern(TrafficReported), since, Moment(sequence=view.sequence)):
+            if record.origin and record.origin.log == source.id:
+                scene._note_traffic(record)
+        return scene
+
+    @property
+    def doubt(self) -> str:
+        """Why the picture may be wrong."""
+        listing = "the watcher has not yet listed everything" if self.view.facts.unlisted else ""
+        return self.view.too_new or self.view.fault or listing
+
+    async def apply(self, record: Record) -> None:
+        self.time_ms = record.time_ms
+        for event in self.view.apply(record):
+            if isinstance(event, PlannerStarted) and event.config.zone_attributes != self._zone_attributes:
+                self._zone_attributes = event.config.zone_attributes
+                await self._index()
+            elif isinstance(event, TrafficReported):
+                self._note_traffic(record)
+            else:
+                self.cluster.apply(event)
+
+    async def tidy(self) -> None:
+        await _tidy(self.cluster)
+
+    async def _index(self) -> None:
+        cluster = Cluster((), self._zone_attributes)
+        for count, fact in enumerate(self.view.facts, 1):
+            cluster.apply(fact)
+            if count % _FACTS_PER_TURN == 0:
+                await asyncio.sleep(0)
+        await _tidy(cluster)
+        cluster.traffic, self.cluster = self.cluster.traffic, cluster
+
+    def _note_traffic(self, record: Record) -> None:
+        """Permissions confine an enforcer to its own subjects, so a report counts only under its node's."""
+        if isinstance(record.event, TrafficReported) and record.subject == subject_of(record.event, ""):
+            self.cluster.traffic.record(record.event, record.time_ms)
+
+
+async def _tidy(cluster: Cluster) -> None:
+    while cluster.tidy(_NODES_PER_TURN):  # noqa: ASYNC110  # it works, and does not wait
+        await asyncio.sleep(0)
+
+
+async def _time_of(source: Source, sequence: int) -> int:
+    async with aclosing(source.read(after=max(sequence - 1, 0), until=sequence)) as records:
+        async for record in records:
+            return record.time_ms
+    return 0

@@ -1,0 +1,99 @@
+import asyncio
+import json
+import os
+import pty
+import signal
+import socket
+import sys
+from contextlib import ExitStack, suppress
+
+import aiohttp
+
+from moorage.auditor import service
+from moorage.auditor.access import LOOPBACK, Access
+from moorage.lab.processes import Process, free_ports
+from moorage.runtime.tasks import cancel_all
+from tests.support.cluster import said
+from tests.support.manifests import SNN, lsr, pod
+from tests.support.waiting import eventually
+
+MOORAGE = ("env", "COLUMNS=200", "TERM=xterm", sys.executable, "-m", "moorage.cli")
+HOSTILE = "[bold]\x1b]0;title\x07"
+
+
+async def command(*arguments):
+    process = await asyncio.create_subprocess_exec(
+        *MOORAGE, *arguments, stdout=asyncio.subprocess.PIPE, stderr=asyncio.subprocess.STDOUT
+    )
+    output, _ = await process.communicate()
+    return process.returncode, output.decode()
+
+
+async def status_of(url, **options):
+    with suppress(aiohttp.ClientConnectionError):
+        async with aiohttp.request("GET", url, **options) as response:
+            return response.status
+
+
+async def test_top_prints_one_frame_or_json_and_stays_live_on_a_terminal(world, recorder, nats):
+    world.add_node(HOSTILE).add(lsr("a", 5, SNN), pod(f"big{HOSTILE}", 99)).add_node("idle")
+    await recorder.flush()
+    top = "top", f"--nats={nats.url}"
+    (status, text), (_, as_json) = await asyncio.gather(command(*top), command(*top, "--json", "--rows=1"))
+    assert (status, "\x1b" in text, "AAAAA··· ········" in text) == (0, False, True)
+    assert "default/big[bold]\\x1b]0;title\\x07  Unschedulable" in text
+    nodes = json.loads(as_json)["nodes"]
+    assert (nodes["total"], [node["name"] for node in nodes["items"]]) == (2, [HOSTILE])
+
+    ours, theirs = pty.openpty()
+    os.set_blocking(ours, False)
+    process, shown = await asyncio.create_subprocess_exec(*MOORAGE, *top, stdout=theirs, stderr=theirs), bytearray()
+
+    def has_shown(words):
+        with suppress(BlockingIOError):
+            shown.extend(os.read(ours, 2**16))
+        return words in shown
+
+    try:
+        await eventually(lambda: has_shown(b"1 bound"))
+        world.add(lsr("b", 2))
+        await recorder.flush()
+        await eventually(lambda: has_shown(b"2 bound"))
+        process.send_signal(signal.SIGINT)
+        await eventually(lambda: has_shown(b"\x1b[?1049l"))  # the screen is given back
+        assert (await process.wait(), b"\x1b]0" in shown) == (0, False)
+    finally:
+        with suppress(ProcessLookupError):
+            process.kill()
+        os.close(ours)
+        os.close(theirs)
+
+
+async def test_the_auditor_serves_where_it_is_told_and_names_what_stops_it(recorder, nats, tmp_path):
+    await recorder.flush()
+    address, token = f"{LOOPBACK}:{free_ports(1)[0]}", "correct-horse-battery"
+    flags = "auditor", f"--nats={nats.url}", f"--dashboard={address}"
+    process = Process("auditor", ["env", f"MOORAGE_DASHBOARD_TOKEN={token}\n", *MOORAGE, *flags], tmp_path / "log")
+    try:
+        await said(process, f"the dashboard is at http://{address}/")
+        url = f"http://{address}/api/summary"
+        assert [await status_of(url), await status_of(url, headers={"Authorization": f"Bearer {token}"})] == [401, 200]
+        cause = f"cannot serve the dashboard on {address}: address already in use"
+        assert await command(*flags) == (1, f"moorage: {cause}; name another address with --dashboard\n")
+    finally:
+        status = process.stop()
+    assert (status, token in process.log.read_text()) == (0, False)
+
+
+async def test_a_taken_port_is_avoided_if_it_is_the_default_and_waited_for_if_it_was_asked_for(
+    nats, caplog, monkeypatch
+):
+    with ExitStack() as stack:
+        address = stack.enter_context(socket.create_server((LOOPBACK, 0))).getsockname()
+        monkeypatch.setattr(service, "PORT", address[1])
+        with service.listen(Access()) as other:
+            assert (other.getsockname()[0], other.getsockname() == address) == (LOOPBACK, False)
+        guest = asyncio.create_task(service.run_as_guest(nats.url, Access(address)))
+        await eventually(lambda: "address already in use; trying again" in caplog.text)
+    assert await eventually(lambda: status_of(f"http://{LOOPBACK}:{address[1]}/")) == 200
+    await cancel_all([guest])
