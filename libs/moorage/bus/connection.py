@@ -9,11 +9,12 @@ from types import TracebackType
 
 import nats.errors
 from nats.aio.client import Client
-from nats.js.api import StorageType
-from nats.js.errors import BadRequestError, NotFoundError
+from nats.js.api import StreamConfig
 
+from moorage.bus.clustered import moving_on_if_cut_off
 from moorage.bus.errors import BusError, attempting
 from moorage.bus.log import DESCRIPTION, STREAM, Log
+from moorage.bus.streams import find, make, replicate
 from moorage.events.subjects import LOG_SUBJECTS
 
 
@@ -45,30 +46,21 @@ class Bus:
         """Why there is no connection just now, or nothing."""
         return "" if self._client and self._client.is_connected else str(self._failure)
 
-    async def open_log(self, *, create: bool = True) -> Log:
+    async def open_log(self, *, create: bool = True, replicas: int = 1) -> Log:
         client = await self.connected()
+        new = StreamConfig(STREAM, DESCRIPTION + uuid.uuid4().hex[:16], [LOG_SUBJECTS])
         with attempting("open the log"):
-            try:
-                info = await self._jetstream.stream_info(STREAM)
-            except NotFoundError:
-                if not create:
-                    raise BusError(f"NATS at {self._shown} holds no Moorage log") from None
-                await self._create()
-                info = await self._jetstream.stream_info(STREAM)
-        description = info.config.description or ""
-        if not description.startswith(DESCRIPTION):
-            raise BusError(f"the stream {STREAM} was not made by Moorage; delete it, or use another NATS account")
+            async with moving_on_if_cut_off(client):
+                info = await find(self._jetstream, STREAM)
+                if info is None and create:
+                    info = await make(self._jetstream, new, replicas)
+            if info is None:
+                raise BusError(f"NATS at {self._shown} holds no Moorage log")
+            description = info.config.description or ""
+            if not description.startswith(DESCRIPTION):
+                raise BusError(f"the stream {STREAM} was not made by Moorage; delete it, or use another NATS account")
+            await replicate(self._jetstream, info, replicas)
         return Log(client, self._jetstream, description.removeprefix(DESCRIPTION))
-
-    async def _create(self) -> None:
-        try:
-            description = DESCRIPTION + uuid.uuid4().hex[:16]
-            await self._jetstream.add_stream(
-                name=STREAM, description=description, subjects=[LOG_SUBJECTS], storage=StorageType.FILE
-            )
-        except BadRequestError as error:
-            if "already in use" not in (error.description or ""):  # by a service that was quicker
-                raise
 
     async def connected(self) -> Client:
         if self._client is None or self._client.is_closed:

@@ -6,12 +6,12 @@ from itertools import count
 
 import nats.errors
 from nats.aio.client import Client
-from nats.js.api import StorageType, StreamInfo
-from nats.js.errors import NotFoundError
+from nats.js.api import StreamConfig, StreamInfo
 
 from moorage.bus.errors import BusError, attempting
 from moorage.bus.headers import Traceparents, headers_of
 from moorage.bus.log import Log
+from moorage.bus.streams import find, make, replicate
 from moorage.events.base import REGISTRAR
 from moorage.events.nodes import DesiredStateSet
 from moorage.events.records import Origin, Record, decode, encode
@@ -45,19 +45,13 @@ class DesiredStates:
         self._subjects = set(info.state.subjects or ())
 
     @classmethod
-    async def open(cls, log: Log, epoch: int) -> "DesiredStates":
+    async def open(cls, log: Log, epoch: int, replicas: int = 1) -> "DesiredStates":
+        config = StreamConfig(
+            STREAM, "What each node should enforce", [DESIRED_SUBJECTS], max_msgs_per_subject=1, allow_direct=True
+        )
         with attempting("open the stream of desired states"):
-            try:
-                await log.jetstream.stream_info(STREAM)
-            except NotFoundError:
-                await log.jetstream.add_stream(
-                    name=STREAM,
-                    description="What each node should enforce",
-                    subjects=[DESIRED_SUBJECTS],
-                    storage=StorageType.FILE,
-                    max_msgs_per_subject=1,
-                    allow_direct=True,
-                )
+            info = await find(log.jetstream, STREAM) or await make(log.jetstream, config, replicas)
+            await replicate(log.jetstream, info, replicas)
             return cls(log, epoch, await log.jetstream.stream_info(STREAM, subjects_filter=DESIRED_SUBJECTS))
 
     async def load(self) -> list[DesiredState]:

@@ -15,6 +15,7 @@ from nats.js import JetStreamContext
 from nats.js.api import AckPolicy, ConsumerConfig, DeliverPolicy, StreamState
 from nats.js.errors import NotFoundError
 
+from moorage.bus.clustered import insisting
 from moorage.bus.errors import LogReplacedError, attempting
 from moorage.bus.headers import Traceparents, traceparents_in
 from moorage.bus.pulling import ConsumerLostError, Delivery, Puller, pulling
@@ -46,7 +47,7 @@ class Log:
         """Raises `LogReplacedError` unless this is still the same log, with the anchor in its place."""
         with attempting("check the log"):
             try:
-                info = await self.jetstream.stream_info(STREAM)
+                info = await insisting(lambda: self.jetstream.stream_info(STREAM))
                 if info.config.description != DESCRIPTION + self.id:
                     raise LogReplacedError("the log was deleted and made anew")
                 if anchor and anchor.sequence >= info.state.first_seq:
@@ -128,7 +129,7 @@ class Log:
             num_replicas=1,
         )
         with attempting("read the log"):
-            name = (await self.jetstream.add_consumer(STREAM, config)).name
+            name = (await insisting(lambda: self.jetstream.add_consumer(STREAM, config))).name
         try:
             async with pulling(self.client, STREAM, name) as puller:
                 yield puller

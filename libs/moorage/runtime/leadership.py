@@ -65,7 +65,7 @@ async def lead(role: str, settings: Settings, serve: Callable[[Term], Work]) -> 
 class _Candidate:
     def __init__(self, role: str, settings: Settings, client: Client, bus: Bus, logger: logging.Logger) -> None:
         self._role, self._client, self._bus, self._logger = role, client, bus, logger
-        self._seconds = settings.lease_seconds
+        self._seconds, self._replicas = settings.lease_seconds, settings.log_replicas
         holder = f"{socket.gethostname()}_{os.getpid()}_{secrets.token_hex(3)}"
         self._lease, self._watchers_lease = (
             Lease(client, settings.lease_namespace, f"moorage-{name}", holder, settings.lease_seconds)
@@ -91,7 +91,7 @@ class _Candidate:
             self.obstacle = "" if self.obstacle == "starting" or not is_free else self.obstacle
             await self._bus.connected()  # a standby too, so that it is ready only if it could take over
             if is_free:
-                log = await self._bus.open_log()
+                log = await self._bus.open_log(replicas=self._replicas)
                 await self._check_watcher(log)
                 # The Lease may have been deleted, and the log too. An epoch must still not be used twice.
                 previous = max(lease.epoch, await highest_epoch(log, self._role), self._epoch)

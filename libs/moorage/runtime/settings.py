@@ -14,6 +14,7 @@ class Settings:
     lease_namespace: str = "kube-system"
     lease_seconds: float = 15.0
     api_timeout_seconds: float = 15.0
+    log_replicas: int = 1
 
     def bus(self, component: str, complain: Callable[[BusError], None]) -> Bus:
         return Bus(self.nats_url, component, complain)

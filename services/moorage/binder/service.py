@@ -43,12 +43,12 @@ async def run(settings: Settings) -> None:
         Client(credentials, connections=_CONNECTIONS, timeout=settings.api_timeout_seconds) as client,
         settings.bus(BINDER, trouble.report) as bus,
     ):
-        await _Binder(client, bus, trouble).run()
+        await _Binder(client, bus, trouble, settings.log_replicas).run()
 
 
 class _Binder:
-    def __init__(self, client: Client, bus: Bus, trouble: Trouble) -> None:
-        self._bus = bus
+    def __init__(self, client: Client, bus: Bus, trouble: Trouble, replicas: int) -> None:
+        self._bus, self._replicas = bus, replicas
         self._trouble = trouble
         self._working: dict[asyncio.Task[None], tuple[Delivery, float]] = {}
         self._has_room = asyncio.Event()
@@ -76,7 +76,7 @@ class _Binder:
     async def _consume(self) -> None:
         while True:
             try:
-                await self._consume_from(await self._bus.open_log())
+                await self._consume_from(await self._bus.open_log(replicas=self._replicas))
             except BusError as error:
                 self._obstacle = str(error)
                 await self._trouble.pause(error)

@@ -36,7 +36,7 @@ logger = logging.getLogger("moorage.run")
 
 def settings(nats: str, api: ApiFlags) -> Settings:
     Credentials(api.kubeconfig).check()
-    common = Settings(nats, api.kubeconfig, api_timeout_seconds=seconds(api.api_timeout))
+    common = Settings(nats, api.kubeconfig, api_timeout_seconds=seconds(api.api_timeout), log_replicas=api.log_replicas)
     if isinstance(api, LeaderFlags):
         return replace(common, lease_namespace=api.lease_namespace, lease_seconds=max(seconds(api.lease_duration), 1))
     return common

@@ -308,6 +308,9 @@ WatchTimeout = Annotated[
 CheckpointInterval = Annotated[
     str, _duration_option("checkpoint-interval", "How often to see whether to checkpoint and trim.")
 ]
+LogReplicas = Annotated[
+    int, _option("log-replicas", "On how many NATS servers to keep the log.", min=1, max=5, rich_help_panel="Tuning")
+]
 RetentionAge = Annotated[str, _duration_option("retention", "Trim history older than this.")]
 RetentionSize = Annotated[
     str,

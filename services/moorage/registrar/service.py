@@ -38,7 +38,7 @@ async def run(settings: Settings, *, writes_slos: bool = True) -> None:
         sender, notices = Sender(client, Trouble(logger)), Notices(client, logger)
 
         async def serve(term: Term) -> None:
-            states = await DesiredStates.open(term.log, term.writer.epoch)
+            states = await DesiredStates.open(term.log, term.writer.epoch, settings.log_replicas)
             view = await latest_view(term.log, COLLECTIONS)
             registry = Registry(view, term.writer.epoch, await states.load(), writes_slos=writes_slos)
             records = RecordWriter(sender, registry.lacking)

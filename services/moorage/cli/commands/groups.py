@@ -10,6 +10,7 @@ from moorage.model.network import CONFIG_NAME, CONFIG_NAMESPACE
 class ApiFlags:
     kubeconfig: o.Kubeconfig = None
     api_timeout: o.ApiTimeout = "15s"
+    log_replicas: o.LogReplicas = 1
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,55 @@
+"""Finds and makes streams, on as many servers as were asked for."""
+
+from dataclasses import replace
+
+from nats.js import JetStreamContext
+from nats.js.api import StorageType, StreamConfig, StreamInfo
+from nats.js.errors import APIError, NotFoundError
+
+from moorage.bus.clustered import insisting
+from moorage.bus.errors import BusError
+
+_NAME_IN_USE = 10058
+_TOO_FEW_SERVERS = (10005, 10023, 10074)
+"""No suitable peers, insufficient resources, and not clustered."""
+
+
+async def find(jetstream: JetStreamContext, name: str) -> StreamInfo | None:
+    try:
+        return await insisting(lambda: jetstream.stream_info(name))
+    except NotFoundError:
+        return None
+
+
+async def make(jetstream: JetStreamContext, config: StreamConfig, replicas: int) -> StreamInfo:
+    """Services that start together all try, so the stream that it returns may be another's."""
+    name = config.name or ""
+    try:
+        await jetstream.add_stream(replace(config, storage=StorageType.FILE, num_replicas=replicas))
+    except APIError as error:
+        if error.err_code in _TOO_FEW_SERVERS and replicas > 1:
+            raise _cannot_replicate(name, replicas, error.description) from None
+        if error.err_code != _NAME_IN_USE:
+            raise
+    return await insisting(lambda: jetstream.stream_info(name))
+
+
+async def replicate(jetstream: JetStreamContext, info: StreamInfo, replicas: int) -> None:
+    """It only ever raises the count, so that a service with the default cannot take an operator's copies away."""
+    if (info.config.num_replicas or 1) >= replicas:
+        return
+    if not (info.cluster and info.cluster.name):  # a lone server would accept the new count, and keep one copy
+        raise _cannot_replicate(info.config.name, replicas, "NATS is not a cluster")
+    try:
+        await jetstream.update_stream(replace(info.config, num_replicas=replicas))
+    except APIError as error:
+        if error.err_code in _TOO_FEW_SERVERS:
+            raise _cannot_replicate(info.config.name, replicas, error.description) from None
+        raise
+
+
+def _cannot_replicate(stream: str | None, replicas: int, cause: str | None) -> BusError:
+    return BusError(
+        f"cannot keep {replicas} copies of the stream {stream}: {cause}; "
+        "start that many NATS servers in one cluster, or lower --log-replicas"
+    )

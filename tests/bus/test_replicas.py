@@ -1,0 +1,109 @@
+import asyncio
+from contextlib import aclosing
+
+import pytest
+
+from loadtests.rig.nats_cluster import nats_cluster
+from moorage.bus import desired
+from moorage.bus.connection import Bus
+from moorage.bus.errors import BusError, attempting
+from moorage.bus.log import STREAM
+from moorage.bus.work import CONSUMER, ensure_consumer
+from moorage.bus.writer import Writer
+from moorage.events.facts import NodeDeleted
+from tests.support.waiting import eventually
+
+
+@pytest.fixture
+async def servers(nats_program, tmp_path):
+    async with nats_cluster(nats_program, tmp_path) as cluster:
+        yield cluster
+
+
+async def persistently(attempt):
+    """As a service would: any failure of the bus may pass."""
+
+    async def probe():
+        try:
+            with attempting("try"):
+                return await attempt()
+        except BusError as error:
+            print(error)
+
+    return await eventually(probe)
+
+
+async def copies(log):
+    """Of the two streams and of the binders' consumer, counting only those that have caught up."""
+    infos = [await log.jetstream.stream_info(name) for name in (STREAM, desired.STREAM)]
+    infos.append(await log.jetstream.consumer_info(STREAM, CONSUMER))
+    return [1 + sum(peer.current for peer in info.cluster.replicas or ()) for info in infos]
+
+
+async def open_everything(bus, replicas):
+    async def attempt():
+        log = await bus.open_log(replicas=replicas)
+        await ensure_consumer(log)
+        await desired.DesiredStates.open(log, 1, replicas)
+        return log
+
+    return await persistently(attempt)
+
+
+async def until_three_copies(log):
+    async def attempt():
+        return await copies(log) == [3, 3, 3]
+
+    await persistently(attempt)
+
+
+async def test_services_that_start_together_share_a_log_that_outlasts_a_partition(servers):
+    async def start(url):
+        async with Bus(url, "test") as bus:
+            await open_everything(bus, 3)
+
+    await asyncio.gather(*map(start, servers.urls * 2))
+    async with Bus(servers.url, "test", lambda error: None) as bus:
+        log = await open_everything(bus, 3)
+        await until_three_copies(log)
+        await Writer(log, "watcher", 1).append(NodeDeleted("before"))
+        for link in servers.links_of(servers.urls.index(log.client.connected_url.geturl())):
+            link.cut()
+
+        async def go_on():
+            await bus.open_log()
+            return await Writer(log, "watcher", 2).append(NodeDeleted("after"))
+
+        await persistently(go_on)
+
+        async def first_event():
+            async with aclosing(log.follow()) as batches:
+                return (await anext(batches))[0].event
+
+        await persistently(first_event)
+        # A third of the new consumers go to the lost server. Without asking again, hardly a reader would get through.
+        outcomes = await asyncio.gather(*(first_event() for _ in range(30)), return_exceptions=True)
+        assert outcomes.count(NodeDeleted("before")) >= 28
+        assert (await bus.open_log()).id == log.id
+
+
+async def test_the_count_is_raised_on_existing_streams_and_never_lowered(servers):
+    async with Bus(servers.url, "test") as bus:
+        log = await open_everything(bus, 1)
+        await Writer(log, "watcher", 1).append(NodeDeleted("kept"))
+        assert await copies(log) == [1, 1, 1]
+        with pytest.raises(BusError, match=r"cannot keep 5 copies of the stream MOORAGE: .*lower --log-replicas"):
+            await bus.open_log(replicas=5)
+
+        assert (await open_everything(bus, 3)).id == log.id
+        await until_three_copies(log)
+        await open_everything(bus, 1)
+        assert (await log.jetstream.stream_info(STREAM)).config.num_replicas == 3
+        assert [record.event async for record in log.read()] == [NodeDeleted("kept")]
+
+
+async def test_a_lone_server_cannot_keep_three_copies(bus):
+    for _ in ("missing", "existing"):
+        with pytest.raises(BusError, match=r"cannot keep 3 copies .*lower --log-replicas"):
+            await bus.open_log(replicas=3)
+        await bus.open_log()
