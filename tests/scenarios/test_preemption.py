@@ -196,3 +196,74 @@ def test_room_is_kept_for_one_pod_where_it_will_free_up_and_never_for_one_that_c
     ]
     assert (world.submit(pod("small", 4)).node, world["first"].nominated) == ("a", None)
     assert world.submit(pod("urgent", 4, priority=1)).node == "b"
+
+
+def between_pods(kind, app, key="kubernetes.io/hostname"):
+    term = {"topologyKey": key, "labelSelector": {"matchLabels": {"app": app}}}
+    return {"affinity": {kind: {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}
+
+
+def members(*sizes, **options):
+    pods = (pod(f"m{i}", size, priority=5, **in_gang("g"), **options) for i, size in enumerate(sizes))
+    return pod_group("g", len(sizes)), *pods
+
+
+def test_a_gang_takes_the_room_that_is_kept_for_a_lower_pod(world):
+    world.add(*map(node, "ab"), on("a", "x", 8), on("b", "y", 16), pod("starving", 16)).wait(61)
+    world.add(*members(16, 16))
+    assert ({world["m0"].node, world["m1"].node}, evicted(world)) == ({"a", "b"}, ["x", "y"])
+
+
+def test_a_small_member_does_not_take_the_node_that_a_large_one_needs(world):
+    world.add(*map(node, "abcd"), on("b", "low-b", 16), on("c", "low-c", 16), on("d", "high", 12, 9))
+    assert (world.add(*members(1, 16, 16))["m0"].node, evicted(world)) == ("d", ["low-b"])
+
+
+def test_a_gang_that_must_stay_together_preempts_in_a_zone_that_is_large_enough(world):
+    world.add(node("a", {"z": "1"}), node("b", {"z": "2"}), node("c", {"z": "2"}))
+    world.add(on("a", "a", 16), on("b", "b", 16, 1), on("c", "c", 16, 1))
+    world.add(*members(16, 16, labels={"app": "g"}, **between_pods("podAffinity", "g", "z")))
+    assert ({world["m0"].node, world["m1"].node}, evicted(world)) == ({"b", "c"}, ["b", "c"])
+
+
+def test_a_pod_that_room_is_kept_for_satisfies_no_affinity(world):
+    world.add(node("a"), on("a", "low", 8, **SLOW), pod("db", 12, priority=5, labels={"app": "db"}))
+    assert world.submit(pod("web", **between_pods("podAffinity", "db"))).refused
+    assert world.submit(pod("shy", **between_pods("podAntiAffinity", "db"))).refused
+    world.delete("low")
+    assert (world["web"].node, world["shy"].node) == ("a", None)
+
+
+def test_the_pod_that_it_must_be_near_is_spared(world):
+    world.add(node("n"), on("n", "cache", 1, labels={"app": "cache"}), on("n", "low", 15))
+    assert world.submit(pod("p", 8, priority=5, **between_pods("podAffinity", "cache"))).node == "n"
+    assert evicted(world) == ["low"]
+
+
+def test_no_room_is_kept_for_a_replica_that_its_sibling_keeps_away(world):
+    apart = {"labels": {"app": "db"}, **between_pods("podAntiAffinity", "db")}
+    world.add(node("n"), *(owned_by("StatefulSet", pod(f"db-{i}", 6, **apart)) for i in range(2))).wait(61)
+    assert world.submit(pod("fits", 8)).node == "n"
+
+
+def test_counting_on_anothers_victim_gives_no_right_to_evict_it(world):
+    world.add(node("n"), on("n", "middle", 16, 4), on("n", "tiny", None))
+    world.put(pod("high", 8, priority=5))
+    world.put(pod("low", 8, priority=2))
+    world.think()
+    world.work.clear()
+    world.delete("high")
+    world.wait(16)
+    assert (world["middle"].node, world["low"].node, world["low"].nominated) == ("n", None, None)
+
+
+def test_a_pod_preempts_as_soon_as_that_has_become_possible(world):
+    world.add(node("n"), on("n", "high", 8, 9), on("n", "low", 8), pod("p", 16, priority=5))
+    world.delete("high")
+    assert (world["p"].node, evicted(world)) == ("n", ["low"])
+
+
+def test_a_pod_that_waits_for_its_volume_loses_only_its_place(world):
+    world.add(node("n"), storage_class("slow"), volume_claim("c", claim_spec("slow")))
+    world.add(pod("waiting", 16, volumes=[mount("c")]))
+    assert (world.submit(pod("p", 16, priority=5)).node, world["waiting"].refused, evicted(world)) == ("n", True, [])

@@ -151,11 +151,7 @@ class Pod(Value, frozen=True):
     @property
     def minds_neighbours(self) -> bool:
         """A pod on any node can decide where it fits."""
-        return (
-            bool(self.volumes)
-            or any(not t.weight for t in self.terms)
-            or any(s.required for s in self.constraints.spreads)
-        )
+        return any(not t.weight for t in self.terms) or any(s.required for s in self.constraints.spreads)
 
     @property
     def is_resized(self) -> bool:

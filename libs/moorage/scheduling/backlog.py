@@ -14,11 +14,12 @@ from moorage.scheduling.asks import ask_of
 from moorage.scheduling.brakes import Brakes
 from moorage.scheduling.holds import Hold, Holds
 from moorage.scheduling.ledger import Ledger
+from moorage.scheduling.nodes import Tenant
 from moorage.scheduling.placer import Placer
 from moorage.scheduling.queue import Entry, Queue, Stage, shape_of
 from moorage.scheduling.room.nominations import Nomination, Nominations
 from moorage.scheduling.state import Progress
-from moorage.scheduling.verdicts import CLASSES, DEVICES, STORAGE, Unplaced, claim_topic, node_topic
+from moorage.scheduling.verdicts import CLASSES, DEVICES, Unplaced, claim_topic, node_topic
 
 STEP_BUDGET = 64
 """How many turns one step takes, so that facts are read between steps."""
@@ -108,9 +109,14 @@ class Backlog:
     def free_room(self, uid: str) -> None:
         """Of a waiting pod that has no Binding in flight. A nomination is left as it is."""
         if not self.nominations.of(uid) and (before := self.ledger.set_tenant(uid, None)):
-            self.ease(None if before.repels else before.node)
+            self.vacated(before)
             self.stir()
             self.suspect([uid])
+
+    def vacated(self, tenant: Tenant) -> None:
+        self.ease(None if tenant.repels else tenant.node)
+        for topic in self.ledger.volumes.freed_by(tenant) if tenant.volume_claims else ():
+            self.queue.rouse(topic)
 
     def withdraw_nomination(self, uid: str) -> None:
         """Its pods go back to the queue."""
@@ -150,7 +156,7 @@ class Backlog:
     def wake(self) -> Iterator[None]:
         if (eased := self.progress.eased) != set():
             self.progress.eased = set()
-            self.queue.awake.update(shape for shape, pod in self.queue.asleep() if self.placer.could_fit(pod, eased))
+            self.queue.awake.update(shape for shape, pod in self.queue.asleep() if self._may_gain(pod, eased))
             yield None
         if self.progress.stirred:
             self.progress.stirred = False
@@ -160,6 +166,10 @@ class Backlog:
         if (due_ms := self.queue.due_ms) is not None and due_ms <= self.progress.now_ms:
             self.queue.release_due(self.progress.now_ms)
             yield None
+
+    def _may_gain(self, pod: Pod, eased: set[str] | None) -> bool:
+        may_preempt = self.config.preemption and pod.constraints.preempts and not self.nominations.of(pod.ref.uid)
+        return self.placer.could_fit(pod, eased) or (may_preempt and self.placer.could_preempt(pod, eased or set()))
 
     def refuse(self, step: Step, uid: str, unplaced: Unplaced) -> PodRefused | None:
         """Puts the pod aside. Returns what there is to tell it."""
@@ -195,7 +205,8 @@ class Backlog:
             return replace(entry, awaits=unplaced.awaits)
         # Nodes were judged, so a change to a node may help. So may a change to what the shape was made from.
         topics = {*unplaced.awaits, *(claim_topic(f"{pod.ref.namespace}/{each.claim}") for each in pod.claims)}
-        topics |= {STORAGE} if pod.volumes or pod.disks else set()
+        for each in pod.volumes:
+            topics.update(self.ledger.volumes.topics_for(f"{pod.ref.namespace}/{each.claim}"))
         topics |= {CLASSES} if pod.claims or pod.extended else set()
         return replace(entry, stage=Stage.PARKED, shape=self.shape(pod), awaits=tuple(sorted(topics)))
 

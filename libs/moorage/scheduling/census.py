@@ -24,6 +24,7 @@ class Query(NamedTuple):
     selections: tuple[PodSelection, ...]
     """A pod counts if all of them include it."""
     with_terminating: bool = True
+    with_nominated: bool = True
 
 
 class Census:
@@ -87,9 +88,9 @@ class Census:
         return counts
 
     def _counts_in(self, query: Query, kin: Kin) -> bool:
-        return (query.with_terminating or not kin.terminating) and all(
-            self.includes(each, kin) for each in query.selections
-        )
+        if (kin.terminating and not query.with_terminating) or (kin.nominated and not query.with_nominated):
+            return False
+        return all(self.includes(each, kin) for each in query.selections)
 
 
 def per_domain(domains: Numbers, counts: Numbers) -> Numbers:

@@ -42,7 +42,7 @@ class Conflicts:
             if (pod := self._ledger.bound.get(self.suspects.pop(0))) is None or not self._backlog.owns(pod.node):
                 continue
             node = self._ledger.nodes[pod.node]
-            if _overdrawn(pod, node):
+            if _overdrawn(pod, node) and not any(each.kin.nominated for each in node.tenants.values()):
                 for uid in sorted(node.tenants):
                     if plan := self._prebind.plan_of(uid):
                         self._prebind.abandon(plan)  # no Binding is in flight yet, so this one can be avoided

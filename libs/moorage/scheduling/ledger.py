@@ -37,6 +37,7 @@ class Ledger:
         self.bound: dict[str, Pod] = {}
         """The pods that are tenants as a fact."""
         self.priorities: Counter[int] = Counter()
+        self.nominated = 0
         self.repelling = 0
         """How many tenants have a required anti-affinity."""
         self.images: Counter[str] = Counter()
@@ -107,6 +108,9 @@ class Ledger:
             self._count(tenant, +1)
         return before
 
+    def has_priority_below(self, priority: int) -> bool:
+        return any(count and each < priority for each, count in self.priorities.items())
+
     def by_name(self, rows: Rows) -> Rows:
         """The position of each row's node in alphabetical order: the tie-break between nodes."""
         if self._name_ranks is None:
@@ -119,6 +123,7 @@ class Ledger:
         self.census.count(tenant, state.row, sign)
         self.volumes.count(tenant, sign)
         self.priorities[tenant.priority] += sign
+        self.nominated += sign * tenant.kin.nominated
         self.repelling += sign * tenant.repels
         self.table.write_usage(state)
         self._changed(state)

@@ -22,6 +22,8 @@ class Kin(NamedTuple):
     namespace: str
     labels: tuple[tuple[str, str], ...]
     terminating: bool
+    nominated: bool = False
+    """It may yet go elsewhere, so it can keep a pod away but never let one in."""
 
     @classmethod
     def of(cls, pod: Pod) -> "Kin":

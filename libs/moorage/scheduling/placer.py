@@ -1,6 +1,7 @@
 """Answers for one pod at a time: this node, with these zones, CPUs and devices, or this reason why none."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import reduce
 
 import numpy as np
@@ -96,6 +97,18 @@ class Placer:
             return self.surveyor.may_fit_any(pod, (known[name] for name in sorted(nodes) if name in known))
         except Exception:
             return True  # `place` meets the same error, and reports it
+
+    def could_preempt(self, pod: Pod, nodes: set[str]) -> bool:
+        """It would fit on one of these nodes, if they are few, without the pods of lower priority."""
+        if len(nodes) > _FEW_NODES or not self._ledger.has_priority_below(pod.priority):
+            return False
+        for node in filter(None, map(self._ledger.nodes.get, sorted(nodes))):
+            with suppress(Exception), self.statement() as trial:  # the pod's next turn meets the error, and reports it
+                for uid in sorted(uid for uid, each in node.tenants.items() if each.priority < pod.priority):
+                    trial.evict(uid)
+                if node.exists and self.surveyor.fits(pod, node):
+                    return True
+        return False
 
     def _look_closer(self, pod: Pod, survey: Survey, turn: int) -> str | None:
         """Searches on where the quick search gave up, and corrects the survey. One node is searched in any case."""

@@ -29,6 +29,7 @@ from moorage.scheduling.turns import Turns
 from moorage.scheduling.verdicts import CLASSES, DEVICES, node_topic
 
 _LOOKS_PER_MS = 60
+_MOVES_PER_MS = 3
 
 
 class Planner:
@@ -95,6 +96,7 @@ class Planner:
                 self.progress.now_ms += passed_ms
                 self.progress.stamp_ms = record.time_ms
                 self.progress.looks_spent = max(self.progress.looks_spent - passed_ms * _LOOKS_PER_MS, 0)
+                self.progress.moves_wasted = max(self.progress.moves_wasted - passed_ms * _MOVES_PER_MS, 0)
                 self._take_in(event)
 
     def step(self) -> list[Event]:
@@ -136,9 +138,11 @@ class Planner:
                 self.backlog.ease(None)
             case objects.BudgetSeen() | objects.ObjectDeleted(facts.BUDGETS):
                 self.ledger.record(event)
-            case _ if is_about_storage(event):
+            case facts.Seen() | facts.Deleted() if is_about_storage(event):
+                if node := self.ledger.volumes.node_of(event):
+                    self.backlog.ease(node)
                 self.ledger.record(event)
-                self.prebind.on_storage()
+                self.prebind.on_storage(event)
             case BindFailed():
                 self._on_bind_failed(event)
             case ClaimWriteFailed():
@@ -155,6 +159,7 @@ class Planner:
             self.gangs.unreviewed.update(self.gangs.roster.names())
             self.resizer.due.update(uid for uid, pod in self.resizer.pods.items() if pod.node == name)
         self.resizer.ease(name)
+        self.prebind.on_node(name)
         self.queue.rouse(node_topic(name))
         # Labels draw the domains of anti-affinity, so one node's change can free another.
         self.backlog.ease(None if self.ledger.repelling else name)
@@ -186,7 +191,7 @@ class Planner:
         if hold and pod and pod.gang:
             self.gangs.unreviewed.add(pod.gang_name)  # its siblings may have kept their room only for its sake
         if tenant and tenant != self.ledger.tenants.get(uid):
-            self.backlog.ease(None if tenant.repels else tenant.node)
+            self.backlog.vacated(tenant)
             self.resizer.ease(tenant.node)
             self.queue.rouse(node_topic(tenant.node))
         self.resizer.record(uid, pod)

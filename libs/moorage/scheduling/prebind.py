@@ -12,6 +12,7 @@ from sortedcontainers import SortedSet
 from moorage.dra.pools import ANY_ZONE
 from moorage.events.base import Event
 from moorage.events.decisions import ClaimAssigned, ExtendedClaimNamed, PodPlaced, PodRefused, ReleaseRequested, Step
+from moorage.events.facts import Deleted, Seen
 from moorage.events.outcomes import ClaimWriteFailed
 from moorage.model.claims import Claim, DeviceAllocation
 from moorage.model.placements import Condition, GivenDevice, PendingReason
@@ -23,6 +24,7 @@ from moorage.scheduling.holds import ClaimHold
 from moorage.scheduling.plans import Member, Plan, Reservation
 from moorage.scheduling.provisioning import WRITTEN, VolumeStep
 from moorage.scheduling.queue import Stage
+from moorage.scheduling.storage import topics_of
 from moorage.scheduling.verdicts import STORAGE, claim_topic
 
 
@@ -53,9 +55,14 @@ class PreBind:
         if claim := self._book.stored.get(key):
             self._backlog.suspect(claim.reserved_for)
 
-    def on_storage(self) -> None:
+    def on_storage(self, fact: Seen | Deleted) -> None:
         self.unchecked.update(self._by_topic.get(STORAGE, ()))
-        self._backlog.queue.rouse(STORAGE)
+        for topic in topics_of(fact):
+            self._backlog.queue.rouse(topic)
+
+    def on_node(self, name: str) -> None:
+        tenants = node.tenants if self._by_pod and (node := self._backlog.ledger.nodes.get(name)) else {}
+        self.unchecked.update(self._by_pod[uid] for uid in tenants if uid in self._by_pod)
 
     def on_failure(self, outcome: ClaimWriteFailed) -> None:
         key, hold = str(outcome.claim), self._book.holds.get(str(outcome.claim))

@@ -45,6 +45,8 @@ class Progress(msgspec.Struct, tag=True):
     """A pod has come, gone or changed since the last step, which may help those that mind their neighbours."""
     looks_spent: int = 0
     """Of the budget that long device searches share. Time pays it back."""
+    moves_wasted: int = 0
+    """By searches for victims that found none. Time pays them back too."""
     evictions_paid_ms: int = 0
     """When the evictions so far will be within the limit on their rate."""
     rival: str = ""

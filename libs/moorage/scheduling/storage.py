@@ -4,10 +4,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import TypeVar
 
+import msgspec
+
 from moorage.events import facts, objects
 from moorage.events.facts import Deleted, Seen
 from moorage.model.storage import Capacity, Disk, StorageClass, Volume, VolumeClaim
 from moorage.scheduling.nodes import NodeState, Tenant
+from moorage.scheduling.verdicts import STORAGE, storage_class_topic, volume_claim_topic, volume_topic
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -18,7 +21,9 @@ _HOSTNAME = "kubernetes.io/hostname"
 class VolumeBook:
     def __init__(self) -> None:
         self.version = 0
-        """It rises with every change that can alter which volumes a node could be given."""
+        """It rises with every fact."""
+        self._offers_changed: Counter[str] = Counter()
+        """By class."""
         self.claims: dict[str, VolumeClaim] = {}
         self.volumes: dict[str, Volume] = {}
         self.classes: dict[str, StorageClass] = {}
@@ -42,12 +47,36 @@ class VolumeBook:
         if isinstance(fact, Seen):
             self._facts[fact.identity()] = fact
             self._learn(fact)
+        for name in filter(None, map(_class_offering, (before, fact))):
+            self._offers_changed[name] += 1
+
+    def state_of(self, key: str) -> bytes:
+        """Equal for as long as the claim could be given the same volumes on the same nodes."""
+        if (claim := self.claims.get(key)) is None:
+            return b""
+        if claim.bound:
+            return msgspec.json.encode((claim.name, self.volumes.get(claim.volume)))
+        offers = self._offers_changed[claim.shape.storage_class], sorted(self.reporting_capacity)
+        return msgspec.json.encode((claim, self.chosen(claim), offers))
+
+    def topics_for(self, key: str) -> Iterator[str]:
+        """On which news may help a pod with that claim."""
+        yield from (STORAGE, volume_claim_topic(key))
+        if claim := self.claims.get(key):
+            yield volume_topic(claim.volume) if claim.bound else storage_class_topic(claim.shape.storage_class)
+
+    def freed_by(self, tenant: Tenant) -> Iterator[str]:
+        """The topics on which its leaving is news."""
+        yield from map(volume_claim_topic, tenant.volume_claims)
+        volumes = filter(None, (self.volumes.get(choice.volume) for choice in tenant.choices))
+        yield from (storage_class_topic(each.shape.storage_class) for each in volumes)
 
     def count(self, tenant: Tenant, sign: int) -> None:
         for key in set(tenant.volume_claims):
             _add(self.users, key, sign)
         for choice in tenant.choices:
-            self.version += 1
+            if volume := self.volumes.get(choice.volume):
+                self._offers_changed[volume.shape.storage_class] += 1
             _add(
                 chosen := self._chosen.setdefault(choice.claim, Counter()),
                 (choice.volume, "" if choice.volume else tenant.node),
@@ -92,6 +121,13 @@ class VolumeBook:
         volumes = filter(None, map(self.volumes.get, self._attached.get(node, {}).values()))
         return self.disks((), (each.disk for each in volumes if each.disk))
 
+    def node_of(self, fact: Seen | Deleted) -> str:
+        """The one whose count of attachments it changes, if any. Ask before recording it."""
+        match self._facts.get(fact.identity(), fact):
+            case objects.CsiNodeSeen(name) | objects.AttachmentSeen(node=name):
+                return name
+        return ""
+
     def _learn(self, fact: Seen) -> None:
         match fact:
             case objects.VolumeClaimSeen(claim):
@@ -132,6 +168,30 @@ class VolumeBook:
 
     def _may_be_offered(self, volume: Volume) -> bool:
         return not volume.terminating and (volume.available or bool(volume.claim))
+
+
+def topics_of(fact: Seen | Deleted) -> Iterator[str]:
+    """On which it is news."""
+    collection, key = fact.identity()
+    if collection == facts.VOLUME_CLAIMS:
+        yield volume_claim_topic(key)
+    elif collection == facts.VOLUMES:
+        yield volume_topic(key)
+    elif collection == facts.CSI_DRIVERS:
+        yield STORAGE
+    if name := _class_offering(fact):
+        yield storage_class_topic(name)
+
+
+def _class_offering(fact: Seen | Deleted | None) -> str:
+    match fact:
+        case objects.VolumeSeen(volume):
+            return volume.shape.storage_class
+        case objects.StorageClassSeen(of_class):
+            return of_class.name
+        case objects.CapacitySeen(capacity):
+            return capacity.storage_class
+    return ""
 
 
 def _shelf(volume: Volume) -> tuple[str, str]:

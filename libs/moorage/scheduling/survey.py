@@ -65,11 +65,12 @@ class Surveyor:
         self._plugins = plugins
         self._columns: OrderedDict[tuple[str, Hashable], _Column] = OrderedDict()
 
-    def survey(self, pod: Pod) -> Survey:
+    def survey(self, pod: Pod, *, as_if_empty: bool = False) -> Survey:
+        """`as_if_empty` leaves out the rules that depend on other pods."""
         rows = self._ledger.table.exists.nonzero()[0]
         columns, refused = [], []
         for plugin in self._plugins:
-            if (key := plugin.key(pod)) is None:
+            if (as_if_empty and plugin.reads_usage) or (key := plugin.key(pod)) is None:
                 continue
             column = self._column(plugin, key)
             marks = column[rows]

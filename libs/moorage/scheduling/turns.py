@@ -12,8 +12,8 @@ from moorage.scheduling.placer import failure
 from moorage.scheduling.plugins.devices import ALLOCATED_ELSEWHERE, MOST_LOOKS
 from moorage.scheduling.prebind import PreBind
 from moorage.scheduling.queue import Entry
-from moorage.scheduling.room.maker import Need, RoomMaker
-from moorage.scheduling.room.search import MOST_MOVES
+from moorage.scheduling.room.maker import RoomMaker
+from moorage.scheduling.room.search import MOST_MOVES, Need
 from moorage.scheduling.verdicts import Placed, Unplaced, Verdicts
 
 _SEARCHES_PER_STEP = 4096
@@ -24,7 +24,7 @@ class Turns:
 
     def __init__(self, backlog: Backlog, gangs: GangKeeper, prebind: PreBind, step: Step) -> None:
         self._backlog, self._gangs, self._prebind, self._step = backlog, gangs, prebind, step
-        self._room = RoomMaker(backlog, gangs.roster, step)
+        self._room = RoomMaker(backlog, gangs.roster, prebind, step)
 
     def take(self) -> Iterator[Event | None]:
         """A shape with devices or volumes may need a search of every node, and is charged that even if cached."""

@@ -15,6 +15,18 @@ def claim_topic(key: str) -> str:
     return f"claim {key}"
 
 
+def volume_claim_topic(key: str) -> str:
+    return f"volume claim {key}"
+
+
+def volume_topic(name: str) -> str:
+    return f"volume {name}"
+
+
+def storage_class_topic(name: str) -> str:
+    return f"storage class {name}"
+
+
 def node_topic(node: str) -> str:
     return f"node {node}"
 

@@ -19,7 +19,7 @@ from moorage.scheduling.backlog import LONGEST_RETRY_MS, RETRY_MS, Backlog
 from moorage.scheduling.gangs.placing import need_of, place_party
 from moorage.scheduling.gangs.roster import Gang, Roster, stands
 from moorage.scheduling.gangs.status import status_of
-from moorage.scheduling.room.maker import Need
+from moorage.scheduling.room.search import Need
 from moorage.scheduling.state import Confirmation, Countdown, Pause
 from moorage.scheduling.verdicts import Unplaced, Verdicts, gang_topic
 

@@ -9,7 +9,7 @@ from moorage.model.quantities import CPU, MEMORY
 from moorage.scheduling.backlog import Backlog
 from moorage.scheduling.gangs.roster import Gang, stands
 from moorage.scheduling.placer import failure
-from moorage.scheduling.room.maker import Need
+from moorage.scheduling.room.search import Need
 from moorage.scheduling.verdicts import Placed, Unplaced, Verdicts, gang_topic
 
 _ORDERS_TRIED = 4

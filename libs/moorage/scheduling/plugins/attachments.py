@@ -14,7 +14,7 @@ class Attachments(Plugin):
     reads_usage = True
 
     def key(self, pod: Pod) -> Hashable | None:
-        if not (pod.volumes or pod.disks):
+        if not (pod.disks or (pod.volumes and (self.ledger.volumes.limits or self._in_sole_use(pod)))):
             return None
         return pod.ref.namespace, pod.volumes, pod.disks, self._in_sole_use(pod), self.ledger.volumes.version
 

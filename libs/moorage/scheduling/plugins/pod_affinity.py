@@ -25,7 +25,7 @@ class PodAffinity(ClusterPlugin):
         census, kin, required = self.ledger.census, Kin.of(pod), [term for term in pod.terms if not term.weight]
         if wanted := [term for term in required if not term.repels]:
             # As in kube-scheduler, only a pod that meets all of the terms counts for any.
-            counts = census.per_node(Query(tuple(term.pods for term in wanted)))
+            counts = census.per_node(Query(tuple(term.pods for term in wanted), with_nominated=False))
             near = [self._near(term, counts) for term in wanted]
             is_first = not any(each.any() for each in near) and all(census.includes(term.pods, kin) for term in wanted)
             for term, found in zip(wanted, near, strict=True):

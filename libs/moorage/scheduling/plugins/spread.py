@@ -30,7 +30,8 @@ class TopologySpread(ClusterPlugin):
             domains, counted = self.ledger.figures.domains(rule.topology_key), self._counted(pod, rule, rules)
             counts = self._counts(pod, rule, counted)
             present = np.bincount(domains[counted], minlength=len(counts)) > 0
-            fewest = int(counts[present].min()) if present.sum() >= rule.min_domains else 0
+            certain = self._counts(pod, rule, counted, with_nominated=False) if self.ledger.nominated else counts
+            fewest = int(certain[present].min()) if present.sum() >= rule.min_domains else 0
             itself = rule.selector is not None and selects(rule.selector, pod.labels)
             yield domains == 0, Refusal("a topology label is missing", f"it lacks {rule.topology_key}")
             detail = (
@@ -77,7 +78,8 @@ class TopologySpread(ClusterPlugin):
             mask = mask & (tolerated > 0)
         return mask
 
-    def _counts(self, pod: Pod, rule: Spread, counted: Mask) -> Numbers:
+    def _counts(self, pod: Pod, rule: Spread, counted: Mask, *, with_nominated: bool = True) -> Numbers:
         """By domain. As in kube-scheduler, an empty selector counts no pod."""
-        query = Query((PodSelection(rule.selector or None, (pod.ref.namespace,)),), with_terminating=False)
+        selection = PodSelection(rule.selector or None, (pod.ref.namespace,))
+        query = Query((selection,), with_terminating=False, with_nominated=with_nominated)
         return per_domain(self.ledger.figures.domains(rule.topology_key), self.ledger.census.per_node(query) * counted)

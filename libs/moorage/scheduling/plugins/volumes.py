@@ -10,7 +10,7 @@ from moorage.model.selectors import selects
 from moorage.model.storage import PodVolume, Volume, VolumeChoice, VolumeClaim
 from moorage.scheduling.nodes import NodeState
 from moorage.scheduling.plugins.base import Plugin
-from moorage.scheduling.verdicts import STORAGE, Unplaced
+from moorage.scheduling.verdicts import Unplaced
 
 _OLD, _NEW = "failure-domain.beta.kubernetes.io/", "topology.kubernetes.io/"
 _PLACES = [prefix + name for prefix in (_OLD, _NEW) for name in ("zone", "region")]
@@ -23,11 +23,12 @@ class Volumes(Plugin):
         for each in pod.volumes:
             if why := self._obstacle(pod, each):
                 message = f"The volume claim {pod.ref.namespace}/{each.claim} {why}"
-                return Unplaced.because(PendingReason.CLAIM, message, STORAGE, passing=True)
+                topics = self.ledger.volumes.topics_for(f"{pod.ref.namespace}/{each.claim}")
+                return Unplaced.because(PendingReason.CLAIM, message, *topics, passing=True)
         return None
 
     def key(self, pod: Pod) -> Hashable | None:
-        return (pod.ref.namespace, pod.volumes, self.ledger.volumes.version) if pod.volumes else None
+        return tuple(self.ledger.volumes.state_of(f"{pod.ref.namespace}/{each.claim}") for each in pod.volumes) or None
 
     def filter(self, pod: Pod, node: NodeState) -> Refusal | None:
         return found if isinstance(found := self._choose(pod, node), Refusal) else None

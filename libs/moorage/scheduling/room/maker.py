@@ -1,10 +1,9 @@
 """Makes room for a pod or a gang that found none, and keeps it theirs until they can have it.
 
-A nomination is not trusted: at each of its pods' turns it is lifted and searched for again. The pods that are already
-on their way out cost nothing then, so the same room is found unless a better one has appeared.
+A nomination is not trusted: at each of its pods' turns it is lifted and tried again. If it no longer holds, a new
+search follows, in which the pods that are already on their way out cost nothing.
 """
 
-from collections.abc import Callable
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -15,18 +14,15 @@ from moorage.model.placements import Condition, NodeScore, PendingReason, Placem
 from moorage.model.pods import Pod
 from moorage.scheduling.backlog import Backlog
 from moorage.scheduling.gangs.roster import Roster
+from moorage.scheduling.prebind import PreBind
 from moorage.scheduling.room.nominations import Nomination, Seat
-from moorage.scheduling.room.search import Room, RoomSearch
-from moorage.scheduling.room.victims import Means, Standing, Victims
+from moorage.scheduling.room.search import MOST_MOVES, Need, Room, RoomSearch
+from moorage.scheduling.room.victims import Case, Means, Standing, Victims
 from moorage.scheduling.verdicts import DEVICES, Placed, Unplaced, Verdicts, node_topic
 
 _RETRY_MS = 5_000
-
-
-class Need(NamedTuple):
-    pods: list[Pod]
-    """In the order in which to seat them."""
-    is_enough: Callable[[list[Pod]], bool] = bool
+_MOST_WASTED = 4 * MOST_MOVES
+"""Beyond it, the pods that have searched in vain before wait, so that they cannot slow all others."""
 
 
 class Lifted(NamedTuple):
@@ -37,10 +33,10 @@ class Lifted(NamedTuple):
 class RoomMaker:
     """It lasts for one step."""
 
-    def __init__(self, backlog: Backlog, roster: Roster, step: Step) -> None:
+    def __init__(self, backlog: Backlog, roster: Roster, prebind: PreBind, step: Step) -> None:
         self.moves = 0
         self.evictions: list[EvictionRequested] = []
-        self._backlog, self._roster, self._step = backlog, roster, step
+        self._backlog, self._roster, self._prebind, self._step = backlog, roster, prebind, step
         self._ledger, self._nominations = backlog.ledger, backlog.nominations
         self._hopeless: set[tuple[Means, str, int]] = set()
 
@@ -68,18 +64,21 @@ class RoomMaker:
         hindrance = self._backlog.brakes.why_not_evict if Means.EVICT in allowed else ""
         if hindrance and not (earlier or self._nominations):
             allowed.remove(Means.EVICT)
-        for means in allowed:
-            victims = Victims(self._backlog, self._roster, means, short, earlier)
+        is_tired = self._backlog.progress.moves_wasted > _MOST_WASTED and queue[short[0].ref.uid][1].refusals > 0
+        for means in allowed if earlier or not is_tired else ():
+            victims = Victims(self._backlog, self._roster, self._prebind, Case(means, short, earlier))
             if room := self._search(Need(short, need.is_enough), victims, earlier):
                 refusals = self._take(room, victims, earlier, refusals)
                 if means is Means.EVICT:
                     return refusals
                 break
-        return {uid: _postponed(each, hindrance, now_ms) for uid, each in refusals.items()} if hindrance else refusals
+        if hindrance or (allowed and is_tired) or queue[short[0].ref.uid][1].resume_at:
+            return {uid: _postponed(each, hindrance, now_ms) for uid, each in refusals.items()}
+        return refusals
 
     def _means(self, pods: list[Pod], earlier: Nomination | None) -> list[Means]:
         config, priority = self._backlog.config, min(pod.priority for pod in pods)
-        outranks = any(count and each < priority for each, count in self._ledger.priorities.items())
+        outranks = self._ledger.has_priority_below(priority)
         means = []
         if config.preemption and all(pod.constraints.preempts for pod in pods):
             means += [Means.EVICT] if outranks or (earlier and earlier.evicts) else []
@@ -100,20 +99,34 @@ class RoomMaker:
             return None
         homes = {pod.ref.uid: pod.nominated for pod in need.pods}
         homes |= {seat.uid: seat.placement.node for seat in earlier.seats} if earlier else {}
-        search = RoomSearch(self._backlog, victims, homes, entry.resume_at)
-        room = search.find(need.pods, need.is_enough)
+        resumes = victims.means is Means.EVICT
+        search = RoomSearch(self._backlog, victims, homes, entry.resume_at if resumes else 0)
+        room = (earlier and self._as_before(search, need, victims, earlier)) or search.find(need)
         self.moves += search.moves
         if room is None:
             self._hopeless.add(case)
-        if room or search.resume_at:
-            self._backlog.queue.put(first, replace(entry, resume_at=search.resume_at))
+            self._backlog.progress.moves_wasted += search.moves
+        if resumes:
+            self._backlog.queue.put(first, replace(entry, resume_at=0 if room else search.resume_at))
         return room
 
+    def _as_before(self, search: RoomSearch, need: Need, victims: Victims, earlier: Nomination) -> Room | None:
+        """Unless it would take a new victim, or the end of a service."""
+        pods = {pod.ref.uid: pod for pod in need.pods}
+        seats = [(pods[seat.uid], seat.placement.node) for seat in earlier.seats if seat.uid in pods]
+        without = {*victims.departed, *(u for u in earlier.awaited if u in self._ledger.tenants and victims.may_go(u))}
+        cost = victims.cost(without)
+        if cost.protected or (cost.running and victims.means is not Means.WAIT):
+            return None
+        return search.pruned(Room(seats, without)) if need.is_enough([pod for pod, _ in seats]) else None
+
     def _take(self, room: Room, victims: Victims, earlier: Nomination | None, refusals: Verdicts) -> Verdicts:
-        in_the_way = {uid for uid in room.without if victims.standing(uid) is not Standing.NOMINATED}
+        in_the_way = {uid for uid in room.without if victims.standing(uid) is not Standing.WAITING}
         running = victims.running(in_the_way)
         for uid in sorted(room.without - in_the_way):
             self._backlog.withdraw_nomination(uid)
+            if plan := self._prebind.plan_of(uid):
+                self._prebind.abandon(plan)
         with self._backlog.placer.statement() as statement:
             for uid in sorted(in_the_way):
                 statement.evict(uid)
@@ -126,7 +139,9 @@ class RoomMaker:
 
         nomination = Nomination(seats, tuple(sorted(in_the_way)), evicts=victims.means is Means.EVICT)
         if nomination.evicts:
-            nomination = self._evict(nomination, room.seats[0][0], running, earlier)
+            nomination = self._evict(
+                nomination, room.seats[0][0], victims, running, earlier.resend_ms if earlier else 0
+            )
         elif holder := self._nominations.starving:
             self._backlog.withdraw_nomination(holder.seats[0].uid)
         self._nominations.put(nomination)
@@ -142,25 +157,22 @@ class RoomMaker:
                 seats[seat.uid] = replace(seat, devices=seat.devices + draft.allocation.results)
         return tuple(seats.values())
 
-    def _evict(self, nomination: Nomination, pod: Pod, new: list[Pod], earlier: Nomination | None) -> Nomination:
+    def _evict(self, nomination: Nomination, pod: Pod, victims: Victims, new: list[Pod], resend_ms: int) -> Nomination:
         """An eviction cannot be called back, so the earlier victims stay in the nomination until they have gone."""
         ledger, backlog = self._ledger, self._backlog
-        before = earlier.awaited if earlier and earlier.evicts else ()
-        kept = [uid for uid in before if uid in ledger.tenants or uid in ledger.claims.reserved]
         backlog.brakes.count_evictions(len(new))
-        resend_ms = earlier.resend_ms if earlier and kept else 0
-        if resend_ms <= backlog.progress.now_ms:
+        if resend_ms <= backlog.progress.now_ms or not victims.condemned:
             resend_ms = backlog.reissue_due(0)
-            placed = (
-                backlog.placed_pod(uid) for uid in kept if uid in ledger.tenants and not self._nominations.of(uid)
-            )
-            new = [*new, *(each for each in placed if not (each.terminating or backlog.brakes.are_evictions_paused))]
+            again = [] if backlog.brakes.are_evictions_paused else map(backlog.placed_pod, sorted(victims.condemned))
+            new = [*new, *(each for each in again if not each.terminating)]
         # The victim's owner may have no right to know the preemptor's name.
         message = f"Preempted by the pod with the uid {pod.ref.uid}, which has a higher priority"
         for victim in new:
             node = ledger.tenants[victim.ref.uid].node
             self.evictions.append(EvictionRequested(self._step, victim.ref, node, message, pod.ref))
-        return replace(nomination, awaited=tuple(sorted({*nomination.awaited, *kept})), resend_ms=resend_ms)
+        return replace(
+            nomination, awaited=tuple(sorted({*nomination.awaited, *victims.condemned})), resend_ms=resend_ms
+        )
 
     def _told(self, nomination: Nomination, refusals: Verdicts) -> Verdicts:
         homes = {seat.uid: seat.placement.node for seat in nomination.seats}
@@ -183,7 +195,7 @@ class RoomMaker:
 def _postponed(verdict: Placed | Unplaced, hindrance: str, now_ms: int) -> Placed | Unplaced:
     if isinstance(verdict, Placed):
         return verdict
-    message = f"It cannot preempt now, since {hindrance}. {verdict.condition.message}"
+    message = f"It cannot preempt now, since {hindrance}. " * bool(hindrance) + verdict.condition.message
     return verdict._replace(condition=Condition.of(PendingReason.UNSCHEDULABLE, message), retry_ms=now_ms + _RETRY_MS)
 
 

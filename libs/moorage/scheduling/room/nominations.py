@@ -52,7 +52,8 @@ class Nominations:
         for seat in nomination.seats:
             self._by_pod[seat.uid] = nomination
             pod, placed = self._queue[seat.uid][0], seat.placement
-            self._ledger.set_tenant(seat.uid, Tenant.of(pod, placed.node, placed.allocation, placed.volumes))
+            tenant = Tenant.of(pod, placed.node, placed.allocation, placed.volumes)
+            self._ledger.set_tenant(seat.uid, tenant._replace(kin=tenant.kin._replace(nominated=True)))
             self._ledger.claims.promise(seat.uid, seat.devices)
         if nomination.evicts:
             self.doomed.update(nomination.awaited)

@@ -1,11 +1,14 @@
 """Finds the cheapest pods to count as gone so that others fit, by really taking them out of the ledger and trying."""
 
+from bisect import bisect_left
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from moorage.model.cpusets import parse_cpus
+from moorage.model.neighbours import Budget
 from moorage.model.pods import Pod
 from moorage.model.quantities import CPU, MEMORY
 from moorage.numa.machine import ZoneLayout
@@ -14,17 +17,31 @@ from moorage.scheduling.nodes import NodeState
 from moorage.scheduling.plugins.base import Mask
 from moorage.scheduling.room.victims import LOWEST, Cost, Means, Victims
 from moorage.scheduling.statement import Statement
-from moorage.scheduling.survey import Survey
 
 MOST_MOVES = 6_000
 """For each pod. A move is one look at a node, or one pod taken out or put back."""
 _MOVES_TO_IMPROVE = 1_000
-"""Once a way is known, the search for a cheaper one stops here."""
+"""Once a way is known, the search for a cheaper one stops here, and ever sooner for a gang's further pods."""
+_DOMAINS_TRIED = 4
+
+
+class Need(NamedTuple):
+    pods: list[Pod]
+    """In the order in which they are needed."""
+    is_enough: Callable[[list[Pod]], bool] = bool
 
 
 class Room(NamedTuple):
     seats: list[tuple[Pod, str]]
     """Each with its node, in the order in which they fit."""
+    without: set[str]
+
+
+class _Offer(NamedTuple):
+    """For one pod, beside what the pods before it have taken."""
+
+    cost: Cost
+    node: str
     without: set[str]
 
 
@@ -36,57 +53,81 @@ class RoomSearch:
         """Where the next search should start, if this one ran out of moves."""
         self._backlog, self._ledger, self._placer = backlog, backlog.ledger, backlog.placer
         self._victims, self._homes, self._start = victims, homes, start
+        self._spent: Counter[Budget] = Counter()
+        self._highest = LOWEST
+        """These two are about the victims so far."""
+        self._allowed: Mask = self._ledger.table.exists
 
-    def find(self, pods: list[Pod], is_enough: Callable[[list[Pod]], bool]) -> Room | None:
+    def find(self, need: Need) -> Room | None:
         """Leaves the ledger as it was."""
-        room = Room([], set())
-        hopeless: set[str] = set()
-        with self._placer.statement() as trial:
-            for pod in pods:
-                if (shape := self._backlog.shape(pod)) in hopeless or (found := self._cheapest(pod, room)) is None:
-                    hopeless.add(shape)
-                    continue
-                node, without = found
-                self._take_out(trial, without - room.without)
-                trial.pipeline(pod, node)
-                room.seats.append((pod, node))
-                room.without.update(without)
-                if is_enough([pod for pod, _ in room.seats]):
-                    break
-            else:
-                return None
-        return self._pruned(room)
+        rooms = [room for order in self._orders(need) if (room := self._in_some_domain(order, need))]
+        return min(rooms, key=lambda room: self._victims.cost(room.without), default=None)
 
-    def _cheapest(self, pod: Pod, room: Room) -> tuple[str, set[str]] | None:
-        """A node, and all that must go for this pod and the ones before it."""
-        home = self._ledger.nodes.get(self._homes.get(pod.ref.uid, ""))
-        best: tuple[Cost, str, set[str]] | None = None
-        begun, already = self.moves, self._victims.cost(room.without)
-        if home and home.exists and (best := self._offer(pod, home, room)) and self._is_settled(best[0], already):
-            return best[1:]
+    def _orders(self, need: Need) -> list[list[Pod]]:
+        """A small pod that goes first may take the only node that a large one could use."""
+        count = bisect_left(range(len(need.pods)), True, key=lambda count: need.is_enough(need.pods[:count]))
+        large_first = sorted(need.pods[:count], key=_size, reverse=True) + need.pods[count:]
+        return [large_first] if large_first == need.pods else [large_first, need.pods]
+
+    def _in_some_domain(self, pods: list[Pod], need: Need) -> Room | None:
+        """Pods that must be near each other follow the first, so a domain that proves too small is left out."""
+        self._allowed = self._ledger.table.exists
+        for _ in range(_DOMAINS_TRIED):
+            room = self._seat(pods, need)
+            if need.is_enough([pod for pod, _ in room.seats]):
+                return self.pruned(room)
+            keys = [term.topology_key for pod in pods for term in pod.terms if not (term.weight or term.repels)]
+            if not (keys and room.seats):
+                break
+            domains = self._ledger.figures.domains(keys[0])
+            self._allowed = self._allowed & (domains != domains[self._ledger.nodes[room.seats[0][1]].row])
+        return None
+
+    def _seat(self, pods: list[Pod], need: Need) -> Room:
+        room, hopeless = Room([], set()), set()
+        self._spent, self._highest = Counter(), LOWEST
+        with self._placer.statement() as trial:
+            for number, pod in enumerate(pods):
+                if (shape := self._backlog.shape(pod)) in hopeless or (offer := self._cheapest(pod, room)) is None:
+                    hopeless.add(shape)
+                    if need.is_enough([*(each for each, _ in room.seats), *pods[number + 1 :]]):
+                        continue
+                    break
+                self._spent += self._victims.spending(offer.without)
+                self._highest = offer.cost.highest_priority
+                self._take_out(trial, offer.without)
+                trial.pipeline(pod, offer.node)
+                room.seats.append((pod, offer.node))
+                room.without.update(offer.without)
+                if need.is_enough([each for each, _ in room.seats]):
+                    break
+        return room
+
+    def _cheapest(self, pod: Pod, room: Room) -> _Offer | None:
+        home, best, begun = self._ledger.nodes.get(self._homes.get(pod.ref.uid, "")), None, self.moves
+        if home and self._allowed[home.row] and (best := self._offer(pod, home, room)) and not best.cost.running:
+            return best  # its room is on the way there
         survey = self._placer.surveyor.survey(pod)
-        if len(survey.feasible):
-            return self._placer.surveyor.best(survey, 1)[0].node, room.without
-        for tried, (node, lowest) in enumerate(self._candidates(pod, survey)):
-            if best and (self.moves - begun > _MOVES_TO_IMPROVE or _is_unbeatable(best[0], already, lowest)):
+        if len(free := survey.feasible[self._allowed[survey.feasible]]):
+            return _Offer(
+                self._cost(set()), self._placer.surveyor.best(survey._replace(feasible=free), 1)[0].node, set()
+            )
+        patience = _MOVES_TO_IMPROVE // (1 + len(room.seats))
+        for tried, (node, lowest) in enumerate(self._candidates(pod)):
+            if best and (self.moves - begun > patience or _is_unbeatable(best.cost, max(lowest, self._highest))):
                 break
             if self.moves - begun > MOST_MOVES:
                 self.resume_at = self._start + tried
                 break
-            if node is not home and (offer := self._offer(pod, node, room)) and (not best or offer[0] < best[0]):
+            if node is not home and (offer := self._offer(pod, node, room)) and (not best or offer.cost < best.cost):
                 best = offer
-        return best[1:] if best else None
+        return best
 
-    def _is_settled(self, cost: Cost, already: Cost) -> bool:
-        """A pod stays with the node where its room is on the way."""
-        if self._victims.means is Means.WAIT:
-            return cost.protected == already.protected
-        return cost.running == already.running
-
-    def _candidates(self, pod: Pod, survey: Survey) -> Iterator[tuple[NodeState, int]]:
+    def _candidates(self, pod: Pod) -> Iterator[tuple[NodeState, int]]:
         """The most promising first, each with the lowest priority that a victim there can have."""
         ledger = self._ledger
-        rows = np.concatenate([survey.feasible, *(each.rows for each in survey.refused if each.plugin.reads_usage)])
+        rows = self._placer.surveyor.survey(pod, as_if_empty=True).feasible
+        rows = rows[self._allowed[rows]]
         for resource in pod.requests.keys() - {each.resource for each in pod.extended}:
             rows = rows[ledger.table.allocatable(resource, rows) >= pod.requests[resource]]
         lowest = np.full(len(ledger.table), LOWEST)
@@ -95,33 +136,43 @@ class RoomSearch:
             lowest = np.where(self._may_be_free(pod), LOWEST, lowest)
             rows = rows[lowest[rows] < pod.priority]
         rows = rows[np.lexsort((ledger.by_name(rows), -ledger.table.free(CPU, rows), lowest[rows]))]
-        return ((ledger.rows[row], int(lowest[row])) for row in np.roll(rows, -self._start).tolist())
+        return ((ledger.rows[row], int(lowest[row])) for row in rows[self._start :].tolist())
 
     def _may_be_free(self, pod: Pod) -> Mask:
         """By row: pods are leaving and nobody waits for that, or room is kept for a less important pod."""
         ledger = self._ledger
         free = ledger.usage_figures.of("terminating", _has_terminating_pod) > 0
-        seated = [ledger.tenants[seat.uid] for nomination in self._backlog.nominations for seat in nomination.seats]
+        seats = (seat for nomination in self._backlog.nominations for seat in nomination.seats)
+        seated = [each for seat in seats if (each := ledger.tenants.get(seat.uid))]
         free[[ledger.nodes[each.node].row for each in seated]] = False
         free[[ledger.nodes[each.node].row for each in seated if each.priority < pod.priority]] = True
         return free
 
-    def _offer(self, pod: Pod, node: NodeState, room: Room) -> tuple[Cost, str, set[str]] | None:
+    def _offer(self, pod: Pod, node: NodeState, room: Room) -> _Offer | None:
         """Sparing pods one by one can end in the wrong zone, so each zone is also tried as the one to empty."""
-        self.moves += 1 + len(node.tenants) // 16
-        order = self._victims.spared_first(set(self._victims.on(node)) - room.without)
-        if not self._may_suffice(pod, node, order) or (needed := self._needed(pod, node, order)) is None:
+        victims = self._victims
+        self.moves += 1 + len(node.tenants) // 4
+        if not self._may_suffice(pod, node, uids := set(victims.on(node, pod)) - room.without):
             return None
+        order = victims.spared_first(uids, self._spent)
+        if (needed := self._needed(pod, node, order)) is None:
+            order = [uid for uid in order if not victims.attracts(pod, uid)]
+            if len(order) == len(uids) or (needed := self._needed(pod, node, order)) is None:
+                return None
         choices: list[set[str] | None] = [needed]
-        if node.machine and (pod.numa.wants_locality or node.imposes_rules) and len(self._victims.running(needed)) > 1:
-            running = {each.ref.uid for each in self._victims.running(order)}
+        if node.machine and (pod.numa.wants_locality or node.imposes_rules) and len(victims.running(needed)) > 1:
+            running = {each.ref.uid for each in victims.running(order)}
             for zone in node.machine.zones:
                 there = [uid for uid in order if uid not in running or _lies_in(node, uid, zone)]
                 choices.append(self._needed(pod, node, there) if len(there) < len(order) else None)
-        offers = (self._victims.with_gangs(room.without | each) for each in choices if each is not None)
-        return min(((self._victims.cost(each), node.name, each) for each in offers), key=lambda offer: offer[0])
+        whole = (victims.with_gangs(each) for each in choices if each is not None)
+        return min((_Offer(self._cost(each), node.name, each) for each in whole), key=lambda offer: offer.cost)
 
-    def _may_suffice(self, pod: Pod, node: NodeState, uids: list[str]) -> bool:
+    def _cost(self, uids: set[str]) -> Cost:
+        cost = self._victims.cost(uids, self._spent)
+        return cost._replace(highest_priority=max(cost.highest_priority, self._highest))
+
+    def _may_suffice(self, pod: Pod, node: NodeState, uids: set[str]) -> bool:
         going = [node.tenants[uid].requests for uid in uids if uid in node.tenants]
         return all(
             node.used.get(name, 0) - sum(each.get(name, 0) for each in going) + amount
@@ -144,28 +195,32 @@ class RoomSearch:
                     needed.add(uid)
         return needed
 
-    def _pruned(self, room: Room) -> Room | None:
-        """What had to go for a later pod, or with a gang, can make an earlier victim needless."""
-        most = self.moves + MOST_MOVES * len(room.seats)
-        if not self._works(room):
-            return None
-        while True:
-            before = room.without
-            for unit in self._victims.units(before):
-                fewer = room.without - unit
-                is_whole = fewer != room.without and self._victims.with_gangs(fewer) == fewer
-                if is_whole and self.moves < most and self._works(room._replace(without=fewer)):
-                    room = room._replace(without=fewer)
-            if room.without == before:
-                return room
-
-    def _works(self, room: Room) -> bool:
+    def pruned(self, room: Room) -> Room | None:
+        """None if it cannot be had. What had to go for a later pod, or with a gang, can make a victim needless."""
+        victims, without = self._victims, set(room.without)
+        homes = {uid: each.node for uid in without if (each := self._ledger.tenants.get(uid))}
         with self._placer.statement() as trial:
-            self._take_out(trial, room.without)
-            for pod, node in room.seats:
-                if not self._fits(pod, self._ledger.nodes[node]):
+            self._take_out(trial, without)
+            if not self._all_fit(room.seats):
+                return None
+            for unit in (each & without for each in victims.units(room.without)):
+                nodes = {homes.get(uid) for uid in unit}
+                for uid in sorted(unit):
+                    trial.spare(uid)
+                # The few pods on the same nodes are tried first, since they usually decide it.
+                near = [seat for seat in room.seats if seat[1] in nodes]
+                if unit and self._all_fit(near) and victims.leave_gangs_whole(unit) and self._all_fit(room.seats):
+                    without -= unit
+                else:
+                    self._take_out(trial, unit)
+        return room if without == room.without else self.pruned(room._replace(without=without))
+
+    def _all_fit(self, seats: list[tuple[Pod, str]]) -> bool:
+        with self._placer.statement() as trial:
+            for pod, name in seats:
+                if not ((node := self._ledger.nodes.get(name)) and node.exists and self._fits(pod, node)):
                     return False
-                trial.pipeline(pod, node)
+                trial.pipeline(pod, name)
         return True
 
     def _take_out(self, trial: Statement, uids: set[str]) -> None:
@@ -178,12 +233,13 @@ class RoomSearch:
         return self._placer.surveyor.fits(pod, node)
 
 
-def _is_unbeatable(best: Cost, already: Cost, lowest: int) -> bool:
+def _is_unbeatable(best: Cost, lowest: int) -> bool:
     """By the nodes that are left, where no running pod has a priority below `lowest`."""
-    if best.protected > already.protected:
-        return False
-    at_best = max(lowest, already.highest_priority), already.running + 1
-    return best.running == already.running or (best.highest_priority, best.running) <= at_best
+    return not best.protected and (not best.running or (best.highest_priority, best.running) <= (lowest, 1))
+
+
+def _size(pod: Pod) -> tuple[int, int, int]:
+    return len(pod.claims), pod.requests.get(CPU, 0), pod.requests.get(MEMORY, 0)
 
 
 def _lowest_priority(node: NodeState) -> int:

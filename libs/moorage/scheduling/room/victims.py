@@ -1,7 +1,7 @@
 """Which pods may be counted as gone for another's sake, which are spared first, and what a choice of them costs."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from enum import Enum, IntEnum
 from typing import NamedTuple
 
@@ -11,7 +11,8 @@ from moorage.model.quantities import CPU, MEMORY
 from moorage.model.selectors import selects
 from moorage.scheduling.backlog import Backlog
 from moorage.scheduling.gangs.roster import Gang, Roster, stands
-from moorage.scheduling.nodes import NodeState
+from moorage.scheduling.nodes import Kin, NodeState, Tenant
+from moorage.scheduling.prebind import PreBind
 from moorage.scheduling.room.nominations import Nomination
 
 LOWEST = -(2**32)
@@ -29,7 +30,8 @@ class Standing(IntEnum):
 
     RUNNING = 0
     LEAVING = 1
-    NOMINATED = 2
+    WAITING = 2
+    """Room is held for it, and can be taken back: it is nominated, or waits for its volumes."""
 
 
 class Cost(NamedTuple):
@@ -44,25 +46,35 @@ class Cost(NamedTuple):
     displaced: int
 
 
+class Case(NamedTuple):
+    means: Means
+    pods: list[Pod]
+    earlier: Nomination | None
+
+
 class Victims:
-    def __init__(self, backlog: Backlog, roster: Roster, means: Means, pods: list[Pod], earlier: Nomination | None):
-        self.means = means
-        self._backlog, self._ledger, self._roster = backlog, backlog.ledger, roster
+    def __init__(self, backlog: Backlog, roster: Roster, prebind: PreBind, case: Case) -> None:
+        self.means, pods, earlier = case
+        self._backlog, self._ledger, self._roster, self._prebind = backlog, backlog.ledger, roster, prebind
         self._priority = min(pod.priority for pod in pods)
         self._own = {pod.ref.uid for pod in pods}
         self._own_gangs = {pod.gang_name for pod in pods if pod.gang}
-        awaited = earlier.awaited if earlier else ()
-        self._condemned = set(awaited) if earlier and earlier.evicts else set()
-        self._departed = [u for u in awaited if u in self._ledger.claims.reserved and u not in self._ledger.tenants]
+        awaited, tenants = earlier.awaited if earlier else (), self._ledger.tenants
+        self.departed = [uid for uid in awaited if uid in self._ledger.claims.reserved and uid not in tenants]
+        """They have gone, and their claims have yet to be released."""
+        lower = (uid for uid in awaited if uid in tenants and tenants[uid].priority < self._priority)
+        self.condemned = (
+            {uid for uid in lower if not tenants[uid].kin.nominated} if earlier and earlier.evicts else set()
+        )
         self._parties: dict[str, list[Gang]] = {}
         self._budgets: dict[str, list[Budget]] = {}
         self._allowed: dict[Budget, int] = {}
 
     def standing(self, uid: str) -> Standing:
-        nominations = self._backlog.nominations
-        if nominations.of(uid):
-            return Standing.NOMINATED
-        is_leaving = uid in self._condemned or uid in nominations.doomed or uid in self._departed
+        nominations, plan = self._backlog.nominations, self._prebind.plan_of(uid)
+        if nominations.of(uid) or (plan and not plan.reservations):
+            return Standing.WAITING
+        is_leaving = uid in self.condemned or uid in nominations.doomed or uid in self.departed
         return Standing.LEAVING if is_leaving or self._backlog.placed_pod(uid).terminating else Standing.RUNNING
 
     def running(self, uids: Iterable[str]) -> list[Pod]:
@@ -70,23 +82,33 @@ class Victims:
         pods = (self._backlog.placed_pod(uid) for uid in uids if self.standing(uid) is Standing.RUNNING)
         return sorted(pods, key=lambda pod: (-pod.priority, not pod.gang, *_size(pod), pod.created, pod.ref.uid))
 
-    def on(self, node: NodeState) -> list[str]:
-        return [*filter(self._may_go, node.tenants), *self._departed]
+    def on(self, node: NodeState, pod: Pod) -> list[str]:
+        """A replica that a rule between pods keeps the pod away from is not waited for: the two were set up so."""
+        uids = [uid for uid in node.tenants if self.may_go(uid)]
+        if self.means is Means.WAIT:
+            uids = [
+                u for u in uids if not (self._backlog.placed_pod(u).is_replica and self._repel(pod, node.tenants[u]))
+            ]
+        return uids + self.departed
 
-    def spared_first(self, uids: Collection[str]) -> list[str]:
+    def attracts(self, pod: Pod, uid: str) -> bool:
+        tenant, census = self._ledger.tenants.get(uid), self._ledger.census
+        wanted = (term for term in pod.terms if not (term.weight or term.repels))
+        return tenant is not None and any(census.includes(term.pods, tenant.kin) for term in wanted)
+
+    def spared_first(self, uids: Collection[str], spent: Counter[Budget] | None = None) -> list[str]:
         running = self.running(uids)
-        protected = self._protected(running)
+        protected = self._protected(running, spent)
         first = [pod.ref.uid for pod in sorted(running, key=lambda pod: pod.ref.uid not in protected)]
         return first + sorted(set(uids).difference(first), key=lambda uid: (self.standing(uid), uid))
 
     def with_gangs(self, uids: Collection[str]) -> set[str]:
         """A gang that would be left below its minimum goes whole."""
-        gone = set(uids)
-        for party in {pod.gang_name: self._party(pod) for pod in self.running(uids) if pod.gang}.values():
-            left = [pod for gang in party for pod in gang.members if self._stays(pod) and pod.ref.uid not in gone]
-            if self.means is Means.EVICT and any(gang.shortfall(left) for gang in party):
-                gone.update(pod.ref.uid for pod in left if not pod.finished)
-        return gone
+        return {*uids, *(pod.ref.uid for pod in self._left_short(uids, gone=uids))}
+
+    def leave_gangs_whole(self, spared: Collection[str]) -> bool:
+        """With the victims out of the ledger, and these back in it."""
+        return not any(self._left_short(spared, gone=()))
 
     def units(self, uids: Collection[str]) -> list[set[str]]:
         """What can be spared at once: each gang, and then each pod."""
@@ -96,24 +118,28 @@ class Victims:
                 gangs.setdefault(min(gang.name for gang in party), set()).add(pod.ref.uid)
         return [*(each for each in gangs.values() if len(each) > 1), *({uid} for uid in self.spared_first(uids))]
 
-    def cost(self, uids: Collection[str]) -> Cost:
+    def cost(self, uids: Collection[str], spent: Counter[Budget] | None = None) -> Cost:
+        """`spent` is what other victims have used of the budgets."""
         running, counts = self.running(uids), Counter(map(self.standing, uids))
         priorities = [pod.priority for pod in running] if self.means is Means.EVICT else []
         return Cost(
-            len(self._protected(running)),
+            len(self._protected(running, spent)),
             max(priorities, default=LOWEST),
             len(running),
             sum(priorities),
             counts[Standing.LEAVING],
-            counts[Standing.NOMINATED],
+            counts[Standing.WAITING],
         )
 
-    def _may_go(self, uid: str) -> bool:
+    def spending(self, uids: Collection[str]) -> Counter[Budget]:
+        return Counter(budget for pod in self.running(uids) for budget in self._budgets_of(pod))
+
+    def may_go(self, uid: str) -> bool:
         if uid in self._own:
             return False
         standing, pod = self.standing(uid), self._backlog.placed_pod(uid)
-        if standing is Standing.NOMINATED or self.means is Means.DISPLACE:
-            return standing is Standing.NOMINATED and pod.priority < self._priority
+        if standing is Standing.WAITING or self.means is Means.DISPLACE:
+            return standing is Standing.WAITING and pod.priority < self._priority
         if standing is Standing.LEAVING:
             return True
         if pod.controller_kind == "Node" or pod.gang_name in self._own_gangs:  # kubelet would keep a static pod
@@ -124,6 +150,19 @@ class Victims:
             return False
         mates = (mate for gang in self._party(pod) for mate in gang.members if not mate.finished)
         return pod.priority < self._priority and all(mate.priority < self._priority for mate in mates)
+
+    def _left_short(self, members: Collection[str], gone: Collection[str]) -> Iterator[Pod]:
+        """Those that still run, of each of their gangs that is below its minimum."""
+        for party in {pod.gang_name: self._party(pod) for pod in self.running(members) if pod.gang}.values():
+            left = [pod for gang in party for pod in gang.members if self._stays(pod) and pod.ref.uid not in gone]
+            if self.means is Means.EVICT and any(gang.shortfall(left) for gang in party):
+                yield from (pod for pod in left if not pod.finished)
+
+    def _repel(self, pod: Pod, tenant: Tenant) -> bool:
+        census, spreads = self._ledger.census, [each.selector for each in pod.constraints.spreads if each.required]
+        rules = [(term, tenant.kin) for term in pod.terms] + [(term, Kin.of(pod)) for term in tenant.terms]
+        by_spread = any(selector and selects(selector, dict(tenant.kin.labels)) for selector in spreads)
+        return by_spread or any(t.repels and not t.weight and census.includes(t.pods, kin) for t, kin in rules)
 
     def _stays(self, pod: Pod) -> bool:
         if pod.finished:
@@ -136,11 +175,11 @@ class Victims:
             self._parties[pod.gang_name] = party if isinstance(party, list) else []
         return self._parties.get(pod.gang_name, [])
 
-    def _protected(self, running: list[Pod]) -> set[str]:
+    def _protected(self, running: list[Pod], before: Counter[Budget] | None) -> set[str]:
         """As in kube-scheduler, the more important pods use up what a budget allows."""
         if self.means is Means.WAIT:
             return {pod.ref.uid for pod in running if pod.is_replica}
-        protected, spent = set(), Counter[Budget]()
+        protected, spent = set(), Counter(before)
         for pod in running:
             for budget in self._budgets_of(pod):
                 spent[budget] += 1
@@ -157,7 +196,7 @@ class Victims:
     def _still_allowed(self, budget: Budget) -> int:
         """Its controller has yet to learn of the evictions that are in flight."""
         if budget not in self._allowed:
-            doomed = filter(None, map(self._ledger.bound.get, {*self._backlog.nominations.doomed, *self._condemned}))
+            doomed = filter(None, map(self._ledger.bound.get, {*self._backlog.nominations.doomed, *self.condemned}))
             unseen = sum(budget in self._budgets_of(pod) for pod in doomed if not pod.terminating)
             self._allowed[budget] = budget.allowed - unseen
         return self._allowed[budget]
