@@ -1,7 +1,6 @@
 """One service's connection to NATS."""
 
 import asyncio
-import re
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,6 +10,7 @@ import nats.errors
 from nats.aio.client import Client
 from nats.js.api import StreamConfig
 
+from moorage.bus.access import Access
 from moorage.bus.clustered import moving_on_if_cut_off
 from moorage.bus.errors import BusError, attempting
 from moorage.bus.log import DESCRIPTION, STREAM, Log
@@ -21,8 +21,8 @@ from moorage.events.subjects import LOG_SUBJECTS
 class Bus:
     def __init__(self, url: str, name: str, complain: Callable[[BusError], None] | None = None) -> None:
         """With `complain` it tries to connect for as long as it takes, and tells that why. Without, it gives up."""
-        self._servers = url.split(",")
-        self._shown = re.sub(r"(^|,|//)[^/,]*@", r"\1", url)  # without passwords
+        self._access = Access.parse(url)
+        self._shown = self._access.shown
         self._name = f"moorage-{name}"
         self._complain = complain
         self._failure = BusError(f"cannot reach NATS at {self._shown}")
@@ -67,7 +67,7 @@ class Bus:
             client = Client()
             try:
                 await client.connect(
-                    self._servers,
+                    **self._access.options(),
                     name=self._name,
                     error_cb=self._on_error,
                     reconnected_cb=self._on_reconnect,

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from moorage.cli.commands import history, nodes, people, planning, services
+from moorage.cli.commands import history, nodes, people, planning, services, setup
 
 app = typer.Typer(
     help="A NUMA-aware Kubernetes scheduler whose every decision is in an event log.",
@@ -17,6 +17,7 @@ app.add_typer(planning.commands)
 app.add_typer(history.commands)
 app.add_typer(services.commands)
 app.add_typer(nodes.commands)
+app.add_typer(setup.commands)
 
 
 def _show_version(asked: bool) -> None:

@@ -67,7 +67,7 @@ def _size(text: str) -> str:
 
 
 def _nats_url(text: str | None) -> str | None:
-    for server in text.split(",") if text is not None else ():
+    for server in text.partition("?")[0].split(",") if text is not None else ():
         try:
             url = urlsplit(server)
             sound = url.scheme in ("nats", "tls") and url.hostname and url.port != 0

@@ -19,6 +19,8 @@ _CONDA_PACKAGES = (
     f"kubernetes-client=={KUBERNETES_VERSION}",
     "etcd==3.4.16",
 )
+_HELM_VERSION = "4.2.0"
+_PROMETHEUS_VERSION = "2.34.0"
 
 
 def cache_directory() -> Path:
@@ -32,8 +34,16 @@ def kubernetes() -> Path:
     with fetching(prefix) as needed:
         if needed:
             _say(f"Fetching Kubernetes {KUBERNETES_VERSION} and etcd (160 MB) into {prefix}")
-            asyncio.run(_install_from_conda(prefix))
+            asyncio.run(_install_from_conda(prefix, "Kubernetes", _CONDA_PACKAGES))
     return prefix / "bin"
+
+
+def helm() -> Path:
+    return _from_conda("kubernetes-helm", _HELM_VERSION) / "helm"
+
+
+def promtool() -> Path:
+    return _from_conda("prometheus", _PROMETHEUS_VERSION) / "promtool"
 
 
 def nats_server() -> Path:
@@ -69,21 +79,28 @@ def fetching(prefix: Path) -> Iterator[bool]:
         raise LabError(f"cannot fetch into {prefix}: {error}; MOORAGE_CACHE_DIR names another folder") from None
 
 
-async def _install_from_conda(prefix: Path) -> None:
+def _from_conda(package: str, version: str) -> Path:
+    prefix = cache_directory() / f"{package}-{version}"
+    with fetching(prefix) as needed:
+        if needed:
+            _say(f"Fetching {package} {version} into {prefix}")
+            asyncio.run(_install_from_conda(prefix, package, (f"{package}=={version}",)))
+    return prefix / "bin"
+
+
+async def _install_from_conda(prefix: Path, what: str, packages: tuple[str, ...]) -> None:
     try:
         import rattler
     except ImportError:
         raise LabError(
-            "fetching Kubernetes needs the extra 'lab': install Moorage with [lab], or pip install py-rattler"
+            f"fetching {what} needs the extra 'lab': install Moorage with [lab], or pip install py-rattler"
         ) from None
     try:
         with tempfile.TemporaryDirectory(dir=prefix.parent) as downloads:
-            records = await rattler.solve(
-                ["conda-forge"], _CONDA_PACKAGES, virtual_packages=rattler.VirtualPackage.detect()
-            )
+            records = await rattler.solve(["conda-forge"], packages, virtual_packages=rattler.VirtualPackage.detect())
             await rattler.install(records, prefix, cache_dir=Path(downloads), show_progress=True)
     except Exception as error:  # its errors share no base class
-        raise LabError(f"cannot fetch Kubernetes from conda-forge: {' '.join(str(error).split())}") from None
+        raise LabError(f"cannot fetch {what} from conda-forge: {' '.join(str(error).split())}") from None
 
 
 def _unpack_debian_package(name: str, prefix: Path) -> None:

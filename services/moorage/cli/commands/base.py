@@ -9,14 +9,21 @@ from typing import Any
 
 import typer
 
+from moorage.cli.commands.login import LoginFlags
+
 Command = Callable[..., None]
 
 SERVICES = "One service each"
 NODES = "On each node"
 
+_LOGIN = inspect.Parameter("login", inspect.Parameter.KEYWORD_ONLY, annotation=LoginFlags)
+
 
 def command(commands: typer.Typer, panel: str | None = None) -> Callable[[Command], Command]:
-    """Adds a function to `commands`. A parameter whose type is a dataclass stands for one flag per field."""
+    """Adds a function to `commands`. A parameter whose type is a dataclass stands for one flag per field.
+
+    One that is named `nats` brings the flags for logging in.
+    """
 
     def add(function: Command) -> Command:
         signature = inspect.signature(function)
@@ -24,9 +31,12 @@ def command(commands: typer.Typer, panel: str | None = None) -> Callable[[Comman
         @functools.wraps(function)
         def run(**values: Any) -> None:
             with _plain_errors():
+                if values.get("nats"):
+                    values["nats"] = _value("login", LoginFlags, values).added_to(values["nats"])
                 function(**{name: _value(name, each.annotation, values) for name, each in signature.parameters.items()})
 
         flags = [flag for parameter in signature.parameters.values() for flag in _flags(parameter)]
+        flags += _flags(_LOGIN) if "nats" in signature.parameters else []
         run.__signature__ = signature.replace(parameters=flags)  # type: ignore[attr-defined]
         run.__annotations__ = {flag.name: flag.annotation for flag in flags}
         commands.command(rich_help_panel=panel)(run)
