@@ -55,13 +55,13 @@ class Cost(NamedTuple):
     """The most CPU time that the event loop spent without a turn for anyone else."""
 
 
-def pod(node: int, index: int, *, bound: bool = True) -> PodSeen:
+def pod(node: int, index: int, *, bound: bool = True, priority: int = 0) -> PodSeen:
     name = f"job-{node}-{index}"
     made = Pod(PodRef(name, "default", name), scheduler="moorage", requests={"cpu": 2000, "memory": 2**32})
     if not bound:
         return PodSeen(replace(made, condition=Condition("Unschedulable", "no single zone has room")))
     cpus = f"{2 * index % 64}-{2 * index % 64 + 1}"
-    return PodSeen(replace(made, node=f"node-{node:04}", allocation=Allocation(cpus)))
+    return PodSeen(replace(made, node=f"node-{node:04}", priority=priority, allocation=Allocation(cpus)))
 
 
 def facts(nodes: int, pods_per_node: int) -> Iterator[Seen]:
@@ -105,9 +105,10 @@ async def measure(nats_url: str, nodes: int, pods_per_node: int) -> dict[str, Co
                     return await response.read()
 
             async def refresh(number: int) -> None:
-                """Pods come, the auditor takes them in, and the page asks what it asks every second."""
+                """Pods change, the auditor takes that in, and the page asks what it asks every second."""
                 first = number * CHANGES_PER_ROUND
-                await writer.append(*(pod(n % nodes, 100 + number) for n in range(first, first + CHANGES_PER_ROUND)))
+                changed = range(first, first + CHANGES_PER_ROUND)
+                await writer.append(*(pod(n % nodes, 0, priority=number + 1) for n in changed))
                 last = (await log.verify()).last_seq
                 while msgspec.json.decode(await ask("nodes?limit=0"))["sequence"] < last:  # noqa: ASYNC110
                     await asyncio.sleep(0.01)
@@ -121,7 +122,7 @@ async def measure(nats_url: str, nodes: int, pods_per_node: int) -> dict[str, Co
             rounds = [await cost_of(refresh(number)) for number in range(ROUNDS)]
             costs["refresh"] = Cost(*map(statistics.median, zip(*rounds, strict=True)))
             costs["search"] = await cost_of(ask("nodes?q=job-42-"))
-            costs["a pod"] = await cost_of(ask("pods/default/job-7-100"))
+            costs["a pod"] = await cost_of(ask("pods/default/job-7-0"))
             last = (await log.verify()).last_seq
             costs["slider back"] = await cost_of(ask(f"summary?at={last - 1000}"))
             costs["slider forward"] = await cost_of(ask(f"summary?at={last - 900}"))

@@ -156,7 +156,7 @@ async def test_nothing_is_read_or_kept_while_nobody_looks(world, recorder, nats)
 async def test_bad_questions_are_refused_with_their_cause(world, recorder, nats):
     await recorder.flush()
     refusals = [
-        ("api/nodes", {"limit": 101}, 400, "limit is '101'; it must be a whole number from 0 to 100"),
+        ("api/nodes", {"limit": 51}, 400, "limit is '51'; it must be a whole number from 0 to 50"),
         ("api/pending", {"offset": "-1"}, 400, "offset is '-1'"),
         ("api/summary", {"at": "<soon>"}, 400, "'<soon>' is not a moment"),
         ("api/summary", {"at": 999_999}, 404, "there is no message 999999"),

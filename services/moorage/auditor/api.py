@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import time
 from collections.abc import Callable
 from importlib.resources import files
 
@@ -22,7 +23,7 @@ from moorage.model.values import InvalidValueError, quote
 from moorage.runtime.telemetry.metrics import STAGE_SECONDS
 
 _USUAL_PAGE = 24
-_LARGEST_PAGE = 100
+_LARGEST_PAGE = 50
 _LONGEST_TIMELINE = 200
 _LONGEST_NAME = 253
 _EXPLAINED_AT_ONCE = 2
@@ -67,6 +68,7 @@ def application(lookout: Lookout, access: Access) -> web.Application:
 class _Questions:
     def __init__(self, lookout: Lookout) -> None:
         self._lookout = lookout
+        self._turn = asyncio.Lock()
         self._explaining = asyncio.Semaphore(_EXPLAINED_AT_ONCE)
 
     async def log(self, _: web.Request) -> web.Response:
@@ -101,8 +103,12 @@ class _Questions:
         return _json(stamp | {"explanation": found, "entries_left_out": left_out})
 
     async def _about(self, request: web.Request, name: str, pick: Callable[[Cluster], object]) -> web.Response:
-        async with self._lookout.at(_moment(request)) as scene:
-            return _json(_stamp(scene) | {name: pick(scene.cluster)})
+        """One at a time, and then a rest as long as the work, so that a crowd cannot hold up the event loop."""
+        async with self._lookout.at(_moment(request)) as scene, self._turn:
+            began = time.monotonic()
+            response = _json(_stamp(scene) | {name: pick(scene.cluster)})
+            await asyncio.sleep(time.monotonic() - began)
+            return response
 
 
 def _stamp(scene: Scene) -> dict[str, object]:

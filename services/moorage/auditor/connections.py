@@ -6,7 +6,7 @@ from typing import NamedTuple, cast
 
 
 class Limits(NamedTuple):
-    connections: int = 128
+    connections: int = 64
     seconds: float = 60
     request_bytes: int = 64 * 1024
 
