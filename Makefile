@@ -32,7 +32,7 @@ recording: .venv/.installed
 	$(BIN)/python -m tests.support.recording
 
 loadtest: .venv/.installed
-	$(BIN)/python -m loadtests.drain
+	$(BIN)/python -m loadtests.race
 	$(BIN)/python -m loadtests.dashboard
 
 .venv/.installed: pyproject.toml constraints.txt

@@ -1,0 +1,1 @@
+"""Races Moorage against the real kube-scheduler, and against bare API writes: `python -m loadtests.race --help`."""
