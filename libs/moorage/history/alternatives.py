@@ -12,7 +12,6 @@ from moorage.model.placements import Allocation
 from moorage.model.pods import Pod, PodRef
 from moorage.model.values import Value
 from moorage.scheduling import checkpoint
-from moorage.scheduling import planner as planning
 from moorage.scheduling.backlog import Backlog
 from moorage.scheduling.gangs.keeper import GangKeeper
 from moorage.scheduling.placer import Placer, failure
@@ -74,11 +73,8 @@ class Comparison:
             self._planner = planner
             self._placer = Placer(planner.ledger, self.config) if shares_ledger(planner.config, self.config) else None
             self.recorded_configs += [planner.config] * (planner.config not in self.recorded_configs)
-        vars(planning)["Turns"] = partial(_ComparedTurns, self)  # a step never waits, so no other planner sees it
-        try:
-            return planner.step()
-        finally:
-            vars(planning)["Turns"] = Turns
+        planner.turns = partial(_ComparedTurns, self)
+        return planner.step()
 
     def try_turn(self, step: Step, pod: Pod, entry: Entry) -> Choices:
         """On a copy of the planner, unless a trial on its own ledger settles the matter."""
@@ -101,7 +97,7 @@ class Comparison:
 
 class _OpenTurns(Turns):
     def choose(self, pod: Pod, entry: Entry) -> tuple[Verdicts, Choices]:
-        verdicts, choices = super()._decide(pod, entry), {}
+        verdicts, choices = super().decide(pod, entry), {}
         for uid, verdict in verdicts.items():
             ref = self._backlog.queue[uid][0].ref
             victims = sorted(str(each.pod) for each in self._room.evictions if each.preemptor == ref)
@@ -114,7 +110,7 @@ class _ComparedTurns(_OpenTurns):
         super().__init__(backlog, gangs, prebind, step)
         self._comparison = comparison
 
-    def _decide(self, pod: Pod, entry: Entry) -> Verdicts:
+    def decide(self, pod: Pod, entry: Entry) -> Verdicts:
         otherwise = self._comparison.try_turn(self._step, pod, entry)
         verdicts, recorded = self.choose(pod, entry)
         self._comparison.note(self._step, recorded, otherwise)
@@ -137,5 +133,5 @@ def _quick_trial(planner: Planner, placer: Placer, pod: Pod, entry: Entry) -> Pl
             verdict = placer.add(statement, pod, entry.failures)
     except Exception as error:
         return failure(error)
-    outranks = any(count and priority < pod.priority for priority, count in ledger.priorities.items())
+    outranks = ledger.has_priority_below(pod.priority)
     return None if isinstance(verdict, Unplaced) and (outranks or planner.backlog.nominations) else verdict

@@ -1,6 +1,6 @@
 """The planner: `apply` takes in one message of the log, `step` decides. Nothing else affects it."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 from sortedcontainers import SortedSet
@@ -45,6 +45,8 @@ class Planner:
         self.gangs = GangKeeper(self.backlog)
         self.resizer = Resizer(self.backlog)
         self.conflicts = Conflicts(self.backlog, self.prebind)
+        self.turns: Callable[[Backlog, GangKeeper, PreBind, Step], Turns] = Turns
+        """A replay can put its own in, to watch each turn."""
         self.fencer = Fencer(self.backlog, view)
         self.problems: SortedSet[str] = SortedSet()
         """The nodes, and the uids of bound pods, whose owners have yet to be told."""
@@ -250,7 +252,7 @@ class Planner:
             yield from self.prebind.work(step)
             yield from self.gangs.work(step)
             yield from self.prebind.sweep(step)  # before any turn, so that no pod is bound on a stale reservation
-            yield from Turns(self.backlog, self.gangs, self.prebind, step).take()
+            yield from self.turns(self.backlog, self.gangs, self.prebind, step).take()
 
     def _reissue(self, step: Step) -> Iterator[Event]:
         for _ in range(STEP_BUDGET):

@@ -37,9 +37,9 @@ class Turns:
                 if (len(shapes) - 1) * len(backlog.ledger.nodes) > _SEARCHES_PER_STEP:
                     return
             yield None
-            yield from self._announce(waiting[0], self._decide(*waiting))
+            yield from self._announce(waiting[0], self.decide(*waiting))
 
-    def _decide(self, pod: Pod, entry: Entry) -> Verdicts:
+    def decide(self, pod: Pod, entry: Entry) -> Verdicts:
         backlog, placer = self._backlog, self._backlog.placer
         need = (self._gangs.need(pod) if pod.gang else None) or Need([pod])
         lifted = self._room.lift(need.pods)
