@@ -44,7 +44,7 @@ async def test_run_starts_its_own_nats_server_keeps_it_running_and_keeps_its_log
 
     process.start()
     assert (await cluster.submit(lsr("c", 2))).cpus == "4-5"
-    assert "the only node that fit" in (await cluster.command("explain", "b"))[1]
+    assert "the only candidate" in (await cluster.command("explain", "b"))[1]
 
 
 async def test_an_unreachable_api_server_or_bus_is_one_line_and_is_retried(cluster, proxy):

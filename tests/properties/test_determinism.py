@@ -1,4 +1,5 @@
 import os
+import random
 import subprocess
 import sys
 
@@ -7,13 +8,27 @@ from msgspec.structs import replace
 
 from moorage.events.checkpoints import CheckpointStarted
 from moorage.events.decisions import PodPlaced
+from moorage.lab.hardware import Hardware
+from moorage.model.policies import Strategy
 from moorage.numa.fit import fit
 from moorage.scheduling import survey
+from moorage.scheduling.ranking import Ranker
 from tests.support import storm
-from tests.support.manifests import lsr
+from tests.support.claims import device_class, with_claim
+from tests.support.manifests import SNN, ls, lsr
 from tests.support.replays import replay
 from tests.support.storm import DeviceStorm, Storm
 from tests.support.world import World
+
+_WISH = {"weight": 7, "preference": {"matchExpressions": [{"key": "z", "operator": "In", "values": ["a"]}]}}
+_EVERY_POD = {"matchExpressions": [{"key": "none", "operator": "DoesNotExist"}]}
+PREFERS_A = {"affinity": {"nodeAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [_WISH]}}}
+SPREADS = {
+    "topologySpreadConstraints": [
+        {"maxSkew": 2, "topologyKey": key, "whenUnsatisfiable": when, "labelSelector": _EVERY_POD}
+        for key, when in (("z", "DoNotSchedule"), ("kubernetes.io/hostname", "ScheduleAnyway"))
+    ]
+}
 
 
 def steps_agree(world, records):
@@ -64,6 +79,33 @@ def test_another_process_with_another_hash_seed_decides_the_same(hash_seed, pyte
 def test_caches_change_no_result(monkeypatch):
     cached = storm.digest(range(5))
     monkeypatch.setattr(survey, "_CACHED_KEYS", 0)
+    monkeypatch.setattr("moorage.scheduling.ranking._Standings.catch_up", lambda self, pod: False)
     monkeypatch.setattr("moorage.scheduling.locality.fit", fit.__wrapped__)
     monkeypatch.setattr("moorage.dra.pools._VERDICTS_KEPT", 1)
     assert storm.digest(range(5)) == cached
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_ranking_finds_what_asking_every_rule_about_every_node_would(seed, monkeypatch):
+    rng, compared, best = random.Random(seed), [], Ranker.best
+
+    def checked(self, pod, count):
+        surveyor = survey.Surveyor(self._ledger, self._local + self._overall)
+        found, whole = best(self, pod, count), surveyor.survey(pod)
+        compared.append(found == (surveyor.best(whole, count), len(whole.candidates)))
+        return found
+
+    monkeypatch.setattr(Ranker, "best", checked)
+    world = World(node_strategy=rng.choice(list(Strategy)[:2])).add(device_class())
+    for turn in range(50):
+        if turn < 4 or rng.random() < 0.15:
+            machine, labels = Hardware(gpus_per_zone=(at := rng.randrange(6)) % 3), {"z": rng.choice("ab")}
+            taints = {"taints": [{"key": "a", "effect": "PreferNoSchedule"}]} if rng.random() < 0.15 else {}
+            world.add_node(f"n{at}", machine, labels).add(machine.node(f"n{at}", labels) | {"spec": taints})
+        manifest = rng.choice([lsr, ls])(f"p{turn}", rng.choice([1, 2, 10]), rng.choice([None, SNN, "BestEffort"]))
+        manifest["spec"] |= rng.choice([{}, {}, PREFERS_A, SPREADS])
+        world.add(*(with_claim(manifest) if rng.random() < 0.3 else [manifest]))
+        if rng.random() < 0.4:
+            world.delete(rng.choice(world.pods).name)
+    assert len(compared) >= 50
+    assert all(compared)

@@ -47,7 +47,7 @@ def test_searching_by_pod_node_kind_and_time(world, path):
     assert found(path, "--since", late["sequence"], "--until", late["sequence"]) == [late]
     assert moorage("events", path, "--pod=default/late", "--kind=PodPlaced").split(maxsplit=2)[::2] == [
         "1970-01-01T00:17:40.000Z",
-        "PodPlaced           default/late on a.b  zone 0, CPUs 2-3, 1 node fit\n",
+        "PodPlaced           default/late on a.b  zone 0, CPUs 2-3, best of 1 node\n",
     ]
     for other in ("other/late", "late\udcff", "*"):
         assert moorage("events", path, "--pod", other) == "No event matches.\n"

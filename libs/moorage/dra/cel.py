@@ -5,6 +5,7 @@ they are not checked again. A selector is parsed, priced (`cel_cost`), rewritten
 """
 
 import re
+from collections.abc import Hashable
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
@@ -21,6 +22,11 @@ LONGEST = 10 * 1024
 _LOOKS_PER_CALL = 4
 _COST_PER_LOOK = 1000
 _EXTENSIONS = ("optional", "bindings", "strings", "lists", "sets", "two-var-comprehensions")
+_VERDICTS_KEPT = 16_384
+_PLAIN_READ = re.compile(
+    r"""device\.(?:driver|allowMultipleAllocations"""
+    r"""|(?:attributes|capacity)\[(['"])[-\w.]*\1\]\.\??(\w+)(?=[.)]|\s+[=!<>&|]|[=!<>&|]|$))"""
+)
 _STATUS = re.compile(r"^[A-Z_]+: (?:ERROR: <input>:)?| \[[A-Z_]+\]$")
 _REWORDED = {
     "Iteration budget exceeded": f"its loops take more than {LOOP_BUDGET} steps",
@@ -39,9 +45,27 @@ class _Program(NamedTuple):
     uses_patterns: bool = False
     problem: str = ""
     cost: int = 0
+    reads: frozenset[str] | None = None
+    """The attributes and capacities that it names. None if it may reach others."""
+
+
+_verdicts: dict[Hashable, bool] = {}
 
 
 def matches(expression: str, driver: str, device: Device) -> bool:
+    """Devices that differ only in what the selector does not read, such as a serial number, share one evaluation."""
+    if (names := _compile(expression).reads) is None:
+        return _evaluate(expression, driver, device)
+    attributes = [(k, type(v), v) for k, v in device.attributes.items() if k.rpartition("/")[2] in names]
+    capacity = [(k, v.value) for k, v in device.capacity.items() if k.rpartition("/")[2] in names]
+    if (key := (expression, driver, device.shareable, *attributes, *capacity)) not in _verdicts:
+        if len(_verdicts) >= _VERDICTS_KEPT:
+            _verdicts.clear()
+        _verdicts[key] = _evaluate(expression, driver, device)
+    return _verdicts[key]
+
+
+def _evaluate(expression: str, driver: str, device: Device) -> bool:
     program = _compile(expression)
     if program.problem:
         raise SelectorError(program.problem)
@@ -93,7 +117,13 @@ def _compile(expression: str) -> _Program:
         compiled = _environment().deserialize(cel_tree.encode(rewritten))
     except (RuntimeError, ValueError) as error:
         return _Program(problem=f"it does not compile: {_message(error)}")
-    return _Program(compiled, uses_patterns="matches" in expression or "find" in expression, cost=cost)
+    return _Program(compiled, "matches" in expression or "find" in expression, cost=cost, reads=_reads(expression))
+
+
+def _reads(expression: str) -> frozenset[str] | None:
+    """By the text: every mention of `device` must be a plain read of one named field."""
+    plain = _PLAIN_READ.findall(expression)
+    return frozenset(name for _, name in plain) if len(plain) == expression.count("device") else None
 
 
 def _parse(expression: str) -> cel_tree.Node:

@@ -35,7 +35,8 @@ class PodDecision(Decision, frozen=True):
 class PodPlaced(PodDecision, frozen=True):
     placement: Placement
     resource_spec: str = ""
-    feasible_nodes: int = 0
+    candidates: int = 0
+    """How many nodes passed every rule but those of zones and devices, which are asked only about the best."""
     scores: tuple[NodeScore, ...] = ()
     """The chosen node first, then the runners-up."""
     provisional: bool | None = None

@@ -111,12 +111,16 @@ class Ledger:
     def has_priority_below(self, priority: int) -> bool:
         return any(count and each < priority for each, count in self.priorities.items())
 
-    def by_name(self, rows: Rows) -> Rows:
-        """The position of each row's node in alphabetical order: the tie-break between nodes."""
+    @property
+    def name_ranks(self) -> Rows:
+        """By row, the node's position in alphabetical order: the tie-break between nodes. A new node replaces it."""
         if self._name_ranks is None:
             self._name_ranks = np.zeros(len(self.rows), dtype=np.intp)
             self._name_ranks[[self.nodes[name].row for name in sorted(self.nodes)]] = np.arange(len(self.nodes))
-        return self._name_ranks[rows]
+        return self._name_ranks
+
+    def by_name(self, rows: Rows) -> Rows:
+        return self.name_ranks[rows]
 
     def _count(self, tenant: Tenant, sign: int) -> None:
         state = self.nodes[tenant.node]

@@ -1,7 +1,8 @@
 """A pod's zones on one node: finding them, scoring them and handing them out."""
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
+import numpy as np
 from msgspec.structs import replace
 
 from moorage.model.placements import Placement, Refusal
@@ -10,13 +11,18 @@ from moorage.model.policies import Pinning, Policy, Strategy
 from moorage.model.quantities import CPU, MEMORY
 from moorage.numa.demand import Demand, demand_on, strategy_for
 from moorage.numa.fit import Fit, allocate, fit
+from moorage.scheduling.ledger import Ledger
 from moorage.scheduling.nodes import NodeState
+from moorage.scheduling.tables import Numbers, Rows
 
 # Each outweighs all that follow it, and together they stay within the top score.
 _PER_ZONE_SAVED = 1000
 _WIDEST_TOLD_APART = 10
 _NO_COMPROMISE = 500
 _STRATEGY = 499
+_PERFECT_ZONES = _PER_ZONE_SAVED * (_WIDEST_TOLD_APART - 1) + _NO_COMPROMISE
+
+Amount = TypeVar("Amount", int, Numbers)
 
 
 class Zones(NamedTuple):
@@ -48,12 +54,27 @@ def zones_for(pod: Pod, node: NodeState) -> Zones | Refusal | None:
 def score(pod: Pod, node: NodeState, zones: Zones | None) -> int:
     if not pod.numa.wants_locality:
         return 0
-    fullness = sum(_fullness(pod, node, resource) for resource in (CPU, MEMORY)) // 2
-    total = fullness if strategy_for(pod.numa, node.rules) is Strategy.MOST_ALLOCATED else _STRATEGY - fullness
+    total = _by_strategy(pod, node)
     if zones and zones.found.aligned:
-        total += _PER_ZONE_SAVED * max(_WIDEST_TOLD_APART - len(zones.found.offers), 0)
+        total += _PER_ZONE_SAVED * max(_WIDEST_TOLD_APART - max(len(zones.found.offers), 1), 0)
         total += 0 if _compromises(pod, zones) else _NO_COMPROMISE
     return total
+
+
+def ceiling(pod: Pod, node: NodeState) -> int:
+    """The score if one zone has room, for a node that has the resources."""
+    return _PERFECT_ZONES + _by_strategy(pod, node) if pod.numa.wants_locality else 0
+
+
+def ceilings(pod: Pod, ledger: Ledger, rows: Rows) -> Numbers:
+    if not pod.numa.wants_locality:
+        return np.zeros(len(rows), dtype=np.int64)
+    table = ledger.table
+    cpu, memory = (
+        _fullness(pod, name, table.allocatable(name, rows), table.free(name, rows)) for name in (CPU, MEMORY)
+    )
+    packs = ledger.figures.of(("packs", pod.numa.strategy), lambda node: _packs(pod, node))[rows]
+    return _PERFECT_ZONES + np.where(packs, (cpu + memory) // 2, _STRATEGY - (cpu + memory) // 2)
 
 
 def grant(pod: Pod, node: NodeState, zones: Zones | None, placement: Placement) -> Placement:
@@ -83,10 +104,24 @@ def grant(pod: Pod, node: NodeState, zones: Zones | None, placement: Placement) 
     )
 
 
-def _fullness(pod: Pod, node: NodeState, resource: str) -> int:
-    total = node.node.allocatable.get(resource, 0)
-    used = total - node.free(resource) + pod.requests.get(resource, 0)
-    return min(used * _STRATEGY // max(total, 1), _STRATEGY)
+def _by_strategy(pod: Pod, node: NodeState) -> int:
+    has = node.node.allocatable
+    both = _fullness(pod, CPU, has.get(CPU, 0), node.free(CPU)) + _fullness(
+        pod, MEMORY, has.get(MEMORY, 0), node.free(MEMORY)
+    )
+    fullness = min(both // 2, _STRATEGY)
+    return fullness if _packs(pod, node) else _STRATEGY - fullness
+
+
+def _packs(pod: Pod, node: NodeState) -> bool:
+    return strategy_for(pod.numa, node.rules) is Strategy.MOST_ALLOCATED
+
+
+def _fullness(pod: Pod, resource: str, total: Amount, free: Amount) -> Amount:
+    """Of one node, or of many. Large amounts are rounded, so that the product fits in 64 bits."""
+    unit = 1 + total // 2**52
+    used: Amount = (total - free + pod.requests.get(resource, 0)) // unit
+    return used * _STRATEGY // (total // unit + (total == 0))
 
 
 def _compromises(pod: Pod, zones: Zones) -> tuple[str, ...]:

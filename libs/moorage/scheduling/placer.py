@@ -21,6 +21,7 @@ from moorage.scheduling.ledger import Ledger
 from moorage.scheduling.nodes import NodeState
 from moorage.scheduling.plugins import standard_plugins
 from moorage.scheduling.plugins.devices import MOST_LOOKS, OUT_OF_BUDGET, QUICK_LOOKS, Devices
+from moorage.scheduling.ranking import Ranker
 from moorage.scheduling.statement import Statement
 from moorage.scheduling.survey import Survey, Surveyor
 from moorage.scheduling.verdicts import Placed, Unplaced
@@ -42,10 +43,13 @@ class Placer:
         """For the device searches that are too long to run on every node."""
         self._ledger = ledger
         self.surveyor = Surveyor(ledger, self.plugins)
+        self._ranker = Ranker(ledger, self.plugins, self.surveyor)
+        self._gatekeepers = [each for each in self.plugins if each.has("pre_filter")]
+        self._allocators = [each for each in self.plugins if each.has("on_allocate")]
         self._devices = next(plugin for plugin in self.plugins if isinstance(plugin, Devices))
 
     def statement(self) -> Statement:
-        return Statement(self._ledger, self.plugins)
+        return Statement(self._ledger, self._allocators)
 
     def place(self, pod: Pod, turn: int = 0) -> Placed | Unplaced:
         """A placement is in the ledger when this returns. A plugin that fails harms only this pod."""
@@ -58,19 +62,21 @@ class Placer:
             return failure(error)
 
     def obstacle(self, pod: Pod) -> Unplaced | None:
-        return next(filter(None, (plugin.pre_filter(pod) for plugin in self.plugins)), None)
+        for plugin in self._gatekeepers:
+            if found := plugin.pre_filter(pod):
+                return found
+        return None
 
     def add(self, statement: Statement, pod: Pod, turn: int) -> Placed | Unplaced:
         """`turn` differs from one attempt to the next, so that each searches other nodes first."""
         if obstacle := self.obstacle(pod):
             return obstacle
+        if not self._devices.is_heavy(pod) and (best := self._ranker.best(pod, _SCORES_RECORDED)).scores:
+            return Placed(statement.allocate(pod, best.scores[0].node), best.candidates, best.scores)
         survey = self.surveyor.survey(pod)
         with_devices = bool(survey.refused) and survey.refused[-1].plugin is self._devices
         if with_devices and any(refusal.fatal for refusal in survey.refusals()):
             return diagnose(pod, survey, self._ledger)
-        if len(survey.feasible):
-            scores = self.surveyor.best(survey, _SCORES_RECORDED)
-            return Placed(statement.allocate(pod, scores[0].node), len(survey.feasible), scores)
         if with_devices and (node := self._look_closer(pod, survey, turn) or self._make_way(statement, pod, survey)):
             return Placed(statement.allocate(pod, node), 1, (NodeScore(node, 0),))
         return diagnose(pod, survey, self._ledger)

@@ -1,7 +1,7 @@
 """A plan under construction. It commits whole, or is undone in reverse and leaves no trace."""
 
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Sequence
+from functools import partial
 from types import TracebackType
 from typing import NamedTuple
 
@@ -43,13 +43,14 @@ class Statement:
         self._ledger = ledger
         self._plugins = plugins
         self._operations: list[Operation] = []
-        self._undo = ExitStack()
+        self._undo: list[Callable[[], object]] = []
 
     def __enter__(self) -> "Statement":
         return self
 
     def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
-        self._undo.close()
+        while self._undo:
+            self._undo.pop()()
 
     def allocate(self, pod: Pod, node: str) -> Placement:
         if any(isinstance(done, Evict) and done.tenant and done.tenant.node == node for done in self._operations):
@@ -78,11 +79,11 @@ class Statement:
 
     def redraft(self, claim: str, draft: Draft) -> None:
         """Gives devices to a claim ahead of its pods, or others to one that this statement has allocated."""
-        self._undo.callback(self._ledger.claims.set_draft, claim, self._ledger.claims.set_draft(claim, draft))
+        self._undo.append(partial(self._ledger.claims.set_draft, claim, self._ledger.claims.set_draft(claim, draft)))
 
     def commit(self) -> list[Operation]:
         """The evicted return to the ledger, beside the pods that wait for them: only a fact frees room."""
-        self._undo.pop_all()
+        self._undo.clear()
         operations, self._operations = self._operations, []
         for operation in operations:
             if isinstance(operation, Evict):
@@ -95,13 +96,13 @@ class Statement:
         placement = Placement(node)
         for plugin in self._plugins:
             placement = plugin.on_allocate(pod, state, placement)
-            self._undo.callback(plugin.on_undo, pod, placement)
+            self._undo.append(partial(plugin.on_undo, pod, placement))
         self._set(pod.ref.uid, Tenant.of(pod, node, placement.allocation, placement.volumes))
         return placement
 
     def _set_leaving(self, uid: str, *, leaving: bool) -> None:
-        self._undo.callback(self._ledger.claims.set_leaving, uid, not leaving)
+        self._undo.append(partial(self._ledger.claims.set_leaving, uid, not leaving))
         self._ledger.claims.set_leaving(uid, leaving)
 
     def _set(self, uid: str, tenant: Tenant | None) -> None:
-        self._undo.callback(self._ledger.set_tenant, uid, self._ledger.set_tenant(uid, tenant))
+        self._undo.append(partial(self._ledger.set_tenant, uid, self._ledger.set_tenant(uid, tenant)))

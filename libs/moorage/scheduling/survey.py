@@ -14,7 +14,7 @@ from moorage.model.placements import NodeScore, Refusal
 from moorage.model.pods import Pod
 from moorage.scheduling.ledger import Ledger
 from moorage.scheduling.nodes import NodeState
-from moorage.scheduling.plugins.base import TOP_SCORE, ClusterPlugin, Plugin
+from moorage.scheduling.plugins.base import TOP_SCORE, ClusterPlugin, CostlyPlugin, Plugin
 from moorage.scheduling.tables import Journal, Numbers, Rows
 
 _UNJUDGED = np.iinfo(np.int64).min
@@ -37,10 +37,16 @@ class Survey(NamedTuple):
     refused: list[Refused]
     closer: dict[int, Refusal]
     """By row, the refusals that come of a closer look than `judge` takes."""
+    candidates: Rows
+    """The nodes that passed all but the costly rules. Scores are scaled between these."""
 
     def refusals(self) -> list[Refusal]:
         """One of each reason, without details."""
         return [plugin.refusal_for(mark) for plugin, _, marks in self.refused for mark in set(marks.tolist())]
+
+
+def scaled(plugin: Plugin, marks: Numbers) -> Numbers:
+    return plugin.weight * (marks * TOP_SCORE // int(marks.max(initial=1)) if plugin.relative else marks)
 
 
 class _Column:
@@ -62,15 +68,14 @@ class _Column:
 class Surveyor:
     def __init__(self, ledger: Ledger, plugins: Sequence[Plugin]) -> None:
         self._ledger = ledger
-        self._plugins = plugins
+        self._plugins = sorted(plugins, key=lambda plugin: isinstance(plugin, CostlyPlugin))
         self._columns: OrderedDict[tuple[str, Hashable], _Column] = OrderedDict()
 
-    def survey(self, pod: Pod, *, as_if_empty: bool = False) -> Survey:
-        """`as_if_empty` leaves out the rules that depend on other pods."""
-        rows = self._ledger.table.exists.nonzero()[0]
+    def survey(self, pod: Pod, only: Sequence[Plugin] | None = None) -> Survey:
+        candidates = rows = self._ledger.table.exists.nonzero()[0]
         columns, refused = [], []
-        for plugin in self._plugins:
-            if (as_if_empty and plugin.reads_usage) or (key := plugin.key(pod)) is None:
+        for plugin in self._plugins if only is None else only:
+            if (key := plugin.key(pod)) is None:
                 continue
             column = self._column(plugin, key)
             marks = column[rows]
@@ -82,7 +87,16 @@ class Surveyor:
                     refused.append(Refused(plugin, rows[out], marks[out]))
                     rows = rows[~out]
             columns.append((plugin, column))
-        return Survey(pod, rows, columns, refused, {})
+            candidates = candidates if isinstance(plugin, CostlyPlugin) else rows
+        return Survey(pod, rows, columns, refused, {}, candidates)
+
+    def verdict(self, plugin: Plugin, key: Hashable, pod: Pod, row: int) -> Refusal | int:
+        """A refusal comes without its detail."""
+        column = self._column(plugin, key)
+        if (mark := int(column[row])) == _UNJUDGED:
+            found = plugin.judge(pod, self._ledger.rows[row])
+            column[row] = mark = plugin.mark_for(found) if isinstance(found, Refusal) else found
+        return plugin.refusal_for(mark) if mark < 0 else mark
 
     def may_fit_any(self, pod: Pod, nodes: Iterable[NodeState]) -> bool:
         plugins = [plugin for plugin in self._plugins if plugin.key(pod) is not None]
@@ -104,22 +118,19 @@ class Surveyor:
         for _ in range(min(count, len(rows))):
             at = merit.argmax()
             merit[at] = _UNJUDGED
-            parts = {name: int(marks[at]) for name, marks in scores.items()}
+            parts = {name: int(marks[at]) for name, marks in sorted(scores.items())}
             best.append(NodeScore(self._ledger.rows[rows[at]].name, int(totals[at]), parts))
         return tuple(best)
 
     def _merits(self, survey: Survey) -> tuple[Numbers, Numbers, dict[str, Numbers]]:
         """Highest total first, then by name. With the totals, and their parts."""
-        rows = survey.feasible
-        scores = {}
+        rows, among, scores = survey.feasible, survey.candidates, {}
         for plugin, column in survey.marks:
-            if plugin.weight:
-                marks = (
-                    plugin.rank(survey.pod, rows) if isinstance(plugin, ClusterPlugin) and len(rows) else column[rows]
-                )
-                if plugin.relative:
-                    marks = marks * TOP_SCORE // int(marks.max(initial=1))
-                scores[plugin.name] = marks * plugin.weight
+            if isinstance(plugin, CostlyPlugin) and plugin.weight:
+                scores[plugin.name] = scaled(plugin, column[rows])
+            elif plugin.weight and len(rows):
+                marks = plugin.rank(survey.pod, among) if isinstance(plugin, ClusterPlugin) else column[among]
+                scores[plugin.name] = scaled(plugin, marks)[among.searchsorted(rows)]
         totals = sum(scores.values(), np.zeros(len(rows), dtype=np.int64))
         return totals * len(self._ledger.rows) - self._ledger.by_name(rows), totals, scores
 
@@ -127,9 +138,10 @@ class Surveyor:
         size = len(self._ledger.table)
         if isinstance(plugin, ClusterPlugin):
             return np.full(size, _UNJUDGED, dtype=np.int64)
-        column = self._columns.pop((plugin.name, key), None)
-        if column is None:
-            column = _Column(self._ledger.all_changes if plugin.reads_usage else self._ledger.node_changes)
+        if column := self._columns.get((plugin.name, key)):
+            self._columns.move_to_end((plugin.name, key))
+            return column.current(size)
+        column = _Column(self._ledger.all_changes if plugin.reads_usage else self._ledger.node_changes)
         while self._columns and len(self._columns) >= min(_CACHED_KEYS, _CACHED_MARKS // size):
             self._columns.popitem(last=False)
         self._columns[plugin.name, key] = column

@@ -63,7 +63,7 @@ class Turns:
         provisional = self._gangs.is_starting(pod) if placed and pod.gang else None
         decisions = []
         for each, verdict in placed:
-            chosen = verdict.placement, each.resource_spec, verdict.feasible_nodes, verdict.scores
+            chosen = verdict.placement, each.resource_spec, verdict.candidates, verdict.scores
             decisions.append(PodPlaced(step, each.ref, each.version, *chosen, provisional))
         if decisions:
             yield from self._prebind.begin(step, decisions)

@@ -37,7 +37,7 @@ def gang_topic(gang: str) -> str:
 
 class Placed(NamedTuple):
     placement: Placement
-    feasible_nodes: int
+    candidates: int
     scores: tuple[NodeScore, ...]
 
 

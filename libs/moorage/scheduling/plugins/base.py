@@ -39,7 +39,11 @@ class Plugin:
     @classmethod
     def has_hard_rule(cls) -> bool:
         """It can refuse a pod or a node, so it cannot be switched off."""
-        return any(getattr(cls, hook) is not getattr(Plugin, hook) for hook in ("pre_filter", "filter", "verdict"))
+        return any(map(cls.has, ("pre_filter", "filter", "verdict")))
+
+    @classmethod
+    def has(cls, hook: str) -> bool:
+        return getattr(cls, hook) is not getattr(Plugin, hook)
 
     def pre_filter(self, pod: Pod) -> Unplaced | None:
         """A reason to leave the pod Pending that no node can change."""
@@ -89,6 +93,20 @@ class Plugin:
     def refusal_for(self, mark: int) -> Refusal:
         """Without the detail, which differs from node to node."""
         return self._refusals[mark]
+
+
+class CostlyPlugin(Plugin):
+    """It is asked only about the nodes that could win if it gave them its ceiling."""
+
+    reads_usage = True
+
+    def ceiling(self, pod: Pod, node: NodeState) -> int:
+        """No lower than the score. The closer, the fewer nodes are asked about."""
+        return TOP_SCORE
+
+    def ceilings(self, pod: Pod, rows: Rows) -> Numbers:
+        """The same, for many nodes."""
+        return np.full(len(rows), TOP_SCORE)
 
 
 Mask = NDArray[np.bool_]

@@ -17,7 +17,7 @@ from moorage.scheduling.asks import Ask, ask_of, extended_claim, obstacle
 from moorage.scheduling.claims import Draft, User
 from moorage.scheduling.joint import Fitted, Joint
 from moorage.scheduling.nodes import NodeState
-from moorage.scheduling.plugins.base import TOP_SCORE, Plugin
+from moorage.scheduling.plugins.base import TOP_SCORE, CostlyPlugin
 from moorage.scheduling.tables import Numbers, Rows
 from moorage.scheduling.verdicts import Unplaced
 
@@ -31,9 +31,8 @@ ALLOCATED_ELSEWHERE = "a claim is allocated elsewhere"
 _STRAY = "a device lies outside the pod's zones, or its zone is unknown"
 
 
-class Devices(Plugin):
+class Devices(CostlyPlugin):
     name = "devices"
-    reads_usage = True
     weight = 3
 
     def pre_filter(self, pod: Pod) -> Unplaced | None:
@@ -52,7 +51,7 @@ class Devices(Plugin):
 
     def is_heavy(self, pod: Pod) -> bool:
         """Even a quick search of every node would keep other pods waiting, so it takes the first node that fits."""
-        looks = self.looks_per_node(pod)
+        looks = self.looks_per_node(pod) if pod.claims or pod.extended else 0
         return looks > QUICK_LOOKS and looks * len(self.ledger.nodes) > MOST_LOOKS // 4
 
     def mark(self, pod: Pod, rows: Rows) -> Numbers:
@@ -65,6 +64,12 @@ class Devices(Plugin):
     def verdict(self, pod: Pod, node: NodeState) -> Refusal | int:
         found = self.fit(pod, node, Budget(QUICK_LOOKS))
         return found if isinstance(found, Refusal) else _score(pod, node, found)
+
+    def ceiling(self, pod: Pod, node: NodeState) -> int:
+        return (4 * TOP_SCORE + 2 * locality.ceiling(pod, node)) // 6
+
+    def ceilings(self, pod: Pod, rows: Rows) -> Numbers:
+        return (4 * TOP_SCORE + 2 * locality.ceilings(pod, self.ledger, rows)) // 6
 
     def on_allocate(self, pod: Pod, node: NodeState, placement: Placement) -> Placement:
         book = self.ledger.claims

@@ -7,12 +7,12 @@ from moorage.model.pods import Pod
 from moorage.scheduling import locality
 from moorage.scheduling.asks import ask_of
 from moorage.scheduling.nodes import NodeState
-from moorage.scheduling.plugins.base import Plugin
+from moorage.scheduling.plugins.base import CostlyPlugin
+from moorage.scheduling.tables import Numbers, Rows
 
 
-class Numa(Plugin):
+class Numa(CostlyPlugin):
     name = "numa"
-    reads_usage = True
     weight = 1
 
     def key(self, pod: Pod) -> Hashable | None:
@@ -24,8 +24,15 @@ class Numa(Plugin):
         zones = locality.zones_for(pod, node)
         return zones if isinstance(zones, Refusal) else None
 
-    def score(self, pod: Pod, node: NodeState) -> int:
-        return locality.score(pod, node, _certain_zones(pod, node)) if pod.numa.wants_locality else 0
+    def verdict(self, pod: Pod, node: NodeState) -> Refusal | int:
+        zones = locality.zones_for(pod, node)
+        return zones if isinstance(zones, Refusal) else locality.score(pod, node, zones)
+
+    def ceiling(self, pod: Pod, node: NodeState) -> int:
+        return locality.ceiling(pod, node)
+
+    def ceilings(self, pod: Pod, rows: Rows) -> Numbers:
+        return locality.ceilings(pod, self.ledger, rows)
 
     def on_allocate(self, pod: Pod, node: NodeState, placement: Placement) -> Placement:
         if ask_of(pod, self.ledger.claims):

@@ -37,6 +37,18 @@ class Resources(Plugin):
                 return Refusal(_reason(resource), "{} of {} free; the pod needs {}".format(*numbers))
         return None
 
+    def score(self, pod: Pod, node: NodeState) -> int:
+        """As `mark` gives it."""
+        if pod.numa.wants_locality:
+            return 0
+        emptiness = 0
+        for resource in _SCORED:
+            left = node.free(resource) - pod.requests.get(resource, resource == PODS)
+            total = node.node.allocatable.get(resource, 0)
+            emptiness += min(left, _LARGEST_SCORED) * TOP_SCORE // min(total or 1, _LARGEST_SCORED)
+        emptiness //= len(_SCORED)
+        return TOP_SCORE - emptiness if self.config.node_strategy is Strategy.MOST_ALLOCATED else emptiness
+
     def mark(self, pod: Pod, rows: Rows) -> Numbers:
         table, needs = self.ledger.table, _needs(pod)
         # A pod that wants locality is scored by its NUMA strategy instead, which may pull the other way.
@@ -51,6 +63,8 @@ class Resources(Plugin):
 
     def _backed(self, pod: Pod) -> tuple[str, ...]:
         """The extended resources that DRA supplies on the nodes that list none."""
+        if not pod.extended:
+            return ()
         return tuple(each.resource for each in pod.extended if self.ledger.claims.inventory.class_for(each.resource))
 
     def _scores(self, needs: dict[str, int], rows: Rows) -> Numbers:

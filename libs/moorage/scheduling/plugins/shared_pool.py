@@ -6,12 +6,11 @@ from moorage.model.placements import Refusal
 from moorage.model.pods import Pod
 from moorage.numa.occupancy import shared_pool
 from moorage.scheduling.nodes import NodeState
-from moorage.scheduling.plugins.base import SAME_FOR_ALL_PODS, Plugin
+from moorage.scheduling.plugins.base import SAME_FOR_ALL_PODS, CostlyPlugin
 
 
-class SharedPool(Plugin):
+class SharedPool(CostlyPlugin):
     name = "shared-pool"
-    reads_usage = True
 
     def key(self, pod: Pod) -> Hashable:
         return SAME_FOR_ALL_PODS

@@ -126,7 +126,9 @@ class RoomSearch:
     def _candidates(self, pod: Pod) -> Iterator[tuple[NodeState, int]]:
         """The most promising first, each with the lowest priority that a victim there can have."""
         ledger = self._ledger
-        rows = self._placer.surveyor.survey(pod, as_if_empty=True).feasible
+        rows = self._placer.surveyor.survey(
+            pod, only=[each for each in self._placer.plugins if not each.reads_usage]
+        ).feasible
         rows = rows[self._allowed[rows]]
         for resource in pod.requests.keys() - {each.resource for each in pod.extended}:
             rows = rows[ledger.table.allocatable(resource, rows) >= pod.requests[resource]]

@@ -92,9 +92,7 @@ def _summary(explanation: Explanation) -> Iterator[tuple[str, str]]:
         yield from _rules(decision.placement)
         yield (
             "Choice",
-            f"the best of {decision.feasible_nodes} that fit"
-            if decision.feasible_nodes > 1
-            else "the only node that fit",
+            f"the best of {decision.candidates} candidates" if decision.candidates > 1 else "the only candidate",
         )
     elif condition := decision.condition if decision else pod.condition:
         yield (

@@ -80,7 +80,7 @@ def _gist(event: Event | Unknown | Undecodable) -> str:
             return counted(len(seen.devices), "device")
         case decisions.PodPlaced(placement=placement):
             held = holdings(placement.allocation, tuple(each.device for each in placement.devices))
-            return _listed(held, f"{counted(event.feasible_nodes, 'node')} fit")
+            return _listed(held, f"best of {counted(event.candidates, 'node')}")
         case decisions.PodResized(allocation=allocation):
             return holdings(allocation)
         case decisions.PodRefused(condition=condition):

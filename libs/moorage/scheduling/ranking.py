@@ -1,0 +1,184 @@
+"""Finds the best nodes for a pod without looking at the others.
+
+For each shape of pod, every node's merit is kept in one array, and only the nodes that have changed are weighed again.
+A costly rule enters it with a ceiling on its score, and is really asked only about a node that comes out on top. The
+result is the one that asking every rule about every node would give.
+"""
+
+from collections import OrderedDict
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from moorage.model.placements import NodeScore, Refusal
+from moorage.model.pods import Pod
+from moorage.scheduling.ledger import Ledger
+from moorage.scheduling.plugins.base import TOP_SCORE, ClusterPlugin, CostlyPlugin, Plugin
+from moorage.scheduling.survey import Surveyor, scaled
+from moorage.scheduling.tables import Numbers
+
+_OUT = -(2**61)
+"""The merit of a refused node. It stays below zero whatever is added to it."""
+_KEPT_MERITS = 8_000_000
+_KEPT_SHAPES = 1024
+
+
+class Best(NamedTuple):
+    scores: tuple[NodeScore, ...]
+    """Best first. Empty if no node fits, or if one has shown a fault of the pod's own."""
+    candidates: int
+    """How many nodes passed all but the costly rules."""
+
+
+class _Standings:
+    """By the rules that judge each node alone."""
+
+    def __init__(self, ledger: Ledger, surveyor: Surveyor, pod: Pod, rules: list[tuple[Plugin, Hashable]]) -> None:
+        self._ledger, self._surveyor = ledger, surveyor
+        self._cheap = [plugin for plugin, _ in rules if not isinstance(plugin, CostlyPlugin)]
+        self._costly = [(plugin, key) for plugin, key in rules if isinstance(plugin, CostlyPlugin)]
+        self._position, self._names = ledger.all_changes.position, ledger.name_ranks
+        self._parts: dict[int, dict[str, int]] = {}
+        self._asked: dict[int, Refusal | None] = {}
+        """By row, what the costly rules have said."""
+        self.relative: dict[Plugin, Numbers] = {}
+        """The scores that must be scaled, since they differ between nodes. They are not in `merits`."""
+        self._levels: dict[Plugin, int] = {}
+        """The relative scores that all nodes have alike."""
+
+        survey = surveyor.survey(pod, only=self._cheap)
+        rows, totals = survey.feasible, np.zeros(len(survey.feasible), dtype=np.int64)
+        for plugin, column in ((plugin, column) for plugin, column in survey.marks if plugin.weight):
+            marks = column[rows]
+            if not plugin.relative:
+                totals += plugin.weight * marks
+            elif len(rows) and marks.min() == marks.max():
+                self._levels[plugin] = int(marks[0])
+                totals += plugin.weight * TOP_SCORE * bool(marks[0])
+            else:
+                self.relative[plugin] = column.copy()
+        for plugin, _ in self._costly:
+            totals += plugin.weight * plugin.ceilings(pod, rows)
+        self.merits: Numbers = np.full(len(ledger.table), _OUT)
+        self.merits[rows] = (totals + 1) * len(ledger.rows) - 1 - ledger.by_name(rows)
+        self.is_candidate = self.merits >= 0
+        self.candidates = len(rows)
+
+    def catch_up(self, pod: Pod) -> bool:
+        """False if it would be quicker, or is needed, to start anew."""
+        ledger = self._ledger
+        changed, self._position = ledger.all_changes.since(self._position), ledger.all_changes.position
+        if changed is None or ledger.name_ranks is not self._names or len(changed) > 64 + len(ledger.rows) // 32:
+            return False
+        return all(self._weigh(pod, row) for row in set(changed))
+
+    def ask(self, pod: Pod, row: int) -> Refusal | None:
+        """Lowers the node's merit to what the costly rules really give. A fatal refusal leaves it in its place."""
+        if row not in self._asked:
+            if row not in self._parts:
+                self._weigh(pod, row)
+            self._asked[row] = None
+            parts = self._parts[row]
+            for plugin, key in self._costly:
+                verdict = self._surveyor.verdict(plugin, key, pod, row)
+                if isinstance(verdict, Refusal):
+                    self._asked[row] = verdict
+                    self.merits[row] = self.merits[row] if verdict.fatal else _OUT
+                    break
+                if plugin.weight and (lost := parts[plugin.name] - plugin.weight * verdict):
+                    parts[plugin.name] -= lost
+                    self.merits[row] -= lost * len(self._ledger.rows)
+        return self._asked.get(row)
+
+    def parts(self, row: int) -> dict[str, int]:
+        return self._parts[row]
+
+    def _weigh(self, pod: Pod, row: int) -> bool:
+        """False if a relative score is no longer the same for all."""
+        node, parts = self._ledger.rows[row], {}
+        self._asked.pop(row, None)
+        fits = node.exists
+        for plugin in self._cheap if fits else ():
+            if isinstance(verdict := plugin.judge(pod, node), Refusal):
+                fits = False
+                break
+            if plugin in self.relative:
+                self.relative[plugin][row] = verdict
+            elif plugin.weight:
+                if plugin.relative and verdict != self._levels[plugin]:
+                    return False
+                parts[plugin.name] = plugin.weight * (TOP_SCORE * bool(verdict) if plugin.relative else verdict)
+        self.candidates += fits - bool(self.is_candidate[row])
+        self.is_candidate[row] = fits
+        if not fits:
+            self.merits[row] = _OUT
+            return True
+        for plugin, _ in self._costly:
+            if plugin.weight:
+                parts[plugin.name] = plugin.weight * plugin.ceiling(pod, node)
+        self._parts[row] = parts
+        self.merits[row] = (sum(parts.values()) + 1) * len(self._ledger.rows) - 1 - int(self._names[row])
+        return True
+
+
+class Ranker:
+    def __init__(self, ledger: Ledger, plugins: Sequence[Plugin], surveyor: Surveyor) -> None:
+        self._ledger, self._surveyor = ledger, surveyor
+        self._local = [plugin for plugin in plugins if not isinstance(plugin, ClusterPlugin)]
+        self._overall = [plugin for plugin in plugins if isinstance(plugin, ClusterPlugin)]
+        self._standings: OrderedDict[tuple[Hashable, ...], _Standings] = OrderedDict()
+
+    def best(self, pod: Pod, count: int) -> Best:
+        """Highest total first, then by name."""
+        standings = self._current(pod)
+        bonus, extras, candidates = self._across_nodes(pod, standings)
+        merits = standings.merits if bonus is None else standings.merits + bonus
+        found: dict[int, int] = {}
+        while len(found) < count and merits[row := int(merits.argmax())] >= 0:
+            before = int(standings.merits[row])
+            if (refusal := standings.ask(pod, row)) and refusal.fatal:
+                break
+            if standings.merits[row] == before:
+                found[row], merits[row] = int(merits[row]), _OUT
+            elif bonus is not None:
+                merits[row] = standings.merits[row] + bonus[row]
+        else:
+            refusal = None
+        for row, merit in found.items():
+            merits[row] = merit
+        scores = []
+        for row in () if refusal else found:
+            parts = standings.parts(row) | {name: int(each[row]) for name, each in extras.items()}
+            scores.append(NodeScore(self._ledger.rows[row].name, sum(parts.values()), dict(sorted(parts.items()))))
+        return Best(tuple(scores), candidates)
+
+    def _current(self, pod: Pod) -> _Standings:
+        shape = tuple([plugin.key(pod) for plugin in self._local])
+        standings = self._standings.get(shape)
+        if standings and standings.catch_up(pod):
+            self._standings.move_to_end(shape)
+            return standings
+        while self._standings and len(self._standings) >= min(_KEPT_SHAPES, _KEPT_MERITS // len(self._ledger.table)):
+            self._standings.popitem(last=False)
+        rules = [(plugin, key) for plugin, key in zip(self._local, shape, strict=True) if key is not None]
+        self._standings[shape] = standings = _Standings(self._ledger, self._surveyor, pod, rules)
+        return standings
+
+    def _across_nodes(self, pod: Pod, standings: _Standings) -> tuple[Numbers | None, dict[str, Numbers], int]:
+        """What depends on other nodes: the merit that it adds, its parts by row, and the candidates that it leaves."""
+        overall = [plugin for plugin in self._overall if plugin.key(pod) is not None]
+        if not (overall or standings.relative):
+            return None, {}, standings.candidates
+        allowed = standings.is_candidate
+        for out, _ in (exclusion for each in overall for exclusion in each.exclusions(pod)):
+            allowed = allowed & ~out
+        rows, extras = allowed.nonzero()[0], {}
+        bonus = np.where(allowed, 0, _OUT)
+        scores = [(plugin, column[rows]) for plugin, column in standings.relative.items()]
+        scores += [(plugin, plugin.rank(pod, rows)) for plugin in overall if plugin.weight and len(rows)]
+        for plugin, marks in scores:
+            extras[plugin.name] = part = np.zeros(len(allowed), dtype=np.int64)
+            part[rows] = scaled(plugin, marks)
+            bonus += part * len(self._ledger.rows)
+        return bonus, extras, len(rows)
