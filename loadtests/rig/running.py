@@ -1,0 +1,46 @@
+"""Waiting, and the folder that a run works in."""
+
+import asyncio
+import inspect
+import os
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Coroutine
+from pathlib import Path
+from typing import Any
+
+import uvloop
+
+_PATIENCE_SECONDS = 90
+
+
+class FailedError(Exception):
+    """Moorage did not do what the run expects of it."""
+
+
+async def until(probe: Callable[[], Any], failure: str | Callable[[], str], every: float = 0.05) -> Any:
+    """The first truthy result of `probe`, which may be async. Time counts for less while the machine is crowded."""
+    clock, patience = asyncio.get_running_loop().time, float(_PATIENCE_SECONDS)
+    while True:
+        began, result = clock(), probe()
+        if result := await result if inspect.isawaitable(result) else result:
+            return result
+        if patience < 0:
+            raise FailedError(failure() if callable(failure) else failure)
+        await asyncio.sleep(every)
+        patience -= (clock() - began) / max(os.getloadavg()[0] / (os.cpu_count() or 1), 1)
+
+
+def run_in_folder(name: str, run: Callable[[Path], Coroutine[Any, Any, list[str]]]) -> int:
+    """`run` returns what went wrong. The folder, with every program's log, is kept if anything did."""
+    folder = Path(tempfile.mkdtemp(prefix=f"moorage-{name}-"))
+    try:
+        problems = uvloop.run(run(folder))
+    except FailedError as error:
+        problems = [str(error)]
+    if problems:
+        print(*(f"FAILED: {each}" for each in problems), f"The logs are in {folder}", sep="\n", file=sys.stderr)
+    else:
+        shutil.rmtree(folder)
+    return bool(problems)
