@@ -43,7 +43,7 @@ class Lease:
 
     @property
     def poll_seconds(self) -> float:
-        return min(self._seconds / 5, 1.0)
+        return min(self._seconds / 5, 0.5)
 
     async def log_of_holder(self) -> str:
         """The id of the log that its holder writes to. Empty if it has none."""

@@ -128,6 +128,8 @@ class Registry:
             case facts.PodDeleted(ref, node):
                 self._decided.pop(ref.uid, None)
                 self._set_pod(node, ref.uid, None)
+            case PodPlaced() | PodResized() if self.view.facts.pod(event.pod.uid) is None:
+                pass  # it was deleted while the planner decided, so no later fact would make us forget it
             case PodPlaced(placement=placement) if placement.allocation.cpus:
                 self._decided[event.pod.uid] = placement.allocation
             case PodResized():
