@@ -133,7 +133,7 @@ def test_pods_of_another_scheduler_are_planned_only_when_asked(planned):
 
 def test_what_users_wrote_stays_text(tmp_path):
     hostile = "[/bold]\x1b[2J"
-    manifests = [pod(hostile, nodeSelector={hostile: hostile}), pod(f"{hostile}2"), node("m") | {"kind": hostile}]
+    manifests = [pod("p", nodeSelector={hostile: hostile}), pod("q"), pod("r", more={hostile: 1})]
     output = plan(tmp_path, [node(hostile)], manifests).output
     assert "\x1b" not in output
     assert output.count(r"[/bold]\x1b[2J") >= 6

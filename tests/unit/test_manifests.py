@@ -68,7 +68,7 @@ def test_any_ordinary_way_of_writing_gives_one_result(plan, tmp_path):
         json.dumps({"apiVersion": "v1", "kind": "PodList", "items": [bare]}),
         json.dumps([body]),
         POD.replace("500m", "0.5").replace("1G", "1e9"),
-        POD.replace("500m", ".5").replace("1G", "1000000000"),
+        POD.replace("500m", ".5").replace("1G", "1000000000") + "  priority: 0.0\n",
         POD.replace("limits: {", "limits: &same {") + "        requests: {<<: *same, cpu: 0.5}\n",
         POD.replace("  name: p", "  name: p\n  labels:\n  creationTimestamp: 2024-01-01T00:00:00Z") + "  volumes:\n",
         f"{POD}---\n{POD}",
@@ -111,7 +111,12 @@ MISTAKES = {
     "Pod p: a field is missing or has the wrong form": f"{POD}  volumes: [{{persistentVolumeClaim: {{a: b}}}}]",
     "line 4: Deployment d: Expected `int` <= 50000": "apiVersion: v1\nkind: List\nitems:\n"
     "- {apiVersion: apps/v1, kind: Deployment, metadata: {name: d}, spec: {replicas: 999999, template: {spec: {}}}}",
-    r"Pod \x1b[2J: it has no containers": 'apiVersion: v1\nkind: Pod\nmetadata: {name: "\\e[2J"}\nspec: {}',
+    "line 1 is not valid YAML: it is a Markdown fence": f"```yaml\n{POD}```",
+    "line 1 is not valid YAML: it has a no-break space": POD.replace(": ", ":\xa0", 1),
+    "line 1: 'pod' is not a kind": POD.replace("Pod", "pod"),
+    "no such kind in v1; did you mean Deployment of the API group apps?": POD.replace("Pod", "Deployment"),
+    "Pod p: it has no containers": POD.partition("  containers")[0],
+    r"Pod \x1b[2J: a name or namespace may have only": 'apiVersion: v1\nkind: Pod\nmetadata: {name: "\\e[2J"}',
 }
 
 

@@ -31,6 +31,12 @@ _INTEGER = re.compile(r"[-+]?(?:0[xX][0-9a-fA-F]{1,16}|0o[0-7]{1,22}|(?P<octal>0
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]{1,30}(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]{1,2})?")
 _FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
 _SPACE = re.compile(r"\s*")
+_USUAL_CAUSES = {
+    r"^ *\t+[\w-]": "it is indented with a tab; use spaces",
+    r"^\s*```": "it is a Markdown fence; remove it",
+    r"^\s*//": "a comment starts with #, not //",
+    r"^ *\xa0|:\xa0": "it has a no-break space, as text from a web page does; use a plain one",
+}
 
 
 class DocumentError(Exception):
@@ -86,7 +92,7 @@ def _text_of(content: bytes) -> str:
 
 def _json_documents(text: str) -> Iterator[Document]:
     """One after another, as `jq` prints them. Whatever is wrong within one, the YAML reader can say better."""
-    decoder = json.JSONDecoder(object_pairs_hook=_json_object, parse_constant=str)
+    decoder = json.JSONDecoder(object_pairs_hook=_json_object, parse_float=_number, parse_constant=str)
     start = end = 0
     line = 1
     while (following := _after_space(text, end)) < len(text):
@@ -156,8 +162,9 @@ class _YamlReader:
             return DocumentError(at + 1, _TOO_DEEP)
         if error.context and error.context_mark and error.context_mark.line < at:
             cause += f", {error.context} from line {error.context_mark.line + 1}"
-        if re.match(r" *\t", lines[at]):
-            cause = "it is indented with a tab; use spaces"
+        for number in dict.fromkeys((at, max(at - 1, 0), 0)):  # the parser may notice only a line later
+            if usual := next((why for sign, why in _USUAL_CAUSES.items() if re.search(sign, lines[number])), ""):
+                return DocumentError(number + 1, f"is not valid YAML: {usual}")
         return DocumentError(at + 1, f"is not valid YAML: {shorten(printable(cause), 200)}")
 
     def _next(self) -> Any:
@@ -227,7 +234,13 @@ def _scalar(text: str) -> Any:
         return _WORDS[text]
     if number := _INTEGER.fullmatch(text):
         return int(text.replace("_", ""), 8 if number["octal"] else 0)
-    return float(text) if _FLOAT.fullmatch(text) else text
+    return _number(text) if _FLOAT.fullmatch(text) else text
+
+
+def _number(text: str) -> float:
+    """kubectl sends 2.0 as 2."""
+    value = float(text)
+    return int(value) if value.is_integer() and abs(value) < 2**63 else value
 
 
 def _line_of(event: Any) -> int:

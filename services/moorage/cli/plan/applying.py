@@ -1,6 +1,7 @@
 """What `kubectl apply` would lead to: the facts that the watcher would report, once the controllers had acted."""
 
 import itertools
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -8,10 +9,10 @@ from typing import Any
 import msgspec
 
 from moorage.cli.plan import defaulting, workloads
-from moorage.cli.plan.kinds import CLUSTER_WIDE, fact_of, is_watched
+from moorage.cli.plan.kinds import CLUSTER_WIDE, WATCHED, fact_of, is_watched
 from moorage.cli.plan.manifests import Json, Manifest
-from moorage.cli.plan.policies import Policies, is_policy
-from moorage.cli.plan.workloads import MOST_PODS, Template, owned_by
+from moorage.cli.plan.policies import POLICIES, Policies
+from moorage.cli.plan.workloads import MOST_PODS, WORKLOADS, Template, owned_by
 from moorage.events.facts import Identity, NodeSeen, PodSeen, Seen
 from moorage.events.objects import NamespaceSeen
 from moorage.kube.client import timestamp
@@ -19,6 +20,8 @@ from moorage.kube.wire.meta import Object
 from moorage.model.pods import Pod
 from moorage.model.values import InvalidValueError
 
+_READ = WATCHED | POLICIES | WORKLOADS
+_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
 _NAME_LABEL = "kubernetes.io/metadata.name"
 _KEPT = ("ResourceClaim", "PersistentVolumeClaim", "PersistentVolume")
 """Applying one that exists changes nothing that scheduling reads."""
@@ -83,6 +86,8 @@ class Application:
                 if not manifest.name and (stem := manifest.meta.get("generateName")):
                     manifest.meta["name"] = f"{stem}{next(self._numbers)}"
                 self._create(manifest)
+                if not all(map(_NAME.fullmatch, filter(None, (manifest.name, manifest.namespace)))):
+                    raise InvalidValueError("a name or namespace may have only a-z, 0-9, - and ., and 253 of them")
                 key = manifest.group, manifest.kind, manifest.namespace, manifest.name
                 first, as_written = earlier.setdefault(key, (manifest, written))
                 if as_written != written:
@@ -218,13 +223,18 @@ def _owned_by(pod: Manifest) -> list[Json]:
 
 
 def _makes_pods(manifest: Manifest) -> bool:
-    return manifest.kind == "Pod" or workloads.is_workload(manifest) or workloads.is_daemon_set(manifest)
+    return manifest.kind == "Pod" or (manifest.group, manifest.kind) in WORKLOADS
 
 
 def _bears_on_scheduling(manifest: Manifest) -> bool:
-    return (
-        is_watched(manifest)
-        or is_policy(manifest)
-        or workloads.is_workload(manifest)
-        or workloads.is_daemon_set(manifest)
-    )
+    """A slip in a kind or its group is refused, since skipping the object would change the plan."""
+    if (manifest.group, manifest.kind) in _READ:
+        return True
+    for group, kind in sorted(_READ):
+        if kind.lower() == manifest.kind.lower() and (group == manifest.group or "." not in manifest.group):
+            with manifest.blamed():
+                meant = f"{kind} of {f'the API group {group}' if group else 'v1'}"
+                raise InvalidValueError(
+                    f"there is no such kind in {manifest.body['apiVersion']}; did you mean {meant}?"
+                )
+    return False

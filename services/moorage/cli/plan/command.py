@@ -59,7 +59,7 @@ def run_plan(flags: "PlanFlags") -> int:
     config = config or in_force
     result = forecast(stored, policies, manifests, config, namespace=flags.namespace, any_scheduler=flags.any_scheduler)
     if not result.pods:
-        raise CommandError("the manifests make no pods")
+        raise CommandError(" ".join(["the manifests make no pods.", *result.notes]))
     if all(each.fate is Fate.NOT_OURS for each in result.pods):
         names = " or ".join(config.scheduler_names)
         raise CommandError(f"no pod has the schedulerName {names}; --any-scheduler plans them as if they had")

@@ -49,6 +49,7 @@ _QUANTITY_FIELDS = (
     "capacity",
     "maximumVolumeSize",
 )
+WATCHED = frozenset(_SOURCES)
 
 
 def is_watched(manifest: Manifest) -> bool:

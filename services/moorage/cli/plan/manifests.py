@@ -1,5 +1,6 @@
 """Finds the Kubernetes objects in files, folders and standard input, and remembers where each was written."""
 
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -10,7 +11,7 @@ import msgspec
 
 from moorage.cli.errors import CommandError
 from moorage.kube.documents import Document, DocumentError, read_documents, without_nulls
-from moorage.model.values import InvalidValueError, printable, shorten
+from moorage.model.values import InvalidValueError, printable, quote, shorten
 
 STANDARD_INPUT = "-"
 LARGEST_BYTES = 128 * 2**20
@@ -116,8 +117,10 @@ def _objects(value: Any, implied: Json, document: Document, name: str, place: st
     for field in ("kind", "apiVersion"):
         if not (body.get(field) and isinstance(body[field], str)):
             raise _refusal(place, f"this is not a Kubernetes object: it has no {field}")
-    if body["kind"].endswith("List") and "items" in body:
-        of_items = {"apiVersion": body["apiVersion"], "kind": body["kind"].removesuffix("List")}
+    if not re.fullmatch("[A-Z][A-Za-z0-9]*", kind := body["kind"]) or ("items" in body and kind.endswith("LIST")):
+        raise _refusal(place, f"{quote(kind)} is not a kind, which is written like Pod, StatefulSet or List")
+    if kind.endswith("List") and "items" in body:
+        of_items = {"apiVersion": body["apiVersion"], "kind": kind.removesuffix("List")}
         yield from _objects(body["items"] or [], of_items, document, name, place)
     elif isinstance((body := {"metadata": {}} | without_nulls(body))["metadata"], dict):
         yield Manifest(body, place)

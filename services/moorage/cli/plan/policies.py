@@ -67,11 +67,8 @@ _KINDS: dict[tuple[str, str], tuple[type[Object], str]] = {
     ("resource.k8s.io", "ResourceClaimTemplate"): (_ClaimTemplate, "resourceclaimtemplates"),
     ("storage.k8s.io", "StorageClass"): (Object, "storageclasses"),
 }
+POLICIES = frozenset(_KINDS)
 _SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
-
-
-def is_policy(manifest: Manifest) -> bool:
-    return (manifest.group, manifest.kind) in _KINDS
 
 
 async def fetch_policies(client: Client) -> list[Manifest]:
@@ -91,7 +88,7 @@ class Policies:
     def __init__(self, manifests: Iterable[Manifest]) -> None:
         """Of two with one name, the later counts."""
         self._objects: dict[tuple[type, str, str], Object] = {}
-        for manifest in filter(is_policy, manifests):
+        for manifest in (each for each in manifests if (each.group, each.kind) in _KINDS):
             kind = _KINDS[manifest.group, manifest.kind][0]
             with manifest.blamed():
                 check_version(manifest)

@@ -17,6 +17,7 @@ from moorage.model.pods import Toleration
 MOST_PODS = 50_000
 
 _Count = Annotated[int, Meta(ge=0, le=MOST_PODS)]
+_DAEMON_SET = "apps", "DaemonSet"
 _DAEMONS_TOLERATE = ("not-ready", "unreachable", "disk-pressure", "memory-pressure", "pid-pressure", "unschedulable")
 
 
@@ -91,7 +92,7 @@ def is_workload(manifest: Manifest) -> bool:
 
 
 def is_daemon_set(manifest: Manifest) -> bool:
-    return (manifest.group, manifest.kind) == ("apps", "DaemonSet")
+    return (manifest.group, manifest.kind) == _DAEMON_SET
 
 
 def made_from(workload: Manifest) -> Iterator[Manifest]:
@@ -205,3 +206,4 @@ _CONTROLLERS: dict[tuple[str, str], Callable[[Manifest], Iterator[Json]]] = {
     ("batch", "CronJob"): _job,
     ("batch.volcano.sh", "Job"): _volcano_job,
 }
+WORKLOADS = frozenset([*_CONTROLLERS, _DAEMON_SET])
