@@ -79,6 +79,7 @@ def test_another_process_with_another_hash_seed_decides_the_same(hash_seed, pyte
 def test_caches_change_no_result(monkeypatch):
     cached = storm.digest(range(5))
     monkeypatch.setattr(survey, "_CACHED_KEYS", 0)
+    monkeypatch.setattr("moorage.scheduling.outlines.likeness", lambda *_: None)
     monkeypatch.setattr("moorage.scheduling.ranking._Standings.catch_up", lambda self, pod: False)
     monkeypatch.setattr("moorage.scheduling.locality.fit", fit.__wrapped__)
     monkeypatch.setattr("moorage.dra.pools._VERDICTS_KEPT", 1)

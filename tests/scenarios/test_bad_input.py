@@ -5,6 +5,7 @@ from moorage.events.records import encode_event
 from moorage.kube.wire import koordinator as keys
 from moorage.kube.wire import topologies
 from moorage.lab.hardware import TWO_ZONES
+from moorage.scheduling.plugins.devices import Devices
 from moorage.scheduling.plugins.taints import Taints
 from tests.support.manifests import SNN, container, holding, ls, lsr, node, pod
 
@@ -125,7 +126,7 @@ def test_a_plugin_that_fails_on_one_pod_leaves_no_trace_and_tells_that_pod(world
     def on_allocate(self, pod, node, placement):
         return placement if pod.ref.name != "cursed" else 1 / 0
 
-    monkeypatch.setattr(Taints, "on_allocate", on_allocate)
+    monkeypatch.setattr(Devices, "on_allocate", on_allocate)
     world.add_node().add(lsr("cursed", 4), lsr("good", 4))
     assert (world["cursed"].reason, world["good"].cpus) == ("SchedulerError", "0-3")
     assert "ZeroDivisionError" in world["cursed"].message

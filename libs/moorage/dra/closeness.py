@@ -9,7 +9,7 @@ from moorage.dra.pools import ANY_ZONE, Unit
 def neighbourhoods(units: Sequence[Unit]) -> Iterator[set[Unit]]:
     """Closest first, ending with all. NVLink counts most, then one PCIe root, then one zone."""
     for groups in (_linked(units), [units]):
-        for level in (_root, lambda unit: unit.zone):
+        for level in (root_of, lambda unit: unit.zone):
             for group in groups:
                 for place in dict.fromkeys(level(unit) for unit in group if unit.zone != ANY_ZONE):
                     if place is not None:
@@ -17,7 +17,7 @@ def neighbourhoods(units: Sequence[Unit]) -> Iterator[set[Unit]]:
         yield from map(set, groups)
 
 
-def _root(unit: Unit) -> object:
+def root_of(unit: Unit) -> object:
     return unit.device.attributes.get(PCIE_ROOT) or (unit.hardware and unit.hardware.root) or None
 
 

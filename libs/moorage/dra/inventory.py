@@ -55,12 +55,16 @@ class Inventory:
         shelf = Shelf([], [])
         pools = self._local.get(node, {}) | self.roaming
         reached = (pool for pool in pools.values() if pool.is_reached_from(node, labels))
-        for pool in sorted(reached, key=lambda pool: (pool.attaches, pool.id)):
+        for pool in sorted(reached, key=_shelf_order):
             if pool.problem:
                 shelf.broken.append(pool)
             else:
                 shelf.units.extend(unit for unit in pool.units if unit.reach.includes(node, labels))
         return shelf
+
+    def local_pools(self, node: str) -> list[Pool]:
+        """In the order of its shelf."""
+        return sorted(self._local.get(node, {}).values(), key=_shelf_order)
 
     def unit(self, result: Result) -> Unit | None:
         pool = self.pools.get((result.driver, result.pool))
@@ -174,6 +178,7 @@ class Inventory:
     def _taint(self, pool: Pool) -> bool:
         """Returns whether anything changed."""
         before = [unit.taints for unit in pool.units]
+        pool.likenesses.clear()
         for unit in pool.units:
             by_rule = (rule.taint for rule in self._rules.values() if rule.taint and self._applies(rule, unit))
             failed = [Taint(FAILED, "NoSchedule", unit.hardware.fault)] if unit.hardware and unit.hardware.fault else []
@@ -189,3 +194,7 @@ class Inventory:
             return unit.is_selected_by(rule.selectors, on_error=False)
         of_class = self.classes.get(rule.device_class)
         return of_class is not None and unit.is_selected_by(of_class.selectors + rule.selectors, on_error=False)
+
+
+def _shelf_order(pool: Pool) -> tuple[bool, PoolId]:
+    return pool.attaches, pool.id

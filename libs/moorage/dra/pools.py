@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 
 from moorage.dra.cel import SelectorError, matches
@@ -98,6 +98,8 @@ class Pool:
         """Some of it is attached over the network, not to a node that it names."""
         self.attaches = any(unit.device.binding_conditions for unit in self.units)
         self.problem = next(self._problems(slices), "")
+        self.likenesses: dict[Hashable, bytes | None] = {}
+        """A cache, for `likeness`."""
 
     def __str__(self) -> str:
         return "/".join(self.id)

@@ -11,6 +11,8 @@ Share = tuple[Billionths, ...]
 
 def share_of(device: Device, asked: Mapping[str, str]) -> Share | None:
     """None if the device could not give that even when idle. On one that is not shareable, this only filters."""
+    if not (asked or device.shareable):
+        return ()
     if not asked.keys() <= device.capacity.keys():
         return None
     if not device.shareable:

@@ -59,6 +59,10 @@ class Tally:
         return all(amount <= left.get(counter, 0) for counter, amount in unit.draws.items())
 
     def can_take(self, unit: Unit, share: Share, *, admin: bool = False) -> bool:
+        if (load := self.load(unit)) is _IDLE and not unit.draws:
+            return True
+        if load.whole and not admin:
+            return False
         return (admin or not self.is_taken(unit)) and self.has_capacity(unit, share) and self.has_counters(unit)
 
     def take(self, unit: Unit, share: Share) -> None:

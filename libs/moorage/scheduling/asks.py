@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import msgspec
 from msgspec.structs import replace
@@ -44,6 +44,12 @@ def ask_of(pod: Pod, book: ClaimBook) -> Ask | None:
     """None if it needs no devices. It leaves out the claims that `obstacle` would complain of."""
     if not (pod.claims or pod.extended):
         return None
+    if (last := book.last_ask) is None or last[0] is not pod:
+        book.last_ask = last = pod, _ask_of(pod, book)
+    return cast("Ask | None", last[1])
+
+
+def _ask_of(pod: Pod, book: ClaimBook) -> Ask | None:
     keys = dict.fromkeys(f"{pod.ref.namespace}/{each.claim}" for each in pod.claims)
     keys |= dict.fromkeys(key for key in (book.made_for(pod.ref) if pod.extended else ()) if book.allocation(key))
     claims = [(book.stored[key], book.allocation(key)) for key in keys if key in book.stored]

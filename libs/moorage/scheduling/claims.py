@@ -51,12 +51,15 @@ class ClaimBook:
         self.drafts: dict[str, Draft] = {}
         self.reserved: dict[str, set[str]] = {}
         """For each uid, the claims that are reserved for it."""
+        self.last_ask: tuple[object, object] | None = None
+        """For `ask_of`, which is asked about one pod many times in a row. Every change drops it."""
         self._leaving: set[str] = set()
         self._promised: dict[str, Sequence[Result]] = {}
         self._made: dict[str, set[str]] = {}
         self._changed = changed
 
     def record(self, fact: Event) -> list[Pool]:
+        self.last_ask = None
         match fact:
             case facts.ClaimSeen(claim):
                 return self._store(str(claim.ref), claim)
@@ -129,6 +132,7 @@ class ClaimBook:
         return pools
 
     def _count(self, key: str) -> list[Pool]:
+        self.last_ask = None
         if _MADE in key:
             keys = self._made.pop(stem := key.rpartition("-")[0], set()) - {key}
             keys |= {key} if key in self.stored or self.holds.get(key) else set()

@@ -42,7 +42,7 @@ def diagnose(pod: Pod, survey: Survey, ledger: Ledger) -> Unplaced:
 
 
 def _example(pod: Pod, plugin: Plugin, node: NodeState, known: Refusal | None) -> RefusedNode:
-    refusal = known or plugin.judge(pod, node)
+    refusal = known or plugin.judge(pod, node, in_detail=True)
     assert isinstance(refusal, Refusal), f"{plugin.name} marks {node.name} as refused, but its filter lets it pass"
     detail = shorten(refusal.detail, MESSAGE_LENGTH)
     if plugin.reads_usage and node.machine and (pod.numa.wants_locality or node.imposes_rules):

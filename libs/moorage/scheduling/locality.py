@@ -121,7 +121,8 @@ def _fullness(pod: Pod, resource: str, total: Amount, free: Amount) -> Amount:
     """Of one node, or of many. Large amounts are rounded, so that the product fits in 64 bits."""
     unit = 1 + total // 2**52
     used: Amount = (total - free + pod.requests.get(resource, 0)) // unit
-    return used * _STRATEGY // (total // unit + (total == 0))
+    share: Amount = used * _STRATEGY // (total // unit + (total == 0))
+    return share
 
 
 def _compromises(pod: Pod, zones: Zones) -> tuple[str, ...]:

@@ -3,6 +3,7 @@
 from functools import lru_cache
 from typing import NamedTuple
 
+from moorage.model.cpusets import parse_cpus
 from moorage.model.neighbours import PodTerm
 from moorage.model.nodes import Node, Topology
 from moorage.model.placements import Allocation
@@ -79,6 +80,7 @@ class NodeState:
 
     __slots__ = (
         "_occupancy",
+        "_pinned",
         "exists",
         "machine",
         "name",
@@ -95,6 +97,7 @@ class NodeState:
         self.row = row
         self.tenants: dict[str, Tenant] = {}
         self.used: Resources = {}
+        self._pinned = 0
         self.describe(None, None)
 
     def describe(self, node: Node | None, topology: Topology | None) -> None:
@@ -108,6 +111,12 @@ class NodeState:
     @property
     def imposes_rules(self) -> bool:
         return self.rules.policy is not Policy.NONE or self.rules.bind_policy is not None
+
+    @property
+    def most_pinned(self) -> int:
+        """No more CPUs than this are pinned. It is quicker to tell than `occupancy`."""
+        by_kubelet = self.topology.kubelet.pins.values() if self.topology else ()
+        return self._pinned + sum(parse_cpus(each).bit_count() for each in by_kubelet)
 
     @property
     def occupancy(self) -> Occupancy:
@@ -126,7 +135,8 @@ class NodeState:
         return occupancy_of(self.machine, held.values())
 
     def free(self, resource: str) -> int:
-        return max(self.node.allocatable.get(resource, 0) - self.used.get(resource, 0), 0)
+        left = self.node.allocatable.get(resource, 0) - self.used.get(resource, 0)
+        return left if left > 0 else 0
 
     def add(self, uid: str, tenant: Tenant) -> None:
         self.tenants[uid] = tenant
@@ -137,6 +147,7 @@ class NodeState:
 
     def _count(self, tenant: Tenant, sign: int) -> None:
         self._occupancy = None
+        self._pinned += sign * parse_cpus(tenant.allocation.cpus).bit_count()
         for resource, amount in (*tenant.requests.items(), (PODS, 1)):
             if total := self.used.get(resource, 0) + sign * amount:
                 self.used[resource] = total

@@ -102,6 +102,13 @@ class PreBind:
             )
             draft = named.get(pod.ref.uid)
             members.append(Member(decision, draft.claim.ref.name, draft.extended) if draft else Member(decision))
+        if not (
+            drafts or any(each.placement.volumes or backlog.queue[each.pod.uid][0].extended_claim for each in decisions)
+        ):
+            for decision in decisions:
+                backlog.hold(decision)
+            yield from decisions
+            return
         reservations = tuple(Reservation(key, d.allocation, tuple(u.pod.uid for u in d.users)) for key, d in drafts)
         now_ms = backlog.progress.now_ms
         plan = Plan(tuple(members), reservations, now_ms + PATIENCE_MS, now_ms + backlog.config.attach_timeout_ms)

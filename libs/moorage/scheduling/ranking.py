@@ -14,6 +14,7 @@ import numpy as np
 from moorage.model.placements import NodeScore, Refusal
 from moorage.model.pods import Pod
 from moorage.scheduling.ledger import Ledger
+from moorage.scheduling.nodes import NodeState
 from moorage.scheduling.plugins.base import TOP_SCORE, ClusterPlugin, CostlyPlugin, Plugin
 from moorage.scheduling.survey import Surveyor, scaled
 from moorage.scheduling.tables import Numbers
@@ -39,6 +40,8 @@ class _Standings:
         self._cheap = [plugin for plugin, _ in rules if not isinstance(plugin, CostlyPlugin)]
         self._costly = [(plugin, key) for plugin, key in rules if isinstance(plugin, CostlyPlugin)]
         self._position, self._names = ledger.all_changes.position, ledger.name_ranks
+        self._described = ledger.node_changes.position
+        self._of_usage = [plugin for plugin in self._cheap if plugin.reads_usage]
         self._parts: dict[int, dict[str, int]] = {}
         self._asked: dict[int, Refusal | None] = {}
         """By row, what the costly rules have said."""
@@ -46,18 +49,25 @@ class _Standings:
         """The scores that must be scaled, since they differ between nodes. They are not in `merits`."""
         self._levels: dict[Plugin, int] = {}
         """The relative scores that all nodes have alike."""
+        self._fixed: dict[str, Numbers] = {}
+        """By plugin and row, the scores that no pod changes."""
 
-        survey = surveyor.survey(pod, only=self._cheap)
-        rows, totals = survey.feasible, np.zeros(len(survey.feasible), dtype=np.int64)
-        for plugin, column in ((plugin, column) for plugin, column in survey.marks if plugin.weight):
-            marks = column[rows]
+        fixed = surveyor.survey(pod, only=[plugin for plugin in self._cheap if not plugin.reads_usage])
+        self._is_possible = np.zeros(len(ledger.table), dtype=np.bool_)
+        self._is_possible[fixed.feasible] = True
+        for plugin, column in ((plugin, column) for plugin, column in fixed.marks if plugin.weight):
+            marks = column[fixed.feasible]
             if not plugin.relative:
-                totals += plugin.weight * marks
-            elif len(rows) and marks.min() == marks.max():
+                self._fixed[plugin.name] = plugin.weight * column
+            elif len(marks) and marks.min() == marks.max():
                 self._levels[plugin] = int(marks[0])
-                totals += plugin.weight * TOP_SCORE * bool(marks[0])
             else:
                 self.relative[plugin] = column.copy()
+        self._even = {plugin.name: plugin.weight * TOP_SCORE * bool(level) for plugin, level in self._levels.items()}
+        survey = surveyor.survey(pod, only=self._of_usage, among=fixed.feasible)
+        rows, totals = survey.feasible, np.full(len(survey.feasible), sum(self._even.values()))
+        for scores in (*self._fixed.values(), *(each.weight * column for each, column in survey.marks if each.weight)):
+            totals += scores[rows]
         for plugin, _ in self._costly:
             totals += plugin.weight * plugin.ceilings(pod, rows)
         self.merits: Numbers = np.full(len(ledger.table), _OUT)
@@ -71,13 +81,15 @@ class _Standings:
         changed, self._position = ledger.all_changes.since(self._position), ledger.all_changes.position
         if changed is None or ledger.name_ranks is not self._names or len(changed) > 64 + len(ledger.rows) // 32:
             return False
-        return all(self._weigh(pod, row) for row in set(changed))
+        described, self._described = ledger.node_changes.since(self._described), ledger.node_changes.position
+        anew = set(changed if described is None else described)
+        return all(self._weigh(pod, row, anew=row in anew) for row in set(changed))
 
     def ask(self, pod: Pod, row: int) -> Refusal | None:
         """Lowers the node's merit to what the costly rules really give. A fatal refusal leaves it in its place."""
         if row not in self._asked:
             if row not in self._parts:
-                self._weigh(pod, row)
+                self._weigh(pod, row, anew=False)
             self._asked[row] = None
             parts = self._parts[row]
             for plugin, key in self._costly:
@@ -94,21 +106,36 @@ class _Standings:
     def parts(self, row: int) -> dict[str, int]:
         return self._parts[row]
 
-    def _weigh(self, pod: Pod, row: int) -> bool:
+    def _describe(self, pod: Pod, node: NodeState) -> bool:
         """False if a relative score is no longer the same for all."""
-        node, parts = self._ledger.rows[row], {}
+        self._is_possible[node.row] = False
+        for plugin in (each for each in self._cheap if node.exists and not each.reads_usage):
+            if isinstance(verdict := plugin.judge(pod, node), Refusal):
+                return True
+            if plugin in self.relative:
+                self.relative[plugin][node.row] = verdict
+            elif plugin.name in self._fixed:
+                self._fixed[plugin.name][node.row] = plugin.weight * verdict
+            elif verdict != self._levels.get(plugin, verdict):
+                return False
+        self._is_possible[node.row] = node.exists
+        return True
+
+    def _weigh(self, pod: Pod, row: int, *, anew: bool) -> bool:
+        """`anew` if the node itself has changed, and not only its pods. False if it is needed to start anew."""
+        node, parts = self._ledger.rows[row], self._even.copy()
         self._asked.pop(row, None)
-        fits = node.exists
-        for plugin in self._cheap if fits else ():
+        if anew and not self._describe(pod, node):
+            return False
+        fits = bool(self._is_possible[row]) and node.exists
+        for plugin in self._of_usage if fits else ():
             if isinstance(verdict := plugin.judge(pod, node), Refusal):
                 fits = False
                 break
-            if plugin in self.relative:
-                self.relative[plugin][row] = verdict
-            elif plugin.weight:
-                if plugin.relative and verdict != self._levels[plugin]:
-                    return False
-                parts[plugin.name] = plugin.weight * (TOP_SCORE * bool(verdict) if plugin.relative else verdict)
+            if plugin.weight:
+                parts[plugin.name] = plugin.weight * verdict
+        for name, scores in self._fixed.items():
+            parts[name] = int(scores[row])
         self.candidates += fits - bool(self.is_candidate[row])
         self.is_candidate[row] = fits
         if not fits:

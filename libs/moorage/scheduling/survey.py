@@ -71,8 +71,8 @@ class Surveyor:
         self._plugins = sorted(plugins, key=lambda plugin: isinstance(plugin, CostlyPlugin))
         self._columns: OrderedDict[tuple[str, Hashable], _Column] = OrderedDict()
 
-    def survey(self, pod: Pod, only: Sequence[Plugin] | None = None) -> Survey:
-        candidates = rows = self._ledger.table.exists.nonzero()[0]
+    def survey(self, pod: Pod, only: Sequence[Plugin] | None = None, among: Rows | None = None) -> Survey:
+        candidates = rows = self._ledger.table.exists.nonzero()[0] if among is None else among
         columns, refused = [], []
         for plugin in self._plugins if only is None else only:
             if (key := plugin.key(pod)) is None:

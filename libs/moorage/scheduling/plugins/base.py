@@ -27,7 +27,7 @@ class Plugin:
     weight: int = 0
     """The class gives the default, which the configuration can change. Zero there means that it has no score."""
     relative: ClassVar[bool] = False
-    """Its scores are scaled so that the best feasible node gets the top score."""
+    """Its scores are scaled so that the best feasible node gets the top score. It must not read usage."""
 
     def __init__(self, ledger: Ledger, config: PlannerConfig) -> None:
         self.ledger = ledger
@@ -77,10 +77,10 @@ class Plugin:
         marks = [self.mark_for(v) if isinstance(v, Refusal) else v for v in verdicts]
         return np.array(marks, dtype=np.int64)
 
-    def judge(self, pod: Pod, node: NodeState) -> Refusal | int:
-        """A failure on one node costs the pod only that node."""
+    def judge(self, pod: Pod, node: NodeState, *, in_detail: bool = False) -> Refusal | int:
+        """A failure on one node costs the pod only that node. A refusal that is shown needs `in_detail`."""
         try:
-            return self.verdict(pod, node)
+            return (in_detail and self.filter(pod, node)) or self.verdict(pod, node)
         except Exception as error:
             return Refusal(f"the rule {self.name} failed", f"{type(error).__name__}: {error}", unsure=True)
 

@@ -1,6 +1,7 @@
 """The pod's claims, and with them its zones. It is the last rule, so what it lets pass is feasible."""
 
 from collections.abc import Hashable, Sequence
+from functools import cached_property
 
 import numpy as np
 from msgspec.structs import replace
@@ -17,6 +18,7 @@ from moorage.scheduling.asks import Ask, ask_of, extended_claim, obstacle
 from moorage.scheduling.claims import Draft, User
 from moorage.scheduling.joint import Fitted, Joint
 from moorage.scheduling.nodes import NodeState
+from moorage.scheduling.outlines import Outline, Outlines
 from moorage.scheduling.plugins.base import TOP_SCORE, CostlyPlugin
 from moorage.scheduling.tables import Numbers, Rows
 from moorage.scheduling.verdicts import Unplaced
@@ -34,6 +36,10 @@ _STRAY = "a device lies outside the pod's zones, or its zone is unknown"
 class Devices(CostlyPlugin):
     name = "devices"
     weight = 3
+
+    @cached_property
+    def _outlines(self) -> Outlines:
+        return Outlines(self.ledger.claims.inventory, lambda pod, node: self.fit(pod, node, Budget(QUICK_LOOKS)))
 
     def pre_filter(self, pod: Pod) -> Unplaced | None:
         return obstacle(pod, self.ledger.claims)
@@ -62,7 +68,9 @@ class Devices(CostlyPlugin):
         return found if isinstance(found, Refusal) else None
 
     def verdict(self, pod: Pod, node: NodeState) -> Refusal | int:
-        found = self.fit(pod, node, Budget(QUICK_LOOKS))
+        ask = ask_of(pod, self.ledger.claims)
+        assert ask is not None
+        found = self._outlines.of(pod, ask, node)
         return found if isinstance(found, Refusal) else _score(pod, node, found)
 
     def ceiling(self, pod: Pod, node: NodeState) -> int:
@@ -121,8 +129,8 @@ class Devices(CostlyPlugin):
         return claims
 
 
-def _score(pod: Pod, node: NodeState, found: Fitted) -> int:
+def _score(pod: Pod, node: NodeState, found: Outline) -> int:
     """Earlier options of a request count most, then devices that lie together, then the pod's zones."""
-    preferred = TOP_SCORE // (1 + sum(found.solution.choices))
-    together = TOP_SCORE // (max(found.spread, 1) + found.stray)
+    preferred = TOP_SCORE // (1 + found.later_options)
+    together = TOP_SCORE // found.scatter
     return (3 * preferred + together + 2 * locality.score(pod, node, found.zones)) // 6

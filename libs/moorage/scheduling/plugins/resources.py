@@ -15,6 +15,7 @@ from moorage.scheduling.tables import Numbers, Rows
 
 _SCORED = (CPU, MEMORY, PODS)
 """The count of pods is among them so that pods without requests spread too."""
+_NEEDS_OF_ALL = {CPU: 0, MEMORY: 0, PODS: 1}
 _LARGEST_SCORED = 2**49
 """Times `TOP_SCORE`, it still fits in 64 bits."""
 
@@ -37,15 +38,18 @@ class Resources(Plugin):
                 return Refusal(_reason(resource), "{} of {} free; the pod needs {}".format(*numbers))
         return None
 
-    def score(self, pod: Pod, node: NodeState) -> int:
+    def verdict(self, pod: Pod, node: NodeState) -> Refusal | int:
         """As `mark` gives it."""
+        has, used, emptiness = node.node.allocatable, node.used, 0
+        for resource, amount in (_NEEDS_OF_ALL | pod.requests).items():
+            total = has.get(resource, 0)
+            if (left := total - used.get(resource, 0) - amount) < 0:
+                if refusal := self.filter(pod, node):
+                    return refusal
+            elif resource in _SCORED and total:
+                emptiness += min(left, _LARGEST_SCORED) * TOP_SCORE // min(total, _LARGEST_SCORED)
         if pod.numa.wants_locality:
             return 0
-        emptiness = 0
-        for resource in _SCORED:
-            left = node.free(resource) - pod.requests.get(resource, resource == PODS)
-            total = node.node.allocatable.get(resource, 0)
-            emptiness += min(left, _LARGEST_SCORED) * TOP_SCORE // min(total or 1, _LARGEST_SCORED)
         emptiness //= len(_SCORED)
         return TOP_SCORE - emptiness if self.config.node_strategy is Strategy.MOST_ALLOCATED else emptiness
 

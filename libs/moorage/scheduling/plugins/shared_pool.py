@@ -16,6 +16,13 @@ class SharedPool(CostlyPlugin):
         return SAME_FOR_ALL_PODS
 
     def filter(self, pod: Pod, node: NodeState) -> Refusal | None:
-        if node.machine and node.machine.has_cpu_ids and not shared_pool(node.machine, node.occupancy):
+        machine = node.machine
+        if (
+            machine is None
+            or not machine.has_cpu_ids
+            or (machine.cpus & ~machine.unshared).bit_count() > node.most_pinned
+        ):
+            return None
+        if not shared_pool(machine, node.occupancy):
             return Refusal("no shared CPU is left", "every CPU is pinned or reserved")
         return None

@@ -67,7 +67,9 @@ def inspect_node(placer: Placer, ledger: Ledger, pod: Pod, name: str) -> NodeVer
     zones = free_by_zone(node.machine, node.occupancy) if node.machine else ()
     if obstacle := placer.obstacle(pod):
         return NodeVerdict(name, (Objection("", "no node is judged", obstacle.condition.message),), supplies, zones)
-    verdicts = ((plugin.name, plugin.judge(pod, node)) for plugin in placer.plugins if plugin.key(pod) is not None)
+    verdicts = (
+        (each.name, each.judge(pod, node, in_detail=True)) for each in placer.plugins if each.key(pod) is not None
+    )
     objections = tuple(Objection(rule, v.reason, v.detail) for rule, v in verdicts if isinstance(v, Refusal))
     surveyor = placer.surveyor
     survey = surveyor.survey(pod)

@@ -1,0 +1,56 @@
+"""Tells when a search on one node's devices would go just as one on another's."""
+
+from collections.abc import Hashable
+from hashlib import blake2b
+from typing import NamedTuple
+
+import msgspec
+
+from moorage.dra.candidates import value_of
+from moorage.dra.cel import SelectorError
+from moorage.dra.closeness import root_of
+from moorage.dra.inventory import Inventory
+from moorage.dra.pools import Pool, Unit
+
+_KEPT_PER_POOL = 16
+
+
+class Viewpoint(NamedTuple):
+    """What some claims can tell of a device, beside what all can."""
+
+    selectors: tuple[tuple[str, ...], ...]
+    attributes: tuple[str, ...]
+
+
+def likeness(inventory: Inventory, node: str, viewpoint: Viewpoint) -> Hashable | None:
+    """Equal only for nodes with the same devices in the same use. None for a node that must be searched by itself."""
+    if inventory.roaming:
+        return None
+    found = []
+    for pool in inventory.local_pools(node):
+        if viewpoint not in pool.likenesses:
+            if len(pool.likenesses) >= _KEPT_PER_POOL:
+                pool.likenesses.clear()
+            pool.likenesses[viewpoint] = _of_pool(pool, viewpoint)
+        if (devices := pool.likenesses[viewpoint]) is None:
+            return None
+        held = (result for results in inventory.usage.get(pool.id, {}).values() for result in results)
+        found.append((devices, *sorted((r.device, bool(r.share), *sorted(r.consumed.items())) for r in held)))
+    return tuple(found)
+
+
+def _of_pool(pool: Pool, viewpoint: Viewpoint) -> bytes | None:
+    if pool.problem or pool.counters or len(pool.nodes) > 1:
+        return None
+    try:
+        return blake2b(msgspec.json.encode([_of_unit(unit, viewpoint) for unit in pool.units]), digest_size=16).digest()
+    except SelectorError:
+        return None
+
+
+def _of_unit(unit: Unit, viewpoint: Viewpoint) -> object:
+    device, hardware = unit.device, unit.hardware
+    selected = [unit.selected_by(each) for each in viewpoint.selectors]
+    place = unit.zone, root_of(unit), hardware and (hardware.kind, hardware.address, hardware.peers)
+    values = [value_of(unit, name) for name in viewpoint.attributes]
+    return device.name, selected, device.shareable, device.capacity, unit.taints, place, values
