@@ -8,6 +8,7 @@ from moorage.allocator.ledger import Allocate, Fence, Stamp
 from moorage.dra.tally import Tally
 from moorage.lab.devices import GPUS, NICS
 from moorage.lab.hardware import Hardware
+from moorage.scheduling.plugins import PLUGINS
 from moorage.scheduling.plugins.base import Plugin
 from moorage.scheduling.plugins.devices import MOST_LOOKS
 from tests.support.claims import (
@@ -140,23 +141,18 @@ def test_a_broken_pool_is_named_and_used_once_it_is_mended(world):
     assert world["p"].node == "n"
 
 
-def test_an_error_during_allocate_undoes_the_statement_and_reaches_the_pod(world):
-    class Failing(Plugin):
-        name = "failing"
+def test_an_error_during_allocate_undoes_the_statement_and_reaches_the_pod(world, monkeypatch):
+    def on_allocate(self, pod, node, placement):
+        raise RuntimeError("out of order")
 
-        def key(self, pod):
-            return None
-
-        def on_allocate(self, pod, node, placement):
-            raise RuntimeError("out of order")
-
-    plugins = world.planner.backlog.placer.plugins
-    plugins.append(Failing(world.planner.ledger, world.config))
+    later = type("Failing", (Plugin,), {"name": "failing", "on_allocate": on_allocate})
+    monkeypatch.setattr("moorage.scheduling.plugins.PLUGINS", (*PLUGINS, later))
+    world.restart_planner()
     answer = world.add(node("n"), pool("n", gpus(1))).submit(*with_claim(pod("backfill")))
     assert (answer.reason, "RuntimeError: out of order" in answer.message) == ("SchedulerError", True)
     assert is_untouched(world.claim("backfill"))
 
-    plugins.pop()
+    monkeypatch.setattr(later, "on_allocate", Plugin.on_allocate)
     assert world.submit(*with_claim(pod("next"))).node == "n"
 
 

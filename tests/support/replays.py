@@ -1,5 +1,8 @@
 """Replays a list of records as `moorage replay` does the bus or a file."""
 
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
 from moorage.events.subjects import matches
 from moorage.history.replay import Replay
 from moorage.history.sources import Message, Source, Span
@@ -24,13 +27,10 @@ class Recorded(Source):
 
 
 def replay(log, records, take_step=Planner.step):
-    """It needs no event loop, since a list never makes its reader wait."""
+    """On a loop of its own, so that any test can call it."""
 
     async def steps():
         return [step async for step in Replay(Recorded(log, records), records[-1].sequence, take_step).steps()]
 
-    try:
-        steps().send(None)
-    except StopIteration as end:
-        return end.value
-    raise AssertionError("the replay waited for something")
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, steps()).result()
