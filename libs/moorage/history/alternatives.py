@@ -119,7 +119,8 @@ class _ComparedTurns(_OpenTurns):
 
 def shares_ledger(one: PlannerConfig, other: PlannerConfig) -> bool:
     """The settings that are built into a ledger are the same."""
-    return (one.zone_attributes, one.numa_strategy) == (other.zone_attributes, other.numa_strategy)
+    built_in = {(each.zone_attributes, each.numa_strategy, each.learns_mix) for each in (one, other)}
+    return len(built_in) == 1
 
 
 def _quick_trial(planner: Planner, placer: Placer, pod: Pod, entry: Entry) -> Placed | Unplaced | None:

@@ -36,3 +36,7 @@ class PlannerConfig(Value, frozen=True, omit_defaults=False):
     pools: Pools = Pools()
     pool: str = DEFAULT_POOL
     """This planner's own."""
+
+    @property
+    def learns_mix(self) -> bool:
+        return Strategy.LEAST_FRAGMENTED in (self.node_strategy, self.numa_strategy)

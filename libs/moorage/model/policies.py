@@ -27,6 +27,8 @@ class Strategy(StrEnum):
     MOST_ALLOCATED = "MostAllocated"
     LEAST_ALLOCATED = "LeastAllocated"
     DISTRIBUTE_EVENLY = "DistributeEvenly"
+    LEAST_FRAGMENTED = "LeastFragmented"
+    """Moorage's own. Only the configuration can name it, since the planner must learn from every pod."""
 
 
 class Qos(StrEnum):

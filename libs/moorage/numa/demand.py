@@ -33,6 +33,8 @@ class Demand(NamedTuple):
     bind_policy: BindPolicy
     bind_required: bool
     cpu_exclusivity: CpuExclusivity
+    zone_ranks: tuple[int, ...] = ()
+    """For each zone, lowest first. They count before how full it is."""
 
     @property
     def whole_cores_only(self) -> bool:

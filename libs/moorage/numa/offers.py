@@ -11,6 +11,8 @@ from moorage.numa.picking import cpu_counts, off_cores_of
 from moorage.numa.search import Need, Offer
 
 _FULL = 10_000
+_PER_RANK = 100 * _FULL
+_FILLING = (Strategy.MOST_ALLOCATED, Strategy.LEAST_FRAGMENTED)
 
 
 def need_of(demand: Demand) -> Need:
@@ -34,6 +36,7 @@ def offers_for(demand: Demand, machine: Machine, occupancy: Occupancy, free: Cpu
             possible = counts.up_to(cpu_counts(zone, free, demand), supply[cpu] // MILLICORES_PER_CPU)
             supply[cpu] = (possible.bit_length() - 1) * MILLICORES_PER_CPU
         load = _load(demand, machine, zone, use)
+        rank = demand.zone_ranks[index] if demand.zone_ranks else 0
         offers.append(
             Offer(
                 zone=index,
@@ -42,7 +45,7 @@ def offers_for(demand: Demand, machine: Machine, occupancy: Occupancy, free: Cpu
                 conflict_alone=demand.exclusivity is not None and use.has_spanning_pod,
                 conflict_spanning=demand.exclusivity is not None and use.has_local_pod,
                 unwelcome=_unwelcome(demand, machine, occupancy, zone, free),
-                cost=-load if demand.strategy is Strategy.MOST_ALLOCATED else load,
+                cost=(-load if demand.strategy in _FILLING else load) + rank * _PER_RANK,
             )
         )
     return offers

@@ -69,6 +69,9 @@ class Backlog:
         """It waits for this planner or that of another pool."""
         return not (pod.node or pod.terminating or pod.finished) and pod.scheduler in self.config.scheduler_names
 
+    def is_ours(self, bound: Pod) -> bool:
+        return bound.scheduler in self.config.scheduler_names and self.owns(bound.node)
+
     def is_held(self, uid: str) -> bool:
         found = self.queue.get(uid)
         return found is not None and found[1].stage is Stage.HELD

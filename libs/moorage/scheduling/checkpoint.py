@@ -8,6 +8,7 @@ from moorage.events.view import View
 from moorage.model.placements import Placement
 from moorage.scheduling.holds import ClaimHold, Hold
 from moorage.scheduling.nodes import Tenant
+from moorage.scheduling.packing.mix import SavedMix
 from moorage.scheduling.planner import Planner
 from moorage.scheduling.plans import Plan
 from moorage.scheduling.queue import Entry
@@ -34,6 +35,7 @@ def save(planner: Planner) -> list[bytes]:
         if tenant := planner.ledger.tenants.get(uid):
             items.append(HeldRoom(uid, Placement(tenant.node, tenant.allocation, volumes=tenant.choices)))
     items += planner.backlog.nominations
+    items += planner.ledger.mix.save()
     items += [Mark(name, key) for name, keys in _sets(planner).items() for key in sorted(keys)]
     return [encode_item(item) for item in items]
 
@@ -60,6 +62,8 @@ def restore(view: View, saved: Iterable[Raw | bytes]) -> Planner:
                 planner.gangs.pauses.put(item)
             case Nomination():
                 planner.backlog.nominations.put(item)
+            case SavedMix():
+                planner.ledger.mix.restore(item)
             case Mark():
                 _sets(planner)[item.of].add(item.key)
             case Entry() if pod := view.facts.pod(item.uid):

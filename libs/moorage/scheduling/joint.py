@@ -19,6 +19,7 @@ from moorage.numa.demand import Demand
 from moorage.numa.fit import DeviceNeed, Fit, fit_with_devices
 from moorage.numa.offers import offers_for
 from moorage.numa.shortage import EXCLUSIVITY
+from moorage.scheduling.leaning import Leaning
 from moorage.scheduling.locality import Zones, demand_of, zones_for
 from moorage.scheduling.nodes import NodeState
 
@@ -47,10 +48,12 @@ class Joint:
         inventory: Inventory,
         budget: Budget,
         companions: Sequence[Part] = (),
+        leaning: Leaning | None = None,
     ) -> None:
         """`given` are the devices that the pod has already. `companions` are other pods' claims, to be solved anew."""
         self._pod, self._node, self._inventory, self._budget = pod, node, inventory, budget
         shelf = inventory.shelf(node.name, node.node.labels)
+        self._leaning, shelf = leaning, leaning.arrange(shelf) if leaning else shelf
         self._parts = [Part(str(claim.ref), claim.spec, shelf) for claim in claims]
         self._search = Search([*self._parts, *companions], inventory, budget)
         self._given = {str(result): inventory.unit(result) for result in given}
@@ -58,7 +61,7 @@ class Joint:
 
     def fit(self) -> Fitted | Refusal:
         """Raises `SelectorError` and `OutOfBudgetError`."""
-        demand = demand_of(self._pod, self._node, devices=bool(self._parts or self._given))
+        demand = demand_of(self._pod, self._node, devices=bool(self._parts or self._given), leaning=self._leaning)
         if isinstance(demand, Refusal):
             return demand
         anywhere = self._search.run()
@@ -72,7 +75,7 @@ class Joint:
                 return aligned
             if demand.policy is not Policy.BEST_EFFORT:
                 return aligned if aligned.reason == EXCLUSIVITY else self._misaligned(demand, aligned)
-        zones = zones_for(self._pod, self._node)
+        zones = zones_for(self._pod, self._node, self._leaning)
         if isinstance(zones, Refusal):
             return zones
         if zones and zones.demand.policy is Policy.NONE:

@@ -18,6 +18,7 @@ from moorage.model.policies import Strategy
 from moorage.scheduling.census import Census
 from moorage.scheduling.claims import ClaimBook
 from moorage.scheduling.nodes import NodeState, Tenant
+from moorage.scheduling.packing.mix import Mix
 from moorage.scheduling.storage import VolumeBook
 from moorage.scheduling.tables import Journal, NodeFigures, NodeTable, Rows
 
@@ -28,7 +29,7 @@ def is_about_storage(event: Event) -> bool:
 
 class Ledger:
     def __init__(self, zone_attributes: Sequence[str] = ZONE_ATTRIBUTES, strategy: Strategy | None = None) -> None:
-        self._strategy = strategy
+        self.strategy = strategy
         """For the nodes that name no NUMA strategy."""
         self.nodes: dict[str, NodeState] = {}
         self.rows: list[NodeState] = []
@@ -45,6 +46,7 @@ class Ledger:
         self.volumes = VolumeBook()
         self.nodes_with_rules = 0
         self.claims = ClaimBook(zone_attributes, self._pools_changed)
+        self.mix = Mix(self.claims)
         self.table = NodeTable()
         self.node_changes = Journal()
         self.all_changes = Journal()
@@ -138,7 +140,7 @@ class Ledger:
             self.images.update(iter(images))
             self.images -= Counter(iter(state.node.images))
         state.describe(node, topology)
-        state.rules = replace(state.rules, strategy=state.rules.strategy or self._strategy)
+        state.rules = replace(state.rules, strategy=state.rules.strategy or self.strategy)
         self.nodes_with_rules += state.imposes_rules
         self.table.write_node(state)
         self.node_changes.mark(state.row)

@@ -11,6 +11,7 @@ from moorage.model.policies import Pinning, Policy, Strategy
 from moorage.model.quantities import CPU, MEMORY
 from moorage.numa.demand import Demand, demand_on, strategy_for
 from moorage.numa.fit import Fit, allocate, fit
+from moorage.scheduling.leaning import Leaning
 from moorage.scheduling.ledger import Ledger
 from moorage.scheduling.nodes import NodeState
 from moorage.scheduling.tables import Numbers, Rows
@@ -19,7 +20,7 @@ from moorage.scheduling.tables import Numbers, Rows
 _PER_ZONE_SAVED = 1000
 _WIDEST_TOLD_APART = 10
 _NO_COMPROMISE = 500
-_STRATEGY = 499
+STRATEGY_SCORE = 499
 _PERFECT_ZONES = _PER_ZONE_SAVED * (_WIDEST_TOLD_APART - 1) + _NO_COMPROMISE
 
 Amount = TypeVar("Amount", int, Numbers)
@@ -30,17 +31,20 @@ class Zones(NamedTuple):
     found: Fit
 
 
-def demand_of(pod: Pod, node: NodeState, *, devices: bool = False) -> Demand | Refusal | None:
+def demand_of(
+    pod: Pod, node: NodeState, *, devices: bool = False, leaning: Leaning | None = None
+) -> Demand | Refusal | None:
     if not (pod.numa.wants_locality or node.imposes_rules):
         return None
-    return demand_on(
+    demand = demand_on(
         pod.numa, pod.requests, node.rules, node.topology, node.machine, devices=devices, served=node.node.allocatable
     )
+    return demand._replace(zone_ranks=leaning.zones) if leaning and isinstance(demand, Demand) else demand
 
 
-def zones_for(pod: Pod, node: NodeState) -> Zones | Refusal | None:
+def zones_for(pod: Pod, node: NodeState, leaning: Leaning | None = None) -> Zones | Refusal | None:
     """Without regard to devices. None if zones do not matter."""
-    demand = demand_of(pod, node)
+    demand = demand_of(pod, node, leaning=leaning)
     if not isinstance(demand, Demand):
         return demand
     found = fit(demand, node.machine, node.occupancy)
@@ -74,7 +78,20 @@ def ceilings(pod: Pod, ledger: Ledger, rows: Rows) -> Numbers:
         _fullness(pod, name, table.allocatable(name, rows), table.free(name, rows)) for name in (CPU, MEMORY)
     )
     packs = ledger.figures.of(("packs", pod.numa.strategy), lambda node: _packs(pod, node))[rows]
-    return _PERFECT_ZONES + np.where(packs, (cpu + memory) // 2, _STRATEGY - (cpu + memory) // 2)
+    by_strategy = np.where(packs, (cpu + memory) // 2, STRATEGY_SCORE - (cpu + memory) // 2)
+    if ledger.strategy is Strategy.LEAST_FRAGMENTED:
+        by_strategy[left_to_packing(pod, ledger, rows)] = 0
+    return _PERFECT_ZONES + by_strategy
+
+
+def left_to_packing(pod: Pod, ledger: Ledger, rows: Rows) -> Rows:
+    """The positions of the nodes where the plugin `packing` gives the strategy's part of the score."""
+    marks = ledger.figures.of(("learns", pod.numa.strategy), lambda node: is_left_to_packing(pod, node))
+    return marks[rows].nonzero()[0]
+
+
+def is_left_to_packing(pod: Pod, node: NodeState) -> bool:
+    return strategy_for(pod.numa, node.rules) is Strategy.LEAST_FRAGMENTED
 
 
 def grant(pod: Pod, node: NodeState, zones: Zones | None, placement: Placement) -> Placement:
@@ -105,12 +122,14 @@ def grant(pod: Pod, node: NodeState, zones: Zones | None, placement: Placement) 
 
 
 def _by_strategy(pod: Pod, node: NodeState) -> int:
+    if is_left_to_packing(pod, node):
+        return 0
     has = node.node.allocatable
     both = _fullness(pod, CPU, has.get(CPU, 0), node.free(CPU)) + _fullness(
         pod, MEMORY, has.get(MEMORY, 0), node.free(MEMORY)
     )
-    fullness = min(both // 2, _STRATEGY)
-    return fullness if _packs(pod, node) else _STRATEGY - fullness
+    fullness = min(both // 2, STRATEGY_SCORE)
+    return fullness if _packs(pod, node) else STRATEGY_SCORE - fullness
 
 
 def _packs(pod: Pod, node: NodeState) -> bool:
@@ -121,7 +140,7 @@ def _fullness(pod: Pod, resource: str, total: Amount, free: Amount) -> Amount:
     """Of one node, or of many. Large amounts are rounded, so that the product fits in 64 bits."""
     unit = 1 + total // 2**52
     used: Amount = (total - free + pod.requests.get(resource, 0)) // unit
-    share: Amount = used * _STRATEGY // (total // unit + (total == 0))
+    share: Amount = used * STRATEGY_SCORE // (total // unit + (total == 0))
     return share
 
 

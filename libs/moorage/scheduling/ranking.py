@@ -42,6 +42,7 @@ class _Standings:
         self._position, self._names = ledger.all_changes.position, ledger.name_ranks
         self._described = ledger.node_changes.position
         self._of_usage = [plugin for plugin in self._cheap if plugin.reads_usage]
+        self._most_changes = 0 if any(plugin.in_bulk for plugin in self._cheap) else 64 + len(ledger.rows) // 32
         self._parts: dict[int, dict[str, int]] = {}
         self._asked: dict[int, Refusal | None] = {}
         """By row, what the costly rules have said."""
@@ -79,7 +80,7 @@ class _Standings:
         """False if it would be quicker, or is needed, to start anew."""
         ledger = self._ledger
         changed, self._position = ledger.all_changes.since(self._position), ledger.all_changes.position
-        if changed is None or ledger.name_ranks is not self._names or len(changed) > 64 + len(ledger.rows) // 32:
+        if changed is None or ledger.name_ranks is not self._names or len(changed) > self._most_changes:
             return False
         described, self._described = ledger.node_changes.since(self._described), ledger.node_changes.position
         anew = set(changed if described is None else described)

@@ -10,6 +10,7 @@ from moorage.model.gangs import GroupStatus
 from moorage.model.placements import Placement
 from moorage.model.values import Value
 from moorage.scheduling.holds import ClaimHold, Hold
+from moorage.scheduling.packing.mix import SavedMix
 from moorage.scheduling.plans import Plan
 from moorage.scheduling.queue import Entry
 from moorage.scheduling.room.nominations import Nomination
@@ -94,7 +95,20 @@ class Pause(Value, frozen=True, tag=True):
     in_flight: ClassVar[bool] = False
 
 
-Item = Progress | Entry | Hold | ClaimHold | Plan | Countdown | Confirmation | Pause | Nomination | HeldRoom | Mark
+Item = (
+    Progress
+    | Entry
+    | Hold
+    | ClaimHold
+    | Plan
+    | Countdown
+    | Confirmation
+    | Pause
+    | Nomination
+    | HeldRoom
+    | Mark
+    | SavedMix
+)
 
 encode_item = msgspec.json.Encoder(order="deterministic").encode
 decode_item = msgspec.json.Decoder(Item).decode

@@ -41,6 +41,8 @@ class Turns:
 
     def decide(self, pod: Pod, entry: Entry) -> Verdicts:
         backlog, placer = self._backlog, self._backlog.placer
+        if backlog.config.learns_mix:
+            backlog.ledger.mix.begin(filter(backlog.is_ours, backlog.ledger.bound.values()))
         need = (self._gangs.need(pod) if pod.gang else None) or Need([pod])
         lifted = self._room.lift(need.pods)
         placer.budget.left = MOST_LOOKS - backlog.progress.looks_spent
@@ -55,7 +57,16 @@ class Turns:
             except Exception as error:
                 verdicts = dict.fromkeys(verdicts, failure(error))
         self._room.settle(lifted)
+        if backlog.config.learns_mix:
+            self._learn(verdicts)
         return verdicts
+
+    def _learn(self, verdicts: Verdicts) -> None:
+        """From each pod when nodes are first judged for it, whether or not one fits."""
+        for uid, verdict in verdicts.items():
+            pod, entry = self._backlog.queue[uid]
+            if not (entry.refusals or entry.failures) and (isinstance(verdict, Placed) or verdict.groups):
+                self._backlog.ledger.mix.learn(pod)
 
     def _announce(self, pod: Pod, verdicts: Verdicts) -> Iterator[Event | None]:
         backlog, step = self._backlog, self._step

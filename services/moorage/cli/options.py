@@ -18,6 +18,7 @@ from moorage.model.values import InvalidValueError
 class NodeStrategy(StrEnum):
     LEAST_ALLOCATED = "LeastAllocated"
     MOST_ALLOCATED = "MostAllocated"
+    LEAST_FRAGMENTED = "LeastFragmented"
 
 
 class Checked(StrEnum):

@@ -41,7 +41,7 @@ _STATUS_BYTES = 4 * 1024
 
 _POLICIES = {policy.value: policy for policy in Policy}
 _EXCLUSIVITIES = {level.value: level for level in Exclusivity}
-_STRATEGIES = {strategy.value: strategy for strategy in Strategy}
+_STRATEGIES = {strategy.value: strategy for strategy in Strategy if strategy is not Strategy.LEAST_FRAGMENTED}
 _QOS_CLASSES = {qos.value: qos for qos in Qos}
 _CPU_EXCLUSIVITIES = {level.value: level for level in CpuExclusivity}
 _BIND_POLICIES = {"Default": BindPolicy.WHOLE_CORES.value} | {

@@ -11,6 +11,7 @@ from moorage.scheduling.plugins.host_ports import HostPorts
 from moorage.scheduling.plugins.images import ImageLocality
 from moorage.scheduling.plugins.node_affinity import NodeAffinity
 from moorage.scheduling.plugins.numa import Numa
+from moorage.scheduling.plugins.packing import Packing
 from moorage.scheduling.plugins.pod_affinity import PodAffinity
 from moorage.scheduling.plugins.pool import NodePool
 from moorage.scheduling.plugins.resources import Resources
@@ -36,6 +37,7 @@ PLUGINS: tuple[type[Plugin], ...] = (
     PodAffinity,
     Numa,
     SharedPool,
+    Packing,
     Devices,
 )
 """Cheap rules first. A refused node is counted under the first rule that refuses it."""
@@ -43,4 +45,9 @@ PLUGINS: tuple[type[Plugin], ...] = (
 
 def standard_plugins(ledger: Ledger, config: PlannerConfig) -> list[Plugin]:
     """Without those that only score, and have been switched off."""
-    return [kind(ledger, config) for kind in PLUGINS if kind.has_hard_rule() or config.weights.get(kind.name) != 0]
+    kinds = [kind for kind in PLUGINS if kind.has_hard_rule() or config.weights.get(kind.name) != 0]
+    plugins = [kind(ledger, config) for kind in kinds if kind is not Packing or config.learns_mix]
+    if packing := next((each for each in plugins if isinstance(each, Packing)), None):
+        for plugin in plugins:
+            plugin.lean = packing.leaning
+    return plugins

@@ -1,6 +1,6 @@
 """The hooks that a scheduling rule can have. A plugin overrides the ones that it needs."""
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import ClassVar
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from moorage.model.config import PlannerConfig
 from moorage.model.placements import Placement, Refusal
 from moorage.model.pods import Pod
+from moorage.scheduling.leaning import Leaning
 from moorage.scheduling.ledger import Ledger
 from moorage.scheduling.nodes import NodeState
 from moorage.scheduling.tables import Numbers, Rows
@@ -28,11 +29,15 @@ class Plugin:
     """The class gives the default, which the configuration can change. Zero there means that it has no score."""
     relative: ClassVar[bool] = False
     """Its scores are scaled so that the best feasible node gets the top score. It must not read usage."""
+    in_bulk: ClassVar[bool] = False
+    """Its `score` for one node costs about as much as its `mark` for dozens."""
 
     def __init__(self, ledger: Ledger, config: PlannerConfig) -> None:
         self.ledger = ledger
         self.config = config
         self.weight = config.weights.get(self.name, self.weight)
+        self.lean: Callable[[Pod, NodeState], Leaning | None] = lambda pod, node: None
+        """What the strategy would have `on_allocate` hand out."""
         self._marks: dict[str, int] = {}
         self._refusals: dict[int, Refusal] = {}
 

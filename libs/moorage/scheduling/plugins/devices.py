@@ -17,6 +17,7 @@ from moorage.scheduling import locality
 from moorage.scheduling.asks import Ask, ask_of, extended_claim, obstacle
 from moorage.scheduling.claims import Draft, User
 from moorage.scheduling.joint import Fitted, Joint
+from moorage.scheduling.leaning import Leaning
 from moorage.scheduling.nodes import NodeState
 from moorage.scheduling.outlines import Outline, Outlines
 from moorage.scheduling.plugins.base import TOP_SCORE, CostlyPlugin
@@ -83,7 +84,9 @@ class Devices(CostlyPlugin):
         book = self.ledger.claims
         if (ask := ask_of(pod, book)) is None:
             return placement
-        found = self.fit(pod, node, Budget(MOST_LOOKS))
+        found = self.fit(pod, node, Budget(MOST_LOOKS), leaning=(leaning := self.lean(pod, node)))
+        if leaning and isinstance(found, Refusal):  # another order of devices may need a longer search
+            found = self.fit(pod, node, Budget(MOST_LOOKS))
         if isinstance(found, Refusal):
             raise ValueError(f"{node.name} cannot take the pod: {found.reason}: {found.detail}")
         placement = locality.grant(pod, node, found.zones, placement)
@@ -103,7 +106,9 @@ class Devices(CostlyPlugin):
             if draft.users and draft.users[-1].pod == pod.ref:
                 book.set_draft(key, draft._replace(users=draft.users[:-1]) if draft.users[:-1] else None)
 
-    def fit(self, pod: Pod, node: NodeState, budget: Budget, companions: Sequence[Part] = ()) -> Fitted | Refusal:
+    def fit(
+        self, pod: Pod, node: NodeState, budget: Budget, companions: Sequence[Part] = (), leaning: Leaning | None = None
+    ) -> Fitted | Refusal:
         book = self.ledger.claims
         ask = ask_of(pod, book)
         assert ask is not None
@@ -116,7 +121,7 @@ class Devices(CostlyPlugin):
         unallocated = [claim for claim, given in claims if not given]
         results = [result for _, given in claims if given for result in given.results]
         try:
-            return Joint(pod, node, unallocated, results, book.inventory, budget, companions).fit()
+            return Joint(pod, node, unallocated, results, book.inventory, budget, companions, leaning).fit()
         except SelectorError as error:
             return Refusal("a selector fails", str(error), fatal=True)
         except OutOfBudgetError:

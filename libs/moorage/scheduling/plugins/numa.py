@@ -6,6 +6,7 @@ from moorage.model.placements import Placement, Refusal
 from moorage.model.pods import Pod
 from moorage.scheduling import locality
 from moorage.scheduling.asks import ask_of
+from moorage.scheduling.leaning import Leaning
 from moorage.scheduling.nodes import NodeState
 from moorage.scheduling.plugins.base import CostlyPlugin
 from moorage.scheduling.tables import Numbers, Rows
@@ -37,11 +38,11 @@ class Numa(CostlyPlugin):
     def on_allocate(self, pod: Pod, node: NodeState, placement: Placement) -> Placement:
         if ask_of(pod, self.ledger.claims):
             return placement
-        return locality.grant(pod, node, _certain_zones(pod, node), placement)
+        return locality.grant(pod, node, _certain_zones(pod, node, self.lean(pod, node)), placement)
 
 
-def _certain_zones(pod: Pod, node: NodeState) -> locality.Zones | None:
-    zones = locality.zones_for(pod, node)
+def _certain_zones(pod: Pod, node: NodeState, leaning: Leaning | None = None) -> locality.Zones | None:
+    zones = locality.zones_for(pod, node, leaning)
     if isinstance(zones, Refusal):
         raise ValueError(f"{node.name} cannot take the pod: {zones.detail}")
     return zones

@@ -48,7 +48,7 @@ class Resources(Plugin):
                     return refusal
             elif resource in _SCORED and total:
                 emptiness += min(left, _LARGEST_SCORED) * TOP_SCORE // min(total, _LARGEST_SCORED)
-        if pod.numa.wants_locality:
+        if pod.numa.wants_locality or self.config.node_strategy is Strategy.LEAST_FRAGMENTED:
             return 0
         emptiness //= len(_SCORED)
         return TOP_SCORE - emptiness if self.config.node_strategy is Strategy.MOST_ALLOCATED else emptiness
@@ -56,7 +56,8 @@ class Resources(Plugin):
     def mark(self, pod: Pod, rows: Rows) -> Numbers:
         table, needs = self.ledger.table, _needs(pod)
         # A pod that wants locality is scored by its NUMA strategy instead, which may pull the other way.
-        marks = np.zeros(len(rows), dtype=np.int64) if pod.numa.wants_locality else self._scores(needs, rows)
+        unscored = pod.numa.wants_locality or self.config.node_strategy is Strategy.LEAST_FRAGMENTED
+        marks = np.zeros(len(rows), dtype=np.int64) if unscored else self._scores(needs, rows)
         for resource, amount in reversed(needs.items()):
             short = table.free(resource, rows) < amount
             if resource in self._backed(pod):

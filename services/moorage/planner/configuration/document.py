@@ -47,11 +47,11 @@ class Strategies(Section, frozen=True):
     """Whether to spread pods or to pack them."""
 
     node: Annotated[
-        Literal["LeastAllocated", "MostAllocated"],
+        Literal["LeastAllocated", "MostAllocated", "LeastFragmented"],
         Meta(description="Between nodes, for pods that have neither a NUMA policy nor pinned CPUs."),
     ] = "LeastAllocated"
     numa: Annotated[
-        Literal["MostAllocated", "LeastAllocated", "DistributeEvenly"],
+        Literal["MostAllocated", "LeastAllocated", "DistributeEvenly", "LeastFragmented"],
         Meta(description="For the other pods, unless the pod or its node names a strategy."),
     ] = "MostAllocated"
 

@@ -1,0 +1,82 @@
+"""A pod, reduced to what decides how well it packs."""
+
+from collections.abc import Iterable, Iterator
+from enum import StrEnum
+
+from moorage.dra.cel import looks_for
+from moorage.dra.inventory import Inventory
+from moorage.model.claims import MOST_DEVICES, Claim
+from moorage.model.pods import Pod
+from moorage.model.policies import Policy
+from moorage.model.quantities import CPU, MEMORY
+from moorage.model.values import Value
+
+_MOST_WANTS = 4
+_LONGEST_WANT = 1024
+_MOST_LOOKS = 64
+"""A learnt want is kept in checkpoints and tried on every device, so a long or costly one is left out."""
+LARGEST_AMOUNT = 2**50
+
+
+class Reach(StrEnum):
+    NODE = "node"
+    FEW_ZONES = "few zones"
+    ONE_ZONE = "one zone"
+
+
+class Want(Value, frozen=True):
+    """One request for devices."""
+
+    count: int
+    selectors: tuple[str, ...] | None
+    """Its class's, then its own. None if only a device plugin can serve it."""
+    capacity: tuple[tuple[str, str], ...] = ()
+    resource: str = ""
+    """The extended resource, if it is asked for as one."""
+
+
+class Shape(Value, frozen=True):
+    millicores: int
+    memory: int
+    reach: Reach
+    wants: tuple[Want, ...] = ()
+
+    def simplified(self) -> list["Shape"]:
+        """One for each want, rounded down so that pods of nearly one size count together."""
+        size = _leading_digits(self.millicores, 2, base=10), _leading_digits(self.memory, 3, base=2)
+        return [Shape(*size, self.reach, (want,)) for want in self.wants] or [Shape(*size, self.reach)]
+
+
+def shape_of(pod: Pod, claims: Iterable[Claim], inventory: Inventory) -> Shape:
+    reach = Reach.FEW_ZONES if pod.numa.wants_locality else Reach.NODE
+    wants = [want for want in _wants(pod, claims, inventory) if _is_modest(want)]
+    return Shape(
+        min(pod.requests.get(CPU, 0), LARGEST_AMOUNT),
+        min(pod.requests.get(MEMORY, 0), LARGEST_AMOUNT),
+        Reach.ONE_ZONE if pod.numa.policy is Policy.SINGLE_ZONE else reach,
+        tuple(wants[:_MOST_WANTS]),
+    )
+
+
+def _wants(pod: Pod, claims: Iterable[Claim], inventory: Inventory) -> Iterator[Want]:
+    """Of a request's alternatives, only the first."""
+    for option in (option for claim in claims for request in claim.spec.requests for option in request[:1]):
+        if not option.admin and (of_class := inventory.classes.get(option.device_class)):
+            yield Want(option.count, of_class.selectors + option.selectors, tuple(sorted(option.capacity.items())))
+    for resource, count in sorted(pod.requests.items()):
+        if "/" in resource:
+            name = inventory.class_for(resource)
+            yield Want(count, inventory.classes[name].selectors if name else None, resource=resource)
+
+
+def _is_modest(want: Want) -> bool:
+    selectors = want.selectors or ()
+    length = sum(map(len, (*selectors, want.resource, *map("".join, want.capacity))))
+    return 0 < want.count <= MOST_DEVICES and length <= _LONGEST_WANT and sum(map(looks_for, selectors)) <= _MOST_LOOKS
+
+
+def _leading_digits(amount: int, digits: int, *, base: int) -> int:
+    unit, limit = 1, base**digits
+    while amount // unit >= limit:
+        unit *= base
+    return amount - amount % unit

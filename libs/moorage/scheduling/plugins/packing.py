@@ -1,0 +1,67 @@
+"""The strategy LeastFragmented. It runs only if the configuration names it."""
+
+from collections.abc import Hashable
+
+import numpy as np
+
+from moorage.model.config import PlannerConfig
+from moorage.model.pods import Pod
+from moorage.model.policies import Strategy
+from moorage.scheduling import locality
+from moorage.scheduling.asks import ask_of
+from moorage.scheduling.leaning import Leaning
+from moorage.scheduling.ledger import Ledger
+from moorage.scheduling.nodes import NodeState
+from moorage.scheduling.packing.packer import Packer
+from moorage.scheduling.packing.shapes import Shape, shape_of
+from moorage.scheduling.plugins.base import TOP_SCORE, Plugin
+from moorage.scheduling.tables import Numbers, Rows
+
+
+class Packing(Plugin):
+    name = "packing"
+    reads_usage = True
+    in_bulk = True
+    weight = 1
+
+    def __init__(self, ledger: Ledger, config: PlannerConfig) -> None:
+        super().__init__(ledger, config)
+        self._packer = Packer(ledger)
+
+    def key(self, pod: Pod) -> Hashable | None:
+        return (self._shape(pod), self._packer.edition) if self._applies_to(pod) else None
+
+    def score(self, pod: Pod, node: NodeState) -> int:
+        if pod.numa.wants_locality and not locality.is_left_to_packing(pod, node):
+            return 0
+        return self._packer.score(self._shape(pod), node, _top_for(pod))
+
+    def mark(self, pod: Pod, rows: Rows) -> Numbers:
+        marks = np.zeros(len(rows), dtype=np.int64)
+        ours = locality.left_to_packing(pod, self.ledger, rows) if pod.numa.wants_locality else slice(None)
+        marks[ours] = self._packer.scores(self._shape(pod), rows[ours], _top_for(pod))
+        return marks
+
+    def leaning(self, pod: Pod, node: NodeState) -> Leaning | None:
+        """A node that aligns every pod leaves the zone to its NUMA strategy, also for a pod that asks for none."""
+        in_zones = (pod.numa.wants_locality or node.imposes_rules) and locality.is_left_to_packing(pod, node)
+        if not (node.exists and (in_zones or (self._applies_to(pod) and not pod.numa.wants_locality))):
+            return None
+        if not (in_zones or pod.claims or pod.extended):
+            return None
+        leaning = self._packer.leaning(self._shape(pod), node)
+        return leaning if in_zones else leaning._replace(zones=())
+
+    def _applies_to(self, pod: Pod) -> bool:
+        if pod.numa.wants_locality:
+            return (pod.numa.strategy or self.config.numa_strategy) is Strategy.LEAST_FRAGMENTED
+        return self.config.node_strategy is Strategy.LEAST_FRAGMENTED
+
+    def _shape(self, pod: Pod) -> Shape:
+        ask = ask_of(pod, self.ledger.claims)
+        return shape_of(pod, ask.open if ask else (), self.ledger.claims.inventory)
+
+
+def _top_for(pod: Pod) -> int:
+    """As with the other NUMA strategies, a node where the pod needs fewer zones wins whatever this one says."""
+    return locality.STRATEGY_SCORE if pod.numa.wants_locality else TOP_SCORE

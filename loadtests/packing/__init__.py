@@ -1,0 +1,1 @@
+"""How tightly each strategy packs. `python -m loadtests.packing` runs it."""
