@@ -78,7 +78,7 @@ def ceilings(pod: Pod, ledger: Ledger, rows: Rows) -> Numbers:
         _fullness(pod, name, table.allocatable(name, rows), table.free(name, rows)) for name in (CPU, MEMORY)
     )
     packs = ledger.figures.of(("packs", pod.numa.strategy), lambda node: _packs(pod, node))[rows]
-    by_strategy = np.where(packs, (cpu + memory) // 2, STRATEGY_SCORE - (cpu + memory) // 2)
+    by_strategy: Numbers = np.where(packs, (cpu + memory) // 2, STRATEGY_SCORE - (cpu + memory) // 2)
     if ledger.strategy is Strategy.LEAST_FRAGMENTED:
         by_strategy[left_to_packing(pod, ledger, rows)] = 0
     return _PERFECT_ZONES + by_strategy

@@ -10,7 +10,7 @@ from moorage.scheduling.nodes import NodeState
 from moorage.scheduling.packing.mix import Forecast
 from moorage.scheduling.packing.moves import Move, moves
 from moorage.scheduling.packing.shapes import Shape, Want
-from moorage.scheduling.packing.stock import NO_ZONE, WHOLE, Lens, Slot, Stock, Stocktaker
+from moorage.scheduling.packing.stock import NO_ZONE, WHOLE, Lens, Slot, Stock, Stocktaker, lens_for
 from moorage.scheduling.packing.worth import PER_MILLICORE, Appraiser
 from moorage.scheduling.tables import Numbers, Rows
 
@@ -27,10 +27,8 @@ class Packer:
         self._ledger = ledger
         self._appraisers: dict[Lens, Appraiser] = {}
         self._forecast: Forecast = ()
-        self._wants: set[Want] = set()
+        self._wants: frozenset[Want] = frozenset()
         self._edition = 0
-        self._lenses: dict[tuple[Want, ...], Lens] = {}
-        """Only the latest."""
         self._costs: dict[Shape, dict[int, int | None]] = {}
         """By the number of a stock. None if the shape has no move there."""
         self._costs_kept = 0
@@ -84,14 +82,13 @@ class Packer:
     def _follow_forecast(self) -> None:
         if self._forecast is not self._ledger.mix.forecast:
             self._forecast = self._ledger.mix.forecast
-            self._wants = {want for shape, _ in self._forecast for want in shape.wants}
+            self._wants = frozenset(want for shape, _ in self._forecast for want in shape.wants)
             self._edition += 1
-            self._lenses, self._costs = {}, {}
+            self._costs = {}
 
     def _appraiser(self, shape: Shape) -> Appraiser:
         self._follow_forecast()
-        if (lens := self._lenses.get(shape.wants)) is None:
-            self._lenses = {shape.wants: (lens := Lens.of([*self._wants, *shape.wants]))}
+        lens = lens_for(self._wants.union(shape.wants))
         appraiser = self._appraisers.pop(lens, None)
         if appraiser is None or appraiser.stocktaker.is_bloated:
             appraiser = Appraiser(self._forecast, Stocktaker(self._ledger, lens))

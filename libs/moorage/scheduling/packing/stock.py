@@ -1,6 +1,7 @@
 """What each node has left, in a form that is equal for nodes that would pack alike."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 import msgspec
@@ -31,11 +32,11 @@ class Lens(NamedTuple):
     selectors: tuple[tuple[str, ...], ...]
     resources: tuple[str, ...]
 
-    @classmethod
-    def of(cls, wants: Iterable[Want]) -> "Lens":
-        wants = list(wants)
-        selectors = {want.selectors for want in wants if want.selectors is not None}
-        return cls(tuple(sorted(selectors)), tuple(sorted({want.resource for want in wants if want.resource})))
+
+@lru_cache(maxsize=64)
+def lens_for(wants: frozenset[Want]) -> Lens:
+    selectors = {want.selectors for want in wants if want.selectors is not None}
+    return Lens(tuple(sorted(selectors)), tuple(sorted({want.resource for want in wants if want.resource})))
 
 
 class Slot(NamedTuple):
