@@ -36,7 +36,7 @@ def command(commands: typer.Typer, panel: str | None = None) -> Callable[[Comman
                 function(**{name: _value(name, each.annotation, values) for name, each in signature.parameters.items()})
 
         flags = [flag for parameter in signature.parameters.values() for flag in _flags(parameter)]
-        flags += _flags(_LOGIN) if "nats" in signature.parameters else []
+        flags += _flags(_LOGIN) if any(flag.name == "nats" for flag in flags) else []
         run.__signature__ = signature.replace(parameters=flags)  # type: ignore[attr-defined]
         run.__annotations__ = {flag.name: flag.annotation for flag in flags}
         commands.command(rich_help_panel=panel)(run)
