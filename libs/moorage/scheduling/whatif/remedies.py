@@ -191,11 +191,13 @@ class _Trials:
     @contextmanager
     def _claims_as_in(self, wishes: Sequence[Wish]) -> Iterator[None]:
         """An unallocated claim holds nothing, so swapping it changes no count."""
-        stored = self._ledger.claims.stored
+        book = self._ledger.claims
         changed = {str(claim.ref): claim for wish in wishes for claim in wish.claims.values()}
-        before = {key: stored[key] for key in changed}
-        stored |= changed
+        before = {key: book.stored[key] for key in changed}
+        book.stored |= changed
+        book.last_ask = None
         try:
             yield
         finally:
-            stored |= before
+            book.stored |= before
+            book.last_ask = None
