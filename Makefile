@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test guest-test lint format schema recording loadtest
+.PHONY: demo test guest-test deploy-test lint format schema recording loadtest
 
 demo: .venv/.installed
 	$(BIN)/moorage demo
@@ -13,6 +13,10 @@ test: lint
 guest-test: .venv/.installed
 	sh scripts/install-test-programs.sh guest
 	$(BIN)/pytest --capture=no tests/cluster/guest.py
+
+deploy-test: .venv/.installed
+	sh scripts/install-test-programs.sh
+	$(BIN)/pytest tests/deploy
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

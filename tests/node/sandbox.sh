@@ -1,15 +1,16 @@
 #!/bin/bash
-# The first process of new mount, pid, cgroup, ipc and uts namespaces: it makes them into a node and runs that.
-# All of it ends with this process. Usage: sandbox.sh ROOTFS STATE KUBELET ARGUMENTS_OF_RUN_NODE...
+# The first process of new mount, pid, cgroup, ipc and uts namespaces: it makes them into a machine, and runs a script
+# of this folder there. All of it ends with this process. The file or folder FROM is seen at TO, read-only.
+# Usage: sandbox.sh ROOTFS STATE FROM TO SCRIPT ARGUMENTS...
 set -eu
 state=$2 root=$2/root
 mkdir -p "$state"/{root,upper,work,var-lib}
 mount -t overlay node -o "lowerdir=$1,upperdir=$state/upper,workdir=$state/work" "$root"
 cd "$root"
 mkdir shared old
-touch usr/bin/kubelet
-cp "$(dirname "$0")/run-node.sh" .
-mount --bind -o ro "$3" usr/bin/kubelet
+if [ -d "$3" ]; then mkdir "./$4"; else touch "./$4"; fi
+mount --bind -o ro "$3" "./$4"
+cp "$(dirname "$0")/$5" run.sh
 mount --bind "$state/shared" shared
 mount --bind "$state/var-lib" var/lib # container snapshots cannot lie on an overlay
 mount -t tmpfs run run
@@ -51,5 +52,5 @@ cd /
 hash -r
 umount --lazy /old
 mount --make-rshared /
-shift 3
-exec env -i HOME=/root PATH=/usr/sbin:/usr/bin tini -- bash /run-node.sh "$@"
+shift 5
+exec env -i HOME=/root PATH=/usr/sbin:/usr/bin tini -- bash /run.sh "$@"

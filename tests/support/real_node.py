@@ -22,12 +22,17 @@ SCRIPTS = Path(__file__).parent.parent / "node"
 REPORT = "grep _allowed_list /proc/self/status | cut -f2 | xargs"
 
 
-def rootfs():
+def built(name, script):
+    """The folder of the cache that the script fills."""
     need_root("debootstrap", "unshare")
-    with programs.fetching(folder := programs.cache_directory() / "node-1") as needed:
+    with programs.fetching(folder := programs.cache_directory() / name) as needed:
         if needed:
-            subprocess.run(["bash", SCRIPTS / "build-rootfs.sh", folder], check=True, stdout=subprocess.DEVNULL)
+            subprocess.run(["bash", SCRIPTS / script, folder], check=True, stdout=subprocess.DEVNULL)
     return folder
+
+
+def rootfs():
+    return built("node-1", "build-rootfs.sh")
 
 
 def share(folder, plane, host, kubelet_settings=""):
@@ -101,6 +106,14 @@ class Sandbox:
     async def root(self):
         return Path(f"/proc/{(await eventually(lambda: self.find('tini'))).pid}/root")
 
+    def run(self, *command, check=True):
+        """In its namespaces, and with none of this machine's environment."""
+        enter = "nsenter", f"--target={self.find('tini').pid}", "--all", "--root", "--wd"
+        words = [*enter, "env", "-i", "HOME=/root", "PATH=/usr/sbin:/usr/bin", *map(str, command)]
+        done = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
+        assert done.returncode == 0 or not check, done.stdout + done.stderr
+        return done.stdout
+
 
 @contextmanager
 def own_cgroups(name):
@@ -126,23 +139,27 @@ def own_cgroups(name):
 
 
 @contextmanager
-def sandbox(plane, host, state):
-    """`host` is a node of the lab's wiring."""
-    with own_cgroups(f"moorage-node-{os.getpid()}") as cgroups:
+def machine(name, namespace, root, state, *arguments):
+    """Runs sandbox.sh in that network namespace. `arguments` are its own from FROM on."""
+    with own_cgroups(f"moorage-{name}-{os.getpid()}") as cgroups:
 
         def enter():
-            host.namespace.enter()
+            namespace.enter()
             for folder in cgroups:
                 (folder / "cgroup.procs").write_text("0")
 
         unshare = "unshare --mount --propagation=private --cgroup --ipc --uts --pid --fork --kill-child"
-        arguments = rootfs(), state, plane.programs / "kubelet", NODE, host.ipv4, "2s"
-        process = Process(
-            "the node", [*unshare.split(), "bash", SCRIPTS / "sandbox.sh", *arguments], state / "node.log", enter
-        )
+        command = [*unshare.split(), "bash", SCRIPTS / "sandbox.sh", root, state, *arguments]
+        process = Process(f"the {name}", command, state / f"{name}.log", enter)
         try:
             yield Sandbox(process)
         finally:
             process.stop(grace_seconds=0)
             for log in (process.log, *(state / "shared").glob("*.log")):
                 print(f"--- {log.name}", *log.read_text().splitlines()[-15:], sep="\n")
+
+
+def sandbox(plane, host, state):
+    """`host` is a node of the lab's wiring."""
+    kubelet = plane.programs / "kubelet", "/usr/bin/kubelet"
+    return machine("node", host.namespace, rootfs(), state, *kubelet, "run-node.sh", NODE, host.ipv4, "2s")

@@ -7,7 +7,6 @@ import socket
 import sys
 import tempfile
 from contextlib import ExitStack, aclosing
-from dataclasses import replace
 from pathlib import Path
 
 from moorage.auditor import service as auditor
@@ -24,11 +23,10 @@ from moorage.cli.terminal import console, plain
 from moorage.events.facts import PodSeen
 from moorage.events.view import View
 from moorage.history.sources import BusSource
-from moorage.lab import apis, devices, hardware, programs
+from moorage.lab import programs, showroom
 from moorage.lab.control_plane import ControlPlane, control_plane
 from moorage.lab.kubelets import Kubelets
 from moorage.lab.nats_server import nats_server
-from moorage.model.gangs import GroupApi
 from moorage.model.placements import PendingReason
 from moorage.model.pods import Pod
 from moorage.planner.configuration.source import ConfigSource
@@ -36,11 +34,6 @@ from moorage.runtime.settings import Settings
 from moorage.runtime.tasks import first_to_end
 from moorage.watcher.service import WatcherSettings
 
-_NODES = {
-    "small": hardware.TWO_ZONES,
-    "two-sockets": replace(hardware.TWO_SOCKETS, gpus_per_zone=2, nics_per_zone=1),
-    "four-zones": replace(hardware.FOUR_ZONES, gpus_per_zone=1, nics_per_zone=1),
-}
 _SETTLE_SECONDS = 120
 
 
@@ -63,11 +56,7 @@ async def _demo(
         plane.client() as client,
         Bus(server.url, "demo") as bus,
     ):
-        await hardware.install_topology_api(client)
-        await apis.install_pod_groups(client, GroupApi.VOLCANO)
-        await devices.install_classes(client)
-        for name, machine in _NODES.items():
-            await hardware.add_node(client, name, machine)
+        await showroom.furnish(client)
         services = hosting.all_services(Settings(server.url, str(plane.kubeconfig)), WatcherSettings(), ConfigSource())
         tour = _tour(plane, await bus.open_log(), auditor.url_of(door[0]) if door else "", once)
         showing = [auditor.run(server.url, *door)] if door else []
@@ -76,7 +65,7 @@ async def _demo(
 
 async def _tour(plane: ControlPlane, log: Log, dashboard_url: str, once: bool) -> None:
     view = View(log.id)
-    for example in sorted(_examples().glob("*.yaml")):
+    for example in sorted(showroom.examples().glob("*.yaml")):
         console.print(plain(f"Applying examples/{example.name}", "dim"))
         made = (await plane.kubectl("apply", "-f", str(example), "-o", "name")).split()
         await _settle(log, view, [name.removeprefix("pod/") for name in made if name.startswith("pod/")])
@@ -115,9 +104,3 @@ async def _settle(log: Log, view: View, names: list[str]) -> None:
 
 def _pods(view: View) -> list[Pod]:
     return [fact.pod for fact in view.facts if isinstance(fact, PodSeen)]
-
-
-def _examples() -> Path:
-    """A wheel carries them inside the lab's package; a checkout has them at its top."""
-    lab = Path(programs.__file__).parent
-    return lab / "examples" if (lab / "examples").is_dir() else lab.parents[2] / "examples"

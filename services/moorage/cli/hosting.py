@@ -1,10 +1,8 @@
 """Turns flags into settings, and hosts services in this process. Hosted together, they still share only the log."""
 
-import fcntl
 import logging
 import math
 from collections.abc import Callable
-from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -14,9 +12,8 @@ from moorage.binder import service as binder
 from moorage.bus.trimming import Retention
 from moorage.cli import nearby
 from moorage.cli.commands.groups import ApiFlags, LeaderFlags, PlannerFlags, TelemetryFlags, WatcherFlags
-from moorage.cli.errors import CommandError
 from moorage.cli.options import seconds, size
-from moorage.cli.serving import serve_with
+from moorage.cli.serving import claimed, serve_with
 from moorage.kube.credentials import Credentials
 from moorage.lab import programs
 from moorage.lab.nats_server import nats_server
@@ -115,11 +112,5 @@ def run_all(
             )
             await side_by_side(services, server.keep_running())
 
-    with ExitStack() as stack:
-        try:
-            data_dir.mkdir(parents=True, exist_ok=True)
-            fcntl.flock(stack.enter_context((data_dir / "lock").open("w")), fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError as error:
-            cause = "another `moorage run` is using it" if isinstance(error, BlockingIOError) else error.strerror
-            raise CommandError(f"cannot store the log in {data_dir}: {cause}; name another with --data-dir") from None
+    with claimed(data_dir, "the log", "moorage run"):
         serve_with(telemetry, with_own_nats())

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from moorage.cli.commands import history, nodes, people, planning, services, setup
+from moorage.cli.commands import history, lab, nodes, people, planning, services, setup
 
 app = typer.Typer(
     help="A NUMA-aware Kubernetes scheduler whose every decision is in an event log.",
@@ -15,6 +15,7 @@ app = typer.Typer(
 app.add_typer(people.commands)
 app.add_typer(planning.commands)
 app.add_typer(history.commands)
+app.add_typer(lab.commands)
 app.add_typer(services.commands)
 app.add_typer(nodes.commands)
 app.add_typer(setup.commands)

@@ -1,10 +1,12 @@
 """Runs a service in this process until it is told to stop."""
 
 import asyncio
+import fcntl
 import gc
 import logging
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 from moorage.cli.commands.groups import TelemetryFlags
 from moorage.cli.errors import CommandError
@@ -12,6 +14,19 @@ from moorage.cli.options import LogFormat, address
 from moorage.runtime.tasks import Work, cancel_all, run_until_signalled
 
 Runner = Callable[[Work], None]
+
+
+@contextmanager
+def claimed(data_dir: Path, content: str, command: str) -> Iterator[None]:
+    """Makes the folder, and keeps a second copy of the command out of it."""
+    with ExitStack() as stack:
+        try:
+            data_dir.mkdir(parents=True, exist_ok=True)
+            fcntl.flock(stack.enter_context((data_dir / "lock").open("w")), fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except OSError as error:
+            cause = f"another `{command}` is using it" if isinstance(error, BlockingIOError) else error.strerror
+            raise CommandError(f"cannot store {content} in {data_dir}: {cause}; name another with --data-dir") from None
+        yield
 
 
 def serve_with(telemetry: TelemetryFlags, work: Work, run: Runner | None = None) -> None:

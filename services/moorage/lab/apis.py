@@ -9,6 +9,15 @@ from moorage.kube.wire.gangs import GROUP_VERSIONS
 from moorage.model.gangs import GroupApi
 
 
+async def create(client: Client, path: str, manifest: object) -> None:
+    """Unless it is there, as in a lab that is started again."""
+    try:
+        await client.request("POST", path, manifest)
+    except StatusError as error:
+        if error.code != 409:
+            raise
+
+
 async def install_pod_groups(client: Client, api: GroupApi, *, status: bool = True) -> None:
     await install(client, api, "PodGroup", "podgroups", (GROUP_VERSIONS[api],), namespaced=True, status=status)
 
@@ -41,7 +50,7 @@ async def install(
             "versions": [{"name": version, "storage": version == versions[-1], **common} for version in versions],
         },
     }
-    await client.request("POST", CRDS, definition)
+    await create(client, CRDS, definition)
     async with asyncio.timeout(30):
         while not await _is_served(client, f"/apis/{group}/{versions[-1]}/{plural}"):  # noqa: ASYNC110
             await asyncio.sleep(0.05)

@@ -1,10 +1,13 @@
-"""Real etcd, kube-apiserver and kube-controller-manager, on loopback."""
+"""Real etcd, kube-apiserver and kube-controller-manager, on loopback unless an address is given.
+
+One that is started again in the same folder is the same cluster, with the same credentials.
+"""
 
 import asyncio
 import base64
 import json
 import secrets
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -37,35 +40,43 @@ DRA_GATES = (
 ALL_OF_DRA = (DRA_GATES, "--runtime-config=resource.k8s.io/v1alpha3=true")
 """Flags of the API server, for the parts of DRA that are still off by default."""
 
+_EVERYWHERE = "0.0.0.0"
+_CERTIFIED_NAME = "kubernetes"
+
 
 class ControlPlane:
-    def __init__(self, programs: Path, directory: Path) -> None:
+    def __init__(self, programs: Path, directory: Path, address: tuple[str, int] | None = None) -> None:
+        """`address` is the API server's. etcd stays on loopback."""
         self.programs = programs
         self.directory = directory
         self.kubeconfig = directory / "kubeconfig"
         self.processes: dict[str, Process] = {}
-        self._etcd_port, self._peer_port, self.port = free_ports(3)
-        self._token = secrets.token_hex(16)
+        self._etcd_port, self._peer_port, port = free_ports(3)
+        self._host, self.port = address or (LOOPBACK, port)
+        self._token = _kept(directory / "token", secrets.token_hex(16))
 
     def client(self) -> Client:
         return Client(Credentials(str(self.kubeconfig)))
 
     def write_kubeconfig(self, path: Path, user: dict[str, object]) -> Path:
         cluster = {
-            "server": f"https://{LOOPBACK}:{self.port}",
+            "server": f"https://{LOOPBACK if self._host == _EVERYWHERE else self._host}:{self.port}",
             "certificate-authority": str(self.directory / "apiserver.crt"),
+            "tls-server-name": _CERTIFIED_NAME,
         }
-        config = {
-            "apiVersion": "v1",
-            "kind": "Config",
-            "current-context": "lab",
-            "clusters": [{"name": "lab", "cluster": cluster}],
-            "users": [{"name": "lab", "user": user}],
-            "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "lab"}}],
-        }
-        path.touch(0o600)
-        path.write_text(json.dumps(config, indent=2))
-        return path
+        return _write_kubeconfig(path, cluster, user)
+
+    def share(self, path: Path, url: str) -> None:
+        """Writes a kubeconfig that needs no other file, for clients that reach the API server at `url`."""
+        authority = base64.b64encode((self.directory / "apiserver.crt").read_bytes()).decode()
+        cluster = {"server": url, "certificate-authority-data": authority, "tls-server-name": _CERTIFIED_NAME}
+        _write_kubeconfig(path, cluster, {"token": self._token})
+
+    async def watch_over(self) -> None:
+        """Raises when one of its programs has ended."""
+        while not (ended := [each for each in self.processes.values() if not each.running]):  # noqa: ASYNC110
+            await asyncio.sleep(1)
+        raise ended[0].failure("has ended")
 
     async def kubectl(self, *arguments: str) -> str:
         process = await asyncio.create_subprocess_exec(
@@ -134,12 +145,12 @@ class ControlPlane:
 
     def _start_api_server(self, flags: Sequence[str]) -> None:
         tokens, key = self.directory / "tokens.csv", self.directory / "service-accounts.key"
-        tokens.write_text(f"{self._token},admin,admin,system:masters\n")
-        key.write_text(_private_key())
+        _kept(tokens, f"{self._token},admin,admin,system:masters\n")
+        _kept(key, _private_key())
         self.run(
             "kube-apiserver",
             f"--etcd-servers=http://{LOOPBACK}:{self._etcd_port}",
-            f"--bind-address={LOOPBACK}",
+            f"--bind-address={self._host}",
             f"--advertise-address={LOOPBACK}",
             f"--secure-port={self.port}",
             f"--cert-dir={self.directory}",
@@ -155,6 +166,29 @@ class ControlPlane:
         )
 
 
+def _write_kubeconfig(path: Path, cluster: Mapping[str, str], user: Mapping[str, object]) -> Path:
+    config = {
+        "apiVersion": "v1",
+        "kind": "Config",
+        "current-context": "lab",
+        "clusters": [{"name": "lab", "cluster": cluster}],
+        "users": [{"name": "lab", "user": user}],
+        "contexts": [{"name": "lab", "context": {"cluster": "lab", "user": "lab"}}],
+    }
+    path.touch(0o600)
+    path.write_text(json.dumps(config, indent=2))
+    return path
+
+
+def _kept(path: Path, fresh: str) -> str:
+    """The secret in that file, which is `fresh` if it had none."""
+    path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    path.touch(0o600)
+    if not path.read_text():
+        path.write_text(fresh)
+    return path.read_text()
+
+
 def _private_key() -> str:
     """A P-256 key as RFC 5915 lays it out, which spares the lab a need for openssl."""
     secret = (secrets.randbelow(2**255) + 1).to_bytes(32)
@@ -165,10 +199,13 @@ def _private_key() -> str:
 
 @asynccontextmanager
 async def control_plane(
-    programs: Path, directory: Path, controllers: Sequence[str] = CONTROLLERS, flags: Sequence[str] = ALL_OF_DRA
+    programs: Path,
+    directory: Path,
+    controllers: Sequence[str] = CONTROLLERS,
+    flags: Sequence[str] = ALL_OF_DRA,
+    address: tuple[str, int] | None = None,
 ) -> AsyncIterator[ControlPlane]:
-    directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-    plane = ControlPlane(programs, directory)
+    plane = ControlPlane(programs, directory, address)
     try:
         await plane.start(controllers, flags)
         yield plane

@@ -4,6 +4,7 @@ from typing import Any
 
 from moorage.kube.client import Client
 from moorage.kube.wire.devices import DRA
+from moorage.lab import apis
 
 Manifest = dict[str, Any]
 
@@ -47,7 +48,7 @@ def device_class(driver: str) -> Manifest:
 
 async def install_classes(client: Client) -> None:
     for driver in (GPUS, NICS):
-        await client.request("POST", f"{DRA}/deviceclasses", device_class(driver))
+        await apis.create(client, f"{DRA}/deviceclasses", device_class(driver))
 
 
 def _place(zone: int) -> Manifest:

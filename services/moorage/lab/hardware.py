@@ -119,10 +119,10 @@ FOUR_ZONES = Hardware(
 
 
 async def add_node(client: Client, name: str, hardware: Hardware, labels: Mapping[str, str] | None = None) -> None:
-    await client.request("POST", TOPOLOGIES, hardware.topology(name))
+    await apis.create(client, TOPOLOGIES, hardware.topology(name))
     for each in hardware.slices(name):
-        await client.request("POST", f"{DRA}/resourceslices", each)
-    await client.request("POST", "/api/v1/nodes", hardware.node(name, labels))
+        await apis.create(client, f"{DRA}/resourceslices", each)
+    await apis.create(client, "/api/v1/nodes", hardware.node(name, labels))
 
 
 async def install_topology_api(client: Client, versions: tuple[str, ...] = ("v1alpha1", "v1alpha2")) -> None:

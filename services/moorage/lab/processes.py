@@ -72,9 +72,12 @@ class Process:
         deadline = asyncio.get_running_loop().time() + seconds
         while not await ready():
             if not self.running or asyncio.get_running_loop().time() > deadline:
-                tail = "\n".join(self.log.read_text(errors="replace").splitlines()[-8:])
-                raise LabError(f"{self.name} did not start. The end of its log:\n{tail}")
+                raise self.failure("did not start")
             await asyncio.sleep(0.05)
+
+    def failure(self, what: str) -> LabError:
+        tail = "\n".join(self.log.read_text(errors="replace").splitlines()[-8:])
+        return LabError(f"{self.name} {what}. The end of its log:\n{tail}")
 
     def _set_up_child(self) -> None:
         die_with_parent()

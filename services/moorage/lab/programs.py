@@ -21,6 +21,7 @@ _CONDA_PACKAGES = (
 )
 _HELM_VERSION = "4.2.0"
 _PROMETHEUS_VERSION = "2.34.0"
+KUBERNETES_PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kubectl")
 
 
 def cache_directory() -> Path:
@@ -58,6 +59,14 @@ def nats_server() -> Path:
             _say(f"Fetching Debian's nats-server into {prefix}")
             _unpack_debian_package("nats-server", prefix)
     return next(prefix.glob("usr/*bin/nats-server"))
+
+
+def gather(folder: Path) -> None:
+    """Copies those that `moorage lab` and its NATS need into one folder, unless they are there."""
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in (*KUBERNETES_PROGRAMS, "nats-server"):
+        if not (folder / name).exists():
+            shutil.copy(kubernetes() / name if name in KUBERNETES_PROGRAMS else nats_server(), folder)
 
 
 @contextmanager
@@ -122,3 +131,10 @@ def _run(command: list[str], folder: str) -> None:
 
 def _say(line: str) -> None:
     print(line, file=sys.stderr, flush=True)
+
+
+if __name__ == "__main__":
+    try:
+        gather(Path(sys.argv[1]))
+    except LabError as error:
+        sys.exit(str(error))

@@ -13,6 +13,7 @@ from moorage.events.nodes import NetworkReported
 from moorage.events.subjects import pattern
 from moorage.kube.client import MERGE_PATCH, Client
 from moorage.kube.errors import StatusError
+from moorage.lab import apis
 from moorage.lab.errors import LabError
 from moorage.lab.processes import Process
 from moorage.lab.wiring import Wiring
@@ -42,11 +43,7 @@ def start_enforcer(wired: Wiring, nats_url: str, log: Path, *flags: str) -> Proc
 
 
 async def set_config(client: Client, data: Mapping[str, str]) -> None:
-    try:
-        await client.request("POST", "/api/v1/namespaces", {"metadata": {"name": CONFIG_NAMESPACE}})
-    except StatusError as error:
-        if error.code != 409:
-            raise
+    await apis.create(client, "/api/v1/namespaces", {"metadata": {"name": CONFIG_NAMESPACE}})
     config = {"metadata": {"name": CONFIG_NAME}, "data": data}
     try:
         await client.request("PUT", f"{CONFIG_MAPS}/{CONFIG_NAME}", config)
