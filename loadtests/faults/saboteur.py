@@ -19,12 +19,29 @@ from moorage.bus.errors import BusError
 from moorage.lab.control_plane import ControlPlane
 from moorage.lab.processes import Process
 
+_STREAMS = (log.STREAM, desired.STREAM)
+_SPLIT_SECONDS = 10
+
 
 class Saboteur:
     def __init__(
         self, plane: ControlPlane, nats: NatsCluster, services: Services, api_links: Mapping[Process, Link]
     ) -> None:
         self._plane, self._nats, self._services, self._api_links = plane, nats, services, api_links
+        self.repairs = 0
+        self._nats_is_hit = False
+
+    async def repair_nats(self) -> None:
+        """NATS 2.9 can keep a stream for good on a server that missed its deletion. This is the manual's remedy."""
+        splits = 0
+        while True:
+            await asyncio.sleep(1)
+            splits = splits + 1 if not self._nats_is_hit and await self._nats.disagrees_on(log.STREAM) else 0
+            if splits >= _SPLIT_SECONDS:
+                print(" [NATS has kept a deleted stream; deleting it again]", end="", flush=True)
+                for stream in _STREAMS:
+                    await self._delete(stream)
+                self.repairs, splits = self.repairs + 1, 0
 
     async def carry_out(self, fault: Fault) -> None:
         await asyncio.sleep(fault.after_seconds)
@@ -32,10 +49,12 @@ class Saboteur:
             case "api-server":
                 await self._restart_api_server()
             case "stream":
-                for stream in (log.STREAM, desired.STREAM)[: 1 + fault.dice % 2]:
+                for stream in _STREAMS[: 1 + fault.dice % 2]:
                     await self._delete(stream)
             case "nats":
+                self._nats_is_hit = True
                 await self._hit_nats(fault)
+                self._nats_is_hit = False
             case role if role in LEADERS:
                 await self._hit(fault, await until(lambda: self._services.leader(role), f"no {role} leads", 0.2))
             case role:

@@ -58,15 +58,17 @@ async def run(folder: Path, seed: int, rounds: Iterable[list[Fault]], *, two_poo
         churn = Churn(client, witness, seed, pools)
         await churn.prepare()
         trial = _Trial(client, witness, churn, pools, [*running, *nats.servers])
-        problems = []
+        saboteur, problems = Saboteur(plane, nats, running, links), []
         try:
             await first_to_end(
-                trial.conduct(Saboteur(plane, nats, running, links), rounds),
+                trial.conduct(saboteur, rounds),
+                saboteur.repair_nats(),
                 *(witness.follow("pods"), witness.follow("claims"), churn.run(), Kubelets(client).run()),
             )
         except FailedError as error:
             problems.append(str(error))
         trial.sum_up()
+        print(f"NATS kept a deleted stream {saboteur.repairs} times")
         return rules.violations(witness.history, trial.zones) + problems + running.defects()
 
 

@@ -56,15 +56,24 @@ class NatsCluster:
         await self.servers[0].until(has_formed)
 
     async def leader_of(self, stream: str) -> int | None:
-        for index, report in enumerate(await asyncio.gather(*map(self._report, range(SIZE)))):
-            for account in report.get("account_details", ()):
-                for each in account.get("stream_detail", ()):
-                    if each["name"] == stream and each.get("cluster", {}).get("leader") == f"nats-{index}":
-                        return index
-        return None
+        copies = await self._copies_of(stream)
+        return next((i for i, copy in copies.items() if copy.get("cluster", {}).get("leader") == f"nats-{i}"), None)
+
+    async def disagrees_on(self, stream: str) -> bool:
+        """Whether the servers hold different streams under this name."""
+        return len({copy["config"].get("description") for copy in (await self._copies_of(stream)).values()}) > 1
+
+    async def _copies_of(self, stream: str) -> dict[int, dict[str, Any]]:
+        return {
+            index: copy
+            for index, report in enumerate(await asyncio.gather(*map(self._report, range(SIZE))))
+            for account in report.get("account_details", ())
+            for copy in account.get("stream_detail", ())
+            if copy["name"] == stream
+        }
 
     async def _report(self, index: int) -> dict[str, Any]:
-        url = f"http://{LOOPBACK}:{self._monitor_ports[index]}/jsz?streams=true"
+        url = f"http://{LOOPBACK}:{self._monitor_ports[index]}/jsz?streams=true&config=true"
         try:
             async with self._session.get(url, timeout=aiohttp.ClientTimeout(total=1)) as response:
                 return await response.json()

@@ -1,7 +1,9 @@
 import asyncio
 from contextlib import aclosing
+from unittest.mock import AsyncMock
 
 import pytest
+from nats.js.api import ClusterInfo
 
 from loadtests.rig.nats_cluster import nats_cluster
 from moorage.bus import desired
@@ -100,6 +102,15 @@ async def test_the_count_is_raised_on_existing_streams_and_never_lowered(servers
         await open_everything(bus, 1)
         assert (await log.jetstream.stream_info(STREAM)).config.num_replicas == 3
         assert [record.event async for record in log.read()] == [NodeDeleted("kept")]
+
+
+async def test_a_copy_without_a_leader_is_not_believed(bus, log, monkeypatch):
+    stale = await log.jetstream.stream_info(STREAM)
+    stale.config.description, stale.cluster = "Moorage log deleted", ClusterInfo(name="lab")
+    monkeypatch.setattr(log.jetstream, "stream_info", AsyncMock(return_value=stale))
+    for ask in (bus.open_log, log.verify):
+        with pytest.raises(BusError, match="has a copy of MOORAGE without a leader"):
+            await ask()
 
 
 async def test_a_lone_server_cannot_keep_three_copies(bus):

@@ -11,7 +11,7 @@ from nats.js.api import StreamConfig, StreamInfo
 from moorage.bus.errors import BusError, attempting
 from moorage.bus.headers import Traceparents, headers_of
 from moorage.bus.log import Log
-from moorage.bus.streams import find, make, replicate
+from moorage.bus.streams import describe, find, make, replicate
 from moorage.events.base import REGISTRAR
 from moorage.events.nodes import DesiredStateSet
 from moorage.events.records import Origin, Record, decode, encode
@@ -91,6 +91,6 @@ class DesiredStates:
     async def verify(self) -> None:
         """Call it between writes. It raises unless the stream is as they left it."""
         with attempting("check the stream of desired states"):
-            state = (await self._log.jetstream.stream_info(STREAM)).state
+            state = (await describe(self._log.jetstream, STREAM)).state
         if (state.last_seq, state.messages) != (self._last, len(self._subjects)):
             raise BusError(f"the stream {STREAM} has lost messages, or has another writer")

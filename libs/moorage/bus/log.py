@@ -19,6 +19,7 @@ from moorage.bus.clustered import insisting
 from moorage.bus.errors import LogReplacedError, attempting
 from moorage.bus.headers import Traceparents, traceparents_in
 from moorage.bus.pulling import ConsumerLostError, Delivery, Puller, pulling
+from moorage.bus.streams import describe
 from moorage.events.records import Record, decode
 
 STREAM = "MOORAGE"
@@ -47,7 +48,7 @@ class Log:
         """Raises `LogReplacedError` unless this is still the same log, with the anchor in its place."""
         with attempting("check the log"):
             try:
-                info = await insisting(lambda: self.jetstream.stream_info(STREAM))
+                info = await describe(self.jetstream, STREAM)
                 if info.config.description != DESCRIPTION + self.id:
                     raise LogReplacedError("the log was deleted and made anew")
                 if anchor and anchor.sequence >= info.state.first_seq:

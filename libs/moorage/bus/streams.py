@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from nats.js import JetStreamContext
 from nats.js.api import StorageType, StreamConfig, StreamInfo
-from nats.js.errors import APIError, NotFoundError
+from nats.js.errors import APIError, NotFoundError, ServiceUnavailableError
 
 from moorage.bus.clustered import insisting
 from moorage.bus.errors import BusError
@@ -14,9 +14,17 @@ _TOO_FEW_SERVERS = (10005, 10023, 10074)
 """No suitable peers, insufficient resources, and not clustered."""
 
 
+async def describe(jetstream: JetStreamContext, name: str) -> StreamInfo:
+    """A copy that knows of no leader answers too. It may be behind, or be that of a stream that was deleted."""
+    info = await insisting(lambda: jetstream.stream_info(name))
+    if info.cluster and info.cluster.name and not info.cluster.leader:
+        raise ServiceUnavailableError(description=f"a NATS server has a copy of {name} without a leader")
+    return info
+
+
 async def find(jetstream: JetStreamContext, name: str) -> StreamInfo | None:
     try:
-        return await insisting(lambda: jetstream.stream_info(name))
+        return await describe(jetstream, name)
     except NotFoundError:
         return None
 
@@ -31,7 +39,7 @@ async def make(jetstream: JetStreamContext, config: StreamConfig, replicas: int)
             raise _cannot_replicate(name, replicas, error.description) from None
         if error.err_code != _NAME_IN_USE:
             raise
-    return await insisting(lambda: jetstream.stream_info(name))
+    return await describe(jetstream, name)
 
 
 async def replicate(jetstream: JetStreamContext, info: StreamInfo, replicas: int) -> None:
