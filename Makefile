@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test guest-test deploy-test lint format schema recording loadtest
+.PHONY: demo test guest-test deploy-test lint format schema manifests recording loadtest
 
 demo: .venv/.installed
 	$(BIN)/moorage demo
@@ -31,6 +31,9 @@ format: .venv/.installed
 schema: .venv/.installed
 	$(BIN)/python -m moorage.planner.configuration.schema > deploy/config.schema.json
 	$(BIN)/python -m moorage.bus.asyncapi > docs/asyncapi.json
+
+manifests: .venv/.installed
+	$(BIN)/python -m deploy.k8s.render
 
 recording: .venv/.installed
 	$(BIN)/python -m tests.support.recording

@@ -82,9 +82,9 @@ async def test_traffic_counts_from_its_report_on_and_only_under_its_own_node(wor
     world.add_node("a").add_node("b")
     before = await recorder.flush()
     Pen(world, "enforcer").write(TrafficReported("a", Flow(100, (1, 2, 3))))
-    forged = encode(Origin(world.log_id, "enforcer"), TrafficReported("b", Flow(100, (9, 9, 9))))
-    world.append(subject_of(TrafficReported("a"), ""), forged)
     await recorder.flush()
+    forged = encode(Origin(recorder.log.id, "enforcer"), TrafficReported("b", Flow(100, (9, 9, 9))))
+    await recorder.log.jetstream.publish(subject_of(TrafficReported("a"), ""), forged)
     async with auditor(nats.url) as it:
         assert (await it.get("summary"))["traffic"]["egress"] == {"capacity": 100, "rates": [1, 2, 3]}
         assert [bool(node["traffic"]) for node in (await it.get("nodes"))["items"]] == [True, False]

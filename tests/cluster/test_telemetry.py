@@ -126,7 +126,7 @@ async def metrics_tell_what_happened(cluster, log, probes):
     assert [await probes[name].value("moorage_leader") for name in LEADERS] == [1] * 4
 
     victim, preemptor = await ref_of(cluster, "traced"), await ref_of(cluster, "too-large")
-    await Writer(log, "test").append(EvictionRequested(Step(0, 0, 0), victim, shaped.NODE, "for room", preemptor))
+    await Writer(log, "planner").append(EvictionRequested(Step(0, 0, 0), victim, shaped.NODE, "for room", preemptor))
     await eventually(lambda: binder.shows(1, "moorage_evictions_total", reason="Preempted"))
 
 

@@ -86,13 +86,19 @@ class Bus:
         return self._client
 
     async def _on_error(self, error: Exception) -> None:
-        self._note(error)
+        if "permissions violation" in str(error):  # the connection is sound, and the request will time out
+            failure = BusError(f"NATS at {self._shown} refuses this login: {str(error).removeprefix('nats: ')}")
+        else:
+            self._note(error)
+            failure = self._failure
         if self._complain:
-            self._complain(self._failure)
+            self._complain(failure)
 
     async def _on_reconnect(self) -> None:
         self.reconnected.set()
 
     def _note(self, error: Exception) -> None:
         cause = "connection refused" if isinstance(error, ConnectionRefusedError) else str(error).removeprefix("nats: ")
+        if isinstance(error, BrokenPipeError | ConnectionResetError) and (not self._client or self._client.is_closed):
+            cause = "it hung up, as it does after an Authorization Violation"  # before nats-py has read why
         self._failure = BusError(f"cannot reach NATS at {self._shown}: {cause or 'no answer in time'}")

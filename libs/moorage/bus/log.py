@@ -5,6 +5,7 @@ So a position is trusted only while the log has the same id and still holds the 
 """
 
 import itertools
+import secrets
 from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from contextlib import aclosing, asynccontextmanager, suppress
 from typing import NamedTuple
@@ -130,7 +131,9 @@ class Log:
             num_replicas=1,
         )
         with attempting("read the log"):
-            name = (await insisting(lambda: self.jetstream.add_consumer(STREAM, config))).name
+            # By name: a request without one in its subject could name any consumer, and no permission would see that.
+            made = await insisting(lambda: self.jetstream.add_consumer(STREAM, config, name=secrets.token_hex(8)))
+            name = made.name
         try:
             async with pulling(self.client, STREAM, name) as puller:
                 yield puller

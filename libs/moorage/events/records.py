@@ -7,7 +7,10 @@ from typing import NamedTuple
 import msgspec
 
 from moorage.events import checkpoints, control, decisions, facts, nodes, objects, outcomes
+from moorage.events.authorship import belongs_under, may_write
 from moorage.events.base import Event, Family
+from moorage.events.subjects import is_in
+from moorage.model.values import quote
 
 KINDS: tuple[type[Event], ...] = (
     facts.PodSeen,
@@ -108,7 +111,7 @@ class Record(NamedTuple):
     """By the clock of the server that stored it."""
     subject: str
     origin: Origin | None
-    """None if even the envelope cannot be decoded."""
+    """None if even the envelope cannot be decoded, or the message is not what its subject says."""
     event: Event | Unknown | Undecodable
 
 
@@ -142,8 +145,21 @@ def decode(sequence: int, time_ms: int, subject: str, data: bytes) -> Record:
         envelope = _envelopes.decode(data)
     except _BAD_JSON as error:
         return Record(sequence, time_ms, subject, None, Undecodable(str(error)))
+    event = decode_event(envelope.event, envelope.affects_ledger)
+    if mismatch := _mismatch(subject, envelope.writer, event):
+        return Record(sequence, time_ms, subject, None, Undecodable(mismatch))
     origin = Origin(envelope.log, envelope.writer, envelope.epoch, envelope.number)
-    return Record(sequence, time_ms, subject, origin, decode_event(envelope.event, envelope.affects_ledger))
+    return Record(sequence, time_ms, subject, origin, event)
+
+
+def _mismatch(subject: str, writer: str, event: Event | Unknown | Undecodable) -> str:
+    if not may_write(writer, subject):
+        return f"the writer {quote(writer)} has no say under its subject"
+    if isinstance(event, Event) and not belongs_under(subject, event, writer):
+        return f"this {type(event).__name__} does not belong under its subject"
+    if isinstance(event, Unknown) and event.affects_ledger and is_in(Family.REPORT, subject):
+        return "a report cannot affect the ledger"
+    return ""
 
 
 def decode_event(data: msgspec.Raw, affects_ledger: bool) -> Event | Unknown | Undecodable:

@@ -20,7 +20,7 @@ _UNSAFE = re.compile(r"[^A-Za-z0-9-]")
 
 def subject_of(event: Event, writer: str) -> str:
     node, namespace, name = event.about() or About(name=writer)
-    return f"{_stem(type(event))}.{escape(node)}.{escape(namespace)}.{escape(name)}"
+    return f"{stem(type(event))}.{escape(node)}.{escape(namespace)}.{escape(name)}"
 
 
 def pattern(
@@ -31,8 +31,8 @@ def pattern(
     name: str | None = None,
 ) -> str:
     """A filter for one kind or family, one node, one pod, or any mix of them."""
-    stem = f"{PREFIX}.{of or '*'}.*" if of is None or isinstance(of, Family) else _stem(of)
-    return ".".join([stem, *("*" if part is None else escape(part) for part in (node, namespace, name))])
+    start = f"{PREFIX}.{of or '*'}.*" if of is None or isinstance(of, Family) else stem(of)
+    return ".".join([start, *("*" if part is None else escape(part) for part in (node, namespace, name))])
 
 
 def own_subject(kind: type[Event], writer: str) -> str:
@@ -68,5 +68,6 @@ def _expression(wanted: str) -> re.Pattern[str]:
 
 
 @cache
-def _stem(kind: type[Event]) -> str:
+def stem(kind: type[Event]) -> str:
+    """The first four tokens."""
     return f"{PREFIX}.{kind.family}.{re.sub(r'(?<=[a-z])(?=[A-Z])', '-', kind.__name__).lower()}"

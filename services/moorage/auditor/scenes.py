@@ -8,7 +8,7 @@ from moorage.auditor.picture.traffic import LIFETIME_MS
 from moorage.events.control import PlannerStarted
 from moorage.events.nodes import TrafficReported
 from moorage.events.records import Record
-from moorage.events.subjects import pattern, subject_of
+from moorage.events.subjects import pattern
 from moorage.events.view import View
 from moorage.history.moments import END, Moment
 from moorage.history.sources import Source
@@ -73,8 +73,7 @@ class Scene:
         cluster.traffic, self.cluster = self.cluster.traffic, cluster
 
     def _note_traffic(self, record: Record) -> None:
-        """Permissions confine an enforcer to its own subjects, so a report counts only under its node's."""
-        if isinstance(record.event, TrafficReported) and record.subject == subject_of(record.event, ""):
+        if isinstance(record.event, TrafficReported):
             self.cluster.traffic.record(record.event, record.time_ms)
 
 

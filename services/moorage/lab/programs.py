@@ -9,6 +9,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from moorage.lab.errors import LabError
@@ -20,7 +21,6 @@ _CONDA_PACKAGES = (
     "etcd==3.4.16",
 )
 _HELM_VERSION = "4.2.0"
-_PROMETHEUS_VERSION = "2.34.0"
 KUBERNETES_PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kubectl")
 
 
@@ -40,25 +40,39 @@ def kubernetes() -> Path:
 
 
 def helm() -> Path:
-    return _from_conda("kubernetes-helm", _HELM_VERSION) / "helm"
-
-
-def promtool() -> Path:
-    return _from_conda("prometheus", _PROMETHEUS_VERSION) / "promtool"
+    prefix = cache_directory() / f"kubernetes-helm-{_HELM_VERSION}"
+    with fetching(prefix) as needed:
+        if needed:
+            _say(f"Fetching Helm {_HELM_VERSION} into {prefix}")
+            asyncio.run(_install_from_conda(prefix, "Helm", (f"kubernetes-helm=={_HELM_VERSION}",)))
+    return prefix / "bin/helm"
 
 
 def nats_server() -> Path:
+    return _from_debian("nats-server", "install version 2.9 or newer on PATH")
+
+
+def promtool() -> Path:
+    """Until Debian 13 it was a part of the package prometheus."""
+    return _from_debian("promtool", "install it on PATH", "prometheus")
+
+
+def _from_debian(program: str, advice: str, *other_packages: str) -> Path:
     """The one on PATH, or else Debian's, which is unpacked without root."""
-    if found := shutil.which("nats-server"):
+    if found := shutil.which(program):
         return Path(found)
-    prefix = cache_directory() / "nats-server"
+    prefix = cache_directory() / program
     with fetching(prefix) as needed:
         if needed:
             if not shutil.which("apt-get"):
-                raise LabError("nats-server is not on PATH; install version 2.9 or newer")
-            _say(f"Fetching Debian's nats-server into {prefix}")
-            _unpack_debian_package("nats-server", prefix)
-    return next(prefix.glob("usr/*bin/nats-server"))
+                raise LabError(f"{program} is not on PATH; {advice}")
+            _say(f"Fetching Debian's {program} into {prefix}")
+            try:
+                _unpack_debian_package((program, *other_packages), prefix)
+            except subprocess.CalledProcessError as error:
+                cause = " ".join(error.stderr.strip().splitlines()[-2:])
+                raise LabError(f"cannot fetch {program}: {cause}; {advice}") from None
+    return next(prefix.glob(f"usr/*bin/{program}"))
 
 
 def gather(folder: Path) -> None:
@@ -88,15 +102,6 @@ def fetching(prefix: Path) -> Iterator[bool]:
         raise LabError(f"cannot fetch into {prefix}: {error}; MOORAGE_CACHE_DIR names another folder") from None
 
 
-def _from_conda(package: str, version: str) -> Path:
-    prefix = cache_directory() / f"{package}-{version}"
-    with fetching(prefix) as needed:
-        if needed:
-            _say(f"Fetching {package} {version} into {prefix}")
-            asyncio.run(_install_from_conda(prefix, package, (f"{package}=={version}",)))
-    return prefix / "bin"
-
-
 async def _install_from_conda(prefix: Path, what: str, packages: tuple[str, ...]) -> None:
     try:
         import rattler
@@ -112,21 +117,17 @@ async def _install_from_conda(prefix: Path, what: str, packages: tuple[str, ...]
         raise LabError(f"cannot fetch {what} from conda-forge: {' '.join(str(error).split())}") from None
 
 
-def _unpack_debian_package(name: str, prefix: Path) -> None:
-    """With package lists of its own, since a fresh machine has none and only root could update the system's."""
+def _unpack_debian_package(names: tuple[str, ...], prefix: Path) -> None:
+    """The first that exists. With package lists of its own: a fresh machine has none, and only root may update them."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "lists/partial").mkdir(parents=True)
         apt = ["apt-get", "-q", "-o", f"Dir::State::Lists={folder}/lists", "-o", f"Dir::Cache={folder}"]
-        _run([*apt, "update"], folder)
-        _run([*apt, "download", name], folder)
-        _run(["dpkg", "-x", str(next(Path(folder).glob("*.deb"))), str(prefix)], folder)
-
-
-def _run(command: list[str], folder: str) -> None:
-    result = subprocess.run(command, cwd=folder, capture_output=True, text=True, check=False)
-    if result.returncode:
-        cause = " ".join(result.stderr.strip().splitlines()[-2:])
-        raise LabError(f"cannot fetch nats-server: {cause}; install version 2.9 or newer on PATH")
+        run = partial(subprocess.run, cwd=folder, capture_output=True, text=True, check=True)
+        run([*apt, "update"])
+        for name in names:
+            if run([*apt, "download", name], check=name == names[-1]).returncode == 0:
+                break
+        run(["dpkg", "-x", next(Path(folder).glob("*.deb")), prefix])
 
 
 def _say(line: str) -> None:

@@ -13,7 +13,6 @@ from moorage.events.base import REGISTRAR, Event
 from moorage.events.decisions import PodPlaced, PodResized
 from moorage.events.nodes import HardwareReported, NetworkReported, PinningReported, Report
 from moorage.events.records import Record
-from moorage.events.subjects import subject_of
 from moorage.events.view import View
 from moorage.kube.wire.hardware import topology_fields, topology_of
 from moorage.kube.wire.slo import slo_spec
@@ -95,9 +94,7 @@ class Registry:
 
     def apply(self, record: Record) -> None:
         for event in self.view.apply(record):
-            # Permissions confine an enforcer to its own subjects, so a report counts only under its node's.
-            if not isinstance(event, Report) or record.subject == subject_of(event, ""):
-                self._take_in(event)
+            self._take_in(event)
 
     def step(self) -> Changes:
         changes = Changes()

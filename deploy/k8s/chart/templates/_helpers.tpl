@@ -79,7 +79,7 @@ imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- end }}
 {{- end }}
 {{- range $name, $value := $env }}
-- {name: {{ $name }}, value: {{ toString $value | quote }}}
+- {name: {{ quote $name }}, value: {{ kindIs "string" $value | ternary $value (toJson $value) | quote }}}
 {{- end }}
 {{- end }}
 

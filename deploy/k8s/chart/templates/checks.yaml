@@ -3,6 +3,17 @@
 {{- fail (printf "config.schedulerNames has %s, which is also ownScheduler: Moorage's own pods would wait for Moorage, and could never start. Set ownScheduler to a scheduler that keeps running, such as a second profile of kube-scheduler" .Values.ownScheduler) }}
 {{- end }}
 
+{{- /* These would get round the check above, or give a planner another pool than its rights are for. */}}
+{{- range $name := list "MOORAGE_SCHEDULER_NAME" "MOORAGE_CONFIG" "MOORAGE_POOL" }}
+{{- if or (hasKey $.Values.env $name) (hasKey $.Values.planner.env $name) }}
+{{- fail (printf "env cannot set %s; use config" $name) }}
+{{- end }}
+{{- end }}
+
+{{- if has "default" ((.Values.config.pools | default dict).names | default list) }}
+{{- fail "config.pools.names cannot have default, which is the pool of all other nodes" }}
+{{- end }}
+
 {{- if gt (len .Release.Name) 22 }}
 {{- fail "the release's name may have at most 22 characters, to leave room for a pool's name in a label" }}
 {{- end }}
