@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALLED := scheduling devices gangs volumes preemption registrar enforcer
 
 .PHONY: demo test guest-test deploy-test lint format schema manifests recording loadtest
 
@@ -17,6 +18,7 @@ guest-test: .venv/.installed
 deploy-test: .venv/.installed
 	sh scripts/install-test-programs.sh
 	$(BIN)/pytest tests/deploy
+	$(BIN)/pytest --installed $(INSTALLED:%=tests/cluster/test_%.py)
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

@@ -12,6 +12,10 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--installed", action="store_true", help="run tests/cluster with the chart's tokens and logins")
+
+
 @pytest.fixture
 def world():
     from tests.support.world import World

@@ -1,4 +1,5 @@
 import asyncio
+from contextlib import AsyncExitStack
 
 import pytest
 
@@ -9,6 +10,7 @@ from moorage.lab import hardware, programs, shaped
 from moorage.lab.control_plane import CONTROLLERS, ControlPlane
 from moorage.lab.wiring import wiring
 from tests.support.cluster import Cluster
+from tests.support.confined import confined, install
 from tests.support.manifests import node
 from tests.support.needs import need_root
 from tests.support.proxy import proxy_to
@@ -32,10 +34,19 @@ def plane(tmp_path_factory):
         plane.stop()
 
 
+@pytest.fixture(scope="package")
+def installed(plane, pytestconfig, tmp_path_factory):
+    """The chart, if --installed is given."""
+    return asyncio.run(install(plane, tmp_path_factory.mktemp("chart"))) if pytestconfig.option.installed else None
+
+
 @pytest.fixture
-async def cluster(plane, nats, tmp_path):
-    async with plane.client() as client:
-        cluster = Cluster(plane, client, nats, tmp_path)
+async def cluster(plane, installed, nats, nats_program, tmp_path):
+    async with plane.client() as client, AsyncExitStack() as stack:
+        if installed:
+            cluster = await stack.enter_async_context(confined(installed, client, nats_program, tmp_path))
+        else:
+            cluster = Cluster(plane, client, nats, tmp_path)
         yield cluster
         for process in cluster.processes:
             process.stop(grace_seconds=0)

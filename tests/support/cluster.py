@@ -53,6 +53,10 @@ class Cluster:
         self.plane, self.client, self.nats, self.folder = plane, client, nats, folder
         self.processes = []
 
+    @property
+    def enforcers_url(self):
+        return self.nats.url
+
     async def get(self, path, **params):
         return json.loads(await self.client.request("GET", path, params=params))
 

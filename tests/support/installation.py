@@ -169,9 +169,17 @@ class Pods:
             self.monitors[-1].port = ports["8222"]
         servers = ",".join(f"tls://localhost:{ports['4222']}" for ports in self._ports)
         self.url = Access(servers, str(root / "etc/nats/tls/ca.crt"), _OBSERVER, str(password)).url
+        self._probed = [each["httpGet"]["path"] for key, each in pod["containers"][0].items() if key.endswith("Probe")]
+        await self.ready()
+
+    @property
+    def process(self):
+        [only] = self.servers
+        return only
+
+    async def ready(self):
         for server, monitor in zip(self.servers, self.monitors, strict=True):
-            for probe in ("startupProbe", "livenessProbe", "readinessProbe"):
-                path = pod["containers"][0][probe]["httpGet"]["path"]
+            for path in self._probed:
                 await server.until(lambda monitor=monitor, path=path: monitor.answers(path, 200))
 
     async def prepare(self, *components):

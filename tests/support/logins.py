@@ -15,11 +15,12 @@ from tests.support.waiting import eventually
 
 ROLES = ("watcher", "planner", "allocator", "binder", "registrar", "auditor", "enforcer")
 READERS = {"watcher", "planner", "allocator", "registrar", "auditor"}
+REPORT = "moorage.v1.report.pinning-reported.n._._"
 EXPECTED = {
     "publish moorage.v1.decision.pod-placed.n.default.p": {"planner"},
     "publish moorage.v1.fact.node-deleted.n._._": {"watcher"},
     "publish moorage.v1.outcome.pod-bound.n.default.p": {"binder"},
-    "publish moorage.v1.report.pinning-reported.n._._": {"enforcer"},
+    f"publish {REPORT}": {"enforcer"},
     "publish moorage.v1.desired.n": {"registrar"},
     "publish moorage.v1.control.epoch-started._._.planner-gpu": {"planner"},
     "publish moorage.v1.checkpoint.checkpoint-written._._.watcher": {"watcher"},
@@ -92,12 +93,14 @@ async def assert_side_doors_are_shut(pods):
 
         for client, target in product((enforcer, auditor), targets):
             await client.publish(f"$JS.API.STREAM.INFO.{STREAM}", reply=target)
+        await enforcer.publish(REPORT, b"x", reply=targets[1])
         await auditor.jetstream().add_consumer(STREAM, name="aimed", deliver_subject=targets[1], ack_policy="none")
         renamed = {"stream_name": STREAM, "config": {"name": CONSUMER, "ack_policy": "explicit", "max_ack_pending": 1}}
         await auditor.request(f"$JS.API.CONSUMER.CREATE.{STREAM}.other", json.dumps(renamed).encode(), timeout=30)
         await enforcer.jetstream().stream_info(STREAM)
 
-        assert b"stream_info_response" in (await pushed.next_msg(30)).data  # enforcers share an account
+        for _ in range(2):  # enforcers share an account, so one's misdirected answers do reach another
+            assert b"MOORAGE" in (await pushed.next_msg(30)).data
         assert await desired.fetch(log.client, targets[1]) is None
         await log.jetstream.publish(targets[1], b"from the registrar")
         assert (await pushed.next_msg(30)).data == b"from the registrar"
@@ -105,5 +108,5 @@ async def assert_side_doors_are_shut(pods):
         assert (await log.jetstream.consumer_info(STREAM, CONSUMER)).config.max_ack_pending > 1
         assert await log.last(targets[0]) is None
 
-        await log.client.publish(f"$JS.API.STREAM.INFO.{STREAM}", reply=targets[0])  # from the streams' own account
-        await eventually(lambda: log.last(targets[0]))
+        await log.client.publish(REPORT, b"x", reply=f"{targets[1]}-from-the-streams-own-account")
+        await eventually(lambda: desired.fetch(log.client, f"{targets[1]}-from-the-streams-own-account"))

@@ -91,7 +91,9 @@ class Site:
     def start_enforcer(self, *flags):
         log = self.cluster.folder / f"enforcer-{len(self.cluster.processes)}.log"
         flags = "--check-interval=300ms", *flags
-        self.cluster.processes.append(process := shaped.start_enforcer(self.wired, self.cluster.nats.url, log, *flags))
+        self.cluster.processes.append(
+            process := shaped.start_enforcer(self.wired, self.cluster.enforcers_url, log, *flags)
+        )
         return process
 
     async def command(self, command, *flags, prepare=lambda: None):

@@ -1,0 +1,66 @@
+"""For `pytest --installed`: each service that a test starts has only the token and login that the chart gives it."""
+
+from contextlib import asynccontextmanager
+
+import pytest
+
+from moorage.lab.processes import Process
+from tests.support.cluster import QUICK, Cluster
+from tests.support.installation import Installation, Pods
+
+SERVICES = ("watcher", "planner", "allocator", "binder", "registrar")
+
+
+async def install(plane, folder):
+    installation = Installation(plane, folder)
+    await installation.install(leaseNamespace="default", nats={"replicas": 1}, setup={"crds": False})
+    return installation
+
+
+@asynccontextmanager
+async def confined(installation, client, nats_program, folder):
+    pods = Pods(installation, folder)
+    try:
+        await pods.start_nats(nats_program)
+        await pods.prepare(*SERVICES, "enforcer")
+        yield (cluster := ConfinedCluster(installation.plane, client, pods, folder))
+        assert pods.violations() == []
+        assert [each.name for each in cluster.processes if "answered 403" in each.log.read_text()] == []
+    finally:
+        pods.stop()
+
+
+class ConfinedCluster(Cluster):
+    @property
+    def enforcers_url(self):
+        return self.nats.url_of("enforcer")
+
+    def start(self, service, *flags, kubeconfig=None, own_nats=False):
+        if kubeconfig or own_nats:
+            pytest.skip("this test gives a service credentials of its own")
+        settings = QUICK | dict(map(_variable, flags))
+        names = SERVICES if service == "run" else [service]
+        log = self.folder / f"{service}-{len(self.processes)}.log"
+        self.processes.append(Together([Process(name, self.nats.command(name, **settings), log) for name in names]))
+        return self.processes[-1]
+
+
+class Together:
+    """In place of `moorage run`."""
+
+    def __init__(self, processes):
+        self._processes = processes
+        self.name, self.log = processes[0].log.stem, processes[0].log
+
+    def start(self):
+        for each in self._processes:
+            each.start()
+
+    def stop(self, grace_seconds=5):
+        return max(abs(each.stop(grace_seconds)) for each in self._processes)
+
+
+def _variable(flag):
+    """A service ignores a variable that is another's, where it would refuse the flag."""
+    name, _, value = flag.removeprefix("--").partition("=")
+    return f"MOORAGE_{name.removeprefix('no-').upper().replace('-', '_')}", value or not name.startswith("no-")
