@@ -72,6 +72,11 @@ async def test_the_page_shows_the_cluster_live_and_in_the_past(world, recorder, 
         await tab.shows("#nodes", "There are no nodes")
         await tab.click("#live")
         await tab.shows(".tenant", "database")
+
+        world.add(node("spare-00"), pod("choosy"))
+        await recorder.flush()
+        await tab.open(f"{it.url}#pod=default/choosy")
+        await tab.shows("#pod", "the best of 2 candidates")
     await tab.shows("#notice", "the auditor does not answer")
     assert tab.errors == []
     assert [url for url in tab.requested if not url.startswith((it.url, "data:")) or TOKEN in url] == []

@@ -71,7 +71,8 @@ class Comparison:
             return planner.step()
         if planner is not self._planner:
             self._planner = planner
-            self._placer = Placer(planner.ledger, self.config) if shares_ledger(planner.config, self.config) else None
+            config = replace(self.config, pool=planner.config.pool)
+            self._placer = Placer(planner.ledger, config) if shares_ledger(planner.config, config) else None
             self.recorded_configs += [planner.config] * (planner.config not in self.recorded_configs)
         planner.turns = partial(_ComparedTurns, self)
         return planner.step()
@@ -84,7 +85,7 @@ class Comparison:
             return {}
         if self._placer and (verdict := _quick_trial(planner, self._placer, pod, entry)):
             return {pod.ref: Choice.of(verdict)}
-        progress = replace(planner.progress, started=replace(planner.progress.started, config=self.config))
+        progress = replace(planner.progress, started=replace(planner.progress.started, config=self.config.for_pod(pod)))
         twin = checkpoint.restore(planner.view, [encode_item(progress), *checkpoint.save(planner)[1:]])
         return _OpenTurns(twin.backlog, twin.gangs, twin.prebind, step).choose(pod, entry)[1]
 
@@ -119,7 +120,7 @@ class _ComparedTurns(_OpenTurns):
 
 def shares_ledger(one: PlannerConfig, other: PlannerConfig) -> bool:
     """The settings that are built into a ledger are the same."""
-    built_in = {(each.zone_attributes, each.numa_strategy, each.learns_mix) for each in (one, other)}
+    built_in = {(each.zone_attributes, each.numa_strategy, each.learns_mix, each.pools) for each in (one, other)}
     return len(built_in) == 1
 
 

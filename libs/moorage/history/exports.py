@@ -11,10 +11,9 @@ from typing import BinaryIO, NamedTuple
 
 import msgspec
 
-from moorage.events.base import PLANNER, WATCHER
 from moorage.events.checkpoints import CheckpointWritten
 from moorage.events.control import EpochStarted, PlannerStarted
-from moorage.events.subjects import matches, own_subject
+from moorage.events.subjects import matches, pattern
 from moorage.history import lines
 from moorage.history.errors import HistoryError
 from moorage.history.lines import End, Header, Line
@@ -24,12 +23,8 @@ from moorage.model.values import printable, shorten
 _LINES_PER_BOOKMARK = 1024
 _YEARS = range(1970, 9999)
 _BAD_JSON = (msgspec.DecodeError, UnicodeDecodeError)
-_LANDMARKS = [
-    own_subject(kind, writer)
-    for kind in (EpochStarted, PlannerStarted, CheckpointWritten)
-    for writer in (WATCHER, PLANNER)
-]
-"""Few, and looked for before every other read, so their places are remembered."""
+_LANDMARKS = tuple(pattern(kind).rstrip("*.") + "." for kind in (EpochStarted, PlannerStarted, CheckpointWritten))
+"""How their subjects begin. They are few, and looked for before every other read, so their places are remembered."""
 
 
 async def write_export(file: BinaryIO, log: str, messages: AsyncIterable[Message], selection: str = "") -> int:
@@ -62,7 +57,7 @@ class Export(Source):
         self.changed = ""
         self._span = Span()
         self._bookmarks: list[_Bookmark] = []
-        self._landmarks: dict[str, list[_Place]] = {subject: [] for subject in _LANDMARKS}
+        self._landmarks: dict[str, list[_Place]] = {}
         self._allow_changes = allow_changes
         with self._open() as file:
             self._check(self._texts(file, _Place(0, 1)))
@@ -73,8 +68,9 @@ class Export(Source):
     async def messages(self, subject: str | None = None, *, after: int = 0) -> AsyncGenerator[Message]:
         with self._open() as file:
             found: Iterator[Line]
-            if subject in self._landmarks:
-                found = (line for place in self._landmarks[subject] for line in self._lines(file, place, 1))
+            if subject and subject.startswith(_LANDMARKS):
+                places = (place for key, ours in self._landmarks.items() if matches(subject, key) for place in ours)
+                found = (line for place in sorted(places) for line in self._lines(file, place, 1))
             else:
                 found = self._lines_from(file, bisect_right(self._bookmarks, after, key=lambda each: each.sequence))
             for count, line in enumerate(found, 1):
@@ -106,8 +102,8 @@ class Export(Source):
             self._check_line(place, line)
             if count % _LINES_PER_BOOKMARK == 0:
                 self._bookmarks.append(_Bookmark(line.sequence, line.time_ms, place))
-            if line.subject in self._landmarks:
-                self._landmarks[line.subject].append(place)
+            if line.subject.startswith(_LANDMARKS):
+                self._landmarks.setdefault(line.subject, []).append(place)
         raise self._refusal(place, "the export is cut short: the line that marks its end is missing")
 
     def _check_header(self, place: _Place, text: bytes) -> None:

@@ -7,11 +7,12 @@ from contextlib import aclosing
 import msgspec
 
 from moorage.bus.checkpoints import load_checkpoint, manifests
-from moorage.events.base import PLANNER
+from moorage.events.base import is_planner, planner_of
+from moorage.events.checkpoints import CheckpointWritten
 from moorage.events.control import PlannerStarted, StepTaken, SyncRequested
 from moorage.events.decisions import Decision, Step
 from moorage.events.records import Origin, Record
-from moorage.events.subjects import own_subject
+from moorage.events.subjects import own_subject, pattern
 from moorage.events.view import View
 from moorage.history.entries import Stage
 from moorage.history.errors import HistoryError
@@ -38,21 +39,32 @@ class Judgement(msgspec.Struct):
 
 class _Configured(msgspec.Struct):
     started: PlannerStarted
+    rival: str = ""
 
 
 async def config_at(source: Source, sequence: int) -> PlannerConfig | None:
-    """None if no planner had run by then."""
-    if (start := await _latest_start(source, sequence)) and isinstance(start.event, PlannerStarted):
+    """That of the planner that started last, whose pools are the ones in force. None if none had run by then."""
+    starts = [await _latest_start(source, writer, sequence) for writer in await _planners(source, PlannerStarted)]
+    start = max(filter(None, starts), key=lambda record: record.sequence, default=None)
+    if start and isinstance(start.event, PlannerStarted):
         return start.event.config
-    for manifest in reversed(await manifests(source, PLANNER)):
+    written = [
+        each for writer in await _planners(source, CheckpointWritten) for each in await manifests(source, writer)
+    ]
+    for manifest in sorted(written, key=lambda each: -each.event.sequence):
         if manifest.event.sequence <= sequence and (saved := await load_checkpoint(source, manifest)):
-            return msgspec.json.decode(saved.items[0], type=_Configured).started.config
+            progress = msgspec.json.decode(saved.items[0], type=_Configured)
+            if not progress.rival:
+                return progress.started.config
     return None
 
 
 async def remedies_at(source: Source, view: View, pod: Pod) -> list[Remedy] | None:
     """None if the pod is not waiting for Moorage, or has room kept for it."""
-    planner = await _derive(source, view.sequence, view.sequence) or await _from_facts(source, view)
+    config = await _config_for(source, view, pod)
+    planner = await _derive(source, planner_of(config.pool), view.sequence, view.sequence)
+    if planner is None or planner.progress.rival:
+        planner = _from_facts(source, view, config)
     if not planner.backlog.waits(pod) or pod.ref.uid in planner.ledger.tenants:
         return None
     return remedies_for(planner, pod)
@@ -71,13 +83,13 @@ async def judgement_of(source: Source, view: View, explanation: Explanation, nod
         planner.backlog.placer = _ObservedPlacer(planner, on_turn)
 
     if decision := explanation.decision:
-        since = await _turn_began(source, explanation) or decision.step.seen
-        if await _derive(source, min(since, decision.step.seen), view.sequence, decision.step, observe) and judged:
+        since = min(await _turn_began(source, explanation) or decision.step.seen, decision.step.seen)
+        if await _derive(source, explanation.decided_by, since, view.sequence, decision.step, observe) and judged:
             return judged[0]
     if not explanation.is_pending:  # the fact of a bound pod has lost its constraints
         why = "its decision cannot be derived again by this version" if decision else "the log holds no decision on it"
         raise HistoryError(f"no node can be judged for {pod.ref}: {why}, or was trimmed too far")
-    planner = await _from_facts(source, view)
+    planner = _from_facts(source, view, await _config_for(source, view, pod))
     return Judgement(inspect_node(planner.backlog.placer, planner.ledger, pod, node), view.sequence, as_decided=False)
 
 
@@ -101,10 +113,15 @@ async def _turn_began(source: Source, explanation: Explanation) -> int | None:
 
 
 async def _derive(
-    source: Source, since: int, until: int, last: Step | None = None, prepare: Callable[[Planner], None] | None = None
+    source: Source,
+    writer: str,
+    since: int,
+    until: int,
+    last: Step | None = None,
+    prepare: Callable[[Planner], None] | None = None,
 ) -> Planner | None:
     """Takes every step from `since` again, up to `last`. None if one comes out differently, or cannot be taken."""
-    if (planner := await _planner_before(source, since, last.epoch if last else None)) is None:
+    if (planner := await _planner_before(source, writer, since, last.epoch if last else None)) is None:
         return None
     if prepare:
         prepare(planner)
@@ -112,7 +129,7 @@ async def _derive(
     async with aclosing(source.read(after=planner.view.sequence, until=until)) as records:
         async for record in records:
             event = record.event
-            if isinstance(event, Decision | StepTaken | SyncRequested) and _is_next(event.step, planner):
+            if isinstance(event, Decision | StepTaken | SyncRequested) and _is_next(record, event.step, planner):
                 while unread and unread[0].sequence <= event.step.seen:
                     planner.apply(unread.popleft())
                 if planner.step()[:1] != [event]:
@@ -125,14 +142,15 @@ async def _derive(
     return None if last else planner
 
 
-def _is_next(step: Step, planner: Planner) -> bool:
-    return step.epoch == planner.progress.epoch and step.number > planner.progress.step
+def _is_next(record: Record, step: Step, planner: Planner) -> bool:
+    is_own = record.origin is not None and record.origin.writer == planner.name
+    return is_own and step.epoch == planner.progress.epoch and step.number > planner.progress.step
 
 
-async def _planner_before(source: Source, sequence: int, epoch: int | None) -> Planner | None:
+async def _planner_before(source: Source, writer: str, sequence: int, epoch: int | None) -> Planner | None:
     """Of that epoch, or of the latest by then."""
-    start = await _latest_start(source, sequence, epoch)
-    for manifest in reversed(await manifests(source, PLANNER)):
+    start = await _latest_start(source, writer, sequence, epoch)
+    for manifest in reversed(await manifests(source, writer)):
         is_between = (start.sequence if start else 0) <= manifest.event.sequence < sequence
         if is_between and epoch in (None, manifest.origin.epoch):
             try:
@@ -143,13 +161,23 @@ async def _planner_before(source: Source, sequence: int, epoch: int | None) -> P
     return await started_by(source, start) if start else None
 
 
-async def _latest_start(source: Source, sequence: int, epoch: int | None = None) -> Record | None:
-    starts = source.read(own_subject(PlannerStarted, PLANNER), until=sequence)
+async def _latest_start(source: Source, writer: str, sequence: int, epoch: int | None = None) -> Record | None:
+    starts = source.read(own_subject(PlannerStarted, writer), until=sequence)
     ours = {r.origin.epoch: r async for r in starts if r.origin and r.origin.log == source.id}
     return ours.get(max(ours, default=0) if epoch is None else epoch)
 
 
-async def _from_facts(source: Source, view: View) -> Planner:
+async def _planners(source: Source, kind: type[PlannerStarted | CheckpointWritten]) -> list[str]:
+    """Those that have written that kind."""
+    writers = {record.origin.writer async for record in source.read(pattern(kind)) if record.origin}
+    return sorted(filter(is_planner, writers))
+
+
+async def _config_for(source: Source, view: View, unbound: Pod) -> PlannerConfig:
+    return (await config_at(source, view.sequence) or PlannerConfig()).for_pod(unbound)
+
+
+def _from_facts(source: Source, view: View, config: PlannerConfig) -> Planner:
     """It does not know of the room that the real one was keeping."""
-    started = PlannerStarted("", await config_at(source, view.sequence) or PlannerConfig())
-    return Planner.start(view, Record(view.sequence, 0, "", Origin(source.id, PLANNER), started))
+    origin = Origin(source.id, planner_of(config.pool))
+    return Planner.start(view, Record(view.sequence, 0, "", origin, PlannerStarted("", config)))

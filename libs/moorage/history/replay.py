@@ -1,6 +1,6 @@
 """Replays a log with two readers: one ahead, for the recorded steps, and one that feeds the planner up to each.
 
-So it holds one planner and one step, however long the log is.
+So it holds one planner and one step, however long the log is. The planners of node pools are replayed in turn.
 """
 
 from collections.abc import AsyncGenerator, Callable
@@ -9,7 +9,7 @@ from contextlib import AsyncExitStack, aclosing
 import msgspec
 
 from moorage.bus.checkpoints import Manifest, load_checkpoint, manifests
-from moorage.events.base import PLANNER, Event
+from moorage.events.base import PLANNER, Event, is_planner
 from moorage.events.control import PlannerStarted
 from moorage.events.records import Record
 from moorage.events.subjects import own_subject
@@ -27,18 +27,31 @@ class Replay:
     def __init__(self, source: Source, until: int, step: Callable[[Planner], list[Event]] = Planner.step) -> None:
         self.passed_over = 0
         """The steps before the first checkpoint of a trimmed log, whose inputs are gone."""
-        self.versions: dict[int, str] = {}
-        """By epoch, the version of Moorage that it was recorded with."""
-        self.reader = StepReader(source.id)
+        self.versions: dict[tuple[str, int], str] = {}
+        """By planner and epoch, the version of Moorage that it was recorded with."""
+        self.unreadable: Record | None = None
+        """A decision that cannot be decoded."""
         self._source, self._until, self._step = source, until, step
+        self._writers = [PLANNER]
+        """It grows as the log is read."""
 
     async def steps(self) -> AsyncGenerator[ReplayedStep]:
+        """Nothing past a difference is read, so the last step that differs is the first in the log."""
+        for writer in self._writers:
+            async with aclosing(self._steps_of(writer)) as steps:
+                async for step in steps:
+                    yield step
+                    if difference := step.difference:
+                        self._until = difference.sequence
+                        break
+
+    async def _steps_of(self, writer: str) -> AsyncGenerator[ReplayedStep]:
         epoch, planner, saved_step = None, None, 0
-        async with aclosing(self._recorded()) as recordings, AsyncExitStack() as readers:
+        async with aclosing(self._recorded(writer)) as recordings, AsyncExitStack() as readers:
             async for recording in recordings:
                 if recording.epoch != epoch:
                     await readers.aclose()
-                    if planner := await self._planner_of(epoch := recording.epoch):
+                    if planner := await self._planner_of(writer, epoch := recording.epoch):
                         saved_step = planner.progress.step
                         reading = self._source.read(after=planner.view.sequence, until=self._until)
                         inputs = await readers.enter_async_context(aclosing(reading))
@@ -50,32 +63,34 @@ class Replay:
                     planner.apply(await anext(inputs))
                 yield ReplayedStep(recording, self._step(planner))
 
-    async def _recorded(self) -> AsyncGenerator[RecordedStep]:
+    async def _recorded(self, writer: str) -> AsyncGenerator[RecordedStep]:
+        reader = StepReader(self._source.id, writer)
         async with aclosing(self._source.read(until=self._until)) as records:
             async for record in records:
-                if ended := self.reader.feed(record):
+                if (origin := record.origin) and origin.writer not in self._writers and is_planner(origin.writer):
+                    self._writers.append(origin.writer)
+                ended = reader.feed(record)
+                self.unreadable = self.unreadable or reader.unreadable
+                if ended:
                     yield ended
-        if last := self.reader.finish():
+        if last := reader.finish():
             yield last
 
-    async def _planner_of(self, epoch: int) -> Planner | None:
-        if planner := await self._from_start(epoch) or await self._from_checkpoint(epoch):
-            self.versions[epoch] = planner.progress.started.version
+    async def _planner_of(self, writer: str, epoch: int) -> Planner | None:
+        if planner := await self._from_start(writer, epoch) or await self._from_checkpoint(writer, epoch):
+            self.versions[writer, epoch] = planner.progress.started.version
         return planner
 
-    async def _from_start(self, epoch: int) -> Planner | None:
-        starts = [record async for record in self._source.read(own_subject(PlannerStarted, PLANNER))]
-        record = next((each for each in starts if self._is_of(each, epoch)), None)
+    async def _from_start(self, writer: str, epoch: int) -> Planner | None:
+        starts = [record async for record in self._source.read(own_subject(PlannerStarted, writer))]
+        record = next((r for r in starts if r.origin and r.origin[:3] == (self._source.id, writer, epoch)), None)
         return await started_by(self._source, record) if record else None
 
-    async def _from_checkpoint(self, epoch: int) -> Planner | None:
-        for own in await manifests(self._source, PLANNER):
+    async def _from_checkpoint(self, writer: str, epoch: int) -> Planner | None:
+        for own in await manifests(self._source, writer):
             if own.origin.epoch == epoch and (planner := await restored_from(self._source, own)):
                 return planner
         return None
-
-    def _is_of(self, record: Record, epoch: int) -> bool:
-        return record.origin is not None and record.origin[:3] == (self._source.id, PLANNER, epoch)
 
 
 async def started_by(source: Source, record: Record) -> Planner | None:

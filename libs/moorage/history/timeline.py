@@ -22,6 +22,7 @@ from moorage.history.state import state_at
 from moorage.model.desired import Enforcement
 from moorage.model.pods import Pod, PodRef
 from moorage.model.values import quote
+from moorage.scheduling.brakes import pauses_all
 
 
 class UnknownPodError(HistoryError):
@@ -43,6 +44,10 @@ class Explanation(msgspec.Struct):
     decision: PodPlaced | PodRefused | None = None
     """For a bound pod the one that bound it, otherwise the latest."""
     decided_at: datetime | None = None
+    decided_by: str = ""
+    """The planner, as a writer."""
+    paused: bool = False
+    """The pod is Pending, and the pause switch holds every decision back."""
     failure: str = ""
     """Why that decision could not be written."""
     eviction: EvictionRequested | None = None
@@ -71,6 +76,7 @@ async def explain_pod(
     pods = {pod.ref.uid: pod for pod in (*seen, *live)}
     pod = _choose([*pods.values(), *live], namespace, name, uid)
     explanation = Explanation(pod, deleted=pod not in live)
+    explanation.paused = explanation.is_pending and pauses_all(view.facts)
     explanation.namesakes = [Namesake(p.ref.uid, p.created, p.node) for p in pods.values() if p.ref != pod.ref]
 
     own = [record for record in records if _subject_of(record) == pod.ref]
@@ -176,6 +182,7 @@ def _take_in(explanation: Explanation, record: Record) -> None:
         case PodPlaced() | PodRefused() if not pod.node or _binds(event, pod):
             explanation.decision, explanation.failure = event, ""
             explanation.decided_at = to_datetime(record.time_ms)
+            explanation.decided_by = record.origin.writer if record.origin else ""
 
 
 def _binds(decision: PodPlaced | PodRefused, pod: Pod) -> bool:

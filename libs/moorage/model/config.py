@@ -1,5 +1,8 @@
 """The settings that a planner decides by. They enter the log, so that decisions can be derived again."""
 
+from msgspec.structs import replace
+
+from moorage.model.pods import Pod
 from moorage.model.policies import Strategy
 from moorage.model.pools import DEFAULT_POOL, Pools
 from moorage.model.values import Value
@@ -36,6 +39,10 @@ class PlannerConfig(Value, frozen=True, omit_defaults=False):
     pools: Pools = Pools()
     pool: str = DEFAULT_POOL
     """This planner's own."""
+
+    def for_pod(self, unbound: Pod) -> "PlannerConfig":
+        """As the planner of the pod's pool has it."""
+        return replace(self, pool=self.pools.of_pod(unbound.constraints))
 
     @property
     def learns_mix(self) -> bool:

@@ -1,5 +1,9 @@
 """What an operator can stop or slow: all decisions, or evictions."""
 
+from collections.abc import Iterable
+
+from moorage.events.base import Event
+from moorage.events.objects import NamespaceSeen
 from moorage.scheduling.census import Census
 from moorage.scheduling.state import Progress
 
@@ -7,6 +11,13 @@ PAUSE_NAMESPACE = "kube-system"
 PAUSE_LABEL = "scheduling.moorage.io/paused"
 
 _MINUTE_MS = 60_000
+_GO_ON = ("false", "evictions")
+
+
+def pauses_all(facts: Iterable[Event]) -> bool:
+    """`Brakes.is_paused`, for those who have no planner."""
+    switches = (each for each in facts if isinstance(each, NamespaceSeen) and each.name == PAUSE_NAMESPACE)
+    return any(each.labels.get(PAUSE_LABEL, "false") not in _GO_ON for each in switches)
 
 
 class Brakes:
@@ -16,7 +27,7 @@ class Brakes:
     @property
     def is_paused(self) -> bool:
         """A value that is not understood pauses too, since whoever wrote it wanted something stopped."""
-        return self._switch not in ("false", "evictions")
+        return self._switch not in _GO_ON
 
     @property
     def are_evictions_paused(self) -> bool:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from moorage.events.base import PLANNER, Event, Family
+from moorage.events.base import Event, Family
 from moorage.events.control import StepTaken, SyncRequested
 from moorage.events.decisions import Decision, Step
 from moorage.events.numbering import Numbering, Verdict
@@ -17,6 +17,7 @@ from moorage.events.subjects import is_in
 
 @dataclass
 class RecordedStep:
+    writer: str
     epoch: int
     """By the envelope, which does not rest on what the events say of themselves."""
     step: Step
@@ -27,19 +28,19 @@ class RecordedStep:
 
 
 class StepReader:
-    """Groups the messages of planners into steps, and leaves out those that do not count."""
+    """Groups the messages of one planner into steps, and leaves out those that do not count."""
 
-    def __init__(self, log: str) -> None:
+    def __init__(self, log: str, writer: str) -> None:
         self.unreadable: Record | None = None
         """The first decision that cannot be decoded."""
-        self._numbering = Numbering(log)
+        self._writer, self._numbering = writer, Numbering(log)
         self._open: RecordedStep | None = None
         self._epoch, self._gap = 0, False
 
     def feed(self, record: Record) -> RecordedStep | None:
         """Returns the step before, once this record shows that it is over."""
         origin, event = record.origin, record.event
-        if origin is None or origin.writer != PLANNER:
+        if origin is None or origin.writer != self._writer:
             return None
         if (verdict := self._numbering.judge(origin)) in (Verdict.VOID, Verdict.REPEAT):
             return None
@@ -51,7 +52,7 @@ class StepReader:
             return None
         ended = None
         if self._open is None or (self._open.epoch, self._open.step) != (origin.epoch, event.step):
-            ended, self._open = self._open, RecordedStep(origin.epoch, event.step, [])
+            ended, self._open = self._open, RecordedStep(origin.writer, origin.epoch, event.step, [])
             if ended:
                 ended.ends_epoch = ended.epoch != origin.epoch
                 ended.after_gap |= self._gap

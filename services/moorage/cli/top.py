@@ -18,6 +18,7 @@ from moorage.bus.connection import Bus
 from moorage.bus.errors import BusError
 from moorage.cli import drawing, nearby
 from moorage.cli.errors import CommandError
+from moorage.cli.past.wording import say_json
 from moorage.cli.serving import serve
 from moorage.cli.terminal import console, plain
 from moorage.history.errors import HistoryError
@@ -48,7 +49,7 @@ def run_top(nats_url: str | None, rows: int | None, *, as_json: bool) -> None:
         except HistoryError as error:
             raise CommandError(str(error)) from None
         if as_json:
-            print(msgspec.json.format(msgspec.json.encode(frame._asdict())).decode())
+            say_json(msgspec.json.format(msgspec.json.encode(frame._asdict())))
         elif console.is_terminal and not console.is_dumb_terminal:
             await _keep_showing(lookout, rows, frame)
         else:

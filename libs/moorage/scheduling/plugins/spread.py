@@ -65,7 +65,8 @@ class TopologySpread(ClusterPlugin):
         """The nodes whose pods count."""
         figures, wishes, mask = self.ledger.figures, pod.constraints, self._labelled(rules)
         if rule.within_affinity and (pools := self.config.pools).names:
-            mask = mask & (figures.of(("pool",), lambda n: pools.of_node(n.node.labels) == self.config.pool) > 0)
+            own = self.config.pool
+            mask = mask & (figures.of(("pool", own), lambda node: pools.of_node(node.node.labels) == own) > 0)
         if rule.within_affinity and (wishes.node_selector or wishes.node_terms):
             key = wishes.node_selector, wishes.node_terms
             mask = mask & (figures.of(key, lambda node: wishes.allow(node.name, node.node.labels)) > 0)

@@ -11,6 +11,7 @@ from moorage.model.quantities import CPU, MEMORY
 from moorage.model.values import Value
 from moorage.scheduling.gangs.roster import Gang, stands
 from moorage.scheduling.nodes import NodeState
+from moorage.scheduling.placer import Placer
 from moorage.scheduling.planner import Planner
 from moorage.scheduling.plugins.devices import MOST_LOOKS
 from moorage.scheduling.verdicts import Placed
@@ -53,6 +54,7 @@ class _Trials:
             planner.backlog.placer,
             pod,
         )
+        self._placers = {planner.config.pool: self._placer}
         party = planner.gangs.roster.party(pod.gang_name) if pod.gang else []
         self._party: list[Gang] | None = party if isinstance(party, list) else None
         members = [member for gang in self._party or () for member in gang.members]
@@ -69,10 +71,11 @@ class _Trials:
         wishes = [self._changed(pod, levels) for pod in (self._pod, *self._siblings)]
         placed: list[Pod] = []
         own = None
-        with self._claims_as_in(wishes), self._placer.statement() as statement:
+        placer = self._placer_for(wishes[0].pod)
+        with self._claims_as_in(wishes), placer.statement() as statement:
             for pod, _ in wishes:
-                self._placer.budget.left = MOST_LOOKS
-                verdict = self._placer.add(statement, pod, 0)
+                placer.budget.left = MOST_LOOKS
+                verdict = placer.add(statement, pod, 0)
                 if isinstance(verdict, Placed):
                     own = own or verdict.placement
                     placed.append(pod)
@@ -130,6 +133,13 @@ class _Trials:
             if best and len(best.removed) == 1:
                 break
         return best
+
+    def _placer_for(self, pod: Pod) -> Placer:
+        """Giving up a node selector or affinity can move a pod to another pool."""
+        config = self._backlog.config.for_pod(pod)
+        if config.pool not in self._placers:
+            self._placers[config.pool] = Placer(self._ledger, config)
+        return self._placers[config.pool]
 
     def _could_hold(self, node: NodeState) -> bool:
         return all(self._pod.requests.get(name, 0) <= node.node.allocatable.get(name, 0) for name in (CPU, MEMORY))

@@ -61,7 +61,7 @@ function state({ pod, deleted }) {
   return pod.node ? el("p.good", `is bound to ${pod.node}`) : el("p.warn", "is Pending");
 }
 
-function* facts({ pod, decision, failure }) {
+function* facts({ pod, decision, failure, paused }) {
   yield ["Requests", [amounts(pod.requests ?? {}) || "nothing", pod.numa?.policy].filter(Boolean).join("; ")];
   yield ["Gang", pod.gang?.name];
   yield ["CPUs", pod.allocation?.cpus];
@@ -72,14 +72,13 @@ function* facts({ pod, decision, failure }) {
   if (decision?.placement) {
     yield [
       "Choice",
-      decision.feasible_nodes > 1
-        ? `the best of ${count(decision.feasible_nodes)}: ${scores}`
-        : "the only node that fit",
+      decision.candidates > 1 ? `the best of ${count(decision.candidates)} candidates: ${scores}` : "the only candidate",
     ];
   }
   const condition = pod.node ? null : (decision?.condition ?? pod.condition);
   if (condition)
     yield ["Reason", decision?.groups ? condition.reason : `${condition.reason}: ${condition.message ?? ""}`];
+  yield ["Paused", paused && "Moorage decides nothing while the pause switch is on"];
   yield ["Failed", failure];
   yield ["Problem", (pod.node && pod.problem) || pod.network?.problem];
 }

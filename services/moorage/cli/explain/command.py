@@ -8,6 +8,7 @@ import msgspec
 from moorage.cli.errors import CommandError
 from moorage.cli.explain.report import Report, show
 from moorage.cli.past.opening import moment_of, opened
+from moorage.cli.past.wording import say_json
 from moorage.history.inquiry import judgement_of, remedies_at
 from moorage.history.moments import END, Moment
 from moorage.history.sources import Source
@@ -30,7 +31,7 @@ def run_explain(
     report = asyncio.run(look_up())
     if as_json:
         fields = msgspec.structs.asdict(report.explanation) | {"remedies": report.remedies, "node": report.judgement}
-        print(msgspec.json.format(msgspec.json.encode(fields)).decode())
+        say_json(msgspec.json.format(msgspec.json.encode(fields)))
     else:
         show(report)
 

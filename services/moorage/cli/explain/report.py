@@ -8,12 +8,14 @@ from rich.console import RenderableType
 from moorage.cli.explain import tables
 from moorage.cli.explain.tables import amounts, heading, indented, labelled
 from moorage.cli.terminal import console, plain
+from moorage.events.base import PLANNER
 from moorage.events.decisions import PodPlaced, PodRefused
 from moorage.history.inquiry import Judgement
 from moorage.history.timeline import Explanation
 from moorage.model.network import Direction, describe_rate
 from moorage.model.placements import GivenDevice, Placement
 from moorage.model.policies import Pinning, Policy
+from moorage.scheduling.brakes import PAUSE_LABEL, PAUSE_NAMESPACE
 from moorage.scheduling.whatif.remedies import Remedy
 
 _NAMESAKES = 5
@@ -113,8 +115,11 @@ def _summary(explanation: Explanation) -> Iterator[tuple[str, str]]:
         yield "Problem", pod.problem
     if pod.network.problem:
         yield "Problem", pod.network.problem
+    if explanation.paused:
+        yield "Paused", f"Moorage decides nothing while the namespace {PAUSE_NAMESPACE} has the label {PAUSE_LABEL}"
     if explanation.decided_at:
-        yield "Decided", f"{explanation.decided_at:%Y-%m-%d %H:%M:%S} UTC"
+        by_whom = f", by {explanation.decided_by}" * (explanation.decided_by != PLANNER)
+        yield "Decided", f"{explanation.decided_at:%Y-%m-%d %H:%M:%S} UTC{by_whom}"
     else:
         yield "Decided", f"the log holds no decision on this pod; its schedulerName is {pod.scheduler}"
     if explanation.namesakes:

@@ -8,6 +8,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from moorage.cli.past.wording import counted
 from moorage.cli.terminal import plain
 from moorage.history.entries import Entry, Stage, describe_placement
 from moorage.history.inquiry import Judgement
@@ -28,10 +29,6 @@ def heading(text: str) -> Text:
 
 def indented(part: RenderableType, by: int = 2) -> Padding:
     return Padding(part, (0, 0, 0, by), expand=False)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def amounts(resources: Resources) -> str:

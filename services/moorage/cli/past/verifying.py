@@ -7,7 +7,7 @@ from importlib.metadata import version
 import msgspec
 
 from moorage.cli.past.wording import counted, describe, holdings
-from moorage.events.base import Event
+from moorage.events.base import PLANNER, Event
 from moorage.events.decisions import Decision, Step
 from moorage.events.records import Undecodable, encode_event
 from moorage.history.alternatives import Change, Choice, Comparison
@@ -31,6 +31,7 @@ class Field(msgspec.Struct):
 class FirstDifference(msgspec.Struct):
     sequence: int
     time: str
+    planner: str
     step: Step
     recorded: Event | None
     derived: Event | None
@@ -52,6 +53,7 @@ class Verification(msgspec.Struct):
         done = f"{counted(self.decisions, 'decision')} in {counted(self.steps, 'step')}"
         if first := self.difference:
             where = f"message {first.sequence} ({first.time}), in step {first.step.number} of epoch {first.step.epoch}"
+            where += f" of {first.planner}" * (first.planner != PLANNER)
             yield f"The first difference is at {where}, after {done} that agree."
             yield f"  recorded  {describe(first.recorded)}"
             yield f"  derived   {describe(first.derived)}"
@@ -94,11 +96,11 @@ async def verify(source: Source, until: int, comparison: Comparison | None = Non
         async for step in steps:
             if difference := step.difference:
                 result.difference = _first_difference(step, difference)
-                result.problems += ["the log has lost messages of the planner there"] * step.recording.after_gap
-                break
+                result.problems = ["the log has lost messages of the planner there"] * step.recording.after_gap
+                continue
             result.steps += 1
             result.decisions += sum(isinstance(event, Decision) for event in step.recorded)
-    if unreadable := replay.reader.unreadable:
+    if unreadable := replay.unreadable:
         why = unreadable.event.error if isinstance(unreadable.event, Undecodable) else "its kind is unknown"
         result.problems.append(f"the decision in message {unreadable.sequence} cannot be read: {shorten(why, 200)}")
     if isinstance(source, Export) and source.changed:
@@ -117,8 +119,10 @@ async def compare(source: Source, after: int, until: int, config: PlannerConfig)
     comparison = Comparison(config, result.changes.append, after)
     verification = await verify(source, until, comparison)
     result.compared = comparison.compared
+    result.changes.sort(key=lambda change: change.seen)
+    names = [name for name in config.__struct_fields__ if name != "pool"]  # no file sets that
     for recorded in comparison.recorded_configs:
-        fields = (Field(name, getattr(recorded, name), getattr(config, name)) for name in config.__struct_fields__)
+        fields = (Field(name, getattr(recorded, name), getattr(config, name)) for name in names)
         result.settings += [each for each in fields if each.recorded != each.derived and each not in result.settings]
     return verification, result
 
@@ -127,7 +131,7 @@ def _first_difference(step: ReplayedStep, difference: Difference) -> FirstDiffer
     time_ms = next(record.time_ms for record in step.recording.records if record.sequence == difference.sequence)
     fields = [Field(*each) for each in difference.fields()]
     sequence, recorded, derived = difference
-    return FirstDifference(sequence, format_time(time_ms), step.step, recorded, derived, fields)
+    return FirstDifference(sequence, format_time(time_ms), step.recording.writer, step.step, recorded, derived, fields)
 
 
 def _value(value: object) -> str:

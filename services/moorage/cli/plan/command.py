@@ -10,8 +10,9 @@ from rich.console import RenderableType
 
 from moorage.cli.errors import CommandError
 from moorage.cli.explain import tables
-from moorage.cli.explain.tables import counted, heading, indented
+from moorage.cli.explain.tables import heading, indented
 from moorage.cli.past.opening import opened
+from moorage.cli.past.wording import counted, say_json
 from moorage.cli.plan.applying import stored_facts
 from moorage.cli.plan.forecast import Fate, Forecast, PodForecast, forecast
 from moorage.cli.plan.manifests import STANDARD_INPUT, Manifest, read_manifests
@@ -64,7 +65,7 @@ def run_plan(flags: "PlanFlags") -> int:
         names = " or ".join(config.scheduler_names)
         raise CommandError(f"no pod has the schedulerName {names}; --any-scheduler plans them as if they had")
     if flags.json:
-        print(msgspec.json.format(msgspec.json.encode(result)).decode())
+        say_json(msgspec.json.format(msgspec.json.encode(result)))
     else:
         console.print(*_report(result), sep="\n")
     return 0 if result.fits else DOES_NOT_FIT

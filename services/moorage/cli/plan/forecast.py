@@ -14,6 +14,7 @@ from moorage.model.config import PlannerConfig
 from moorage.model.placements import Condition, NodeScore, Placement, RefusalGroup
 from moorage.model.pods import Pod, PodRef
 from moorage.model.quantities import Resources
+from moorage.scheduling.brakes import pauses_all
 from moorage.scheduling.whatif.remedies import Remedy, remedies_for
 
 _ADVISED = 10
@@ -78,23 +79,25 @@ def forecast(
     advised: set[tuple[str, Condition | None]] = set()
     for pod, origin in application.pods:
         pods.append(each := _forecast_of(pod, origin, rehearsal, is_new=application.is_new(pod)))
-        waiting = rehearsal.planner.queue.get(pod.ref.uid)
-        has_room = pod.ref.uid in rehearsal.planner.ledger.tenants
+        planner = rehearsal.planner_for(pod)
+        waiting, has_room = planner.queue.get(pod.ref.uid), pod.ref.uid in planner.ledger.tenants
         if waiting and not has_room and (kind := (origin, each.condition)) not in advised and len(advised) < _ADVISED:
             advised.add(kind)
-            each.remedies = remedies_for(rehearsal.planner, waiting[0])
+            each.remedies = remedies_for(planner, waiting[0])
     evictions = [Eviction(str(e.pod), e.node, _name(e.preemptor)) for e in rehearsal.evictions[anyway:]]
-    return Forecast(all(each.fate is not Fate.PENDING for each in pods), pods, evictions, application.notes)
+    notes = application.notes + ["Moorage is paused; this is what it would do once it goes on."] * pauses_all(stored)
+    return Forecast(all(each.fate is not Fate.PENDING for each in pods), pods, evictions, notes)
 
 
 def _forecast_of(pod: Pod, origin: str, rehearsal: Rehearsal, *, is_new: bool) -> PodForecast:
     result = PodForecast(str(pod.ref), origin, Fate.PENDING, pod.scheduler, pod.requests)
-    decision, afterwards = rehearsal.decisions.get(pod.ref.uid), rehearsal.planner.view.facts.pod(pod.ref.uid)
+    planner = rehearsal.planner_for(pod)
+    decision, afterwards = rehearsal.decisions.get(pod.ref.uid), planner.view.facts.pod(pod.ref.uid)
     if afterwards is None:
         result.condition = Condition("Evicted", "It would be evicted for a pod of higher priority")
     elif pod.node:
         result.fate, result.placement = Fate.PREASSIGNED if is_new else Fate.EXISTS, Placement(pod.node, pod.allocation)
-    elif not rehearsal.planner.backlog.waits(pod):
+    elif not planner.backlog.waits(pod):
         result.fate = Fate.NOT_OURS if is_new else Fate.EXISTS
     elif isinstance(decision, PodPlaced):
         result.fate, result.placement, result.scores = Fate.PLACED, decision.placement, decision.scores

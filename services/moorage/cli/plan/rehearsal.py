@@ -1,14 +1,14 @@
-"""A real planner on a copy of the facts, where every write that it asks for succeeds at once."""
+"""The real planners on copies of the facts, where every write that they ask for succeeds at once."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
 from moorage.events import decisions as d
-from moorage.events.base import PLANNER, Event
+from moorage.events.base import Event, planner_of
 from moorage.events.control import ClockTicked, PlannerStarted, ViewConfirmed
 from moorage.events.facts import ClaimSeen, PodDeleted, PodSeen, Seen
-from moorage.events.objects import VolumeClaimSeen, VolumeSeen
+from moorage.events.objects import NamespaceSeen, VolumeClaimSeen, VolumeSeen
 from moorage.events.records import Origin, Record
 from moorage.events.view import View
 from moorage.model.claims import Claim
@@ -17,41 +17,44 @@ from moorage.model.pods import Constraints, Pod
 from moorage.model.selectors import NodeTerm, equalities, selects
 from moorage.model.storage import Disk, Volume, VolumeClaim
 from moorage.scheduling.backlog import PATIENCE_MS
+from moorage.scheduling.brakes import PAUSE_LABEL, pauses_all
 from moorage.scheduling.planner import Planner
 
 _LOG = "plan"
 _EPOCH = 1
 _HOSTNAME = "kubernetes.io/hostname"
+_UNLIMITED = 10**9
 _WAITS = 4
 """How often time may pass, for the pods that are told nothing at first or whose search ran out of budget."""
 
 
 class Rehearsal:
-    def __init__(self, facts: Iterable[Seen], config: PlannerConfig) -> None:
+    def __init__(self, facts: Sequence[Seen], config: PlannerConfig) -> None:
+        """The pause switch and the limit on the rate of evictions only delay an outcome, so both are lifted."""
         self.decisions: dict[str, d.PodPlaced | d.PodRefused] = {}
         """The latest on each pod, by uid."""
         self.evictions: list[d.EvictionRequested] = []
         self._now_ms = 0
-        self._view = view = View(_LOG)
-        view.facts.unlisted.clear()
-        for fact in facts:
-            view.facts.apply(fact)
-        started = Record(1, 0, "", Origin(_LOG, PLANNER, _EPOCH), PlannerStarted("", config, fence=()))
-        view.sequence = started.sequence
-        self.planner = Planner.start(view, started)
-        self._claims, self._volumes = self.planner.ledger.claims, self.planner.ledger.volumes
-        self._tell([ViewConfirmed(_EPOCH)])
+        self._config = replace(config, evictions_per_minute=_UNLIMITED)
+        self._planners = {pool: _start(facts, replace(self._config, pool=pool)) for pool in config.pools.all}
+        reader = self._planners[config.pools.all[0]]  # each of them is told every fact
+        self._view, self._ledger = reader.view, reader.ledger
+        self._claims, self._volumes = reader.ledger.claims, reader.ledger.volumes
+        self._tell(ViewConfirmed(_EPOCH, planner.name) for planner in self._planners.values())
         self._come_to_rest()
+
+    def planner_for(self, pod: Pod) -> Planner:
+        return self._planners[self._config.for_pod(pod).pool]
 
     def add(self, facts: Iterable[Seen]) -> None:
         """Returns when each new pod is bound or has been told why not."""
-        self._tell(new := list(facts))
+        self._tell(new := list(map(_resumed, facts)))
         for fact in new:
             if isinstance(fact, VolumeClaimSeen):
                 self._tell(self._bind_at_once(fact.claim))
         self._come_to_rest()
         for _ in range(_WAITS):
-            if all(entry.refusal and not entry.failures for entry in self.planner.queue):
+            if all(entry.refusal and not entry.failures for each in self._planners.values() for entry in each.queue):
                 return
             self._now_ms += PATIENCE_MS
             self._tell([ClockTicked()])
@@ -59,12 +62,19 @@ class Rehearsal:
 
     def _tell(self, events: Iterable[Event]) -> None:
         for event in events:
-            self.planner.apply(Record(self._view.sequence + 1, self._now_ms, "", None, event))
+            record = Record(self._view.sequence + 1, self._now_ms, "", None, event)
+            for planner in self._planners.values():
+                planner.apply(record)
 
     def _come_to_rest(self) -> None:
-        while events := self.planner.step():
-            for event in events:
-                self._tell(self._carry_out(event))
+        while sum(map(self._step, self._planners.values())):
+            pass
+
+    def _step(self, planner: Planner) -> int:
+        events = planner.step()
+        for event in events:
+            self._tell(self._carry_out(event))
+        return len(events)
 
     @property
     def _version(self) -> str:
@@ -127,7 +137,7 @@ class Rehearsal:
     def _provision(self, claim: VolumeClaim, node: str) -> Volume:
         """How far a volume will reach is the provisioner's secret. One made for a node is taken to stay there."""
         of_class, name = self._volumes.classes[claim.shape.storage_class], f"pvc-{claim.uid}"
-        host = self.planner.ledger.nodes[node].node.labels.get(_HOSTNAME) if node else None
+        host = self._ledger.nodes[node].node.labels.get(_HOSTNAME) if node else None
         is_local = not {"ReadWriteMany", "ReadOnlyMany"} & set(claim.shape.access_modes)
         terms = (NodeTerm(equalities({_HOSTNAME: host})),) if host and is_local else of_class.node_terms
         return Volume(name, shape=claim.shape, node_terms=terms, disk=Disk(of_class.provisioner, name))
@@ -135,6 +145,22 @@ class Rehearsal:
     def _bind(self, claim: VolumeClaim, volume: Volume) -> Iterator[Event]:
         yield VolumeSeen(replace(volume, version=self._version, claim=claim.key, claim_uid=claim.uid, available=False))
         yield VolumeClaimSeen(replace(claim, version="", volume=volume.name, bound=True))
+
+
+def _start(facts: Iterable[Seen], config: PlannerConfig) -> Planner:
+    view = View(_LOG)
+    view.facts.unlisted.clear()
+    for fact in facts:
+        view.facts.apply(_resumed(fact))
+    view.sequence = 1
+    origin = Origin(_LOG, planner_of(config.pool), _EPOCH)
+    return Planner.start(view, Record(view.sequence, 0, "", origin, PlannerStarted("", config, fence=())))
+
+
+def _resumed(fact: Seen) -> Seen:
+    if isinstance(fact, NamespaceSeen) and pauses_all([fact]):
+        return replace(fact, labels=fact.labels | {PAUSE_LABEL: "false"})
+    return fact
 
 
 def _written(pod: Pod, decision: d.PodDecision) -> Pod:
