@@ -36,3 +36,5 @@ async def test_pools_are_switched_on_while_running_a_node_moves_and_all_can_be_p
     finally:
         await cluster.plane.kubectl("label", "namespace", "kube-system", "scheduling.moorage.io/paused-")
     await cluster.bound("paused")
+    status, verdict = await cluster.command("replay", "--verify", "--nats", cluster.nats.url)
+    assert status == 0, verdict
