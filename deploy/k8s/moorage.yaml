@@ -1454,7 +1454,7 @@ spec:
                     app.kubernetes.io/component: nats
       containers:
         - name: nats
-          image: "nats:2.10-alpine"
+          image: "nats:2.12-alpine"
           args: [--config, /etc/nats/config/nats.conf]
           env:
             - {name: NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}

@@ -84,6 +84,11 @@ async def test_only_the_enforcer_is_privileged_and_the_job_leaves_no_rights_and_
     assert (await installation.secret("moorage-nats-enforcer")).keys() == {"password", "ca.crt"}
 
 
+async def test_the_api_server_takes_the_plain_manifests(installation):
+    applied = await installation.plane.kubectl("apply", "--dry-run=server", "-f", str(CHART.parent / "moorage.yaml"))
+    assert "job.batch/moorage-setup created" in applied
+
+
 @pytest.mark.parametrize(
     ("verb", "resource", "allowed"),
     [
@@ -137,7 +142,7 @@ async def test_every_service_works_with_only_its_own_token_and_login(cluster, po
         assert '"plain"' in await (await http.get("/api/nodes", headers={"Authorization": f"Bearer {token}"})).text()
     login = [f"--{key[8:].lower().replace('_', '-')}={it}" for key, it in pods.env("auditor").items() if "NATS" in key]
     status, output = await cluster.command("explain", "aligned", *login)
-    assert (status, "gpu-0" in output) == (0, True)
+    assert (status, "gpu-0" in output, "eof_received" in output) == (0, True, False)
 
     assert_alerts_name_what_is_served([each for probe in probes.values() for each in await probe.families()])
     assert pods.violations() == []

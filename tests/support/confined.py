@@ -1,12 +1,18 @@
 """For `pytest --installed`: each service that a test starts has only the token and login that the chart gives it."""
 
+import asyncio
+import math
 from contextlib import asynccontextmanager
 
 import pytest
 
+from moorage.cli.setup.apis import make_crds
 from moorage.lab.processes import Process
+from moorage.lab.shaped import CONFIG_MAPS
+from moorage.runtime.tasks import cancel_all
 from tests.support.cluster import QUICK, Cluster
 from tests.support.installation import Installation, Pods
+from tests.support.waiting import eventually
 
 SERVICES = ("watcher", "planner", "allocator", "binder", "registrar")
 
@@ -20,20 +26,38 @@ async def install(plane, folder):
 @asynccontextmanager
 async def confined(installation, client, nats_program, folder):
     pods = Pods(installation, folder)
+    crds = asyncio.create_task(_create_crds_when_needed(installation))
     try:
         await pods.start_nats(nats_program)
-        await pods.prepare(*SERVICES, "enforcer")
+        await pods.prepare(*SERVICES, "auditor", "enforcer")
         yield (cluster := ConfinedCluster(installation.plane, client, pods, folder))
         assert pods.violations() == []
-        assert [each.name for each in cluster.processes if "answered 403" in each.log.read_text()] == []
+        lines = [line for each in cluster.processes for line in each.log.read_text().splitlines()]
+        assert [line for line in lines if "answered 403" in line and "customresourcedefinitions" not in line] == []
     finally:
         pods.stop()
+        await cancel_all([crds])
+
+
+async def _create_crds_when_needed(installation):
+    """Tests expect that of the registrar, which the chart does not give the right: there it is the job's work."""
+
+    async def is_configured():
+        return (await installation.get(CONFIG_MAPS))["items"]
+
+    await eventually(is_configured, math.inf)
+    await make_crds(str(installation.plane.kubeconfig))
 
 
 class ConfinedCluster(Cluster):
     @property
     def enforcers_url(self):
         return self.nats.url_of("enforcer")
+
+    async def command(self, *arguments):
+        """With the auditor's login, where a test counts on finding `moorage run`."""
+        named = any(each.startswith("--nats") for each in arguments)
+        return await super().command(*arguments, *([] if named else [f"--nats={self.nats.url_of('auditor')}"]))
 
     def start(self, service, *flags, kubeconfig=None, own_nats=False):
         if kubeconfig or own_nats:

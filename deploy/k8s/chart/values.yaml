@@ -79,7 +79,7 @@ nats:
     enforcer: {}
 
   replicas: 3
-  image: nats:2.10-alpine
+  image: nats:2.12-alpine
   existingTlsSecret: ""  # with tls.crt, tls.key and ca.crt
   storage: {size: 10Gi, className: ""}
   resources: {requests: {cpu: 200m, memory: 512Mi}}

@@ -3,6 +3,7 @@
 tls://a:4222,tls://b:4222?ca=FILE&user=NAME&password-file=FILE
 """
 
+import logging
 import re
 import ssl
 from pathlib import Path
@@ -13,6 +14,9 @@ from moorage.bus.errors import BusError
 from moorage.events.subjects import escape
 
 _PARAMETERS = ("ca", "user", "password-file")
+
+# nats-py starts TLS in a way that has asyncio warn whenever such a connection ends. Nothing is wrong.
+logging.getLogger("asyncio").addFilter(lambda record: "from eof_received() has no effect" not in str(record.msg))
 
 
 class Access(NamedTuple):

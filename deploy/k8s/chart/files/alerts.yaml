@@ -1,4 +1,4 @@
-# Prometheus alert rules. They take all that Prometheus scrapes for one installation; docs/install.md lists them.
+# Prometheus alert rules. They take all that Prometheus scrapes for one installation; docs/telemetry.md lists them.
 groups:
   - name: moorage
     rules:
