@@ -14,6 +14,7 @@ from moorage.bus.access import Access
 from moorage.bus.clustered import moving_on_if_cut_off
 from moorage.bus.errors import BusError, attempting
 from moorage.bus.log import DESCRIPTION, STREAM, Log
+from moorage.bus.publishing import Outbox
 from moorage.bus.streams import find, make, replicate
 from moorage.events.subjects import LOG_SUBJECTS
 
@@ -60,7 +61,7 @@ class Bus:
             if not description.startswith(DESCRIPTION):
                 raise BusError(f"the stream {STREAM} was not made by Moorage; delete it, or use another NATS account")
             await replicate(self._jetstream, info, replicas)
-        return Log(client, self._jetstream, description.removeprefix(DESCRIPTION))
+        return Log(client, self._jetstream, self._outbox, description.removeprefix(DESCRIPTION))
 
     async def connected(self) -> Client:
         if self._client is None or self._client.is_closed:
@@ -80,7 +81,7 @@ class Bus:
                 if not isinstance(error, nats.errors.NoServersError):
                     self._note(error)
                 raise self._failure from None
-            self._client, self._jetstream = client, client.jetstream()
+            self._client, self._jetstream, self._outbox = client, client.jetstream(), Outbox(client)
         if not self._client.is_connected:
             raise self._failure
         return self._client

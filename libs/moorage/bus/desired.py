@@ -21,6 +21,7 @@ from moorage.model.desired import DesiredState
 STREAM = "MOORAGE_NODES"
 
 _ANSWER_SECONDS = 2
+_ACK_SECONDS = 5
 _AT_ONCE = 200
 
 
@@ -73,15 +74,18 @@ class DesiredStates:
         too_large = [node for node, data in messages.items() if len(data) > self._log.client.max_payload]
         sendable = [(node, data) for node, data in messages.items() if node not in too_large]
         for start in range(0, len(sendable), _AT_ONCE):
-            with attempting("publish a desired state"):
-                await asyncio.gather(*(self._send(*each, traces or {}) for each in sendable[start : start + _AT_ONCE]))
+            await self._send(sendable[start : start + _AT_ONCE], traces or {})
         self._last += len(sendable)
         self._subjects.update(desired_subject(node) for node, _ in sendable)
         return too_large
 
-    async def _send(self, node: str, data: bytes, traces: Mapping[str, Traceparents]) -> None:
-        headers = headers_of(traces.get(node, ()), self._log.client.max_payload - len(data))
-        await self._log.jetstream.publish(desired_subject(node), data, headers=headers)
+    async def _send(self, messages: list[tuple[str, bytes]], traces: Mapping[str, Traceparents]) -> None:
+        with attempting("publish a desired state"):
+            async with asyncio.timeout(_ACK_SECONDS), self._log.outbox.batch() as batch:
+                for node, data in messages:
+                    headers = headers_of(traces.get(node, ()), self._log.client.max_payload - len(data))
+                    await batch.add(desired_subject(node), data, headers)
+                await batch.stored()
 
     async def forget(self, node: str) -> None:
         with attempting("remove a desired state"):

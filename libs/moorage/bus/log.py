@@ -19,6 +19,7 @@ from nats.js.errors import NotFoundError
 from moorage.bus.clustered import insisting
 from moorage.bus.errors import LogReplacedError, attempting
 from moorage.bus.headers import Traceparents, traceparents_in
+from moorage.bus.publishing import Outbox
 from moorage.bus.pulling import ConsumerLostError, Delivery, Puller, pulling
 from moorage.bus.streams import describe
 from moorage.events.records import Record, decode
@@ -38,10 +39,11 @@ class Anchor(NamedTuple):
 
 
 class Log:
-    def __init__(self, client: Client, jetstream: JetStreamContext, log_id: str) -> None:
+    def __init__(self, client: Client, jetstream: JetStreamContext, outbox: Outbox, log_id: str) -> None:
         self.id = log_id
         self.client = client
         self.jetstream = jetstream
+        self.outbox = outbox
         self.behind = 0
         """How many messages a follower had yet to read, as of its last batch."""
 

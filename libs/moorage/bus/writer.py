@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
-from nats.js.api import PubAck
-
 from moorage.bus.errors import LogReplacedError, attempting
 from moorage.bus.headers import Traceparents, headers_of
 from moorage.bus.log import Anchor, Log
@@ -52,23 +50,16 @@ class Writer:
 
     async def _append(self, events: tuple[Event, ...], traces: Sequence[Traceparents]) -> Appended:
         earlier = self._anchor.sequence if self._anchor else 0
-        receipts: list[asyncio.Future[PubAck]] = []
-        try:
-            with attempting("append to the log"):
-                async with asyncio.timeout(_ACK_SECONDS):
-                    async with self._lock:
-                        for event, parents in zip_longest(events, traces):
-                            self._number += bool(self.epoch)
-                            data = encode(Origin(self.log.id, self.name, self.epoch, self._number), event)
-                            headers = headers_of(parents, self.log.client.max_payload - len(data)) if parents else None
-                            subject = subject_of(event, self.name)
-                            receipts.append(await self.log.jetstream.publish_async(subject, data, headers=headers))
-                        number = self._number
-                    sequences = [(await receipt).seq for receipt in receipts]
-        finally:
-            for receipt in receipts:
-                if not receipt.cancel() and not receipt.cancelled():
-                    receipt.exception()  # the first failure has been raised; this keeps the others quiet
+        with attempting("append to the log"):
+            async with asyncio.timeout(_ACK_SECONDS), self.log.outbox.batch() as batch:
+                async with self._lock:
+                    for event, parents in zip_longest(events, traces):
+                        self._number += bool(self.epoch)
+                        data = encode(Origin(self.log.id, self.name, self.epoch, self._number), event)
+                        headers = headers_of(parents, self.log.client.max_payload - len(data)) if parents else None
+                        await batch.add(subject_of(event, self.name), data, headers)
+                    number = self._number
+                sequences = await batch.stored()
         if sequences[0] <= earlier:
             raise LogReplacedError(f"the log was deleted or rewound to before message {earlier}")
         if self._anchor is None or sequences[-1] > self._anchor.sequence:
