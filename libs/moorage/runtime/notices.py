@@ -52,9 +52,9 @@ class Notices:
             self._waiting.clear()
 
     async def _write_all(self, *, yields: bool) -> None:
-        """One writer never yields, so that Events trickle on under any load."""
+        """One writer never yields, so that Events trickle on under any load, and none does once loss is near."""
         while self._backlog:
-            if yields and self._busy():
+            if yields and len(self._backlog) < _BACKLOG // 2 and self._busy():
                 await asyncio.sleep(_BUSY_PAUSE_SECONDS)
             else:
                 await self._write(*self._backlog.popleft())

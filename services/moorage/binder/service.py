@@ -21,6 +21,7 @@ from moorage.events.records import Undecodable
 from moorage.kube.client import Client
 from moorage.kube.credentials import Credentials
 from moorage.runtime.notices import Notices
+from moorage.runtime.pace import Pace
 from moorage.runtime.settings import Settings
 from moorage.runtime.tasks import cancel_all, side_by_side
 from moorage.runtime.telemetry import tracing
@@ -52,7 +53,8 @@ class _Binder:
         self._trouble = trouble
         self._working: dict[asyncio.Task[None], tuple[Delivery, float]] = {}
         self._has_room = asyncio.Event()
-        self._notices = Notices(client, logger, busy=lambda: len(self._working) > _CONNECTIONS // 2)
+        self._pace = Pace()
+        self._notices = Notices(client, logger, busy=self._is_busy)
         self._writes = Writes(client, self._notices)
         self._meters = Meters()
         self._tracer = tracing.tracer(BINDER)
@@ -69,6 +71,9 @@ class _Binder:
                         await asyncio.wait(self._working)
                     await self._notices.flush()
             await cancel_all(list(self._working))
+
+    def _is_busy(self) -> bool:
+        return self._pace.in_rush or len(self._working) > _CONNECTIONS // 2
 
     def _depths(self) -> Readings:
         return {(BINDER, "writes"): len(self._working), (BINDER, "events"): self._notices.waiting}
@@ -127,6 +132,7 @@ class _Binder:
         began = time.monotonic()
         outcome = await self._writes.carry_out(decision)
         self._meters.write.observe(time.monotonic() - began)
+        await self._pace.keep()
         if outcome:
             self._meters.count(outcome)
             logger.debug("%s", outcome)

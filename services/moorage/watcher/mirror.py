@@ -2,12 +2,14 @@
 
 import asyncio
 import logging
+import time
 from contextlib import aclosing
 
 from moorage.events.facts import ApiMissing, ListEnded, ListStarted
 from moorage.kube.client import Client, path_of
 from moorage.kube.errors import KubeError, StatusError
 from moorage.kube.watching import Collection, HistoryLostError, serves
+from moorage.runtime.pace import Pace
 from moorage.runtime.trouble import Trouble
 from moorage.watcher.publisher import Publisher
 from moorage.watcher.sources import Source
@@ -16,6 +18,7 @@ logger = logging.getLogger("moorage.watcher")
 
 _DISCOVERY_SECONDS = 2
 _BETWEEN_WATCHES_SECONDS = 0.05
+"""From the start of one to the start of the next, in case the server ends each at once."""
 
 
 class Mirror:
@@ -27,6 +30,7 @@ class Mirror:
         self._publisher = publisher
         self._trouble = trouble
         self._watch_seconds = watch_seconds
+        self._pace = Pace()
 
     async def run(self) -> None:
         while True:
@@ -72,6 +76,7 @@ class Mirror:
         """Returns when the collection must be found and listed again."""
         while True:
             try:
+                began = time.monotonic()
                 async with aclosing(collection.changes()) as batches:
                     async for changes in batches:
                         facts = [(change.deleted, self._source.fact_of(change.object)) for change in changes]
@@ -79,7 +84,8 @@ class Mirror:
                             (fact.deletion() if deleted else fact for deleted, fact in facts),
                             only_news=True,
                         )
-                await asyncio.sleep(_BETWEEN_WATCHES_SECONDS)
+                        await self._pace.keep(len(changes))
+                await asyncio.sleep(began + _BETWEEN_WATCHES_SECONDS - time.monotonic())
             except HistoryLostError as error:
                 logger.info("listing %s again: %s", self._source.collection, error)
                 return
