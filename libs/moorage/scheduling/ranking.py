@@ -75,6 +75,8 @@ class _Standings:
         self.merits[rows] = (totals + 1) * len(ledger.rows) - 1 - ledger.by_name(rows)
         self.is_candidate = self.merits >= 0
         self.candidates = len(rows)
+        for plugin, key in self._costly[:1]:
+            self.merits[surveyor.known_refused(plugin, key)] = _OUT
 
     def catch_up(self, pod: Pod) -> bool:
         """False if it would be quicker, or is needed, to start anew."""

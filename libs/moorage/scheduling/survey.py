@@ -98,6 +98,13 @@ class Surveyor:
             column[row] = mark = plugin.mark_for(found) if isinstance(found, Refusal) else found
         return plugin.refusal_for(mark) if mark < 0 else mark
 
+    def known_refused(self, plugin: Plugin, key: Hashable) -> Rows:
+        """The rows that the plugin has already refused, other than for a fault of the pod's own."""
+        column = self._column(plugin, key)
+        rows = ((column < 0) & (column != _UNJUDGED)).nonzero()[0]
+        fatal = [mark for mark in set(column[rows].tolist()) if plugin.refusal_for(mark).fatal]
+        return rows[~np.isin(column[rows], fatal)] if fatal else rows
+
     def may_fit_any(self, pod: Pod, nodes: Iterable[NodeState]) -> bool:
         plugins = [plugin for plugin in self._plugins if plugin.key(pod) is not None]
         firsts = (next(filter(None, (p.filter(pod, node) for p in plugins)), None) for node in nodes if node.exists)

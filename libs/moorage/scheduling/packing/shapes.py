@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from enum import StrEnum
+from functools import lru_cache
 
 from moorage.dra.cel import looks_for
 from moorage.dra.inventory import Inventory
@@ -69,6 +70,7 @@ def _wants(pod: Pod, claims: Iterable[Claim], inventory: Inventory) -> Iterator[
             yield Want(count, inventory.classes[name].selectors if name else None, resource=resource)
 
 
+@lru_cache(maxsize=1024)
 def _is_modest(want: Want) -> bool:
     selectors = want.selectors or ()
     length = sum(map(len, (*selectors, want.resource, *map("".join, want.capacity))))
