@@ -7,6 +7,8 @@ import argparse
 import statistics
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 from loadtests.packing.mixes import NODE_LIST, OF_THE_TRACE, OF_ZONES, POD_LIST, Mix, TraceError, read_trace
@@ -32,6 +34,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--strategy", nargs="+", choices=_STRATEGIES, default=[Strategy.LEAST_FRAGMENTED.value])
     parser.add_argument("--seeds", type=positive, default=10)
     parser.add_argument("--every", type=positive, default=1, metavar="N", help="use only every Nth node")
+    parser.add_argument("--processes", type=positive, default=1, help="how many seeds run at once")
     return parser
 
 
@@ -40,6 +43,11 @@ def _mix(name: str, arguments: argparse.Namespace) -> Mix:
         raise TraceError(f"the mix {name} needs --trace; docs/packing.md says where to get it")
     mix = OF_ZONES.get(name) or OF_THE_TRACE[name](read_trace(arguments.trace, arguments.pods))
     return mix._replace(machines=mix.machines[:: arguments.every])
+
+
+def _timed(mix: Mix, strategy: Strategy, seed: int) -> tuple[float, float]:
+    began = time.process_time()
+    return percent_allocated(mix, strategy, seed), time.process_time() - began
 
 
 def main() -> int:
@@ -52,9 +60,9 @@ def main() -> int:
     means = {}
     for name, mix in mixes.items():
         for strategy in map(Strategy, arguments.strategy):
-            began = time.process_time()
-            found = [percent_allocated(mix, strategy, seed) for seed in range(arguments.seeds)]
-            means[name, strategy], seconds = statistics.mean(found), (time.process_time() - began) / len(found)
+            with ProcessPoolExecutor(arguments.processes) as pool:
+                found, times = zip(*pool.map(partial(_timed, mix, strategy), range(arguments.seeds)), strict=True)
+            means[name, strategy], seconds = statistics.mean(found), statistics.mean(times)
             figures = f"{means[name, strategy]:9.2f}{min(found):7.2f}{max(found):7.2f}{seconds:14.1f}"
             print(f"{name:14}{strategy:17}{len(mix.machines):6}{figures}", flush=True)
     mean = means.get(("trace", Strategy.LEAST_FRAGMENTED))

@@ -16,10 +16,11 @@ from moorage.scheduling.packing import mix, packer, stock, worth
 from tests.support.claims import device, device_class, given, option, pool, with_claim
 from tests.support.manifests import SNN, lsr, node, pod
 from tests.support.replays import replay
-from tests.support.world import World
+from tests.support.world import World, fact_of
 
 LEARNT, FULLEST = Strategy.LEAST_FRAGMENTED, Strategy.MOST_ALLOCATED
 GPU = "example.com/gpu"
+UID = {"uid": "probe"}
 
 
 def packing(strategy=LEARNT):
@@ -174,6 +175,14 @@ def test_it_replays_from_the_start_and_from_checkpoints_whatever_is_cached(monke
         assert {step.recorded == step.derived for step in replay(world.log_id, world.records[cut:])} == {True}
     saved = checkpoint.save(world.planner)
     assert checkpoint.save(checkpoint.restore(world.planner.view, saved)) == saved
+
+
+@pytest.mark.parametrize("manifest", [pod("probe", 1), lsr("probe", 2, SNN)])
+def test_the_score_of_one_node_is_the_one_that_it_gets_among_all(manifest):
+    world = packing().add_node("a").add_node("b").add(lsr("pinned", 7, SNN), lsr("small", 6, SNN))
+    placer, probe = world.planner.backlog.placer, fact_of(manifest | {"metadata": manifest["metadata"] | UID}).pod
+    among_all = placer.surveyor.best(placer.surveyor.survey(probe), 3)
+    assert (placer.place(probe).scores, among_all[0].total > among_all[1].total) == (among_all, True)
 
 
 def test_the_load_test_packs_a_trace_more_tightly_than_spreading_does(tmp_path):

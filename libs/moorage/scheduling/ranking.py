@@ -91,20 +91,21 @@ class _Standings:
     def ask(self, pod: Pod, row: int) -> Refusal | None:
         """Lowers the node's merit to what the costly rules really give. A fatal refusal leaves it in its place."""
         if row not in self._asked:
-            if row not in self._parts:
-                self._weigh(pod, row, anew=False)
-            self._asked[row] = None
-            parts = self._parts[row]
+            scores = []
             for plugin, key in self._costly:
-                verdict = self._surveyor.verdict(plugin, key, pod, row)
-                if isinstance(verdict, Refusal):
+                if isinstance(verdict := self._surveyor.verdict(plugin, key, pod, row), Refusal):
                     self._asked[row] = verdict
                     self.merits[row] = self.merits[row] if verdict.fatal else _OUT
-                    break
-                if plugin.weight and (lost := parts[plugin.name] - plugin.weight * verdict):
+                    return verdict
+                scores.append((plugin, verdict))
+            if row not in self._parts:
+                self._weigh(pod, row, anew=False)
+            self._asked[row], parts = None, self._parts[row]
+            for plugin, score in scores:
+                if plugin.weight and (lost := parts[plugin.name] - plugin.weight * score):
                     parts[plugin.name] -= lost
                     self.merits[row] -= lost * len(self._ledger.rows)
-        return self._asked.get(row)
+        return self._asked[row]
 
     def parts(self, row: int) -> dict[str, int]:
         return self._parts[row]

@@ -101,7 +101,7 @@ class Surveyor:
     def known_refused(self, plugin: Plugin, key: Hashable) -> Rows:
         """The rows that the plugin has already refused, other than for a fault of the pod's own."""
         column = self._column(plugin, key)
-        rows = ((column < 0) & (column != _UNJUDGED)).nonzero()[0]
+        rows: Rows = ((column < 0) & (column != _UNJUDGED)).nonzero()[0]
         fatal = [mark for mark in set(column[rows].tolist()) if plugin.refusal_for(mark).fatal]
         return rows[~np.isin(column[rows], fatal)] if fatal else rows
 

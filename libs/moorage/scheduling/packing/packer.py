@@ -17,7 +17,7 @@ from moorage.scheduling.tables import Numbers, Rows
 _LENSES_KEPT = 8
 _COSTS_KEPT = 200_000
 _TIE_BREAK = 1000
-"""A node's free room, divided by this, is added to the loss: of nodes that lose alike, the fullest wins."""
+"""A node's free room, divided by this, is added to the loss: it favours the fuller of two that lose alike."""
 
 
 class Packer:
