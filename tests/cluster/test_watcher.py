@@ -50,6 +50,10 @@ async def test_a_bookmark_moves_an_idle_watch_on(cluster):
 
 
 async def test_after_410_it_lists_again_and_drops_what_was_deleted_meanwhile(cluster, proxy):
+    server = cluster.plane.processes["kube-apiserver"]
+    server.stop(grace_seconds=0)
+    server.start()  # so that it has forgotten the first versions
+    await cluster.plane.ready()
     await cluster.add_node()
     deleted = asyncio.Event()
 

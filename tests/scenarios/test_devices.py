@@ -235,3 +235,12 @@ def test_a_large_network_pool_is_not_searched_from_every_node(world, looks):
     world.add(*(manifest for name in "abc" for manifest in with_claim(pod(name, 1))))
     assert len({answer.node for answer in world.pods} - {None}) == 3
     assert looks["looks"] < 200 * 512 // 4
+
+
+def test_a_pod_is_told_of_a_slow_allocator_only_once_its_claim_is_overdue(world):
+    world.add(node("n"), pool("n", gpus(1)))
+    world.allocator.think = lambda: 0
+    world.add(*with_claim(pod("p"))).wait(3)
+    assert world["p"].reason is None
+    world.wait(15)
+    assert "is an allocator running?" in world["p"].message

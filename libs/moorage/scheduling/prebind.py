@@ -191,12 +191,17 @@ class PreBind:
                     yield write
             due_ms = min(backlog.reissue_due(0), plan.deadline_ms) if overdue else plan.due_ms
             self.plans.put(replace(plan, asked=asked, due_ms=due_ms))
-            for member, pod in zip(plan.members, pods, strict=True) if overdue else ():
+            for member, pod in zip(plan.members, pods, strict=True) if overdue and not self._is_queued(plan) else ():
                 condition = Condition.of(
                     PendingReason.CLAIM, f"Placed on {member.decision.placement.node}, but {waits[0]}"
                 )
                 if pod.condition != condition:
                     yield PodRefused(step, pod.ref, pod.version, condition)
+
+    def _is_queued(self, plan: Plan) -> bool:
+        """At the allocator, as is usual in a burst. Telling the pods would cost writes, and void their Bindings."""
+        holds = (self._book.holds.get(each.claim) for each in plan.reservations)
+        return any(hold and hold.in_flight for hold in holds)
 
     def _bind(self, step: Step, plan: Plan, pods: Sequence[Pod]) -> Iterator[Event]:
         self._end(plan)
