@@ -76,11 +76,8 @@ async def test_missing_rbac_is_named_and_the_shipped_role_is_enough(cluster, pyt
     status, output = await cluster.command(
         "doctor", "cluster", f"--kubeconfig={kubeconfig}", f"--nats={cluster.nats.url}"
     )
-    assert (status, "this user may not list pods" in output, "Fix: apply deploy/k8s/rbac.yaml" in output) == (
-        1,
-        True,
-        True,
-    )
+    assert (status, "Fix: apply deploy/k8s/rbac.yaml" in output) == (1, True)
+    assert "this user may not get deviceclasses" in output
 
     await cluster.plane.kubectl("apply", "-f", str(pytestconfig.rootpath / "deploy/k8s/rbac.yaml"))
     await cluster.plane.kubectl(

@@ -11,7 +11,10 @@ from moorage.registrar.registry import COLLECTIONS, Registry
 from tests.support.claims import EIGHT_GPUS, device_class, in_gang, option, pod_group, with_claim
 from tests.support.manifests import SNN, lsr
 
-CACHES = ("Census._changes", "Census._counts", "Journal.", "NodeFigures.", "Ranker.", "_Standings.", "Surveyor.")
+CACHES = (
+    *("Census._changes", "Census._counts", "Journal.", "NodeFigures.", "Ranker.", "_Standings.", "Surveyor."),
+    *("Outlines._known", "Pool.likenesses"),
+)
 """These grow up to limits of their own."""
 
 

@@ -1,5 +1,6 @@
 """The smallest DRA driver that kubelet accepts. Each device that a claim was given becomes a file in the container."""
 
+import asyncio
 import json
 from contextlib import asynccontextmanager
 
@@ -8,6 +9,7 @@ import grpc
 from moorage.lab.devices import GPUS
 from moorage.model.protobuf import delimited, field, repeated
 from tests.support.claims import results
+from tests.support.waiting import eventually
 
 ENDPOINT = f"var/lib/kubelet/plugins/{GPUS}/dra.sock"
 
@@ -18,10 +20,14 @@ def strings(*values):
 
 @asynccontextmanager
 async def dra_driver(cluster, root):
+    """Starts once kubelet knows the driver, since a pod that comes sooner is tried again only after a minute."""
+    is_registered = asyncio.Event()
+
     async def about(*_):
         return strings("DRAPlugin", GPUS, f"/{ENDPOINT}", "v1.DRAPlugin")
 
     async def registered(*_):
+        is_registered.set()
         return b""
 
     async def prepare(request, _):
@@ -63,6 +69,7 @@ async def dra_driver(cluster, root):
         server.add_insecure_port(f"unix://{socket}")
     await server.start()
     try:
+        await eventually(is_registered.is_set)
         yield
     finally:
         await server.stop(None)

@@ -109,7 +109,7 @@ def test_yaml_and_json_are_read_as_any_editor_saves_them(text, encoding):
         ("plugins: {numa: {weight: true}}", "plugins.numa.weight is true, but must be a whole number"),
         ("plugins: {cordon: {weight: 1}}", "must be 0, since cordon has no score"),
         ("plugins: {taints: {enabled: false}}", "since taints evaluates a hard rule; weight: 0 switches off its score"),
-        ("strategies: {node: mostallocated}", "LeastAllocated, MostAllocated (did you mean MostAllocated?)"),
+        ("strategies: {node: mostallocated}", "LeastFragmented, MostAllocated (did you mean MostAllocated?)"),
         ("waivers: [reservations, elastic-quota]", "waivers[1] is 'elastic-quota', but must be one of"),
         ("waivers: [reservation]", "(did you mean reservations?)"),
         ("waivers: reservations", "waivers is 'reservations', but must be a list"),
