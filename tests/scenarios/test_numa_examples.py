@@ -4,7 +4,7 @@ import pytest
 
 from moorage.lab.hardware import TWO_ZONES
 from moorage.model.cpusets import format_cpus
-from moorage.numa.occupancy import best_effort_pool, shared_pool
+from moorage.numa.occupancy import shared_pool
 from tests.support.examples import EXAMPLES
 from tests.support.manifests import SNN, holding, ls, lsr
 
@@ -24,9 +24,8 @@ def test_resource_status_is_spelled_as_koordinator_spells_it(world):
     )
 
 
-def test_best_effort_pods_may_use_lsr_cpus_but_not_lse_cpus(world):
+def test_the_shared_pool_leaves_out_lsr_and_lse_cpus(world):
     world.add_node().add(holding("lse", "0-1", 2, qos="LSE"), holding("lsr", "8-11", 4))
     assert world.submit(ls("p", 1)).status == {}
     node = world.planner.ledger.nodes["n"]
     assert format_cpus(shared_pool(node.machine, node.occupancy)) == "2-7,12-15"
-    assert format_cpus(best_effort_pool(node.machine, node.occupancy)) == "2-15"

@@ -1,6 +1,5 @@
 """Headless Chromium, driven over its DevTools protocol."""
 
-import base64
 import itertools
 import json
 import os
@@ -74,9 +73,6 @@ class Tab:
     async def type(self, selector, text):
         await self.evaluate(f"((it) => (it.focus(), it.select()))(document.querySelector({json.dumps(selector)}))")
         await self.send("Input.insertText", text=text)
-
-    async def screenshot(self):
-        return base64.b64decode((await self.send("Page.captureScreenshot"))["data"])
 
     def _heard(self, method):
         return [event["params"] for event in self.events if event.get("method") == method]

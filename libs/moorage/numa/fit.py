@@ -71,6 +71,7 @@ def _leaving_a_shared_cpu(
     return found
 
 
+@lru_cache(maxsize=8192)
 def allocate(demand: Demand, machine: Machine, occupancy: Occupancy, found: Fit) -> Allocation:
     zones = [machine.zones[offer.zone] for offer in found.offers]
     charges: list[Resources] = [{} for _ in zones]

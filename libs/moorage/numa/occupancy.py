@@ -1,54 +1,51 @@
-"""What is taken on one machine: always a sum over its pods, never a running balance."""
+"""What is taken on one machine: a sum over its pods. A pod can be added to it, but never taken away."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
 
 from moorage.model.cpusets import CpuSet, parse_cpus
 from moorage.model.placements import Allocation, ZoneAmounts
-from moorage.model.policies import CpuExclusivity, NumaSpec, Qos
+from moorage.model.policies import CpuExclusivity, NumaSpec
 from moorage.model.quantities import CPU, MILLICORES_PER_CPU
 from moorage.numa.machine import Amounts, Machine
 
 
 class ZoneUse(NamedTuple):
     free: Amounts
-    has_local_pod: bool
+    has_local_pod: bool = False
     """A pod that lives in this zone alone."""
-    has_spanning_pod: bool
+    has_spanning_pod: bool = False
 
 
 class Occupancy(NamedTuple):
     zones: tuple[ZoneUse, ...]
-    pinned: CpuSet
-    pinned_by_lse: CpuSet
-    core_exclusive: CpuSet
-    zone_exclusive: CpuSet
-    has_unpinned_pod: bool
+    pinned: CpuSet = 0
+    core_exclusive: CpuSet = 0
+    zone_exclusive: CpuSet = 0
+    has_unpinned_pod: bool = False
 
 
-def occupancy_of(machine: Machine, pods: Iterable[tuple[NumaSpec, Allocation]]) -> Occupancy:
-    free = {zone.id: dict(zip(machine.resources, zone.capacity, strict=True)) for zone in machine.zones}
-    local: set[int] = set()
-    spanning: set[int] = set()
-    pinned = by_lse = 0
-    exclusive = dict.fromkeys(CpuExclusivity, 0)
-    has_unpinned = False
+def occupancy_of(
+    machine: Machine, pods: Iterable[tuple[NumaSpec, Allocation]], others: Occupancy | None = None
+) -> Occupancy:
+    """`others` is that of the machine's other pods."""
+    others = others or Occupancy(tuple(ZoneUse(zone.capacity) for zone in machine.zones))
+    uses = {zone.id: use for zone, use in zip(machine.zones, others.zones, strict=True)}
+    _, pinned, core_level, zone_level, has_unpinned = others
     for spec, allocation in pods:
         cpus = parse_cpus(allocation.cpus)
         has_unpinned |= not cpus
         if not (cpus or allocation.charges):
             continue
         pinned |= cpus
-        by_lse |= cpus if spec.qos is Qos.LSE else 0
-        exclusive[spec.cpu_exclusivity] |= cpus
+        core_level |= cpus if spec.cpu_exclusivity is CpuExclusivity.CORE else 0
+        zone_level |= cpus if spec.cpu_exclusivity is CpuExclusivity.ZONE else 0
         charges = _charges(machine, cpus, allocation)
-        (local if len(charges) == 1 else spanning).update(charges)
-        for zone, amounts in charges.items():
-            for name in amounts.keys() & free.get(zone, {}).keys():
-                free[zone][name] = max(free[zone][name] - amounts[name], 0)
-    zones = tuple(ZoneUse(tuple(left.values()), zone in local, zone in spanning) for zone, left in free.items())
-    core_level, zone_level = exclusive[CpuExclusivity.CORE], exclusive[CpuExclusivity.ZONE]
-    return Occupancy(zones, pinned, by_lse, core_level, zone_level, has_unpinned)
+        for zone in charges.keys() & uses.keys():
+            (free, local, spanning), taken = uses[zone], charges[zone]
+            left = [max(has - taken.get(name, 0), 0) for name, has in zip(machine.resources, free, strict=True)]
+            uses[zone] = ZoneUse(tuple(left), local or len(charges) == 1, spanning or len(charges) > 1)
+    return Occupancy(tuple(uses.values()), pinned, core_level, zone_level, has_unpinned)
 
 
 def _charges(machine: Machine, cpus: CpuSet, allocation: Allocation) -> dict[int, dict[str, int]]:
@@ -76,8 +73,3 @@ def pinnable(machine: Machine, occupancy: Occupancy) -> CpuSet:
 def shared_pool(machine: Machine, occupancy: Occupancy) -> CpuSet:
     """Where unpinned pods run."""
     return machine.cpus & ~machine.unshared & ~occupancy.pinned
-
-
-def best_effort_pool(machine: Machine, occupancy: Occupancy) -> CpuSet:
-    """BE pods may borrow the CPUs of LSR pods, never those of LSE pods."""
-    return machine.cpus & ~machine.unshared & ~occupancy.pinned_by_lse

@@ -81,6 +81,7 @@ class NodeState:
     __slots__ = (
         "_occupancy",
         "_pinned",
+        "_uncounted",
         "exists",
         "machine",
         "name",
@@ -107,6 +108,8 @@ class NodeState:
         self.rules: NodeRules = rules_in_force(self.node.rules, topology)
         self.machine = Machine.of(topology) if topology and topology.zones else None
         self._occupancy: Occupancy | None = None
+        self._uncounted: list[tuple[NumaSpec, Allocation]] = []
+        """The tenants that have come since `_occupancy` was worked out."""
 
     @property
     def imposes_rules(self) -> bool:
@@ -123,6 +126,9 @@ class NodeState:
         assert self.machine is not None, "only a node with zones has an occupancy"
         if self._occupancy is None:
             self._occupancy = self.occupancy_without("")
+        elif self._uncounted:
+            self._occupancy = occupancy_of(self.machine, self._uncounted, self._occupancy)
+        self._uncounted.clear()
         return self._occupancy
 
     def occupancy_without(self, uid: str) -> Occupancy:
@@ -141,12 +147,16 @@ class NodeState:
     def add(self, uid: str, tenant: Tenant) -> None:
         self.tenants[uid] = tenant
         self._count(tenant, +1)
+        if self._occupancy and self.topology and uid not in self.topology.kubelet.pins:
+            self._uncounted.append((tenant.numa, tenant.allocation))
+        else:
+            self._occupancy = None
 
     def remove(self, uid: str) -> None:
         self._count(self.tenants.pop(uid), -1)
+        self._occupancy = None
 
     def _count(self, tenant: Tenant, sign: int) -> None:
-        self._occupancy = None
         self._pinned += sign * parse_cpus(tenant.allocation.cpus).bit_count()
         for resource, amount in (*tenant.requests.items(), (PODS, 1)):
             if total := self.used.get(resource, 0) + sign * amount:
