@@ -9,9 +9,10 @@ from aiohttp import web
 
 from moorage.bus.connection import Bus
 from moorage.bus.log import STREAM
+from moorage.events.checkpoints import CheckpointWritten
 from moorage.events.control import EpochStarted, PlannerStarted
 from moorage.events.decisions import FenceRequested, PodPlaced
-from moorage.events.facts import PodSeen
+from moorage.events.facts import ListEnded, PodSeen
 from moorage.events.outcomes import BindVoided, PodBound
 from moorage.events.subjects import pattern
 from tests.support.answers import assert_no_cpu_shared
@@ -199,6 +200,30 @@ async def test_garbage_on_the_log_is_reported_and_healed(cluster):
     assert (await cluster.submit(lsr("b", 2))).cpus == "2-3"
     for words in ("cannot decode message", "listing everything again, because message", "skipping message"):
         await said(process, words)
+
+
+async def test_a_reader_that_alone_has_missed_messages_reads_the_log_again(cluster):
+    cluster.start("watcher")
+    readers = [cluster.start(service) for service in ("allocator", "registrar")]
+    for process in readers:
+        await said(process, "leading")
+    await eventually(lambda: cluster.logged(ListEnded))
+    async with Bus(cluster.nats.url, "test") as bus:  # no planner runs that would have everything listed again
+        await (await bus.open_log()).jetstream.publish("moorage.v1.fact.junk._._._", b"\x00")
+    for process in readers:
+        await said(process, "reading the log again, because message")
+
+
+async def test_a_full_log_is_trimmed_to_a_lower_retention(cluster):
+    watcher = cluster.start("watcher", "--checkpoint-interval=100ms", "--retention=1h")
+    await cluster.create(*(pod(f"p{number}") for number in range(120)))
+    await eventually(lambda: cluster.logged(CheckpointWritten))
+    watcher.stop()
+    async with Bus(cluster.nats.url, "test") as bus:
+        stream = (await bus.open_log()).jetstream
+        info = await stream.stream_info(STREAM)
+        await stream.update_stream(info.config, max_bytes=info.state.bytes, discard="new")
+    await said(cluster.start("watcher", "--retention-size=1Ki"), "leading")
 
 
 async def test_a_trimmed_log_still_starts_a_planner_explains_a_pod_and_replays(cluster):

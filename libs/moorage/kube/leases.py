@@ -27,7 +27,7 @@ class Lease:
         self._client = client
         self._namespace = namespace
         self._path = path_of(_ROOT, "leases", namespace, name)
-        self._seconds = seconds
+        self.seconds = seconds
         self._object: dict[str, Any] | None = None
         self._unchanged_since = time.monotonic()
         self._lock = asyncio.Lock()
@@ -43,7 +43,7 @@ class Lease:
 
     @property
     def poll_seconds(self) -> float:
-        return min(self._seconds / 5, 0.5)
+        return min(self.seconds / 5, 0.5)
 
     async def log_of_holder(self) -> str:
         """The id of the log that its holder writes to. Empty if it has none."""
@@ -59,7 +59,7 @@ class Lease:
     async def take(self, epoch: int, log: str) -> bool:
         """False if someone else has written it since `is_free`."""
         fields = {"holderIdentity": self.holder, "leaseTransitions": epoch, "acquireTime": _now()}
-        return await self._write(fields | {"leaseDurationSeconds": math.ceil(self._seconds)}, {_LOG: log})
+        return await self._write(fields | {"leaseDurationSeconds": math.ceil(self.seconds)}, {_LOG: log})
 
     async def renew(self) -> None:
         async with self._lock:
@@ -73,12 +73,12 @@ class Lease:
         """Renews it until that has failed for most of its duration."""
         renewed = time.monotonic()
         while True:
-            await asyncio.sleep(self._seconds / 5)
+            await asyncio.sleep(self.seconds / 5)
             try:
                 await self.renew()
                 renewed = time.monotonic()
             except KubeError as error:
-                if isinstance(error, LeaseLostError) or time.monotonic() - renewed > self._seconds * 2 / 3:
+                if isinstance(error, LeaseLostError) or time.monotonic() - renewed > self.seconds * 2 / 3:
                     raise
 
     async def release(self) -> None:
@@ -96,7 +96,7 @@ class Lease:
 
     async def _read(self) -> None:
         try:
-            found = decode_answer(await self._client.request("GET", self._path, timeout=self._seconds), dict[str, Any])
+            found = decode_answer(await self._client.request("GET", self._path, timeout=self.seconds), dict[str, Any])
         except StatusError as error:
             if error.code != 404:
                 raise
@@ -111,7 +111,7 @@ class Lease:
             "spec": self._spec | fields | {"renewTime": _now()},
         }
         try:
-            answer = await self._client.request(method, path, body, timeout=self._seconds / 2)
+            answer = await self._client.request(method, path, body, timeout=self.seconds / 2)
             self._object = decode_answer(answer, dict[str, Any])
         except StatusError as error:
             if error.code == 409 or (error.code == 404 and method == "PUT"):

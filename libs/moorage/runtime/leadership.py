@@ -1,11 +1,13 @@
 """Runs a service that has one active copy. Each term has its own epoch, and starts from nothing."""
 
 import asyncio
+import gc
 import logging
 import os
 import secrets
 import socket
-from collections.abc import Callable
+import time
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -16,6 +18,7 @@ from moorage.bus.log import Log
 from moorage.bus.writer import Writer
 from moorage.events.base import WATCHER
 from moorage.events.control import EpochStarted
+from moorage.events.view import View
 from moorage.kube.client import Client
 from moorage.kube.credentials import Credentials
 from moorage.kube.errors import KubeError
@@ -27,6 +30,8 @@ from moorage.runtime.telemetry.metrics import CONSUMER_LAG, LEADER, TERMS
 from moorage.runtime.trouble import PASSING, Trouble
 
 _RELEASE_SECONDS = 2
+
+MakeRoom = Callable[[Log], Awaitable[object]]
 
 
 @dataclass(frozen=True)
@@ -40,9 +45,28 @@ class Term:
     previous_epoch: int
     """Zero if neither the Lease nor the log knows of an earlier leader."""
 
+    async def guard(self, view: View) -> None:
+        """Ends the term if its view stays wrong, or has passed the term's start without seeing it.
 
-async def lead(role: str, settings: Settings, serve: Callable[[Term], Work]) -> None:
-    """A term ends on any passing failure, or when `serve` returns. The next starts as a takeover would."""
+        A NATS server that is catching up can leave messages out for one reader alone, and then no relist comes.
+        """
+        sound_at = time.monotonic()
+        while True:
+            await asyncio.sleep(self.lease.poll_seconds)
+            has_missed_start = view.numbering.epoch_of(self.writer.name) < self.writer.epoch
+            if view.sequence >= self.started_at and has_missed_start:
+                raise BusError("reading the log again, because the start of this term was not among what was read")
+            if not view.fault:
+                sound_at = time.monotonic()
+            elif time.monotonic() - sound_at > self.lease.seconds:
+                raise BusError(f"reading the log again, because {view.fault}")
+
+
+async def lead(role: str, settings: Settings, serve: Callable[[Term], Work], make_room: MakeRoom | None = None) -> None:
+    """A term ends on any passing failure, or when `serve` returns. The next starts as a takeover would.
+
+    `make_room` is called when the log does not take a term's first message, which may be because it is full.
+    """
     logger = logging.getLogger(f"moorage.{role}")
     trouble = Trouble(logger)
     async with (
@@ -54,7 +78,7 @@ async def lead(role: str, settings: Settings, serve: Callable[[Term], Work]) -> 
             with ready_unless(role, lambda: candidate.obstacle or bus.obstacle):
                 while True:
                     try:
-                        await candidate.serve_one_term(serve)
+                        await candidate.serve_one_term(serve, make_room)
                     except PASSING as error:
                         candidate.obstacle = str(error)
                         await trouble.pause(error)
@@ -72,19 +96,24 @@ class _Candidate:
             for name in (role, WATCHER)
         )
         self._epoch = 0
+        self._has_led = False
         self._leads, self._terms = LEADER.labels(role), TERMS.labels(role)
         self.obstacle = "starting"
         """Why it neither leads nor stands by."""
 
-    async def serve_one_term(self, serve: Callable[[Term], Work]) -> None:
-        term = await self._win()
+    async def serve_one_term(self, serve: Callable[[Term], Work], make_room: MakeRoom | None) -> None:
+        if self._has_led:
+            self._has_led = False
+            gc.collect()  # the last term's state would otherwise stay beside the next one's
+        term = await self._win(make_room)
         self._logger.info("leading, in epoch %d", term.writer.epoch)
         self.obstacle = ""
+        self._has_led = True
         self._terms.inc()
         with self._leads.track_inprogress(), CONSUMER_LAG.read_by(lambda: {(self._role,): term.log.behind}):
             await first_to_end(serve(term), term.lease.keep(), term.writer.guard(), self._stay_with_watcher(term.log))
 
-    async def _win(self) -> Term:
+    async def _win(self, make_room: MakeRoom | None) -> Term:
         lease, standing_by = self._lease, ""
         while True:
             is_free = await lease.is_free()
@@ -98,7 +127,12 @@ class _Candidate:
                 if await lease.take(previous + 1, log.id):
                     self._epoch = previous + 1
                     writer = Writer(log, self._role, self._epoch)
-                    started = await writer.append(EpochStarted(lease.holder))
+                    try:
+                        started = await writer.append(EpochStarted(lease.holder))
+                    except BusError:
+                        if make_room:
+                            await make_room(log)
+                        raise
                     return Term(log, writer, self._client, lease, started.sequence, previous)
             elif standing_by != lease.current_holder:
                 standing_by = lease.current_holder

@@ -50,7 +50,7 @@ class _Shell:
 
     async def run(self) -> None:
         with QUEUE_DEPTH.read_by(lambda: {(ALLOCATOR, "writes"): self._crew.size}):
-            await side_by_side(self._read(), self._crew.run())
+            await side_by_side(self._read(), self._crew.run(), self._term.guard(self._ledger.view))
 
     async def _read(self) -> None:
         traced = self._traces.hear if self._traces else None

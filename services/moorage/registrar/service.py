@@ -48,7 +48,7 @@ async def run(settings: Settings, *, writes_slos: bool = True) -> None:
             with QUEUE_DEPTH.read_by(
                 lambda: {(REGISTRAR, "records"): records.waiting, (REGISTRAR, "events"): notices.waiting}
             ):
-                await side_by_side(_read(term, registry, news, traces), publishing, records.run())
+                await side_by_side(_read(term, registry, news, traces), publishing, records.run(), term.guard(view))
 
         await side_by_side(lead(REGISTRAR, settings, serve), notices.run())
 

@@ -54,7 +54,7 @@ async def run(settings: Settings, own: WatcherSettings) -> None:
         with QUEUE_DEPTH.read_by(lambda: {(WATCHER, "batches"): publisher.waiting}):
             await side_by_side(*map(mirror, watched), _answer_planner(term), _keep_log(term, publisher, own))
 
-    await lead(WATCHER, settings, serve)
+    await lead(WATCHER, settings, serve, make_room=lambda log: trim(log, own.retention))
 
 
 async def _answer_planner(term: Term) -> None:
