@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 from moorage.events.control import PlannerStarted
 from tests.support.cluster import said
 from tests.support.manifests import lsr, pod
+from tests.support.waiting import eventually
 
 IN_A_QUOTA = {"quota.scheduling.koordinator.sh/name": "team"}
 
@@ -54,3 +55,9 @@ async def test_a_name_is_refused_at_start_and_on_reload_until_its_lease_expires(
 
     await cluster.patch("Lease", "volcano", {"spec": {"leaseDurationSeconds": 1}})
     assert (await cluster.bound("theirs")).node == "n"
+
+    async def dropped():
+        return [each.dropped_names for each in await cluster.logged(PlannerStarted)][2:]
+
+    file.write_text("")
+    assert await eventually(dropped) == [("volcano",)]

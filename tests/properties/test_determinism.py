@@ -12,6 +12,7 @@ from moorage.lab.hardware import Hardware
 from moorage.model.policies import Strategy
 from moorage.numa.fit import fit
 from moorage.scheduling import survey
+from moorage.scheduling.placer import Placer
 from moorage.scheduling.ranking import Ranker
 from tests.support import storm
 from tests.support.claims import device_class, with_claim
@@ -83,6 +84,8 @@ def test_caches_change_no_result(monkeypatch):
     monkeypatch.setattr("moorage.scheduling.ranking._Standings.catch_up", lambda self, pod: False)
     monkeypatch.setattr("moorage.scheduling.locality.fit", fit.__wrapped__)
     monkeypatch.setattr("moorage.dra.pools._VERDICTS_KEPT", 1)
+    monkeypatch.setattr("moorage.dra.cel._VERDICTS_KEPT", 0)
+    monkeypatch.setattr(Placer, "not_too_large", lambda self, shapes, nodes: shapes)
     assert storm.digest(range(5)) == cached
 
 
@@ -97,7 +100,10 @@ def test_ranking_finds_what_asking_every_rule_about_every_node_would(seed, monke
         return found
 
     monkeypatch.setattr(Ranker, "best", checked)
-    world = World(node_strategy=rng.choice(list(Strategy)[:2])).add(device_class())
+    monkeypatch.setattr("moorage.scheduling.ranking._KEPT_PARTS", seed)
+    world = World(
+        node_strategy=rng.choice([Strategy.LEAST_ALLOCATED, Strategy.MOST_ALLOCATED, Strategy.LEAST_FRAGMENTED])
+    ).add(device_class())
     for turn in range(50):
         if turn < 4 or rng.random() < 0.15:
             machine, labels = Hardware(gpus_per_zone=(at := rng.randrange(6)) % 3), {"z": rng.choice("ab")}

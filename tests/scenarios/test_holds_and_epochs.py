@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from msgspec.structs import replace
 
 from moorage.events.control import SyncRequested
 from moorage.events.decisions import FenceRequested, PodPlaced
@@ -8,6 +9,7 @@ from moorage.events.facts import PodSeen
 from moorage.events.outcomes import BindVoided
 from tests.support.answers import assert_no_cpu_shared
 from tests.support.manifests import SNN, holding, lsr
+from tests.support.world import World
 
 
 @pytest.fixture
@@ -137,3 +139,15 @@ def test_a_fact_lost_from_a_list_does_not_end_its_pods_hold(world, held):
     world.carry_out(held)
     world.wait(1)
     assert (world["a"].cpus, world["b"].node) == ("0-15", None)
+
+
+@pytest.mark.parametrize("is_clean", [False, True])
+def test_a_late_binding_for_a_scheduler_name_that_was_dropped_is_void(is_clean):
+    world = World(scheduler_names=("moorage", "old")).add_node()
+    world.put(lsr("late", 8, schedulerName="old"))
+    world.think()
+    late = world.work.pop()
+    world.config = replace(world.config, scheduler_names=("moorage",))
+    world.restart_planner((late.pod.uid,) if is_clean else None, dropped_names=("old",))
+    world.add(lsr("new", 8)).carry_out(late)
+    assert (world["late"].node, world["new"].cpus) == (None, "0-7")

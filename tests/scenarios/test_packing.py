@@ -114,6 +114,14 @@ def test_a_pod_that_waits_counts_once():
     assert (list(forecast(world)), world.planner.ledger.mix.save()) == ([(8000, 0)], counted)
 
 
+def test_a_pod_that_first_waited_for_its_claim_counts():
+    world = packing().add(node("n"), pool("n", [device("gpu-0")]))
+    its_claim, late = with_claim(pod("late", 2))
+    world.add(late).wait(3)
+    assert world.add(its_claim)["late"].node == "n"
+    assert [shape.millicores for shape, _ in world.planner.ledger.mix.forecast] == [2000]
+
+
 def test_a_successor_learns_from_the_running_pods():
     world = packing().add(*shared_gpus("n", "a"), pod("gone", 2), pod("other", 3, nodeName="n", schedulerName="other"))
     share(world, "running", 1, cpu=4)

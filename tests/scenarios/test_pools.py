@@ -65,6 +65,28 @@ def test_a_placement_that_waits_for_its_volume_is_dropped_when_its_node_leaves(w
     assert world["p"].refused
 
 
+def test_a_waiting_placement_is_dropped_also_if_its_node_is_back_before_the_planner_looks(world, monkeypatch):
+    world.add(storage_class("slow"), volume_claim("c", claim_spec("slow")), lsr("p", 8, volumes=[mount("c")]))
+    world.add(lsr("full", 16, nodeSelector=GPU))
+    with monkeypatch.context() as frozen:
+        frozen.setattr(world.leader, "read", lambda: 0)
+        frozen.setattr(world.leader, "step", list)
+        world.add(TWO_ZONES.node("plain", GPU), lsr("q", 8, nodeSelector=GPU)).add(TWO_ZONES.node("plain", {}))
+    world.add({"kind": "PersistentVolume", "metadata": {"name": "v"}, "spec": {}})
+    bind(world, "c", "v")
+    world.wait(3)
+    assert [(world[name].node, world[name].cpus) for name in "qp"] == [("plain", "0-7"), ("plain", "8-15")]
+
+
+def test_pods_on_another_pools_nodes_count_in_a_domain_that_both_share():
+    world = World(pools=Pools("pool", ("gpu",))).add(node("a", {"z": "1"}), node("b", {"z": "2"}))
+    rule = {"maxSkew": 1, "topologyKey": "z", "whenUnsatisfiable": "DoNotSchedule"}
+    rule |= {"labelSelector": {"matchLabels": {"a": "b"}}}
+    world.add(node("g", {"z": "1"} | GPU), *(pod(name, labels={"a": "b"}, nodeName="g") for name in "xy"))
+    world.add(*(pod(name, labels={"a": "b"}, topologySpreadConstraints=[rule]) for name in "pq"))
+    assert [world[name].node for name in "pq"] == ["b", "b"]
+
+
 def test_only_one_planner_looks_after_a_gang(world):
     world.add(pod_group("job", 2), *(pod(name, nodeSelector=GPU, **in_gang("job")) for name in "ab")).wait(700)
     assert [each.node for each in world.pods] == ["g", "g"]

@@ -79,10 +79,10 @@ class Pen:
 class Leader:
     """A planner, with its place in the log that it reads."""
 
-    def __init__(self, world, config, fence):
+    def __init__(self, world, config, fence, dropped_names=()):
         self.records = world.records
         self.pen = Pen(world, planner_of(config.pool), next(world.epochs))
-        self.pen.write(EpochStarted("test"), PlannerStarted("test", config, fence=fence))
+        self.pen.write(EpochStarted("test"), PlannerStarted("test", config, 0, fence, dropped_names))
         view = View(world.log_id)
         for record in self.records:
             view.apply(record)
@@ -180,8 +180,8 @@ class World:
     def leaders(self):
         return [self.leader, *self.pools.values()]
 
-    def restart_planner(self, fence=None):
-        self.leader = Leader(self, self.config, fence)
+    def restart_planner(self, fence=None, dropped_names=()):
+        self.leader = Leader(self, self.config, fence, dropped_names)
         self.pools = {
             pool: Leader(self, msgspec.structs.replace(self.config, pool=pool), None)
             for pool in self.config.pools.names

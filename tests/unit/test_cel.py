@@ -96,7 +96,9 @@ def test_says_what_is_wrong(expression, message):
 
 def test_a_broken_version_fails_the_selector():
     device = Device("gpu", attributes={"a.com/v": Version("one")})
-    assert problem("true", device) == "'one' is not a semantic version such as 1.2.3"
+    assert (
+        problem("device.attributes['a.com'].v.major() > 0", device) == "'one' is not a semantic version such as 1.2.3"
+    )
 
 
 @pytest.mark.parametrize(
@@ -138,3 +140,8 @@ def test_any_text_gives_an_answer_or_one_line(expression):
 def test_the_library_is_loaded_on_first_use():
     check = "import sys, moorage.dra.cel; assert 'cel_expr_python' not in sys.modules"
     subprocess.run([sys.executable, "-c", check], check=True)
+
+
+def test_an_attribute_that_the_selector_does_not_read_cannot_fail_it():
+    odd = Device("gpu-0", attributes={f"{DRIVER}/version": Version("1.2.3-202512251200001234567")})
+    assert matches("device.driver != 'one that no other test names'", DRIVER, odd)

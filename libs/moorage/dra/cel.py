@@ -9,6 +9,8 @@ from collections.abc import Hashable
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from moorage.dra import cel_tree, cel_values
 from moorage.dra.cel_cost import LOOP_BUDGET, check_cost
 from moorage.dra.cel_functions import FUNCTIONS, Function
@@ -56,12 +58,15 @@ def matches(expression: str, driver: str, device: Device) -> bool:
     """Devices that differ only in what the selector does not read, such as a serial number, share one evaluation."""
     if (names := _compile(expression).reads) is None:
         return _evaluate(expression, driver, device)
-    attributes = [(k, type(v), v) for k, v in device.attributes.items() if k.rpartition("/")[2] in names]
-    capacity = [(k, v.value) for k, v in device.capacity.items() if k.rpartition("/")[2] in names]
-    if (key := (expression, driver, device.shareable, *attributes, *capacity)) not in _verdicts:
+    attributes = {k: v for k, v in device.attributes.items() if k.rpartition("/")[2] in names}
+    capacity = {k: v for k, v in device.capacity.items() if k.rpartition("/")[2] in names}
+    typed = [(k, type(v), v) for k, v in attributes.items()]
+    if (
+        key := (expression, driver, device.shareable, *typed, *((k, v.value) for k, v in capacity.items()))
+    ) not in _verdicts:
         if len(_verdicts) >= _VERDICTS_KEPT:
             _verdicts.clear()
-        _verdicts[key] = _evaluate(expression, driver, device)
+        _verdicts[key] = _evaluate(expression, driver, replace(device, attributes=attributes, capacity=capacity))
     return _verdicts[key]
 
 

@@ -25,6 +25,8 @@ class PlannerStarted(Control, frozen=True):
     """The sequence of the watcher's checkpoint that the view was built on, if any."""
     fence: tuple[str, ...] | None = None
     """The uids of the pods that an earlier planner may still have writes in flight for. None means any."""
+    dropped_names: tuple[str, ...] = ()
+    """The scheduler names that an earlier planner had, and this one has not. Their pods are fenced too."""
 
 
 class PlannerStopped(Control, frozen=True):

@@ -154,6 +154,11 @@ class Pod(Value, frozen=True):
         return any(not t.weight for t in self.terms) or any(s.required for s in self.constraints.spreads)
 
     @property
+    def is_unbound(self) -> bool:
+        """It can still be bound."""
+        return not (self.node or self.terminating or self.finished)
+
+    @property
     def is_resized(self) -> bool:
         """It is pinned, and no longer requests what it holds."""
         if self.terminating or self.finished or self.problem or not self.allocation.cpus:

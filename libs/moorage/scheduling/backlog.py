@@ -67,7 +67,7 @@ class Backlog:
 
     def is_unbound(self, pod: Pod) -> bool:
         """It waits for this planner or that of another pool."""
-        return not (pod.node or pod.terminating or pod.finished) and pod.scheduler in self.config.scheduler_names
+        return pod.is_unbound and pod.scheduler in self.config.scheduler_names
 
     def is_ours(self, bound: Pod) -> bool:
         return bound.scheduler in self.config.scheduler_names and self.owns(bound.node)
@@ -159,11 +159,12 @@ class Backlog:
     def wake(self) -> Iterator[None]:
         if (eased := self.progress.eased) != set():
             self.progress.eased = set()
-            self.queue.awake.update(shape for shape, pod in self.queue.asleep() if self._may_gain(pod, eased))
+            hopeful = self.placer.not_too_large(self.queue.asleep(), eased)
+            self.queue.awake.update(shape for shape, pod in hopeful if self._may_gain(pod, eased))
             yield None
         if self.progress.stirred:
             self.progress.stirred = False
-            minding = [(shape, pod) for shape, pod in self.queue.asleep() if pod.minds_neighbours]
+            minding = self.queue.asleep(minding_neighbours=True)
             self.queue.awake.update(shape for shape, pod in minding if self.placer.could_fit(pod, None))
             yield None
         if (due_ms := self.queue.due_ms) is not None and due_ms <= self.progress.now_ms:

@@ -54,12 +54,15 @@ class Fencer:
             yield None
 
     def _suspects(self) -> Iterator[Pod]:
-        backlog, facts, named = self._backlog, self._view.facts, self._backlog.progress.started.fence
+        backlog, facts, started = self._backlog, self._view.facts, self._backlog.progress.started
         is_takeover = backlog.progress.phase is Phase.CONFIRMED
-        pods = (fact.pod for fact in facts if isinstance(fact, PodSeen))
-        for pod in filter(None, map(facts.pod, named)) if is_takeover and named is not None else pods:
-            if pod.is_resized and pod.scheduler in backlog.config.scheduler_names:
+        names = {*started.config.scheduler_names, *started.dropped_names}
+        pods: Iterator[Pod] = (fact.pod for fact in facts if isinstance(fact, PodSeen) and fact.pod.scheduler in names)
+        if is_takeover and started.fence is not None:
+            pods = filter(None, map(facts.pod, started.fence))
+        for pod in pods:
+            if pod.is_resized:
                 yield from [pod] if is_takeover or pod.node in self.joined | self.departed else []
             # No Binding can succeed on a gated pod, and lifting the gate changes its version.
-            elif backlog.is_unbound(pod) and not pod.constraints.gates and (is_takeover or not backlog.waits(pod)):
+            elif pod.is_unbound and not pod.constraints.gates and (is_takeover or not backlog.waits(pod)):
                 yield pod

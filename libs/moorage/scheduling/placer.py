@@ -1,5 +1,6 @@
 """Answers for one pod at a time: this node, with these zones, CPUs and devices, or this reason why none."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from functools import reduce
@@ -14,7 +15,7 @@ from moorage.dra.search import Budget
 from moorage.model.config import PlannerConfig
 from moorage.model.placements import NodeScore, PendingReason, Refusal
 from moorage.model.pods import Pod
-from moorage.model.quantities import add
+from moorage.model.quantities import CPU, MEMORY, add
 from moorage.scheduling.asks import ask_of
 from moorage.scheduling.diagnosis import diagnose
 from moorage.scheduling.ledger import Ledger
@@ -92,6 +93,19 @@ class Placer:
             drafts = {key: draft for key, draft in book.drafts.items() if key not in earlier}
         for key, draft in sorted(drafts.items()):
             statement.redraft(key, draft._replace(users=()))
+
+    def not_too_large(self, shapes: list[tuple[str, Pod]], nodes: set[str] | None) -> list[tuple[str, Pod]]:
+        """Quickly drops pods for which neither `could_fit` nor `could_preempt` can hold, by their CPU and memory."""
+        ledger = self._ledger
+        named = [ledger.nodes[name].row for name in nodes or () if name in ledger.nodes]
+        rows = np.arange(len(ledger.rows)) if nodes is None else np.array(named, dtype=np.intp)
+        cpu, memory = (int(ledger.table.free(name, rows).max(initial=0)) for name in (CPU, MEMORY))
+        lowest = min(+ledger.priorities, default=math.inf)
+        return [
+            (shape, pod)
+            for shape, pod in shapes
+            if pod.priority > lowest or (pod.requests.get(CPU, 0) <= cpu and pod.requests.get(MEMORY, 0) <= memory)
+        ]
 
     def could_fit(self, pod: Pod, nodes: set[str] | None) -> bool:
         """On one of these nodes, or on any if they are many or None."""

@@ -158,6 +158,7 @@ class Planner:
             self.fencer.before(fact)
         self.ledger.record(fact)
         if self.backlog.owns(name) != owned:
+            self.prebind.on_other_owner(name)
             self.gangs.unreviewed.update(self.gangs.roster.names())
             self.resizer.due.update(uid for uid, pod in self.resizer.pods.items() if pod.node == name)
         self.resizer.ease(name)

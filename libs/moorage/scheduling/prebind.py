@@ -61,8 +61,16 @@ class PreBind:
             self._backlog.queue.rouse(topic)
 
     def on_node(self, name: str) -> None:
+        self.unchecked.update(plan.key for plan in self._plans_on(name))
+
+    def on_other_owner(self, name: str) -> None:
+        """No fence voids a plan, so it must end even if the node is back before the next step."""
+        for plan in self._plans_on(name):
+            self.fail(plan, f"The node {name} has changed pools")
+
+    def _plans_on(self, name: str) -> Iterator[Plan]:
         tenants = node.tenants if self._by_pod and (node := self._backlog.ledger.nodes.get(name)) else {}
-        self.unchecked.update(self._by_pod[uid] for uid in tenants if uid in self._by_pod)
+        return filter(None, map(self.plan_of, tenants))
 
     def on_failure(self, outcome: ClaimWriteFailed) -> None:
         key, hold = str(outcome.claim), self._book.holds.get(str(outcome.claim))

@@ -5,7 +5,7 @@ is tried against that node, and only a shape that fits is woken; it sleeps again
 """
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from enum import StrEnum
 
 import msgspec
@@ -49,6 +49,8 @@ class Entry(Value, frozen=True, tag=True):
     """When it first found no room."""
     resume_at: int = 0
     """How many nodes the last search for victims got through before its budget ran out."""
+    learnt: bool = False
+    """The strategy LeastFragmented has counted it."""
 
     def at(self, stage: Stage, due_ms: int = 0) -> "Entry":
         return msgspec.structs.replace(self, stage=stage, due_ms=due_ms, shape="", awaits=())
@@ -78,6 +80,10 @@ class Queue:
         self._entries: dict[str, tuple[Pod, Entry]] = {}
         self._ready: SortedList[_Order] = SortedList()
         self._parked: dict[str, SortedList[_Order]] = {}
+        self._heads: dict[str, Pod] = {}
+        """The first pod of each parked shape."""
+        self._minding: dict[str, Pod] = {}
+        """Those of them that mind their neighbours."""
         self._awaiting: dict[str, set[str]] = {}
         self._timers: SortedList[tuple[int, str]] = SortedList()
 
@@ -106,6 +112,7 @@ class Queue:
             self._ready.add(_order(pod, entry))
         if entry.stage is Stage.PARKED:
             self._parked.setdefault(entry.shape, SortedList()).add(_order(pod, entry))
+            self._note_head(entry.shape)
         if entry.stage in (Stage.PARKED, Stage.RESTING):
             self._timers.add((entry.due_ms, entry.uid))
         for topic in entry.awaits:
@@ -122,8 +129,11 @@ class Queue:
         if entry.stage is Stage.PARKED:
             shape = entry.shape
             self._parked[shape].remove(_order(pod, entry))
-            if not self._parked[shape]:
-                del self._parked[shape]
+            if self._parked[shape]:
+                self._note_head(shape)
+            else:
+                del self._parked[shape], self._heads[shape]
+                self._minding.pop(shape, None)
                 self.awake.discard(shape)
         if entry.stage in (Stage.PARKED, Stage.RESTING):
             self._timers.remove((entry.due_ms, uid))
@@ -142,11 +152,10 @@ class Queue:
     def goes_before(self, uid: str, other: str) -> bool:
         return _order(*self[uid]) < _order(*self[other])
 
-    def asleep(self) -> Iterable[tuple[str, Pod]]:
+    def asleep(self, *, minding_neighbours: bool = False) -> list[tuple[str, Pod]]:
         """One pod of each shape that is parked and not awake."""
-        return [
-            (shape, self._entries[pods[0][-1]][0]) for shape, pods in self._parked.items() if shape not in self.awake
-        ]
+        heads = self._minding if minding_neighbours else self._heads
+        return [head for head in heads.items() if head[0] not in self.awake]
 
     def release_due(self, now_ms: int) -> None:
         while self._timers and self._timers[0][0] <= now_ms:
@@ -155,6 +164,11 @@ class Queue:
     def rouse(self, topic: str) -> None:
         for uid in sorted(self._awaiting.get(topic, ())):
             self._make_ready(uid)
+
+    def _note_head(self, shape: str) -> None:
+        self._heads[shape] = pod = self._entries[self._parked[shape][0][-1]][0]
+        if pod.minds_neighbours:
+            self._minding[shape] = pod
 
     def _make_ready(self, uid: str) -> None:
         pod, entry = self._entries[uid]

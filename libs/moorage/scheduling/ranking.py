@@ -23,6 +23,7 @@ _OUT = -(2**61)
 """The merit of a refused node. It stays below zero whatever is added to it."""
 _KEPT_MERITS = 8_000_000
 _KEPT_SHAPES = 1024
+_KEPT_PARTS = 128
 
 
 class Best(NamedTuple):
@@ -44,6 +45,7 @@ class _Standings:
         self._of_usage = [plugin for plugin in self._cheap if plugin.reads_usage]
         self._most_changes = 0 if any(plugin.in_bulk for plugin in self._cheap) else 64 + len(ledger.rows) // 32
         self._parts: dict[int, dict[str, int]] = {}
+        """By row, for the nodes that were weighed last."""
         self._asked: dict[int, Refusal | None] = {}
         """By row, what the costly rules have said."""
         self.relative: dict[Plugin, Numbers] = {}
@@ -82,6 +84,8 @@ class _Standings:
         """False if it would be quicker, or is needed, to start anew."""
         ledger = self._ledger
         changed, self._position = ledger.all_changes.since(self._position), ledger.all_changes.position
+        if len(self._parts) > _KEPT_PARTS:
+            self._parts.clear()
         if changed is None or ledger.name_ranks is not self._names or len(changed) > self._most_changes:
             return False
         described, self._described = ledger.node_changes.since(self._described), ledger.node_changes.position
@@ -90,7 +94,7 @@ class _Standings:
 
     def ask(self, pod: Pod, row: int) -> Refusal | None:
         """Lowers the node's merit to what the costly rules really give. A fatal refusal leaves it in its place."""
-        if row not in self._asked:
+        if row not in self._asked or (self._asked[row] is None and row not in self._parts):
             scores = []
             for plugin, key in self._costly:
                 if isinstance(verdict := self._surveyor.verdict(plugin, key, pod, row), Refusal):

@@ -106,13 +106,18 @@ class Surveyor:
         return rows[~np.isin(column[rows], fatal)] if fatal else rows
 
     def may_fit_any(self, pod: Pod, nodes: Iterable[NodeState]) -> bool:
-        plugins = [plugin for plugin in self._plugins if plugin.key(pod) is not None]
-        firsts = (next(filter(None, (p.filter(pod, node) for p in plugins)), None) for node in nodes if node.exists)
+        firsts = (self._first_refusal(pod, node) for node in nodes if node.exists)
         return any(refusal is None or refusal.unsure for refusal in firsts)
 
     def fits(self, pod: Pod, node: NodeState) -> bool:
         """For certain, and by a look at this node alone."""
-        return not any(plugin.filter(pod, node) for plugin in self._plugins if plugin.key(pod) is not None)
+        return self._first_refusal(pod, node) is None
+
+    def _first_refusal(self, pod: Pod, node: NodeState) -> Refusal | None:
+        for plugin in self._plugins:
+            if plugin.key(pod) is not None and (refusal := plugin.filter(pod, node)):
+                return refusal
+        return None
 
     def ranked(self, survey: Survey) -> Rows:
         """The positions of all the feasible nodes, best first."""

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from moorage.events.base import Event
 from moorage.events.decisions import PodPlaced, Step
 from moorage.model.pods import Pod
@@ -65,8 +67,9 @@ class Turns:
         """From each pod when nodes are first judged for it, whether or not one fits."""
         for uid, verdict in verdicts.items():
             pod, entry = self._backlog.queue[uid]
-            if not (entry.refusals or entry.failures) and (isinstance(verdict, Placed) or verdict.groups):
+            if not entry.learnt and (isinstance(verdict, Placed) or verdict.groups):
                 self._backlog.ledger.mix.learn(pod)
+                self._backlog.queue.put(pod, replace(entry, learnt=True))
 
     def _announce(self, pod: Pod, verdicts: Verdicts) -> Iterator[Event | None]:
         backlog, step = self._backlog, self._step

@@ -17,14 +17,14 @@ from moorage.events.base import PLANNER, WATCHER, Event, planner_of
 from moorage.events.checkpoints import CheckpointWritten
 from moorage.events.control import ClockTicked, PlannerStarted, PlannerStopped
 from moorage.events.records import Record, Undecodable
-from moorage.events.subjects import own_subject, pattern
+from moorage.events.subjects import pattern
 from moorage.events.view import View
 from moorage.kube.client import Client
 from moorage.kube.credentials import Credentials
-from moorage.model.config import PlannerConfig
 from moorage.model.values import quote
 from moorage.planner.configuration.errors import ConfigError
 from moorage.planner.configuration.source import ConfigSource
+from moorage.planner.succession import dropped_names, has_pools, suspects
 from moorage.planner.telemetry import Meters, PodTraces, observing
 from moorage.runtime.leadership import Term, lead
 from moorage.runtime.settings import Settings
@@ -40,6 +40,7 @@ logger = logging.getLogger("moorage.planner")
 
 _SHORTEST_TICK_SECONDS = 0.1
 _PATIENCE_SECONDS = 5
+_YIELD_SECONDS = 60
 _GOODBYE_SECONDS = 2
 _MOST_HOLDS_HANDED_OVER = 10_000
 
@@ -80,35 +81,19 @@ async def _serve(source: ConfigSource, pool: str, term: Term) -> None:
     view = await latest_view(term.log)
     latest = await term.log.last(pattern(PlannerStarted))
     own = replace(config, pool=pool)
-    started = PlannerStarted(version("moorage"), own, view.sequence, await _suspects(term, own, latest))
-    await term.writer.append(started)
-    shell = _Shell(term, view, started, latest.sequence if latest else 0)
+    fence, dropped = await suspects(term, own, latest), await dropped_names(term.log, own, latest)
+    started = PlannerStarted(version("moorage"), own, view.sequence, fence, dropped)
+    written = await term.writer.append(started)
+    shell = _Shell(term, view, started, written.sequence, latest.sequence if latest else 0)
     await first_to_end(shell.run(), source.until_other_than(config))
 
 
-async def _suspects(term: Term, config: PlannerConfig, latest_start: Record | None) -> tuple[str, ...] | None:
-    """The pods that must be fenced, or None for all that are unbound. With pools, any node may have changed hands."""
-    if config.pools.names or (latest_start and _has_pools(latest_start)):
-        return None
-    if not term.previous_epoch:
-        return ()
-    last = await term.log.last(own_subject(PlannerStopped, PLANNER))
-    if last and last.origin and isinstance(last.event, PlannerStopped):
-        clean = (last.origin.log, last.origin.epoch) == (term.log.id, term.previous_epoch)
-        return last.event.open_holds if clean else None
-    return None
-
-
-def _has_pools(record: Record) -> bool:
-    return isinstance(record.event, PlannerStarted) and bool(record.event.config.pools.names)
-
-
 class _Shell:
-    def __init__(self, term: Term, view: View, started: PlannerStarted, latest_start: int) -> None:
+    def __init__(self, term: Term, view: View, started: PlannerStarted, started_at: int, latest_start: int) -> None:
         """`latest_start` is the sequence of the last start of any planner that `started` has taken into account."""
         self._term = term
         self._view = view
-        self._started, self._latest_start = started, latest_start
+        self._started, self._started_at, self._latest_start = started, started_at, latest_start
         self._planner: Planner | None = None
         self._meters = Meters()
         self._traces = PodTraces(tracer) if (tracer := tracing.tracer(PLANNER)) else None
@@ -133,6 +118,8 @@ class _Shell:
                     self._apply(record)
                 if self._view.numbering.epoch_of(self._term.writer.name) > self._term.writer.epoch:
                     raise BusError("another planner has taken over")
+                if self._planner is None and self._view.sequence >= self._started_at:
+                    raise BusError("reading the log again, because this planner's start was not among what was read")
                 self._news.set()
 
     def _apply(self, record: Record) -> None:
@@ -155,7 +142,7 @@ class _Shell:
 
     def _on_other_start(self, record: Record, event: PlannerStarted) -> None:
         if self._planner is None:
-            if self._started.fence is not None and _has_pools(record) and record.sequence > self._latest_start:
+            if self._started.fence is not None and has_pools(record) and record.sequence > self._latest_start:
                 raise BusError("the planner of a pool has started at the same moment")
         elif self._planner.progress.rival and event.config.pools == self._started.config.pools:
             raise BusError("the planners agree on the pools again")
@@ -207,6 +194,8 @@ class _Shell:
                 said = ""
             elif obstacle != said and time.monotonic() - since > _PATIENCE_SECONDS:
                 logger.warning("not deciding: %s", said := obstacle)
+            if self._planner and self._planner.progress.rival and time.monotonic() - since > _YIELD_SECONDS:
+                raise BusError("the planner with other pools may have gone by now")
             await asyncio.sleep(0.5)
 
     def _obstacle(self) -> str:
@@ -216,7 +205,7 @@ class _Shell:
         if view.too_new or view.fault:
             return view.too_new or view.fault
         if rival := planner.progress.rival:
-            return f"{rival} has started with other pools; give all planners the same file, or restart this one"
+            return f"{rival} has started with other pools; give all planners the same file"
         if planner.is_paused:
             return f"paused by the label {PAUSE_LABEL} on the namespace {PAUSE_NAMESPACE}"
         if planner.progress.phase is Phase.CONFIRMING:

@@ -29,7 +29,12 @@ class TopologySpread(ClusterPlugin):
         for rule in rules:
             domains, counted = self.ledger.figures.domains(rule.topology_key), self._counted(pod, rule, rules)
             counts = self._counts(pod, rule, counted)
-            present = np.bincount(domains[counted], minlength=len(counts)) > 0
+            present = (
+                np.bincount(
+                    domains[self._in_own_pool(counted) if rule.within_affinity else counted], minlength=len(counts)
+                )
+                > 0
+            )
             certain = self._counts(pod, rule, counted, with_nominated=False) if self.ledger.nominated else counts
             fewest = int(certain[present].min()) if present.sum() >= rule.min_domains else 0
             itself = rule.selector is not None and selects(rule.selector, pod.labels)
@@ -61,12 +66,16 @@ class TopologySpread(ClusterPlugin):
             mask = mask & (self.ledger.figures.domains(rule.topology_key) > 0)
         return mask
 
+    def _in_own_pool(self, mask: Mask) -> Mask:
+        """Other pools' nodes make no domain, but their pods count in the domains that they share with ours."""
+        if not (pools := self.config.pools).names:
+            return mask
+        own = self.config.pool
+        return mask & (self.ledger.figures.of(("pool", own), lambda node: pools.of_node(node.node.labels) == own) > 0)
+
     def _counted(self, pod: Pod, rule: Spread, rules: Sequence[Spread]) -> Mask:
         """The nodes whose pods count."""
         figures, wishes, mask = self.ledger.figures, pod.constraints, self._labelled(rules)
-        if rule.within_affinity and (pools := self.config.pools).names:
-            own = self.config.pool
-            mask = mask & (figures.of(("pool", own), lambda node: pools.of_node(node.node.labels) == own) > 0)
         if rule.within_affinity and (wishes.node_selector or wishes.node_terms):
             key = wishes.node_selector, wishes.node_terms
             mask = mask & (figures.of(key, lambda node: wishes.allow(node.name, node.node.labels)) > 0)
