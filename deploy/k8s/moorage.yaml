@@ -297,7 +297,7 @@ data:
     server_name: $POD_NAME
     listen: $CLIENT_ADDRESS
     http: $MONITOR_ADDRESS
-    jetstream {store_dir: "/var/lib/nats"}
+    jetstream {store_dir: "/var/lib/nats", max_file_store: 10Gi}
     tls {
       cert_file: "/etc/nats/tls/tls.crt"
       key_file: "/etc/nats/tls/tls.key"
@@ -974,10 +974,11 @@ spec:
           imagePullPolicy: IfNotPresent
           args: [allocator]
           env:
+            - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
             - {name: "MOORAGE_LEASE_NAMESPACE", value: "kube-system"}
             - {name: "MOORAGE_LOG_FORMAT", value: "json"}
             - {name: "MOORAGE_LOG_REPLICAS", value: "3"}
-            - {name: "MOORAGE_METRICS", value: "0.0.0.0:9464"}
+            - {name: "MOORAGE_METRICS", value: "[$(POD_IP)]:9464"}
             - {name: "MOORAGE_NATS", value: "tls://moorage-nats-0.moorage-nats-peers.moorage.svc:4222,tls://moorage-nats-1.moorage-nats-peers.moorage.svc:4222,tls://moorage-nats-2.moorage-nats-peers.moorage.svc:4222"}
             - {name: "MOORAGE_NATS_CA", value: "/etc/moorage/nats/ca.crt"}
             - {name: "MOORAGE_NATS_PASSWORD_FILE", value: "/etc/moorage/nats/password"}
@@ -1053,9 +1054,10 @@ spec:
           imagePullPolicy: IfNotPresent
           args: [auditor]
           env:
+            - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
             - {name: "MOORAGE_DASHBOARD", value: "0.0.0.0:8470"}
             - {name: "MOORAGE_LOG_FORMAT", value: "json"}
-            - {name: "MOORAGE_METRICS", value: "0.0.0.0:9464"}
+            - {name: "MOORAGE_METRICS", value: "[$(POD_IP)]:9464"}
             - {name: "MOORAGE_NATS", value: "tls://moorage-nats-0.moorage-nats-peers.moorage.svc:4222,tls://moorage-nats-1.moorage-nats-peers.moorage.svc:4222,tls://moorage-nats-2.moorage-nats-peers.moorage.svc:4222"}
             - {name: "MOORAGE_NATS_CA", value: "/etc/moorage/nats/ca.crt"}
             - {name: "MOORAGE_NATS_PASSWORD_FILE", value: "/etc/moorage/nats/password"}
@@ -1134,9 +1136,10 @@ spec:
           imagePullPolicy: IfNotPresent
           args: [binder]
           env:
+            - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
             - {name: "MOORAGE_LOG_FORMAT", value: "json"}
             - {name: "MOORAGE_LOG_REPLICAS", value: "3"}
-            - {name: "MOORAGE_METRICS", value: "0.0.0.0:9464"}
+            - {name: "MOORAGE_METRICS", value: "[$(POD_IP)]:9464"}
             - {name: "MOORAGE_NATS", value: "tls://moorage-nats-0.moorage-nats-peers.moorage.svc:4222,tls://moorage-nats-1.moorage-nats-peers.moorage.svc:4222,tls://moorage-nats-2.moorage-nats-peers.moorage.svc:4222"}
             - {name: "MOORAGE_NATS_CA", value: "/etc/moorage/nats/ca.crt"}
             - {name: "MOORAGE_NATS_PASSWORD_FILE", value: "/etc/moorage/nats/password"}
@@ -1212,11 +1215,12 @@ spec:
           imagePullPolicy: IfNotPresent
           args: [planner]
           env:
+            - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
             - {name: "MOORAGE_CONFIG", value: "/etc/moorage/config/moorage.yaml"}
             - {name: "MOORAGE_LEASE_NAMESPACE", value: "kube-system"}
             - {name: "MOORAGE_LOG_FORMAT", value: "json"}
             - {name: "MOORAGE_LOG_REPLICAS", value: "3"}
-            - {name: "MOORAGE_METRICS", value: "0.0.0.0:9464"}
+            - {name: "MOORAGE_METRICS", value: "[$(POD_IP)]:9464"}
             - {name: "MOORAGE_NATS", value: "tls://moorage-nats-0.moorage-nats-peers.moorage.svc:4222,tls://moorage-nats-1.moorage-nats-peers.moorage.svc:4222,tls://moorage-nats-2.moorage-nats-peers.moorage.svc:4222"}
             - {name: "MOORAGE_NATS_CA", value: "/etc/moorage/nats/ca.crt"}
             - {name: "MOORAGE_NATS_PASSWORD_FILE", value: "/etc/moorage/nats/password"}
@@ -1296,10 +1300,11 @@ spec:
           imagePullPolicy: IfNotPresent
           args: [registrar]
           env:
+            - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
             - {name: "MOORAGE_LEASE_NAMESPACE", value: "kube-system"}
             - {name: "MOORAGE_LOG_FORMAT", value: "json"}
             - {name: "MOORAGE_LOG_REPLICAS", value: "3"}
-            - {name: "MOORAGE_METRICS", value: "0.0.0.0:9464"}
+            - {name: "MOORAGE_METRICS", value: "[$(POD_IP)]:9464"}
             - {name: "MOORAGE_NATS", value: "tls://moorage-nats-0.moorage-nats-peers.moorage.svc:4222,tls://moorage-nats-1.moorage-nats-peers.moorage.svc:4222,tls://moorage-nats-2.moorage-nats-peers.moorage.svc:4222"}
             - {name: "MOORAGE_NATS_CA", value: "/etc/moorage/nats/ca.crt"}
             - {name: "MOORAGE_NATS_PASSWORD_FILE", value: "/etc/moorage/nats/password"}
@@ -1375,11 +1380,12 @@ spec:
           imagePullPolicy: IfNotPresent
           args: [watcher]
           env:
+            - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
             - {name: "MOORAGE_CONFIG_NAMESPACE", value: "koordinator-system"}
             - {name: "MOORAGE_LEASE_NAMESPACE", value: "kube-system"}
             - {name: "MOORAGE_LOG_FORMAT", value: "json"}
             - {name: "MOORAGE_LOG_REPLICAS", value: "3"}
-            - {name: "MOORAGE_METRICS", value: "0.0.0.0:9464"}
+            - {name: "MOORAGE_METRICS", value: "[$(POD_IP)]:9464"}
             - {name: "MOORAGE_NATS", value: "tls://moorage-nats-0.moorage-nats-peers.moorage.svc:4222,tls://moorage-nats-1.moorage-nats-peers.moorage.svc:4222,tls://moorage-nats-2.moorage-nats-peers.moorage.svc:4222"}
             - {name: "MOORAGE_NATS_CA", value: "/etc/moorage/nats/ca.crt"}
             - {name: "MOORAGE_NATS_PASSWORD_FILE", value: "/etc/moorage/nats/password"}
@@ -1427,7 +1433,7 @@ spec:
         app.kubernetes.io/instance: "moorage"
         app.kubernetes.io/component: nats
       annotations:
-        moorage.io/config-hash: "4a651b41623e679bbdaf3b8e979fa068eae00c77ad72655c414a5456bb88ae6a"
+        moorage.io/config-hash: "9f90bf6ec04c0a1d57e5a2d7568fd51f9d6471fe05b3652f1d2b6a19582a5dc8"
     spec:
       serviceAccountName: moorage-nats
       schedulerName: "default-scheduler"

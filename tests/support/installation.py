@@ -187,7 +187,7 @@ class Pods:
             pod = await self.installation.pod_spec(
                 "daemonsets" if component == "enforcer" else "deployments", component
             )
-            fields = {"spec.nodeName": "", "status.hostIP": LOOPBACK}
+            fields = {"spec.nodeName": "", "status.hostIP": LOOPBACK, "status.podIP": LOOPBACK}
             root = self.folder / component
             self._prepared[component] = await self.installation.prepare(
                 pod, pod["containers"][0], root, fields, self._addressed

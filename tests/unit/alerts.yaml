@@ -7,6 +7,8 @@ tests:
       - {series: 'moorage_ready{component="planner"}', values: 1x45}
       - {series: 'moorage_ready{component="binder"}', values: 1x20 0x25}
       - {series: 'moorage_ready{component="registrar"}', values: 1x20 stale}
+      - {series: 'up{job="moorage/moorage-metrics"}', values: 1x20 0x25}
+      - {series: 'up{job="another"}', values: 0x45}
       - {series: 'moorage_leader{component="watcher", instance="a"}', values: 1x20 0x25}
       - {series: 'moorage_leader{component="watcher", instance="b"}', values: 0x45}
       - {series: 'moorage_leader{component="planner", instance="a"}', values: 1x45}
@@ -32,6 +34,7 @@ tests:
           - {labels: '{alertname="MoorageServiceMissing", component="planner-gpu"}', value: 1}
           - {labels: '{alertname="MoorageNoLeader", component="watcher"}', value: 1}
           - {labels: '{alertname="MoorageNoBinder"}', value: 1}
+          - {labels: '{alertname="MoorageDown"}', value: 1}
           - {labels: '{alertname="MoorageNotDeciding", component="planner"}', value: 1}
           - {labels: '{alertname="MoorageTwoLeaders", component="planner"}', value: 1}
           - {labels: '{alertname="MoorageLeaderUnsteady", component="watcher"}', value: 1}

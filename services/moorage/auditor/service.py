@@ -33,7 +33,8 @@ class ListenError(Exception):
 def listen(access: Access) -> socket.socket:
     host, port = access.address or (LOOPBACK, PORT)
     try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, dualstack_ipv6=host == "::")
     except OSError as error:
         with suppress(OSError):
             if access.address is None:

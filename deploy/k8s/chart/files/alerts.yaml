@@ -12,6 +12,13 @@ groups:
         annotations:
           summary: No {{ $labels.component }} is running, or none is scraped
           description: Look at its pods. If you removed a pool or the allocator, this ends after six hours.
+      - alert: MoorageDown
+        expr: up{job=~".*moorage.*"} == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Moorage does not answer at {{ $labels.instance }}
+          description: Its pod may never have started. Look at the pod's Events and its log.
       - alert: MoorageNoLeader
         expr: max by (component) (moorage_leader) == 0
         for: 2m

@@ -2,7 +2,8 @@
 server_name: $POD_NAME
 listen: $CLIENT_ADDRESS
 http: $MONITOR_ADDRESS
-jetstream {store_dir: "/var/lib/nats"}
+{{- /* Left to itself, NATS takes three quarters of what is free at each start, however much it holds by then. */}}
+jetstream {store_dir: "/var/lib/nats", max_file_store: {{ .Values.nats.storage.size }}}
 tls {
   cert_file: "/etc/nats/tls/tls.crt"
   key_file: "/etc/nats/tls/tls.key"

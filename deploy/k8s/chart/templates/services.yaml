@@ -7,7 +7,7 @@
 
 {{- range $component, $role := $roles }}
 {{- $own := get $.Values $role }}
-{{- $env := dict "MOORAGE_METRICS" "0.0.0.0:9464" }}
+{{- $env := dict "MOORAGE_METRICS" "[$(POD_IP)]:9464" }}
 {{- if ne $role "auditor" }}
 {{- $_ := set $env "MOORAGE_LOG_REPLICAS" $copies }}
 {{- end }}
@@ -46,6 +46,7 @@ spec:
           {{- include "moorage.image" $ | nindent 10 }}
           args: [{{ $role }}]
           env:
+            - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
             {{- include "moorage.env" (list $ $role $env) | trim | nindent 12 }}
             {{- if eq $role "auditor" }}
             - name: MOORAGE_DASHBOARD_TOKEN
