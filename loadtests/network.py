@@ -15,6 +15,7 @@ from pathlib import Path
 
 import psutil
 
+from loadtests.rig.running import peak_mebibytes
 from moorage.bus.connection import Bus
 from moorage.events.facts import PodSeen, SloConfigSeen
 from moorage.events.nodes import NetworkReported
@@ -153,12 +154,8 @@ class Bench:
         took = await self.configure({}, {})
         self.say(f"{MANY} pods with limits, from nothing", f"{took:6} ms", took <= 1000)
         await self.changes(f"with {MANY} more")
-        peak = int(
-            next(
-                line for line in Path(f"/proc/{enforcer.pid}/status").read_text().splitlines() if "VmHWM" in line
-            ).split()[1]
-        )
-        self.say("the enforcer's peak memory, with metrics", f"{peak / 1024:6.0f} MiB", peak < 80 * 1024)
+        peak = peak_mebibytes(enforcer.pid)
+        self.say("the enforcer's peak memory, with metrics", f"{peak:6.0f} MiB", peak < 80)
         self.say(
             "its CPU at rest",
             f"{await asyncio.to_thread(psutil.Process(enforcer.pid).cpu_percent, 15):6.1f}% of a core",

@@ -54,11 +54,14 @@ def main() -> int:
         began = time.monotonic()
         first, costs[count] = measure(count, arguments.mix, arguments.pods)
         print(f"{count:8}{first:14.2f}{costs[count] * 1e6:10.0f}{1 / costs[count]:8.0f}{time.monotonic() - began:9.0f}")
+    is_slow = 5000 in costs and 1 / costs[5000] < _LEAST_RATE
+    if is_slow:
+        print(f"At 5,000 nodes the target of {_LEAST_RATE:,} pods a second is missed.")
     if not costs.keys() >= {5000, 50_000}:
-        return 0
+        return is_slow
     growth = costs[50_000] / costs[5000]
     print(f"At 50,000 nodes a decision costs {growth:.2f} times as much as at 5,000 (target {_MOST_GROWTH}).")
-    return growth > _MOST_GROWTH or 1 / costs[5000] < _LEAST_RATE
+    return growth > _MOST_GROWTH or is_slow
 
 
 if __name__ == "__main__":

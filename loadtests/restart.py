@@ -1,13 +1,12 @@
 """Starts a real planner on the log of a large cluster, and measures its memory and the time to its first decision.
 
-The API server only keeps the Lease. The facts are synthetic, and this program answers in the watcher's place. As many
-facts follow the checkpoint as it holds pods, which is about when the watcher would write the next.
+The API server only keeps the Lease, which is free. The facts are synthetic, and this program answers in the watcher's
+place. As many facts follow the checkpoint as it holds pods, which is about when the watcher would write the next.
 Usage: python -m loadtests.restart [--nodes N] [--pods N]
 """
 
 import argparse
 import asyncio
-import re
 import sys
 import tempfile
 import time
@@ -18,6 +17,7 @@ from pathlib import Path
 import uvloop
 from msgspec.structs import replace
 
+from loadtests.rig.running import peak_mebibytes
 from loadtests.synthetic import Shape, bound, nodes, pod_and_claim
 from moorage.bus.checkpoints import write_checkpoint
 from moorage.bus.connection import Bus
@@ -97,8 +97,7 @@ async def measure(folder: Path, kubernetes: Path, nats: Path, node_count: int, p
         planner = Process("planner", [sys.executable, "-m", "moorage.cli", "planner", *flags], folder / "planner.log")
         try:
             await asyncio.wait_for(first_placement(writer), 300)
-            peak = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{planner.pid}/status").read_text())
-            return time.monotonic() - began, int(peak[0]) / 1024
+            return time.monotonic() - began, peak_mebibytes(planner.pid)
         finally:
             answering.cancel()
             planner.stop()

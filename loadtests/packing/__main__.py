@@ -17,6 +17,7 @@ from moorage.model.policies import Strategy
 
 TARGET = 95.4
 """What FGD allocates of the whole default trace, as the mean of ten seeds."""
+_SEEDS = 10
 _STRATEGIES = [each.value for each in (Strategy.LEAST_ALLOCATED, Strategy.MOST_ALLOCATED, Strategy.LEAST_FRAGMENTED)]
 
 
@@ -32,7 +33,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--pods", default=POD_LIST, metavar="FILE", help="the pod list; default: %(default)s")
     parser.add_argument("--mix", nargs="+", choices=[*OF_THE_TRACE, *OF_ZONES], default=["trace"])
     parser.add_argument("--strategy", nargs="+", choices=_STRATEGIES, default=[Strategy.LEAST_FRAGMENTED.value])
-    parser.add_argument("--seeds", type=positive, default=10)
+    parser.add_argument("--seeds", type=positive, default=_SEEDS)
     parser.add_argument("--every", type=positive, default=1, metavar="N", help="use only every Nth node")
     parser.add_argument("--processes", type=positive, default=1, help="how many seeds run at once")
     return parser
@@ -66,7 +67,7 @@ def main() -> int:
             figures = f"{means[name, strategy]:9.2f}{min(found):7.2f}{max(found):7.2f}{seconds:14.1f}"
             print(f"{name:14}{strategy:17}{len(mix.machines):6}{figures}", flush=True)
     mean = means.get(("trace", Strategy.LEAST_FRAGMENTED))
-    if mean is None or arguments.every > 1 or arguments.pods != POD_LIST:
+    if mean is None or arguments.every > 1 or arguments.seeds < _SEEDS or arguments.pods != POD_LIST:
         return 0
     print(f"The target of {TARGET}% on the trace is {'met' if mean >= TARGET else 'missed'}.")
     return mean < TARGET

@@ -2,7 +2,6 @@
 
 import asyncio
 import math
-import re
 import time
 from contextlib import aclosing
 from dataclasses import dataclass
@@ -14,6 +13,7 @@ from loadtests.race import checks, contenders, objects
 from loadtests.race.preparing import at_rest, copy_of
 from loadtests.race.rows import Contender, Entry
 from loadtests.race.workloads import CLAIMS, EVENTS, NODES, PODS, pod_name, scout
+from loadtests.rig.running import peak_mebibytes
 from moorage.kube.client import Client
 from moorage.lab.control_plane import ControlPlane
 from moorage.lab.processes import Process
@@ -76,13 +76,15 @@ class _Run:
             beginning = self._arrive(process) if self._workload.per_second else self._watch_claims(version)
             await first_to_end(self._watch_bindings(), beginning, self._guard(process))
             events, last_event = await self._events()
-            cpu, memory = self._cpu(), {name: _peak_mebibytes(each) for name, each in self._processes.items()}
+            cpu, memory = self._cpu(), {name: peak_mebibytes(each.pid) for name, each in self._processes.items()}
         finally:
             process.stop(grace_seconds=0)
         racers = {name: at for name, at in self._bound.items() if name.startswith("pod-")}
         waits = sorted(at - self._created.get(name, self._began) for name, at in racers.items())
         listed = [await objects.items(self._client, path) for path in (NODES, PODS, CLAIMS)]
-        before = self._cpu_at_beginning
+        before, faults = self._cpu_at_beginning, checks.faults(self._workload, *listed)
+        if self._contender is Contender.MOORAGE and events < self._pods:
+            faults.append(f"only {events} Events were written for {self._pods} pods")
         return Result(
             rate=len(racers) / max(max(racers.values()) - self._began, 1e-3),
             rate_with_events=len(racers) / max(last_event - self._began, 1e-3),
@@ -93,7 +95,7 @@ class _Run:
             start_up_cpu_seconds={name: spent - cpu_at_start.get(name, 0) for name, spent in before.items()},
             cpu_seconds={name: spent - before[name] for name, spent in cpu.items()},
             peak_mebibytes=memory,
-            faults=checks.faults(self._workload, *listed),
+            faults=faults,
         )
 
     def _begin(self, at: float) -> None:
@@ -159,8 +161,3 @@ class _Run:
             if count >= self._pods or asked_at - at > _NO_MORE_EVENTS_SECONDS:
                 return count, at
             await asyncio.sleep(_EVENTS_POLL_SECONDS)
-
-
-def _peak_mebibytes(process: psutil.Process) -> float:
-    [kibibytes] = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
-    return int(kibibytes) / 1024

@@ -63,7 +63,6 @@ class Workload:
             yield PODS, self.pod(number)
 
     def pod(self, number: int) -> Manifest:
-        """Only a pinned pod has limits: Moorage pins any Guaranteed pod that asks for whole CPUs."""
         amounts = {"cpu": "2", "memory": "2Gi"}
         if self.varied:
             amounts = {"cpu": f"{100 + number * 37 % 3900}m", "memory": f"{256 + number}Mi"}

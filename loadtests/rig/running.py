@@ -3,6 +3,7 @@
 import asyncio
 import inspect
 import os
+import re
 import shutil
 import sys
 import tempfile
@@ -44,3 +45,8 @@ def run_in_folder(name: str, run: Callable[[Path], Coroutine[Any, Any, list[str]
     else:
         shutil.rmtree(folder)
     return bool(problems)
+
+
+def peak_mebibytes(pid: int) -> float:
+    [kibibytes] = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return int(kibibytes) / 1024
