@@ -40,7 +40,7 @@ def objects(text: str) -> dict[tuple[str, str], Any]:
 
 
 def derived() -> dict[Path, str]:
-    text = rendered()
+    text = rendered("--set=enforcer.cleanUp=false")
     accounts = objects(text)["ConfigMap", "moorage-nats"]["data"]["accounts.conf"]
     return {
         HERE / "moorage.yaml": _WRITTEN + _NAMESPACE + text,

@@ -21,7 +21,7 @@ from moorage.model.gangs import GroupApi
 from tests.support import admission, logins, storage
 from tests.support.claims import ONE_GPU_PER_ZONE, device_class, given, in_gang, pod_group, with_claim
 from tests.support.cluster import Cluster, collection_of
-from tests.support.installation import NAMESPACE, Installation, Pods
+from tests.support.installation import APPS, NAMESPACE, Installation, Pods
 from tests.support.manifests import SNN, lsr, node, pod
 from tests.support.telemetry import Probe
 from tests.support.waiting import eventually
@@ -87,6 +87,30 @@ async def test_only_the_enforcer_is_privileged_and_the_job_leaves_no_rights_and_
 async def test_the_api_server_takes_the_plain_manifests(installation):
     applied = await installation.plane.kubectl("apply", "--dry-run=server", "-f", str(CHART.parent / "moorage.yaml"))
     assert "job.batch/moorage-setup created" in applied
+
+
+async def test_cleaning_up_spares_what_helm_did_not_install_and_fails_while_a_node_is_not_clean(installation, tmp_path):
+    """No DaemonSet controller runs here, so no node ever is."""
+    plane, path = installation.plane, "/apis/apps/v1/namespaces/default/daemonsets"
+    flags = "clean-up-nodes", "--namespace=default", "--timeout=1s", f"--kubeconfig={plane.kubeconfig}"
+    spec = (await installation.get(f"{APPS}/daemonsets/moorage-enforcer"))["spec"]
+
+    async def outcome(*more):
+        status, output = await Cluster(plane, None, None, tmp_path).command(*flags, *more)
+        found = (await installation.get(path))["items"]
+        return (
+            status,
+            output.split(".")[0],
+            [each["spec"]["template"]["spec"]["containers"][0]["args"] for each in found],
+        )
+
+    missing = "moorage: there is no DaemonSet default/moorage-enforcer; check --namespace and --release\n"
+    assert await outcome() == (1, missing, [])
+    async with plane.client() as client:
+        await client.request("POST", path, {"metadata": {"name": "moorage-enforcer"}, "spec": spec})
+    spared = "Did nothing: Helm has installed no DaemonSet default/moorage-enforcer\n"
+    assert await outcome("--helm-hook") == (0, spared, [["enforcer"]])
+    assert await outcome() == (1, "moorage: not every node is clean after 1 s", [["clean-up", "--stay"]])
 
 
 @pytest.mark.parametrize(

@@ -97,6 +97,15 @@ def test_the_job_leaves_existing_secrets_alone():
     ]
 
 
+def test_only_helm_gets_the_job_that_cleans_up():
+    def hooks(made):
+        return [each["metadata"]["annotations"]["helm.sh/hook"] for (_, name), each in made.items() if "clean" in name]
+
+    assert hooks(chart()) == ["pre-delete"] * 4
+    assert hooks(chart(enforcer={"enabled": False})) == []
+    assert hooks(objects((CHART.parent / "moorage.yaml").read_text())) == []
+
+
 def test_the_alerts_fire_when_they_should_and_the_operator_gets_the_same(pytestconfig):
     tests = pytestconfig.rootpath / "tests/unit/alerts.yaml"
     done = subprocess.run([programs.promtool(), "test", "rules", tests], capture_output=True, text=True, check=False)

@@ -59,6 +59,7 @@ enforcer:
   priorityClassName: system-node-critical
   metricsPort: 9465  # on the node's own address
   maxUnavailable: 10%
+  cleanUp: true  # `helm uninstall` first removes every pin and rule; turn it off for `helm template`
   kubeletDirectory: /var/lib/kubelet
   terway: false  # mount the folder that terway-qos reads
   extraHostPaths: []  # to read, such as the folder of kubelet's --config if that is outside kubeletDirectory

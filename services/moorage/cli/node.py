@@ -16,6 +16,7 @@ from moorage.enforcer.settings import NodeSettings
 from moorage.model.cpusets import format_cpus
 from moorage.model.desired import DesiredState
 from moorage.model.values import printable
+from moorage.runtime.telemetry.health import ready_unless
 
 _POLL_SECONDS = 0.5
 
@@ -45,7 +46,15 @@ def clean_up(settings: NodeSettings) -> None:
             raise CommandError(f"cannot clean up: {'; '.join(problems)}")
 
     found = asyncio.run(remove()) | _unpin(settings)
-    print("Removed all that Moorage had installed." if found else "Moorage has installed nothing here.")
+    print("Removed all that Moorage had installed." if found else "Moorage has installed nothing here.", flush=True)
+
+
+def stay(telemetry: TelemetryFlags) -> None:
+    async def be_ready() -> None:
+        with ready_unless("clean-up", lambda: ""):
+            await asyncio.Event().wait()
+
+    serve_with(telemetry, be_ready(), asyncio.run)
 
 
 def _pinner(settings: NodeSettings) -> Pinner:

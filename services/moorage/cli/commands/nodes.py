@@ -1,5 +1,7 @@
 """The commands that run on a node."""
 
+from typing import Annotated
+
 import typer
 
 from moorage.cli import options as o
@@ -11,6 +13,8 @@ from moorage.netqos.shaping import Tuning
 commands = typer.Typer()
 
 _NODE = NodeSettings()
+
+Stay = Annotated[bool, o._option("stay", "Then keep running and be ready, as a DaemonSet's pod must.")]
 
 
 @command(commands, NODES)
@@ -48,13 +52,18 @@ def enforcer(
 
 @command(commands, NODES)
 def clean_up(
+    *,
     host_root: o.HostRoot = _NODE.host,
     cgroup_root: o.CgroupRoot = None,
     nri_socket: o.NriSocket = None,
     state_dir: o.StateDir = _NODE.state_dir,
     terway_dir: o.TerwayDir = _NODE.terway_dir,
+    stay: Stay = False,
+    telemetry: TelemetryFlags,
 ) -> None:
     """Remove all that an enforcer has installed on this node, and unpin its containers. Stop the enforcer first."""
     from moorage.cli import node
 
     node.clean_up(NodeSettings(host_root, cgroup_root, nri_socket, state_dir, terway_dir))
+    if stay:
+        node.stay(telemetry)

@@ -1,4 +1,4 @@
-"""The commands that the chart's job runs before an install or an upgrade."""
+"""The commands that the chart's jobs run before an install, an upgrade or an uninstall."""
 
 import re
 from typing import Annotated
@@ -20,7 +20,7 @@ def _hosts(names: list[str] | None) -> list[str] | None:
     return names
 
 
-Namespace = Annotated[str, o._option("namespace", "Where the Secrets are.", callback=o._object_name)]
+Namespace = Annotated[str, o._option("namespace", "Where Moorage is installed.", callback=o._object_name)]
 TlsSecret = Annotated[str | None, o._option("tls-secret", "The NATS servers' key and certificates.", metavar="NAME")]
 ServerNames = Annotated[
     list[str] | None,
@@ -35,6 +35,9 @@ LoginSecrets = Annotated[
     list[str] | None, o._option("login-secret", "A password, with the authority; may be repeated.", metavar="NAME")
 ]
 TokenSecret = Annotated[str | None, o._option("token-secret", "The dashboard's token.", metavar="NAME")]
+Release = Annotated[str, o._option("release", "The name of the chart's release.", callback=o._object_name)]
+Timeout = Annotated[str, o._duration_option("timeout", "How long to wait for the nodes.")]
+HelmHook = Annotated[bool, o._option("helm-hook", "Do nothing unless Helm has installed the enforcers.")]
 
 
 @command(commands, _INSTALLING)
@@ -63,3 +66,19 @@ def crds(kubeconfig: o.Kubeconfig = None) -> None:
     from moorage.cli.setup.apis import make_crds
 
     asyncio.run(make_crds(kubeconfig))
+
+
+@command(commands, _INSTALLING)
+def clean_up_nodes(
+    namespace: Namespace,
+    release: Release = "moorage",
+    timeout: Timeout = "4m",
+    helm_hook: HelmHook = False,
+    kubeconfig: o.Kubeconfig = None,
+) -> None:
+    """Before an uninstall: stop the chart's enforcers, and run `moorage clean-up` on each of their nodes."""
+    import asyncio
+
+    from moorage.cli.setup import removal
+
+    asyncio.run(removal.clean_up_nodes(kubeconfig, namespace, release, o.seconds(timeout), helm_hook))
