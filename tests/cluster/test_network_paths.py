@@ -89,6 +89,8 @@ async def test_pods_on_the_hosts_network_are_told_apart_by_cgroup(site):
     with cgroup_tree(f"moorage-test-{os.getpid()}") as root:
         site.start_enforcer(f"--cgroup-root={root}")
         await site.configure()
+        await shaped.run_pod(site.cluster.client, "agent", "SYSTEM", [site.node.ipv4], hostNetwork=True)
+        await site.enforced(1)
         batch = await shaped.run_pod(site.cluster.client, "batch", "BE", [site.node.ipv4], hostNetwork=True)
         report = await site.reported(lambda report: report.problems)
         assert (report.state, "no pod has a cgroup v2" in report.problems[0]) == (Enforcement.PARTIAL, True)
@@ -106,6 +108,15 @@ async def test_pods_on_the_hosts_network_are_told_apart_by_cgroup(site):
             assert (site.leaves_of(calling), site.leaves_of(called[::-1])) == ((leaf, leaf),) * 2
         assert site.leaves_of(between(site.node, site.peer)) == (SHARED["SYSTEM"],) * 2
         site.shell("nft list ruleset")
+
+
+async def test_a_pod_on_the_hosts_network_is_no_problem_once_nothing_is_asked_for(site):
+    site.start_enforcer()
+    await site.configure()
+    await shaped.run_pod(site.cluster.client, "proxy", "LS", [site.node.ipv4], hostNetwork=True)
+    await site.reported(lambda report: report.state is Enforcement.PARTIAL)
+    await site.configure(shaped.config_data("500M", None, None))
+    assert (await site.reported(lambda report: not report.uplinks)).state is Enforcement.OFF
 
 
 async def on_a_bridge(site, name, address, gateway):

@@ -18,8 +18,8 @@ from moorage.enforcer.tc import rules
 from moorage.enforcer.tc.kernel import Kernel, refusal
 from moorage.enforcer.tc.routing import Routing, is_our_ifb, routing
 from moorage.enforcer.tc.traffic import Shaped, Traffic
-from moorage.model.desired import DesiredState, Enforcement, NetworkReport
-from moorage.model.network import TC, Direction
+from moorage.model.desired import DesiredState, Enforcement, NetworkReport, NodePod
+from moorage.model.network import TC, Direction, Level
 from moorage.netqos.links import Link, tunnels, uplinks
 from moorage.netqos.shaping import Shaper, Shaping, Tuning, shaping_for
 
@@ -28,6 +28,12 @@ BUSY = "another enforcer is shaping this network namespace"
 _LOCK = "\0moorage-enforcer"
 """An abstract socket's name belongs to one network namespace, and goes with its process."""
 _BEFORE_WATCHING_AGAIN_SECONDS = 0.1
+
+
+def _must_be_told_apart(pod: NodePod, desired: DesiredState) -> bool:
+    """From the node's own traffic, which is SYSTEM."""
+    has_a_class = desired.qos.enabled and pod.network.level is not Level.SYSTEM
+    return desired.qos.policy == TC and bool(has_a_class or pod.limits)
 
 
 class TcBackend:
@@ -70,7 +76,7 @@ class TcBackend:
 
     def plan(self, desired: DesiredState, kernel: Kernel) -> tuple[Shaping, set[int]]:
         """With the depths of the cgroups that it names."""
-        on_host = {pod.ref.uid for pod in desired.pods if pod.network.on_host and desired.qos.policy == TC}
+        on_host = {pod.ref.uid for pod in desired.pods if pod.network.on_host and _must_be_told_apart(pod, desired)}
         every: dict[str, Cgroup] = unified_pod_cgroups(self._cgroup_root) if on_host else {}
         ids = {uid: every[uid].id for uid in on_host & every.keys()}
         shaping = shaping_for(
