@@ -863,6 +863,7 @@ spec:
         app.kubernetes.io/name: moorage
         app.kubernetes.io/instance: "moorage"
         app.kubernetes.io/component: enforcer
+        koordinator.sh/qosClass: SYSTEM  # so that no other class's flood or limit cuts it off from NATS
     spec:
       serviceAccountName: moorage-enforcer
       schedulerName: "default-scheduler"
@@ -1579,9 +1580,9 @@ spec:
         authorizer.group('').resource('pods').subresource('binding').check('create').allowed()
       reason: Forbidden
       message: only a scheduler may set, change or remove the annotation scheduling.moorage.io/provisional
-    - expression: variables.newClass != 'SYSTEM' || request.namespace in ["kube-system","koordinator-system"]
+    - expression: variables.newClass != 'SYSTEM' || request.namespace in ["kube-system","koordinator-system","moorage"]
       reason: Forbidden
-      message: "the label koordinator.sh/qosClass may be SYSTEM only in these namespaces: kube-system, koordinator-system"
+      message: "the label koordinator.sh/qosClass may be SYSTEM only in these namespaces: kube-system, koordinator-system, moorage"
     - expression: "!variables.isOurs || variables.newClass in [\"\",\"LSE\",\"LSR\",\"LS\",\"BE\",\"SYSTEM\"]"
       message: "the label koordinator.sh/qosClass must be one of: LSE, LSR, LS, BE, SYSTEM"
     - expression: >-

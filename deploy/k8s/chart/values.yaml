@@ -91,7 +91,7 @@ setup:
 
 admission:
   mode: Warn  # Deny, or Disabled
-  systemNamespaces: [kube-system, koordinator-system]  # where pods may have the class SYSTEM
+  systemNamespaces: [kube-system, koordinator-system]  # where pods may have the class SYSTEM, as in Moorage's own
 
 networkPolicy:
   enabled: true

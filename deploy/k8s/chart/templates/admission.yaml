@@ -13,6 +13,7 @@
   "scheduling.koordinator.sh/resource-spec" (merge (dict) $cpus $numa) }}
 {{- $volcano := list "none" "best-effort" "restricted" "single-numa-node" }}
 {{- $classes := list "LSE" "LSR" "LS" "BE" "SYSTEM" }}
+{{- $system := append .Values.admission.systemNamespaces .Release.Namespace | uniq }}
 
 {{- /* CEL has no JSON parser. This takes every sound object, and looks no further into a value that is nested. */}}
 {{- $text := `"([^"\\]|\\.)*"` }}
@@ -67,9 +68,9 @@ spec:
       reason: Forbidden
       message: only a scheduler may set, change or remove the annotation {{ . }}
     {{- end }}
-    - expression: variables.newClass != 'SYSTEM' || request.namespace in {{ toJson .Values.admission.systemNamespaces }}
+    - expression: variables.newClass != 'SYSTEM' || request.namespace in {{ toJson $system }}
       reason: Forbidden
-      message: {{ printf "the label koordinator.sh/qosClass may be SYSTEM only in these namespaces: %s" (join ", " .Values.admission.systemNamespaces | default "none") | quote }}
+      message: {{ printf "the label koordinator.sh/qosClass may be SYSTEM only in these namespaces: %s" (join ", " $system) | quote }}
     - expression: {{ printf "!variables.isOurs || variables.newClass in %s" (prepend $classes "" | toJson) | quote }}
       message: "the label koordinator.sh/qosClass must be one of: {{ join ", " $classes }}"
     {{- range $number, $key := keys $documents | sortAlpha }}

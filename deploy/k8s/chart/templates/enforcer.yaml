@@ -15,6 +15,7 @@ spec:
     metadata:
       labels:
         {{- include "moorage.selector" (list . "enforcer") | nindent 8 }}
+        koordinator.sh/qosClass: SYSTEM  # so that no other class's flood or limit cuts it off from NATS
     spec:
       serviceAccountName: {{ .Release.Name }}-enforcer
       schedulerName: {{ .Values.ownScheduler | quote }}
