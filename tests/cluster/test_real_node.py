@@ -18,7 +18,7 @@ from tests.support.cluster import PATHS, said
 from tests.support.dra_driver import dra_driver
 from tests.support.manifests import SNN, holding, ls, lsr, pod
 from tests.support.needs import need, need_root
-from tests.support.real_node import Pods, rootfs, sandbox, share
+from tests.support.real_node import Pods, quotas, rootfs, sandbox, share
 from tests.support.site import CLASSES, Site
 from tests.support.waiting import eventually
 
@@ -55,12 +55,6 @@ async def resize(cluster, name, cpu):
     resources = {kind: {"cpu": cpu} for kind in ("requests", "limits")}
     patch = {"spec": {"containers": [{"name": "main", "resources": resources}]}}
     await cluster.client.request("PATCH", f"{PATHS['Pod']}/{name}/resize", patch, content_type=STRATEGIC_PATCH)
-
-
-def quotas(node, answer):
-    """Those that a Guaranteed pod and its containers have."""
-    folder = node.root / f"sys/fs/cgroup/cpu/kubepods/pod{answer.manifest['metadata']['uid']}"
-    return [quota for file in folder.rglob("cpu.cfs_quota_us") if (quota := int(file.read_text())) > 0]
 
 
 async def test_pins_are_in_force_from_the_first_command_and_outlast_restarts(slo_cluster):

@@ -93,6 +93,12 @@ class Pods:
         return await eventually(probe, self.seconds)
 
 
+def quotas(node, answer):
+    """Those that a Guaranteed pod and its containers have."""
+    folder = node.root / f"sys/fs/cgroup/cpu/kubepods/pod{answer.manifest['metadata']['uid']}"
+    return [quota for file in folder.rglob("cpu.cfs_quota_us") if (quota := int(file.read_text())) > 0]
+
+
 class Sandbox:
     def __init__(self, process):
         self._process = process

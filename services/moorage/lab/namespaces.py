@@ -67,8 +67,8 @@ class Namespace:
         return self.call(lambda: socket.socket(family, kind))
 
     @asynccontextmanager
-    async def relay(self, url: str) -> AsyncIterator[None]:
-        """Makes a server on the machine's loopback answer on this namespace's too, at the same port."""
+    async def relay(self, url: str, at_port: int | None = None) -> AsyncIterator[None]:
+        """Makes a server on the machine's loopback answer on this namespace's too, by default at the same port."""
         port = urlsplit(url).port
 
         async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -77,7 +77,7 @@ class Namespace:
                 with closing(requests):
                     await first_to_end(_copy(reader, requests), _copy(answers, writer))
 
-        listener = self.call(lambda: socket.create_server((LOOPBACK, port)))
+        listener = self.call(lambda: socket.create_server((LOOPBACK, at_port or port)))
         with closing(await asyncio.start_server(serve, sock=listener)):
             yield
 
