@@ -127,7 +127,7 @@ class PodNetwork(Namespace):
 
 
 async def under_traffic(node, host, work):
-    """Uses one lasting connection and ever new ones until the work is done. Returns what it saw after each round."""
+    """Uses one lasting connection and ever new ones until after the work. Returns what it saw after each round."""
     site, ifb, seen = node.site, node.site.ifb(), []
 
     def exchange(lasting):
@@ -139,8 +139,9 @@ async def under_traffic(node, host, work):
 
     lasting = traffic.between(host, site.peer)
     with lasting[0], lasting[1]:
-        working = asyncio.create_task(work)
-        while not working.done():
+        working, is_last = asyncio.create_task(work), False
+        while not is_last:
+            is_last = working.done()
             seconds = await asyncio.to_thread(exchange, lasting)
             out, into = (site.classes(device)[SHARED["LS"]].sent for device in (UPLINK, ifb))
             where = {name: node.pods.read(f"{name}.now") for name in ("pinned", "shared")}
