@@ -908,7 +908,7 @@ spec:
             - {name: cgroups, mountPath: /host/sys/fs/cgroup}
             - {name: nri, mountPath: /host/run/nri}
             - {name: state, mountPath: /run/moorage}
-            - {name: host-0, mountPath: "/host/var/lib/kubelet", readOnly: true}
+            - {name: host-0, mountPath: "/host/var/lib/kubelet", readOnly: true, mountPropagation: HostToContainer}
       volumes:
         - name: login
           secret: {secretName: "moorage-nats-enforcer", defaultMode: 0440}

@@ -57,6 +57,7 @@ enforcer:
   nodeSelector: {}
   tolerations: [{operator: Exists}]
   priorityClassName: system-node-critical
+  runtimeClassName: ""  # one that adds NVML; docs/install.md says how
   metricsPort: 9465  # on the node's own address
   maxUnavailable: 10%
   cleanUp: true  # `helm uninstall` first removes every pin and rule; turn it off for `helm template`

@@ -20,6 +20,9 @@ spec:
       serviceAccountName: {{ .Release.Name }}-enforcer
       schedulerName: {{ .Values.ownScheduler | quote }}
       priorityClassName: {{ $own.priorityClassName | quote }}
+      {{- with $own.runtimeClassName }}
+      runtimeClassName: {{ quote . }}
+      {{- end }}
       nodeSelector: {{ merge (dict) $own.nodeSelector (dict "kubernetes.io/os" "linux") | toJson }}
       tolerations: {{ toJson $own.tolerations }}
       {{- with .Values.imagePullSecrets }}
@@ -56,7 +59,9 @@ spec:
             - {name: nri, mountPath: /host/run/nri}
             - {name: state, mountPath: /run/moorage}
             {{- range $number, $path := $readOnly }}
-            - {name: host-{{ $number }}, mountPath: {{ print "/host" $path | quote }}, readOnly: true}
+            {{- /* kubelet's comes first. A private copy of its mounts would keep pods' volumes busy after they end. */}}
+            {{- $propagation := eq $number 0 | ternary "HostToContainer" "None" }}
+            - {name: host-{{ $number }}, mountPath: {{ print "/host" $path | quote }}, readOnly: true, mountPropagation: {{ $propagation }}}
             {{- end }}
             {{- if $own.terway }}
             - {name: terway, mountPath: /var/lib/terway/qos}
