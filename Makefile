@@ -2,12 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := scheduling devices gangs volumes preemption registrar enforcer
 
-.PHONY: demo test guest-test deploy-test lint format schema manifests recording loadtest
+.PHONY: demo test guest-test deploy-test lint format schema manifests recording loadtest compiled
 
 demo: .venv/.installed
 	$(BIN)/moorage demo
 
-test: lint
+test: lint compiled
 	sh scripts/install-test-programs.sh
 	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
@@ -15,7 +15,7 @@ guest-test: .venv/.installed
 	sh scripts/install-test-programs.sh guest
 	$(BIN)/pytest --capture=no tests/cluster/guest.py
 
-deploy-test: .venv/.installed
+deploy-test: compiled
 	sh scripts/install-test-programs.sh
 	$(BIN)/pytest tests/deploy
 	$(BIN)/pytest --installed $(INSTALLED:%=tests/cluster/test_%.py)
@@ -40,9 +40,12 @@ manifests: .venv/.installed
 recording: .venv/.installed
 	$(BIN)/python -m tests.support.recording
 
-loadtest: .venv/.installed
+loadtest: compiled
 	$(BIN)/python -m loadtests.race
-	$(BIN)/python -m loadtests.dashboard
+
+# Hundreds of processes start, and under PYTHONDONTWRITEBYTECODE each would compile the source again.
+compiled: .venv/.installed
+	$(BIN)/python -m compileall -q libs services loadtests
 
 .venv/.installed: pyproject.toml constraints.txt
 	sh scripts/make-venv.sh "$(PYTHON)" .venv

@@ -1,9 +1,11 @@
+import gc
 import os
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"  # or a stand-in driver's threads abort the programs that tests start
+gc.set_threshold(20_000, 20, 20)  # as the services do
 pytest.register_assert_rewrite("tests.support")
 
 settings.register_profile(

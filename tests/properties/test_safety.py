@@ -1,3 +1,5 @@
+from functools import partialmethod
+
 import pytest
 
 from moorage.allocator import ledger as allocator
@@ -8,7 +10,7 @@ from moorage.scheduling.planner import Planner
 from moorage.scheduling.room.nominations import Nominations
 from tests.support.claims import is_untouched, users
 from tests.support.storm import DeviceStorm, PoolStorm, Storm
-from tests.support.world import fact_of
+from tests.support.world import World, fact_of
 
 
 def truth_about(world):
@@ -39,7 +41,7 @@ def test_no_cpu_is_held_twice_and_none_leaks_under_any_order(seed):
 
 
 def test_the_storm_does_catch_a_planner_that_skips_its_fences(monkeypatch):
-    monkeypatch.setattr("tests.support.world.World.restart_planner.__defaults__", ((),))
+    monkeypatch.setattr(World, "restart_planner", partialmethod(World.restart_planner, fence=()))
     with pytest.raises(AssertionError, match="both hold CPU"):
         [Storm(seed, lossy=False).run() for seed in range(100)]
 

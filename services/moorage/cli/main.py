@@ -1,5 +1,8 @@
 """The `moorage` command. Each module of `commands` adds its own, and `--help` lists them in this order."""
 
+import atexit
+import gc
+import os
 from typing import Annotated
 
 import typer
@@ -33,4 +36,7 @@ def _show_version(asked: bool) -> None:
 def _root(
     _: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_show_version)] = False,
 ) -> None:
-    pass
+    # Most objects live long and form no cycles, and by default they would be rescanned all the time, and at the exit.
+    gc.set_threshold(20_000, 20, 20)
+    atexit.register(gc.freeze)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or numpy starts one for each core, which nothing here uses

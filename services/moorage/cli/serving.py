@@ -60,9 +60,7 @@ def serve(work: Work, level: int = logging.INFO, run: Runner | None = None, *, j
     from moorage.runtime.telemetry import logs, tracing
 
     logs.configure(level, as_json=json_logs)
-    # Most objects live long and form no cycles, and the default thresholds would rescan them all the time.
-    gc.freeze()
-    gc.set_threshold(20_000, 20, 20)
+    gc.freeze()  # all that the imports made stays
     if run is None:
         import uvloop
 
