@@ -80,6 +80,10 @@ class Together:
         for each in self._processes:
             each.start()
 
+    def send(self, number):
+        for each in self._processes:
+            each.send(number)
+
     def stop(self, grace_seconds=5):
         return max(abs(each.stop(grace_seconds)) for each in self._processes)
 
