@@ -2,7 +2,7 @@ import asyncio
 
 import pytest
 
-from moorage.events.decisions import PodPlaced
+from moorage.events.decisions import PodPlaced, PodRefused
 from moorage.events.outcomes import BindFailed, BindVoided, PodBound
 from tests.support.answers import STATUS
 from tests.support.manifests import lsr
@@ -105,3 +105,27 @@ async def test_a_new_pod_of_the_same_name_does_not_get_the_old_pods_placement(cl
     await cluster.create(lsr("p", 2))
     await eventually(lambda: cluster.logged(BindVoided))
     assert (await cluster.bound("p")).cpus == "0-3"
+
+
+async def test_a_binding_overtakes_the_conditions_of_pods_that_do_not_fit(cluster, proxy):
+    bound, misfits = asyncio.Event(), 300
+
+    async def hold_conditions(request):
+        if binds(request):
+            bound.set()
+        elif request.path.endswith("/status"):
+            await bound.wait()
+
+    async def all_are_refused():
+        return len({each.pod for each in await cluster.logged(PodRefused)}) == misfits
+
+    async def all_are_told():
+        return sum(each.reason == "Unschedulable" for each in await cluster.pods()) == misfits
+
+    proxy.meddle = hold_conditions
+    cluster.processes[-1].stop()
+    cluster.start("binder", "--api-timeout=10m", kubeconfig=proxy.kubeconfig())
+    await cluster.create(*(lsr(f"large-{i}", 99) for i in range(misfits)))
+    await eventually(all_are_refused)
+    assert (await cluster.submit(lsr("p", 2))).cpus == "0-1"
+    await eventually(all_are_told)

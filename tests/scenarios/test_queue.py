@@ -1,4 +1,4 @@
-from moorage.events.decisions import PodPlaced, PodRefused
+from moorage.events.decisions import EvictionRequested, PodPlaced, PodRefused
 from tests.support.manifests import SNN, lsr, node, pod
 from tests.support.world import World
 
@@ -81,3 +81,29 @@ def test_decisions_run_only_so_far_ahead_but_stuck_ones_do_not_block_the_rest():
     world.tick(15)
     world.think()
     assert sorted(set(placed(world))) == ["p0", "p1", "p2", "p3"]
+
+
+def test_a_new_planner_tries_one_pod_of_each_shape_that_was_told_and_forgets_none(world):
+    world.add(node("n"), pod("a", 12), pod("b", 2), *(pod(f"large-{i}", 5) for i in range(10)), pod("huge", 17))
+    world.delete("b")
+    before, told = len(world.events(PodRefused)), world["large-7"].message
+    world.restart_planner()
+    world.add(pod("late", 5))
+    assert [event.pod.name for event in world.events(PodRefused)[before:]] == ["huge", "large-0", "late"]
+    assert world["large-7"].message == told
+
+    world.wait(10)
+    assert world["large-7"].message == world["late"].message != told
+    world.restart_planner()
+    world.settle()
+    world.delete("a")
+    assert placed(world) == ["a", "b", "large-0", "large-1", "large-2"]
+
+
+def test_a_new_planner_lets_each_told_pod_of_a_shape_preempt():
+    world = World(preemption=False).add(node("n"), pod("a", 8), pod("b", 8))
+    world.add(pod("first", 8, priority=5), pod("second", 8, priority=5))
+    world.config = World().config
+    world.restart_planner()
+    world.settle()
+    assert sorted(event.pod.name for event in world.events(EvictionRequested)) == ["a", "b"]

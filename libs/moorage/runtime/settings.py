@@ -12,7 +12,7 @@ class Settings:
     nats_url: str
     kubeconfig: str | None = None
     lease_namespace: str = "kube-system"
-    lease_seconds: float = 15.0
+    lease_seconds: float = 12.0
     api_timeout_seconds: float = 15.0
     log_replicas: int = 1
 

@@ -192,6 +192,18 @@ class Backlog:
             return None
         return PodRefused(step, pod.ref, pod.version, condition, unplaced.groups, told, nominated)
 
+    def park_as_told(self, pod: Pod, entry: Entry) -> bool:
+        """Spares a pod its first turn, if it already shows a lack of room and one of its shape has just found none."""
+        if entry.refusal or not _lacks_room(pod.condition) or pod.gang or pod.nominated:
+            return False
+        like, its = self.queue.sleeper(self.shape(pod)) or (pod, entry)
+        if not _lacks_room(its.refusal) or like.priority < pod.priority or self.nominations.of(its.uid):
+            return False
+        assert pod.condition is not None
+        aside = self._aside(pod, replace(entry, short_since_ms=its.short_since_ms), Unplaced(pod.condition))
+        self.queue.put(pod, replace(aside, refusal=pod.condition))
+        return True
+
     def fail(self, step: Step, uid: str, message: str) -> PodRefused | None:
         return self.refuse(step, uid, Unplaced(Condition.of(PendingReason.ERROR, message)))
 
@@ -217,3 +229,7 @@ class Backlog:
     def _after_failure(self, entry: Entry) -> Entry:
         due_ms = self.progress.now_ms + backoff(RETRY_MS, LONGEST_RETRY_MS, entry.failures)
         return replace(entry.at(Stage.RESTING, due_ms), failures=entry.failures + 1)
+
+
+def _lacks_room(condition: Condition | None) -> bool:
+    return condition is not None and condition.reason == PendingReason.UNSCHEDULABLE

@@ -157,6 +157,10 @@ class Queue:
         heads = self._minding if minding_neighbours else self._heads
         return [head for head in heads.items() if head[0] not in self.awake]
 
+    def sleeper(self, shape: str) -> tuple[Pod, Entry] | None:
+        """The first pod of that shape, if it is parked and not awake."""
+        return self._entries[self._parked[shape][0][-1]] if shape in self._parked and shape not in self.awake else None
+
     def release_due(self, now_ms: int) -> None:
         while self._timers and self._timers[0][0] <= now_ms:
             self._make_ready(self._timers[0][1])

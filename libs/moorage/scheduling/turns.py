@@ -39,7 +39,8 @@ class Turns:
                 if (len(shapes) - 1) * len(backlog.ledger.nodes) > _SEARCHES_PER_STEP:
                     return
             yield None
-            yield from self._announce(waiting[0], self.decide(*waiting))
+            if not backlog.park_as_told(*waiting):
+                yield from self._announce(waiting[0], self.decide(*waiting))
 
     def decide(self, pod: Pod, entry: Entry) -> Verdicts:
         backlog, placer = self._backlog, self._backlog.placer

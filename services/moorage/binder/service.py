@@ -3,7 +3,8 @@
 import asyncio
 import logging
 import time
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 
 from moorage.binder.telemetry import Meters, failure_in, span_of
 from moorage.binder.writes import Writes
@@ -15,7 +16,7 @@ from moorage.bus.pulling import Delivery, Puller
 from moorage.bus.work import ACK_WAIT_SECONDS, decisions, ensure_consumer
 from moorage.bus.writer import Writer
 from moorage.events.base import BINDER
-from moorage.events.decisions import Decision
+from moorage.events.decisions import Decision, PodRefused
 from moorage.events.outcomes import Outcome
 from moorage.events.records import Undecodable
 from moorage.kube.client import Client
@@ -34,6 +35,7 @@ logger = logging.getLogger("moorage.binder")
 _CONNECTIONS = 32
 _BATCH = 64
 _MOST_AT_ONCE = 256
+_CONDITIONS_AT_ONCE = 16
 _DRAIN_SECONDS = 3
 
 
@@ -53,6 +55,8 @@ class _Binder:
         self._trouble = trouble
         self._working: dict[asyncio.Task[None], tuple[Delivery, float]] = {}
         self._has_room = asyncio.Event()
+        self._conditions = asyncio.Semaphore(_CONDITIONS_AT_ONCE)
+        self._standing_aside = 0
         self._pace = Pace()
         self._notices = Notices(client, logger, busy=self._is_busy)
         self._writes = Writes(client, self._notices)
@@ -97,7 +101,7 @@ class _Binder:
     async def _take(self, puller: Puller, log: Log) -> None:
         writer = Writer(log, BINDER)
         while True:
-            while len(self._working) > _MOST_AT_ONCE - _BATCH:
+            while len(self._working) - self._standing_aside > _MOST_AT_ONCE - _BATCH:
                 self._has_room.clear()
                 await self._has_room.wait()
             for delivery in await puller.pull(_BATCH):
@@ -128,16 +132,35 @@ class _Binder:
     async def _carry_out(
         self, delivery: Delivery, decision: Decision, writer: Writer, parents: Traceparents = ()
     ) -> Outcome | None:
-        self._meters.wait.observe(max(time.time() - delivery.record.time_ms / 1000, 0))
-        began = time.monotonic()
-        outcome = await self._writes.carry_out(decision)
-        self._meters.write.observe(time.monotonic() - began)
+        if isinstance(decision, PodRefused) and not decision.already_told:
+            async with self._turn_of_a_condition():
+                outcome = await self._write(delivery, decision)
+        else:
+            outcome = await self._write(delivery, decision)
         await self._pace.keep()
         if outcome:
             self._meters.count(outcome)
             logger.debug("%s", outcome)
             await writer.append(outcome, traces=[parents])
         return outcome
+
+    async def _write(self, delivery: Delivery, decision: Decision) -> Outcome | None:
+        self._meters.wait.observe(max(time.time() - delivery.record.time_ms / 1000, 0))
+        began = time.monotonic()
+        outcome = await self._writes.carry_out(decision)
+        self._meters.write.observe(time.monotonic() - began)
+        return outcome
+
+    @asynccontextmanager
+    async def _turn_of_a_condition(self) -> AsyncIterator[None]:
+        """Those that wait take no room, so that a Binding overtakes as many as the consumer will hand out."""
+        self._standing_aside += 1
+        self._has_room.set()
+        try:
+            async with self._conditions:
+                yield
+        finally:
+            self._standing_aside -= 1
 
     def _finished(self, task: asyncio.Task[None]) -> None:
         """A decision that was not acknowledged is delivered again."""

@@ -16,7 +16,7 @@ class ApiFlags:
 @dataclass(frozen=True)
 class LeaderFlags(ApiFlags):
     lease_namespace: o.LeaseNamespace = "kube-system"
-    lease_duration: o.LeaseDuration = "15s"
+    lease_duration: o.LeaseDuration = "12s"
 
 
 @dataclass(frozen=True)
