@@ -107,3 +107,16 @@ def test_a_new_planner_lets_each_told_pod_of_a_shape_preempt():
     world.restart_planner()
     world.settle()
     assert sorted(event.pod.name for event in world.events(EvictionRequested)) == ["a", "b"]
+
+
+def test_a_rush_of_bindings_puts_off_a_stale_reason_but_only_once():
+    world = World(reissue_ms=60_000).add(node("n"), pod("large", 17))
+    for number in range(32):
+        world.put(pod(f"small-{number}", "100m"))
+    world.think()
+    refusals = []
+    for _ in range(2):
+        world.tick(10)
+        world.think()
+        refusals.append(len(world.decisions_on("large")))
+    assert refusals == [1, 2]

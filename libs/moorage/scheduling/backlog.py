@@ -29,6 +29,8 @@ PATIENCE_MS = 2_000
 """How long a pod waits for something that is usually quick, before it is told."""
 _REFRESH_MS = 10_000
 _LONGEST_REFRESH_MS = 300_000
+_RUSH = 32
+"""So many Bindings in flight keep a binder busy."""
 
 
 class Backlog:
@@ -96,7 +98,7 @@ class Backlog:
             entry = replace(entry.at(Stage.READY), refusals=0)
         elif entry.refusal and entry.refusal != pod.condition and entry.due_ms and not entry.failures:
             # Someone else's write beat the binder's, so the pod does not show its reason yet.
-            entry = replace(entry, due_ms=min(entry.due_ms, self.progress.now_ms + RETRY_MS))
+            entry = replace(entry, due_ms=min(entry.due_ms, self.progress.now_ms + RETRY_MS), latest_ms=0)
         self.queue.put(pod, entry)
         self.suspect([uid])
 
@@ -168,7 +170,7 @@ class Backlog:
             self.queue.awake.update(shape for shape, pod in minding if self.placer.could_fit(pod, None))
             yield None
         if (due_ms := self.queue.due_ms) is not None and due_ms <= self.progress.now_ms:
-            self.queue.release_due(self.progress.now_ms)
+            self.queue.release_due(self.progress.now_ms, in_rush=self.holds.in_flight >= _RUSH)
             yield None
 
     def _may_gain(self, pod: Pod, eased: set[str] | None) -> bool:
@@ -212,11 +214,12 @@ class Backlog:
         if reason == PendingReason.ERROR:
             entry = self._after_failure(entry)
         else:
-            due_ms = self.progress.now_ms + backoff(_REFRESH_MS, _LONGEST_REFRESH_MS, entry.refusals)
+            now_ms, wait_ms = self.progress.now_ms, backoff(_REFRESH_MS, _LONGEST_REFRESH_MS, entry.refusals)
             nomination = self.nominations.of(entry.uid)
             sooner = self.starves_at(entry), nomination.resend_ms if nomination else None, unplaced.retry_ms
-            due_ms = min(each for each in (due_ms, *sooner) if each and each > self.progress.now_ms)
-            entry = replace(entry.at(Stage.RESTING, due_ms), failures=0, refusals=entry.refusals + 1)
+            latest_ms = min(each for each in (now_ms + 2 * wait_ms, *sooner) if each and each > now_ms)
+            resting = entry.at(Stage.RESTING, min(now_ms + wait_ms, latest_ms))
+            entry = replace(resting, failures=0, refusals=entry.refusals + 1, latest_ms=latest_ms)
         if reason != PendingReason.UNSCHEDULABLE and not unplaced.groups:
             return replace(entry, awaits=unplaced.awaits)
         # Nodes were judged, so a change to a node may help. So may a change to what the shape was made from.

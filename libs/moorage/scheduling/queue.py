@@ -51,9 +51,11 @@ class Entry(Value, frozen=True, tag=True):
     """How many nodes the last search for victims got through before its budget ran out."""
     learnt: bool = False
     """The strategy LeastFragmented has counted it."""
+    latest_ms: int = 0
+    """In a rush its time is put off until then, if all that is due is to bring its reason up to date."""
 
     def at(self, stage: Stage, due_ms: int = 0) -> "Entry":
-        return msgspec.structs.replace(self, stage=stage, due_ms=due_ms, shape="", awaits=())
+        return msgspec.structs.replace(self, stage=stage, due_ms=due_ms, shape="", awaits=(), latest_ms=0)
 
 
 def shape_of(pod: Pod, devices: bytes) -> str:
@@ -161,9 +163,13 @@ class Queue:
         """The first pod of that shape, if it is parked and not awake."""
         return self._entries[self._parked[shape][0][-1]] if shape in self._parked and shape not in self.awake else None
 
-    def release_due(self, now_ms: int) -> None:
+    def release_due(self, now_ms: int, *, in_rush: bool) -> None:
         while self._timers and self._timers[0][0] <= now_ms:
-            self._make_ready(self._timers[0][1])
+            pod, entry = self._entries[self._timers[0][1]]
+            if in_rush and entry.latest_ms > now_ms:
+                self.put(pod, msgspec.structs.replace(entry, due_ms=entry.latest_ms))
+            else:
+                self._make_ready(entry.uid)
 
     def rouse(self, topic: str) -> None:
         for uid in sorted(self._awaiting.get(topic, ())):
