@@ -1,3 +1,4 @@
+from moorage.cli.plan.rehearsal import Rehearsal
 from moorage.events.decisions import EvictionRequested, PodPlaced, PodRefused
 from tests.support.manifests import SNN, lsr, node, pod
 from tests.support.world import World
@@ -120,3 +121,30 @@ def test_a_rush_of_bindings_puts_off_a_stale_reason_but_only_once():
         world.think()
         refusals.append(len(world.decisions_on("large")))
     assert refusals == [1, 2]
+
+
+def test_a_pod_that_was_spared_its_turn_is_explained_in_the_log_later(world):
+    world.add(node("n"), pod("a", 17), pod("b", 17))
+    world.restart_planner()
+    world.settle()
+    assert len(world.decisions_on("b")) == 1
+    world.wait(10)
+    assert len(world.decisions_on("b")) == 2
+
+
+def test_a_pod_is_not_spared_its_turn_if_a_neighbour_may_have_come_since():
+    term = {"labelSelector": {"matchLabels": {"app": "db"}}, "topologyKey": "kubernetes.io/hostname"}
+    near = {"priority": 5, "affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}}
+    world = World(preemption=False).add(node("n", unschedulable=True))
+    world.add(pod("a", 4, **near), pod("b", 4, priority=5, labels={"app": "db"}), pod("c", 4, **near), pod("low", 12))
+    world.put(node("n"))
+    world.watch()
+    world.restart_planner()
+    world.settle()
+    assert sorted(placed(world)) == ["a", "b", "c"]
+
+
+def test_a_rehearsal_gives_each_waiting_pod_a_verdict(world):
+    world.add(node("n"), pod("a", 17), pod("b", 17))
+    rehearsal = Rehearsal(list(world.planner.view.facts), world.config)
+    assert sorted(each.pod.name for each in rehearsal.decisions.values()) == ["a", "b"]

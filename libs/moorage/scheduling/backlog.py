@@ -196,14 +196,15 @@ class Backlog:
 
     def park_as_told(self, pod: Pod, entry: Entry) -> bool:
         """Spares a pod its first turn, if it already shows a lack of room and one of its shape has just found none."""
-        if entry.refusal or not _lacks_room(pod.condition) or pod.gang or pod.nominated:
+        has_had_one = entry.refusal or entry.refusals
+        if has_had_one or not _lacks_room(pod.condition) or pod.gang or pod.nominated or pod.minds_neighbours:
             return False
         like, its = self.queue.sleeper(self.shape(pod)) or (pod, entry)
         if not _lacks_room(its.refusal) or like.priority < pod.priority or self.nominations.of(its.uid):
             return False
         assert pod.condition is not None
-        aside = self._aside(pod, replace(entry, short_since_ms=its.short_since_ms), Unplaced(pod.condition))
-        self.queue.put(pod, replace(aside, refusal=pod.condition))
+        alike = replace(entry, short_since_ms=its.short_since_ms)
+        self.queue.put(pod, self._aside(pod, alike, Unplaced(pod.condition, retry_ms=its.latest_ms)))
         return True
 
     def fail(self, step: Step, uid: str, message: str) -> PodRefused | None:

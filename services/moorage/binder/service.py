@@ -56,7 +56,7 @@ class _Binder:
         self._working: dict[asyncio.Task[None], tuple[Delivery, float]] = {}
         self._has_room = asyncio.Event()
         self._conditions = asyncio.Semaphore(_CONDITIONS_AT_ONCE)
-        self._standing_aside = 0
+        self._standing_aside: set[asyncio.Task[None]] = set()
         self._pace = Pace()
         self._notices = Notices(client, logger, busy=self._is_busy)
         self._writes = Writes(client, self._notices)
@@ -69,6 +69,7 @@ class _Binder:
             with ready_unless(BINDER, lambda: self._bus.obstacle or self._obstacle), QUEUE_DEPTH.read_by(self._depths):
                 await side_by_side(self._consume(), self._keep_claims(), self._notices.run())
         finally:
+            await cancel_all(list(self._standing_aside))  # these are delivered again, and Events are not
             with suppress(TimeoutError):
                 async with asyncio.timeout(_DRAIN_SECONDS):
                     if self._working:
@@ -101,7 +102,7 @@ class _Binder:
     async def _take(self, puller: Puller, log: Log) -> None:
         writer = Writer(log, BINDER)
         while True:
-            while len(self._working) - self._standing_aside > _MOST_AT_ONCE - _BATCH:
+            while len(self._working) - len(self._standing_aside) > _MOST_AT_ONCE - _BATCH:
                 self._has_room.clear()
                 await self._has_room.wait()
             for delivery in await puller.pull(_BATCH):
@@ -154,13 +155,15 @@ class _Binder:
     @asynccontextmanager
     async def _turn_of_a_condition(self) -> AsyncIterator[None]:
         """Those that wait take no room, so that a Binding overtakes as many as the consumer will hand out."""
-        self._standing_aside += 1
+        task = asyncio.current_task()
+        assert task is not None
+        self._standing_aside.add(task)
         self._has_room.set()
         try:
             async with self._conditions:
                 yield
         finally:
-            self._standing_aside -= 1
+            self._standing_aside.remove(task)
 
     def _finished(self, task: asyncio.Task[None]) -> None:
         """A decision that was not acknowledged is delivered again."""

@@ -160,6 +160,8 @@ def _start(facts: Iterable[Seen], config: PlannerConfig) -> Planner:
 def _resumed(fact: Seen) -> Seen:
     if isinstance(fact, NamespaceSeen) and pauses_all([fact]):
         return replace(fact, labels=fact.labels | {PAUSE_LABEL: "false"})
+    if isinstance(fact, PodSeen) and fact.pod.condition:
+        return PodSeen(replace(fact.pod, condition=None))  # or it might be spared its turn, and get no verdict
     return fact
 
 
