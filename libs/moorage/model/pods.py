@@ -85,6 +85,8 @@ class ExtendedRequest(Value, frozen=True):
     container: str
     resource: str
     count: int
+    init: bool = False
+    """The container is an init container that ends before the next one starts, so not a sidecar."""
 
 
 class PodRef(Value, frozen=True):

@@ -23,11 +23,12 @@ def total_requests(pod: PodObject) -> Resources:
 
 
 def extended_requests(spec: PodSpec) -> Iterator[ExtendedRequest]:
-    """Under DRA each container gets devices of its own, init containers too."""
-    for container in spec.init_containers + spec.containers:
+    """Each container's requests for extended resources, in the order in which the containers start."""
+    for index, container in enumerate(spec.init_containers + spec.containers):
+        init = index < len(spec.init_containers) and not container.is_sidecar
         for resource, count in _requests(container.resources).items():
             if "/" in resource and count:
-                yield ExtendedRequest(container.name, resource, count)
+                yield ExtendedRequest(container.name, resource, count, init)
 
 
 def asks_for_whole_cpus(spec: PodSpec) -> bool:
