@@ -1,6 +1,6 @@
 # Two targets: `moorage`, the default, and `lab`, which adds etcd, Kubernetes and nats-server. See docs/compose.md.
 # The base needs Python 3.11 or newer with venv, and glibc.
-ARG BASE=python:3.13-slim
+ARG BASE=docker.io/library/python:3.13-slim
 
 # Empty, unless --build-context gives them: folders that spare the build the network.
 FROM scratch AS wheels
@@ -39,7 +39,7 @@ CMD ["--help"]
 FROM common AS lab
 COPY --from=fetch /opt/lab/ /usr/local/bin/
 USER 0:0
-RUN install -d -o 65532 -g 65532 /credentials
+RUN install -d -o 65532 -g 65532 /credentials /log
 USER 65532:65532
 ENV MOORAGE_PROGRAMS=/usr/local/bin MOORAGE_DATA_DIR=/var/lib/moorage KUBECONFIG=/var/lib/moorage/kubeconfig
 CMD ["lab"]

@@ -12,7 +12,7 @@ spec:
     kubernetes.io/hostname: four-zones
   containers:
     - name: main
-      image: busybox
+      image: docker.io/library/busybox
       command: [sleep, infinity]
       resources:
         limits: {cpu: 24, memory: 80Gi}

@@ -13,7 +13,7 @@ spec:
     kubernetes.io/hostname: two-sockets
   containers:
     - name: main
-      image: busybox
+      image: docker.io/library/busybox
       command: [sleep, infinity]
       resources:
         limits: {cpu: 4, memory: 8Gi}
@@ -27,7 +27,7 @@ spec:
   schedulerName: moorage
   containers:
     - name: main
-      image: busybox
+      image: docker.io/library/busybox
       command: [sleep, infinity]
       resources:
         requests: {cpu: 500m, memory: 1Gi}

@@ -11,7 +11,7 @@ spec:
     kubernetes.io/hostname: small
   containers:
     - name: main
-      image: busybox
+      image: docker.io/library/busybox
       command: [sleep, infinity]
       resources:
         limits: {cpu: 5, memory: 2Gi}
@@ -29,7 +29,7 @@ spec:
     kubernetes.io/hostname: small
   containers:
     - name: main
-      image: busybox
+      image: docker.io/library/busybox
       command: [sleep, infinity]
       resources:
         limits: {cpu: 5, memory: 2Gi}
@@ -47,7 +47,7 @@ spec:
     kubernetes.io/hostname: small
   containers:
     - name: main
-      image: busybox
+      image: docker.io/library/busybox
       command: [sleep, infinity]
       resources:
         limits: {cpu: 4, memory: 2Gi}

@@ -9,7 +9,7 @@ spec:
   schedulerName: moorage
   containers:
     - name: main
-      image: busybox
+      image: docker.io/library/busybox
       command: [sleep, infinity]
       resources:
         limits: {cpu: 2, memory: 1Gi}

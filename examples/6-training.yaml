@@ -30,7 +30,7 @@ spec:
     - {name: devices, resourceClaimTemplateName: two-gpus-and-a-nic}
   containers:
     - name: main
-      image: busybox
+      image: docker.io/library/busybox
       command: [sleep, infinity]
       resources:
         limits: {cpu: 8, memory: 16Gi}

@@ -20,7 +20,7 @@ spec:
     - {name: devices, resourceClaimName: shared-gpu}
   containers:
     - name: main
-      image: busybox
+      image: docker.io/library/busybox
       command: [sleep, infinity]
       resources:
         claims: [{name: devices}]
@@ -35,7 +35,7 @@ spec:
     - {name: devices, resourceClaimName: shared-gpu}
   containers:
     - name: main
-      image: busybox
+      image: docker.io/library/busybox
       command: [sleep, infinity]
       resources:
         claims: [{name: devices}]

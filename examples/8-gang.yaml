@@ -31,7 +31,7 @@ spec:
     - {name: devices, resourceClaimTemplateName: one-gpu}
   containers:
     - name: main
-      image: busybox
+      image: docker.io/library/busybox
       command: [sleep, infinity]
       resources:
         limits: {cpu: 2, memory: 4Gi}
@@ -50,7 +50,7 @@ spec:
     - {name: devices, resourceClaimTemplateName: one-gpu}
   containers:
     - name: main
-      image: busybox
+      image: docker.io/library/busybox
       command: [sleep, infinity]
       resources:
         limits: {cpu: 2, memory: 4Gi}

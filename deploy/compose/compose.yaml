@@ -36,13 +36,17 @@ x-service: &service
 services:
   nats:
     <<: *container
-    image: moorage-lab:local
+    image: docker.io/library/nats:2.15-alpine
+    pull_policy: missing
+    user: "65532:65532"
     entrypoint: [nats-server, --jetstream, --store_dir, /var/lib/moorage, --http_port, "8222"]
     volumes: ["log:/var/lib/moorage"]
     ports: ["127.0.0.1:${NATS_PORT:-4222}:4222"]
     healthcheck:
       <<: *health
-      test: [CMD, python3, -m, moorage.runtime.telemetry.probe, "127.0.0.1:8222/healthz"]
+      test: [CMD, wget, -q, -O, "-", "http://127.0.0.1:8222/healthz"]
+    depends_on:
+      lab: {condition: service_started}
 
   lab:
     <<: *container
@@ -57,7 +61,8 @@ services:
       - --real-node=container
       - --examples
     environment: *environment
-    volumes: ["cluster:/var/lib/moorage", "credentials:/credentials"]
+    # A new volume takes its owner from the image's folder. NATS's image has no folder of user 65532, and this one has.
+    volumes: ["cluster:/var/lib/moorage", "credentials:/credentials", "log:/log:ro"]
     ports: ["127.0.0.1:${KUBERNETES_PORT:-16443}:6443"]
 
   watcher:

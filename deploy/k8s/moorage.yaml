@@ -1461,7 +1461,7 @@ spec:
                     app.kubernetes.io/component: nats
       containers:
         - name: nats
-          image: "nats:2.12-alpine"
+          image: "docker.io/library/nats:2.15-alpine"
           args: [--config, /etc/nats/config/nats.conf]
           env:
             - {name: NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}

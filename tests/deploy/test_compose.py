@@ -19,6 +19,7 @@ SERVICES = {"nats", "lab", "watcher", "planner", "allocator", "binder", "registr
 
 @pytest.fixture(scope="module")
 def stack(engine):
+    engine.stand_in_for_nats()
     try:
         engine.compose("up", "--wait")
         engine.compose("cp", "lab:/var/lib/moorage/host.kubeconfig", "/shared/kubeconfig")

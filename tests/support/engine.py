@@ -10,14 +10,17 @@ import tomllib
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+import yaml
+
 from moorage.lab import programs
 from moorage.lab.namespaces import Namespace
-from tests.support.real_node import built, machine
+from tests.support.real_node import built, machine, rootfs
 from tests.support.waiting import eventually
 
 ROOT = Path(__file__).parents[2]
 BASE = "base:local"
 IMAGE = "moorage:local"
+NATS_IMAGE = yaml.safe_load((ROOT / "deploy/compose/compose.yaml").read_text())["services"]["nats"]["image"]
 
 _PYTHON = "3.13"
 _PLATFORMS = "manylinux2014_x86_64", *(f"manylinux_2_{minor}_x86_64" for minor in range(17, 42))
@@ -39,7 +42,9 @@ def wheels():
 
 
 def lab_programs():
-    with programs.fetching(folder := programs.cache_directory() / f"lab-{programs.KUBERNETES_VERSION}") as needed:
+    server = hashlib.sha256(programs.nats_server().read_bytes()).hexdigest()
+    folder = programs.cache_directory() / f"lab-{programs.KUBERNETES_VERSION}-{server[:12]}"
+    with programs.fetching(folder) as needed:
         if needed:
             programs.gather(folder / "bin")
     return folder / "bin"
@@ -63,6 +68,14 @@ class Engine:
         flags = [f"--build-arg={name}={value}" for name, value in self.arguments.items()]
         flags += [f"--build-context={name}={value}" for name, value in self.contexts.items()]
         self.docker("build", f"--tag={IMAGE}", *flags, "/shared/source")
+
+    def stand_in_for_nats(self):
+        """No registry is in reach, so the tests' own nats-server and busybox's wget take the name of NATS's image."""
+        (folder := self.shared / "nats-image").mkdir()
+        shutil.copy(programs.nats_server(), folder / "nats-server")
+        shutil.copy(rootfs() / "usr/bin/busybox", folder / "wget")
+        (folder / "Dockerfile").write_text(f"FROM {BASE}\nCOPY nats-server wget /usr/local/bin/\n")
+        self.docker("build", f"--tag={NATS_IMAGE}", "/shared/nats-image")
 
     def compose(self, *arguments):
         """The real file, with only the builds' sources added."""

@@ -24,6 +24,19 @@ def test_ports_are_published_on_loopback_only():
     assert [port.split(":")[0] for port in ports] == ["127.0.0.1"] * 3
 
 
+def test_compose_and_the_chart_run_the_same_nats():
+    values = yaml.safe_load((ROOT / "deploy/k8s/chart/values.yaml").read_text())
+    assert SERVICES["nats"]["image"] == values["nats"]["image"]
+
+
+def test_every_image_of_a_third_party_is_named_with_its_registry():
+    """CRI-O refuses a short name that more than one of its registries could hold."""
+    files = [ROOT / "Dockerfile", *(ROOT / "deploy").rglob("*.yaml"), *(ROOT / "examples").glob("*.yaml")]
+    images = {name for path in files for name in re.findall(r'(?:image: "?|BASE=)(\w[\w./-]*)', path.read_text())}
+    theirs = {f"docker.io/library/{name}" for name in ("nats", "python", "busybox")}
+    assert images == theirs | {"moorage", "moorage-lab"}
+
+
 def test_no_container_reaches_into_the_host():
     for service in SERVICES.values():
         assert not service.keys() & {"network_mode", "pid", "ipc", "cgroup", "privileged", "devices"}

@@ -81,7 +81,7 @@ nats:
     enforcer: {}
 
   replicas: 3
-  image: nats:2.12-alpine
+  image: docker.io/library/nats:2.15-alpine
   existingTlsSecret: ""  # with tls.crt, tls.key and ca.crt
   storage: {size: 10Gi, className: ""}
   resources: {requests: {cpu: 200m, memory: 512Mi}}
