@@ -22,6 +22,8 @@ _REQUEST_SECONDS = 1
 _OVERDUE_SECONDS = 0.02
 _SILENCE_SECONDS = 3
 _REQUEST_BYTES = 8 * 2**20
+_FULL = ("Batch Completed", "Message Size Exceeds MaxBytes")
+"""How the server says, with status 409, that a request has had its count or its bytes. The first is new in 2.10."""
 
 
 class ConsumerLostError(BusError):
@@ -48,6 +50,8 @@ class Puller:
         """Of the request that is open."""
         self._requests = 0
         self._expires_at = 0.0
+        self._failure: str | None = None
+        """Why the server refused or ended a request. It is raised once all that came has been handed over."""
 
     @property
     def _reply_to(self) -> str:
@@ -61,7 +65,10 @@ class Puller:
         """Empty if nothing came for a while or, without `wait`, if the consumer has nothing more."""
         give_up_at = time.monotonic() + _SILENCE_SECONDS
         while True:
-            if self._owed <= 0:
+            if self._failure and not self._messages:
+                failure, self._failure = self._failure, None
+                raise ConsumerLostError(f"NATS has stopped delivering: {failure}")
+            if self._owed <= 0 and not self._messages:
                 await self._ask(limit, wait)
             try:
                 async with asyncio.timeout(
@@ -87,7 +94,7 @@ class Puller:
                     ran_dry = self._heed(notice.headers or {})
                 elif (notice.headers or {}).get("Status") == "408" and wait:
                     ran_dry = True  # late, but a sign of life
-            if deliveries or (ran_dry and (wait or not self._delivered)):
+            if deliveries or (ran_dry and not self._failure and (wait or not self._delivered)):
                 self.behind = _pending(deliveries[-1].message) if deliveries else 0
                 return deliveries
 
@@ -95,11 +102,11 @@ class Puller:
         """Every notice ends the request. True if it ended for want of messages."""
         self._owed = 0
         status, description = notice.get("Status"), notice.get("Description", "")
-        if status == "409" and "MaxBytes" in description:
-            return False
-        if status not in ("404", "408"):
-            raise ConsumerLostError(f"NATS has stopped delivering: {description or status}")
-        return True
+        if status in ("404", "408"):
+            return True
+        if status != "409" or description not in _FULL:
+            self._failure = description or status
+        return False
 
     async def _ask(self, limit: int, wait: bool) -> None:
         request: dict[str, object] = {"batch": limit, "max_bytes": _REQUEST_BYTES}
