@@ -1,5 +1,6 @@
 import gc
 import os
+import warnings
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -29,7 +30,13 @@ def world():
 def nats_program():
     from moorage.lab import programs
 
-    return programs.nats_server()
+    program = programs.nats_server()
+    if programs.nats_version(program) < programs.minor(programs.NATS_VERSION):
+        problem = f"{program} is older than nats-server {programs.NATS_VERSION}, which Moorage ships"
+        if os.environ.get("CI"):
+            pytest.fail(problem)
+        warnings.warn(problem, stacklevel=1)
+    return program
 
 
 @pytest.fixture

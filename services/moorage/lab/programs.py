@@ -3,18 +3,23 @@
 import asyncio
 import fcntl
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 
+from moorage.lab import debian
 from moorage.lab.errors import LabError
 
 KUBERNETES_VERSION = "1.34.3"
+NATS_VERSION = "2.15"
+"""The minor version of nats-server that the chart and the compose file ship, and that the tests run on."""
+OLDEST_NATS_VERSION = "2.9"
+"""The oldest minor version of nats-server that Moorage supports."""
 _CONDA_PACKAGES = (
     f"kubernetes-server=={KUBERNETES_VERSION}",
     f"kubernetes-client=={KUBERNETES_VERSION}",
@@ -49,7 +54,49 @@ def helm() -> Path:
 
 
 def nats_server() -> Path:
-    return _from_debian("nats-server", "install version 2.9 or newer on PATH")
+    """A nats-server of `NATS_VERSION` or newer: the one on PATH, or else Debian testing's.
+
+    A machine that has neither gets an older one, and is told so.
+    """
+    if (found := shutil.which("nats-server")) and nats_version(Path(found)) >= minor(NATS_VERSION):
+        return Path(found)
+    try:
+        return _nats_from_suite("testing", NATS_VERSION)
+    except LabError as error:
+        program = _from_debian("nats-server", f"install version {OLDEST_NATS_VERSION} or newer on PATH")
+        _say(f"Using {program}, which may be older than the tested nats-server {NATS_VERSION}: {error}")
+        return program
+
+
+def oldest_nats_server() -> Path:
+    """A nats-server of `OLDEST_NATS_VERSION`, which is Debian 12's."""
+    return _nats_from_suite("bookworm", OLDEST_NATS_VERSION)
+
+
+def nats_version(program: Path) -> tuple[int, int]:
+    """The major and minor version that a nats-server prints; (0, 0) if it does not run or prints none."""
+    try:
+        return minor(subprocess.run([program, "--version"], capture_output=True, text=True, check=False).stdout)
+    except OSError:
+        return 0, 0
+
+
+def minor(text: str) -> tuple[int, int]:
+    """The major and minor number of the first version in the text; (0, 0) if it has none."""
+    found = re.search(r"(\d+)\.(\d+)", text)
+    return (int(found[1]), int(found[2])) if found else (0, 0)
+
+
+def _nats_from_suite(suite: str, version: str) -> Path:
+    """Unpacks a Debian suite's nats-server, which must run here and be of that version or newer."""
+    prefix = cache_directory() / f"nats-server-{version}"
+    with fetching(prefix) as needed:
+        if needed:
+            _say(f"Fetching nats-server from Debian {suite} into {prefix}")
+            debian.unpack(("nats-server",), prefix, suite)
+            if nats_version(_unpacked("nats-server", prefix)) < minor(version):
+                raise LabError(f"the nats-server of Debian {suite} does not run here, or is older than {version}")
+    return _unpacked("nats-server", prefix)
 
 
 def promtool() -> Path:
@@ -68,11 +115,16 @@ def _from_debian(program: str, advice: str, *other_packages: str) -> Path:
                 raise LabError(f"{program} is not on PATH; {advice}")
             _say(f"Fetching Debian's {program} into {prefix}")
             try:
-                _unpack_debian_package((program, *other_packages), prefix)
-            except subprocess.CalledProcessError as error:
-                cause = " ".join(error.stderr.strip().splitlines()[-2:])
-                raise LabError(f"cannot fetch {program}: {cause}; {advice}") from None
-    return next(prefix.glob(f"usr/*bin/{program}"))
+                debian.unpack((program, *other_packages), prefix)
+            except LabError as error:
+                raise LabError(f"{error}; {advice}") from None
+    return _unpacked(program, prefix)
+
+
+def _unpacked(program: str, prefix: Path) -> Path:
+    for path in prefix.glob(f"usr/*bin/{program}"):
+        return path
+    raise LabError(f"{prefix} holds no {program}; delete that folder to fetch it again")
 
 
 def gather(folder: Path) -> None:
@@ -115,19 +167,6 @@ async def _install_from_conda(prefix: Path, what: str, packages: tuple[str, ...]
             await rattler.install(records, prefix, cache_dir=Path(downloads), show_progress=True)
     except Exception as error:  # its errors share no base class
         raise LabError(f"cannot fetch {what} from conda-forge: {' '.join(str(error).split())}") from None
-
-
-def _unpack_debian_package(names: tuple[str, ...], prefix: Path) -> None:
-    """The first that exists. With package lists of its own: a fresh machine has none, and only root may update them."""
-    with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "lists/partial").mkdir(parents=True)
-        apt = ["apt-get", "-q", "-o", f"Dir::State::Lists={folder}/lists", "-o", f"Dir::Cache={folder}"]
-        run = partial(subprocess.run, cwd=folder, capture_output=True, text=True, check=True)
-        run([*apt, "update"])
-        for name in names:
-            if run([*apt, "download", name], check=name == names[-1]).returncode == 0:
-                break
-        run(["dpkg", "-x", next(Path(folder).glob("*.deb")), prefix])
 
 
 def _say(line: str) -> None:
