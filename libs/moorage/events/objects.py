@@ -41,12 +41,16 @@ class CsiNodeSeen(NameSeen, frozen=True):
 
     limits: dict[str, int] = {}
     """How many volumes each driver can attach."""
+    drivers: tuple[str, ...] = ()
+    """The drivers that have registered on the node, with or without a limit."""
 
 
 class CsiDriverSeen(NameSeen, frozen=True):
     collection: ClassVar[str] = facts.CSI_DRIVERS
 
     reports_capacity: bool = False
+    required_on_node: bool = False
+    """`preventPodSchedulingIfMissing`: a pod with one of its volumes goes only to a node where it has registered."""
 
 
 class AttachmentSeen(NameSeen, frozen=True):

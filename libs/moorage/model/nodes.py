@@ -31,6 +31,12 @@ class Node(Value, frozen=True):
     """The size of each large one, in MiB."""
     bandwidth: BitsPerSecond | None = None
     bandwidth_problem: str = ""
+    declared_features: tuple[str, ...] = ()
+    reserved_cpus: str = ""
+    """The CPUs that the Node's own reservation names. They are never pinned, like those of its topology."""
+
+    def __post_init__(self) -> None:
+        parse_cpus(self.reserved_cpus)
 
 
 class Core(Value, frozen=True):

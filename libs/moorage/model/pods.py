@@ -1,5 +1,7 @@
 """A pod, reduced to what scheduling reads. Environment, arguments and other annotations never get here."""
 
+import re
+
 from msgspec import field
 from msgspec.structs import replace
 
@@ -18,6 +20,13 @@ from moorage.model.waivers import Reliance
 
 ANY_ADDRESS = "0.0.0.0"
 
+_DECIMAL_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
+
+
+def _int64(text: str) -> int | None:
+    """Kubernetes compares only 64-bit integers that have no plus sign and no leading zero."""
+    return int(text) if _DECIMAL_INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**63 else None
+
 
 class Toleration(Value, frozen=True):
     key: str = ""
@@ -29,6 +38,11 @@ class Toleration(Value, frozen=True):
     def tolerates(self, taint: Taint) -> bool:
         if self.effect not in ("", taint.effect) or self.key not in ("", taint.key):
             return False
+        if self.operator in ("Gt", "Lt"):
+            value, bound = _int64(taint.value), _int64(self.value)
+            if value is None or bound is None:
+                return False
+            return value > bound if self.operator == "Gt" else value < bound
         return self.operator == "Exists" or (self.operator in ("", "Equal") and self.value == taint.value)
 
 
@@ -62,6 +76,8 @@ class Constraints(Value, frozen=True):
     gates: tuple[str, ...] = ()
     reliances: tuple[Reliance, ...] = ()
     """Its rules that Moorage does not evaluate."""
+    node_features: tuple[str, ...] = ()
+    """The node must declare each of them."""
 
     def allow(self, node: str, labels: dict[str, str]) -> bool:
         by_terms = not self.node_terms or any(term.matches(node, labels) for term in self.node_terms)
@@ -135,6 +151,8 @@ class Pod(Value, frozen=True):
     finished: bool = False
     problem: str = ""
     """Which field cannot be understood, and why."""
+    preemptible: bool = True
+    """Whether a pod of higher priority may have it evicted."""
 
     @property
     def gang_name(self) -> str:

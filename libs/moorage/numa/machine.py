@@ -5,7 +5,7 @@ from weakref import WeakValueDictionary
 
 import msgspec
 
-from moorage.model.cpusets import CpuSet, lowest, parse_cpus, union
+from moorage.model.cpusets import CpuSet, format_cpus, lowest, parse_cpus, union
 from moorage.model.nodes import Topology, Zone
 from moorage.model.quantities import CPU, MILLICORES_PER_CPU
 
@@ -39,7 +39,11 @@ class Machine:
         self.distances = tuple(zone.distances for zone in topology.zones)
 
     @staticmethod
-    def of(topology: Topology) -> "Machine":
+    def of(topology: Topology, also_reserved: str = "") -> "Machine":
+        """`also_reserved` lists CPUs that are never pinned although the report does not say so."""
+        if also_reserved:
+            reserved = parse_cpus(topology.reserved_cpus) | parse_cpus(also_reserved)
+            topology = msgspec.structs.replace(topology, reserved_cpus=format_cpus(reserved))
         key = msgspec.json.encode((topology.zones, topology.reserved_cpus, topology.unshared_cpus))
         machine = _machines.get(key)
         if machine is None:

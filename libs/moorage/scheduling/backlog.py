@@ -19,7 +19,7 @@ from moorage.scheduling.placer import Placer
 from moorage.scheduling.queue import Entry, Queue, Stage, shape_of
 from moorage.scheduling.room.nominations import Nomination, Nominations
 from moorage.scheduling.state import Progress
-from moorage.scheduling.verdicts import CLASSES, DEVICES, Unplaced, claim_topic, node_topic
+from moorage.scheduling.verdicts import CLASSES, DEVICES, STORAGE, Unplaced, claim_topic, node_topic
 
 STEP_BUDGET = 64
 """How many turns one step takes, so that facts are read between steps."""
@@ -227,6 +227,7 @@ class Backlog:
         topics = {*unplaced.awaits, *(claim_topic(f"{pod.ref.namespace}/{each.claim}") for each in pod.claims)}
         for each in pod.volumes:
             topics.update(self.ledger.volumes.topics_for(f"{pod.ref.namespace}/{each.claim}"))
+        topics |= {STORAGE} if pod.disks else set()
         topics |= {CLASSES} if pod.claims or pod.extended else set()
         return replace(entry, stage=Stage.PARKED, shape=self.shape(pod), awaits=tuple(sorted(topics)))
 

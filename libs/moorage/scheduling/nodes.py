@@ -106,7 +106,7 @@ class NodeState:
         self.node = node or Node(self.name)
         self.topology = topology
         self.rules: NodeRules = rules_in_force(self.node.rules, topology)
-        self.machine = Machine.of(topology) if topology and topology.zones else None
+        self.machine = Machine.of(topology, self.node.reserved_cpus) if topology and topology.zones else None
         self._occupancy: Occupancy | None = None
         self._uncounted: list[tuple[NumaSpec, Allocation]] = []
         """The tenants that have come since `_occupancy` was worked out."""

@@ -28,6 +28,10 @@ class VolumeBook:
         self.volumes: dict[str, Volume] = {}
         self.classes: dict[str, StorageClass] = {}
         self.limits: dict[str, dict[str, int]] = {}
+        self.registered: dict[str, tuple[str, ...]] = {}
+        """By node, the CSI drivers that its CSINode lists."""
+        self.required_on_node: set[str] = set()
+        """The CSI drivers that keep their volumes' pods off the nodes where they have not registered."""
         self.reporting_capacity: set[str] = set()
         self.capacities: dict[str, dict[str, Capacity]] = {}
         """By class."""
@@ -140,10 +144,11 @@ class VolumeBook:
                 self.classes[of_class.name] = of_class
             case objects.CapacitySeen(capacity):
                 self.capacities.setdefault(capacity.storage_class, {})[fact.identity()[1]] = capacity
-            case objects.CsiNodeSeen(name, limits):
-                self.limits[name] = limits
-            case objects.CsiDriverSeen(name, reports_capacity=True):
-                self.reporting_capacity.add(name)
+            case objects.CsiNodeSeen(name, limits, drivers):
+                self.limits[name], self.registered[name] = limits, drivers
+            case objects.CsiDriverSeen(name, reports_capacity, required_on_node):
+                self.reporting_capacity |= {name} if reports_capacity else set()
+                self.required_on_node |= {name} if required_on_node else set()
             case objects.AttachmentSeen(name, node, volume):
                 self._attached.setdefault(node, {})[name] = volume
 
@@ -160,9 +165,10 @@ class VolumeBook:
             case objects.CapacitySeen(capacity):
                 _drop(self.capacities, capacity.storage_class, key)
             case objects.CsiNodeSeen():
-                del self.limits[key]
+                del self.limits[key], self.registered[key]
             case objects.CsiDriverSeen():
                 self.reporting_capacity.discard(key)
+                self.required_on_node.discard(key)
             case objects.AttachmentSeen(node=node):
                 _drop(self._attached, node, key)
 

@@ -33,6 +33,13 @@ def _attachment(raw: Raw) -> Seen:
     )
 
 
+def _csi_driver(raw: Raw) -> Seen:
+    spec = storage.spec_of(raw)
+    return objects.CsiDriverSeen(
+        metadata_of(raw).name, bool(spec.get("storageCapacity")), bool(spec.get("preventPodSchedulingIfMissing"))
+    )
+
+
 READERS = {
     facts.NAMESPACES: Reader(
         "",
@@ -63,12 +70,14 @@ READERS = {
     ),
     facts.CSI_NODES: Reader(
         _STORAGE,
-        lambda raw: objects.CsiNodeSeen(metadata_of(raw).name, storage.attach_limits(raw)),
+        lambda raw: objects.CsiNodeSeen(
+            metadata_of(raw).name, storage.attach_limits(raw), storage.registered_drivers(raw)
+        ),
         lambda meta, _: objects.CsiNodeSeen(meta.name),
     ),
     facts.CSI_DRIVERS: Reader(
         _STORAGE,
-        lambda raw: objects.CsiDriverSeen(metadata_of(raw).name, bool(storage.spec_of(raw).get("storageCapacity"))),
+        _csi_driver,
         lambda meta, _: objects.CsiDriverSeen(meta.name),
     ),
     facts.CAPACITIES: Reader(

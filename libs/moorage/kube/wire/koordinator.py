@@ -32,6 +32,8 @@ PRIORITY_CLASS = "koordinator.sh/priority-class"
 NODE_POLICY = "node.koordinator.sh/numa-topology-policy"
 NODE_BIND_POLICY = "node.koordinator.sh/cpu-bind-policy"
 NODE_STRATEGY = "node.koordinator.sh/numa-allocate-strategy"
+PREEMPTION_POLICY = "scheduling.koordinator.sh/preemption-policy"
+DISABLE_PREEMPTIBLE = "scheduling.koordinator.sh/disable-preemptible"
 
 _PREFERRED_BIND = "preferredCPUBindPolicy"
 _REQUIRED_BIND = "requiredCPUBindPolicy"

@@ -7,6 +7,7 @@ from moorage.kube.wire.koordinator import parse_node_rules
 from moorage.kube.wire.meta import Object, Quantities, Wire
 from moorage.kube.wire.nesting import decoder
 from moorage.kube.wire.network import parse_node_bandwidth
+from moorage.kube.wire.reservation import with_reservation
 from moorage.model.nodes import Node, Taint
 from moorage.model.quantities import parse_resources
 from moorage.model.values import InvalidValueError
@@ -27,6 +28,7 @@ class _Image(Wire):
 class _Status(Wire):
     images: list[_Image] = []
     allocatable: Quantities = {}
+    declared_features: tuple[str, ...] = ()
 
 
 class NodeObject(Object):
@@ -40,6 +42,7 @@ decode_node = decoder(NodeObject)
 def parse_node(wire: NodeObject) -> Node:
     meta = wire.metadata
     node = Node(meta.name, meta.uid, meta.labels, taints=wire.spec.taints, cordoned=wire.spec.unschedulable)
+    node = replace(node, declared_features=wire.status.declared_features)
     large = (each for each in wire.status.images if each.size_bytes >= _LARGE_IMAGE_BYTES)
     node = replace(node, images={name: each.size_bytes >> 20 for each in large for name in each.names or ()})
     try:
@@ -48,6 +51,6 @@ def parse_node(wire: NodeObject) -> Node:
         node = replace(node, bandwidth_problem=str(error))
     try:
         node = replace(node, allocatable=parse_resources(wire.status.allocatable))
-        return replace(node, rules=parse_node_rules(meta.labels))
+        return replace(with_reservation(node, meta), rules=parse_node_rules(meta.labels))
     except InvalidValueError as error:
         return replace(node, problem=str(error))

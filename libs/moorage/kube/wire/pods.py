@@ -4,8 +4,11 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from moorage.kube.wire.features import required_features
 from moorage.kube.wire.gangs import parse_membership
 from moorage.kube.wire.koordinator import (
+    DISABLE_PREEMPTIBLE,
+    PREEMPTION_POLICY,
     RESOURCE_SPEC,
     RESOURCE_STATUS,
     check_room_for_status,
@@ -45,6 +48,7 @@ def parse_pod(wire: PodObject) -> Pod:
         disks=tuple(pod_disks(wire)),
         terminating=meta.deletion_timestamp is not None,
         finished=wire.status.phase in ("Succeeded", "Failed"),
+        preemptible=meta.labels.get(DISABLE_PREEMPTIBLE) != "true",
     )
     try:
         pod = replace(pod, requests=total_requests(wire), extended=() if pod.node else tuple(extended_requests(spec)))
@@ -100,8 +104,9 @@ def _constraints(wire: PodObject) -> Constraints:
         tolerations=spec.tolerations,
         spreads=tuple(spreads(wire)),
         images=tuple(_image(each.image) for each in spec.init_containers + spec.containers),
-        preempts=spec.preemption_policy != "Never",
+        preempts="Never" not in (spec.preemption_policy, wire.metadata.labels.get(PREEMPTION_POLICY)),
         gates=tuple(gate.name for gate in spec.scheduling_gates),
+        node_features=tuple(required_features(spec)),
     )
 
 

@@ -19,12 +19,22 @@ class Port(Wire):
     protocol: str = "TCP"
 
 
+class RestartRule(Wire):
+    action: str = ""
+
+
+class VolumeMount(Wire):
+    bind_mount_options: tuple[str, ...] = ()
+
+
 class Container(Wire):
     name: str = ""
     image: str = ""
     resources: ResourceRequirements | None = None
     ports: list[Port] = []
     restart_policy: str = ""
+    restart_policy_rules: tuple[RestartRule, ...] = ()
+    volume_mounts: tuple[VolumeMount, ...] = ()
 
     @property
     def is_sidecar(self) -> bool:
@@ -130,6 +140,8 @@ class PodSpec(Wire):
     topology_spread_constraints: list[SpreadConstraint] = []
     resource_claims: list[ClaimName] = []
     volumes: list[dict[str, Any]] = []
+    host_users: bool | None = None
+    ephemeral_containers: list[Container] = []
 
 
 class PodCondition(Wire):
@@ -149,6 +161,27 @@ class PodAddress(Wire):
     ip: str = ""
 
 
+class MappedResource(Wire):
+    name: str
+    quantity: str | int | float | None = None
+
+
+class OverheadResource(Wire):
+    name: str
+    per_pod: str | int | float | None = None
+    per_container: str | int | float | None = None
+
+
+class NodeAllocatableClaimStatus(Wire):
+    """What the devices of one claim take from the node's allocatable resources."""
+
+    containers: list[str] = []
+    mapping: list[MappedResource] = []
+    overhead: list[OverheadResource] = []
+    resources: Quantities = {}
+    """Kubernetes 1.36 has this in place of `mapping` and `overhead`."""
+
+
 class PodStatus(Wire):
     phase: str = ""
     addresses: list[PodAddress] = field(default=[], name="podIPs")
@@ -159,6 +192,9 @@ class PodStatus(Wire):
     init_container_statuses: list[ContainerStatus] = []
     resource_claim_statuses: list[ClaimName] = []
     extended_resource_claim_status: ClaimName | None = None
+    resources: ResourceRequirements | None = None
+    allocated_resources: Quantities = {}
+    node_allocatable_resource_claim_statuses: list[NodeAllocatableClaimStatus] = []
 
     def condition(self, kind: str) -> PodCondition | None:
         return next((condition for condition in self.conditions if condition.type == kind), None)

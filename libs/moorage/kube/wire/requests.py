@@ -2,9 +2,21 @@
 
 from collections.abc import Iterator
 
-from moorage.kube.wire.podspec import Container, PodObject, PodSpec, ResourceRequirements
+from moorage.kube.wire.meta import Quantities
+from moorage.kube.wire.podspec import Container, PodObject, PodSpec, PodStatus, ResourceRequirements
 from moorage.model.pods import ExtendedRequest
-from moorage.model.quantities import CPU, LARGEST, MILLICORES_PER_CPU, Resources, add, larger, parse_resources
+from moorage.model.quantities import (
+    CPU,
+    HUGEPAGES_PREFIX,
+    LARGEST,
+    MEMORY,
+    MILLICORES_PER_CPU,
+    Resources,
+    add,
+    larger,
+    parse_amount,
+    parse_resources,
+)
 
 
 def total_requests(pod: PodObject) -> Resources:
@@ -18,7 +30,10 @@ def total_requests(pod: PodObject) -> Resources:
             running = with_sidecars
     for container in pod.spec.containers:
         running = add(running, _of_container(pod, container))
-    total = add(larger(running, peak) | _requests(pod.spec.resources), parse_resources(pod.spec.overhead))
+    total = larger(running, peak)
+    for name, amount in _through_claims(pod.status):
+        total[name] = total.get(name, 0) + amount
+    total = add(total | _pod_level(pod), parse_resources(pod.spec.overhead))
     return {name: min(amount, LARGEST) for name, amount in sorted(total.items()) if amount}
 
 
@@ -44,14 +59,38 @@ def in_whole_cpus(requests: Resources) -> Resources:
 
 
 def _of_container(pod: PodObject, container: Container) -> Resources:
-    """During an in-place resize it holds the larger of old and new, unless the new has been found infeasible."""
     asked = _requests(container.resources)
     for status in pod.status.container_statuses + pod.status.init_container_statuses:
-        if status.name == container.name and status.resources is not None:
-            actual = larger(_requests(status.resources), parse_resources(status.allocated_resources))
-            resize = pod.status.condition("PodResizePending")
-            return actual if resize and resize.reason == "Infeasible" else larger(asked, actual)
+        if status.name == container.name and (status.resources is not None or status.allocated_resources):
+            return _held(pod, asked, status.resources, status.allocated_resources)
     return asked
+
+
+def _pod_level(pod: PodObject) -> Resources:
+    """The pod-level requests, which stand in place of the containers' sum."""
+    asked = _requests(pod.spec.resources)
+    if not asked or pod.status.resources is None:
+        return asked
+    held = _held(pod, asked, pod.status.resources, pod.status.allocated_resources)
+    return {name: n for name, n in held.items() if name in (CPU, MEMORY) or name.startswith(HUGEPAGES_PREFIX)}
+
+
+def _held(pod: PodObject, asked: Resources, actual: ResourceRequirements | None, allocated: Quantities) -> Resources:
+    """What is held during an in-place resize: the largest of the three, but nothing of an infeasible request."""
+    held = larger(_requests(actual), parse_resources(allocated))
+    resize = pod.status.condition("PodResizePending")
+    return held if resize and resize.reason == "Infeasible" else larger(asked, held)
+
+
+def _through_claims(status: PodStatus) -> Iterator[tuple[str, int]]:
+    """The amounts that the pod's devices take from the node's allocatable resources. A name may come repeatedly."""
+    for claim in status.node_allocatable_resource_claim_statuses:
+        yield from parse_resources(claim.resources).items()
+        for mapped in claim.mapping:
+            yield mapped.name, parse_amount(mapped.name, str(mapped.quantity or 0))
+        for each in claim.overhead:
+            yield each.name, parse_amount(each.name, str(each.per_pod or 0))
+            yield each.name, parse_amount(each.name, str(each.per_container or 0)) * len(claim.containers)
 
 
 def _requests(resources: ResourceRequirements | None) -> Resources:

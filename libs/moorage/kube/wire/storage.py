@@ -173,6 +173,10 @@ def attach_limits(csi_node: Raw) -> dict[str, int]:
     return {driver: count for driver, count in counts if count is not None}
 
 
+def registered_drivers(csi_node: Raw) -> tuple[str, ...]:
+    return tuple(sorted(each["name"] for each in spec_of(csi_node).get("drivers") or ()))
+
+
 def _shape(wire: _Stored, spec: _Spec, amounts: Quantities) -> Shape:
     storage_class = wire.metadata.annotations.get(_OLD_CLASS, spec.storage_class_name or "")
     size = parse_amount("storage", str(amounts.get("storage", 0)))

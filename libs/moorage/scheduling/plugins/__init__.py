@@ -5,6 +5,7 @@ from moorage.scheduling.ledger import Ledger
 from moorage.scheduling.plugins.attachments import Attachments
 from moorage.scheduling.plugins.base import Plugin
 from moorage.scheduling.plugins.cordon import Cordon
+from moorage.scheduling.plugins.declared_features import DeclaredFeatures
 from moorage.scheduling.plugins.devices import Devices
 from moorage.scheduling.plugins.gates import Gates
 from moorage.scheduling.plugins.host_ports import HostPorts
@@ -28,6 +29,7 @@ PLUGINS: tuple[type[Plugin], ...] = (
     Validity,
     Cordon,
     Taints,
+    DeclaredFeatures,
     ImageLocality,
     HostPorts,
     Resources,

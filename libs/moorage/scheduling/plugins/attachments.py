@@ -1,4 +1,4 @@
-"""What other pods' volumes keep a pod from: a driver's limit, a disk that cannot be shared, ReadWriteOncePod."""
+"""What keeps a pod's volumes off a node: a missing driver or its limit, a disk that is in use, ReadWriteOncePod."""
 
 from collections import Counter
 from collections.abc import Hashable
@@ -14,14 +14,19 @@ class Attachments(Plugin):
     reads_usage = True
 
     def key(self, pod: Pod) -> Hashable | None:
-        if not (pod.disks or (pod.volumes and (self.ledger.volumes.limits or self._in_sole_use(pod)))):
+        book = self.ledger.volumes
+        if not (pod.disks or (pod.volumes and (book.limits or book.required_on_node or self._in_sole_use(pod)))):
             return None
-        return pod.ref.namespace, pod.volumes, pod.disks, self._in_sole_use(pod), self.ledger.volumes.version
+        return pod.ref.namespace, pod.volumes, pod.disks, self._in_sole_use(pod), book.version
 
     def filter(self, pod: Pod, node: NodeState) -> Refusal | None:
         book, tenants = self.ledger.volumes, node.tenants.values()
         if claim := self._in_sole_use(pod):
             return Refusal("a ReadWriteOncePod claim is in use", claim)
+        if absent := book.required_on_node.difference(book.registered.get(node.name, ())):
+            drivers = {driver for driver, _ in book.disks(self._claims(pod), pod.disks)}
+            if missing := sorted(drivers & absent):
+                return Refusal("CSI driver not installed", ", ".join(missing))
         for own in pod.disks:
             alike = (
                 disk

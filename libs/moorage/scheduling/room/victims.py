@@ -149,7 +149,7 @@ class Victims:
         if self._backlog.brakes.why_not_evict:
             return False
         mates = (mate for gang in self._party(pod) for mate in gang.members if not mate.finished)
-        return pod.priority < self._priority and all(mate.priority < self._priority for mate in mates)
+        return all(each.preemptible and each.priority < self._priority for each in (pod, *mates))
 
     def _left_short(self, members: Collection[str], gone: Collection[str]) -> Iterator[Pod]:
         """Those that still run, of each of their gangs that is below its minimum."""

@@ -13,7 +13,8 @@ from moorage.numa.occupancy import occupancy_of
 
 
 def machine_of(holdings: Holdings, name: str) -> Machine:
-    return Machine.of(holdings.topologies.get(name) or Topology(name))
+    node = holdings.nodes.get(name)
+    return Machine.of(holdings.topologies.get(name) or Topology(name), node.reserved_cpus if node else "")
 
 
 def load_of(holdings: Holdings, name: str, machine: Machine) -> Load:
