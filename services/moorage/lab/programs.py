@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -40,7 +41,7 @@ def kubernetes() -> Path:
     with fetching(prefix) as needed:
         if needed:
             _say(f"Fetching Kubernetes {KUBERNETES_VERSION} and etcd (160 MB) into {prefix}")
-            asyncio.run(_install_from_conda(prefix, "Kubernetes", _CONDA_PACKAGES))
+            _from_conda(prefix, "Kubernetes", _CONDA_PACKAGES)
     return prefix / "bin"
 
 
@@ -49,7 +50,7 @@ def helm() -> Path:
     with fetching(prefix) as needed:
         if needed:
             _say(f"Fetching Helm {_HELM_VERSION} into {prefix}")
-            asyncio.run(_install_from_conda(prefix, "Helm", (f"kubernetes-helm=={_HELM_VERSION}",)))
+            _from_conda(prefix, "Helm", (f"kubernetes-helm=={_HELM_VERSION}",))
     return prefix / "bin/helm"
 
 
@@ -152,6 +153,12 @@ def fetching(prefix: Path) -> Iterator[bool]:
             done.touch()
     except OSError as error:
         raise LabError(f"cannot fetch into {prefix}: {error}; MOORAGE_CACHE_DIR names another folder") from None
+
+
+def _from_conda(prefix: Path, what: str, packages: tuple[str, ...]) -> None:
+    """Installs in a thread of its own, since the caller's may already run an event loop."""
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(asyncio.run, _install_from_conda(prefix, what, packages)).result()
 
 
 async def _install_from_conda(prefix: Path, what: str, packages: tuple[str, ...]) -> None:
