@@ -10,7 +10,9 @@ from moorage.lab.control_plane import ControlPlane
 from moorage.lab.processes import Process
 
 
-def start(contender: Contender, workload: Workload, plane: ControlPlane) -> Process:
+def start(
+    contender: Contender, workload: Workload, plane: ControlPlane, nats: Path | None = None, log: Path | None = None
+) -> Process:
     kubeconfig = f"--kubeconfig={plane.kubeconfig}"
     match contender:
         case Contender.KUBE:
@@ -20,8 +22,9 @@ def start(contender: Contender, workload: Workload, plane: ControlPlane) -> Proc
         case Contender.BARE:
             arguments = ["loadtests.race.bare", str(plane.kubeconfig), json.dumps(vars(workload))]
     # Its own state folder keeps `moorage explain` and the like from finding this one.
-    command = ["env", f"XDG_STATE_HOME={plane.directory}", sys.executable, "-m", *arguments]
-    return Process(contender, command, plane.directory / "contender.log")
+    variables = [f"XDG_STATE_HOME={plane.directory}", *([f"MOORAGE_NATS_SERVER={nats}"] if nats else [])]
+    command = ["env", *variables, sys.executable, "-m", *arguments]
+    return Process(contender, command, log or plane.directory / "contender.log")
 
 
 def _unlimited(plane: ControlPlane) -> Path:

@@ -51,9 +51,10 @@ class Result:
     faults: list[str]
 
 
-async def run(entry: Entry, etcd: Path) -> Result:
+async def run(entry: Entry, etcd: Path, nats: Path | None = None, log: Path | None = None) -> Result:
+    """`nats` is the nats-server for Moorage, if not the lab's. `log` is where to keep the contender's log."""
     async with copy_of(etcd) as plane, plane.client() as client:
-        return await _Run(entry, plane, client).result()
+        return await _Run(entry, plane, client).result(nats, log)
 
 
 class _Run:
@@ -67,10 +68,10 @@ class _Run:
         self._cpu_at_beginning: dict[str, float] = {}
         self._processes = {name: psutil.Process(plane.processes[name].pid) for name in (API_SERVER, ETCD)}
 
-    async def result(self) -> Result:
+    async def result(self, nats: Path | None, log: Path | None) -> Result:
         _, version = await objects.head(self._client, CLAIMS)
         cpu_at_start, started = self._cpu(), time.monotonic()
-        process = contenders.start(self._contender, self._workload, self._plane)
+        process = contenders.start(self._contender, self._workload, self._plane, nats, log)
         self._processes[SCHEDULER] = psutil.Process(process.pid)
         try:
             beginning = self._arrive(process) if self._workload.per_second else self._watch_claims(version)

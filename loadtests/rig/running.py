@@ -47,6 +47,13 @@ def run_in_folder(name: str, run: Callable[[Path], Coroutine[Any, Any, list[str]
     return bool(problems)
 
 
+def warnings_in(log: Path) -> list[str]:
+    """The lines of a service's log that are warnings or worse."""
+    return re.findall(
+        r"^(?:\S+ ){1,2}(?:WARNING|ERROR|CRITICAL) .*|^Traceback.*", log.read_text(errors="replace"), re.M
+    )
+
+
 def peak_mebibytes(pid: int) -> float:
     [kibibytes] = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
     return int(kibibytes) / 1024

@@ -57,8 +57,13 @@ def helm() -> Path:
 def nats_server() -> Path:
     """A nats-server of `NATS_VERSION` or newer: the one on PATH, or else Debian testing's.
 
-    A machine that has neither gets an older one, and is told so.
+    A machine that has neither gets an older one, and is told so. MOORAGE_NATS_SERVER names a program to take
+    instead, whatever its version.
     """
+    if named := os.environ.get("MOORAGE_NATS_SERVER"):
+        if not (found := shutil.which(named)):
+            raise LabError(f"MOORAGE_NATS_SERVER is {named}, which is not a program")
+        return Path(found).absolute()
     if (found := shutil.which("nats-server")) and nats_version(Path(found)) >= minor(NATS_VERSION):
         return Path(found)
     try:
