@@ -1,6 +1,7 @@
 import pytest
 
 from moorage.bus.connection import Bus
+from tests.support.nats_servers import each_nats_program  # noqa: F401
 
 
 @pytest.fixture

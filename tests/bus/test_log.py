@@ -110,6 +110,12 @@ async def test_a_log_that_was_rewound_and_has_grown_again_is_noticed(nats, log, 
         await writer.guard()
 
 
+async def test_a_follower_that_starts_beyond_the_end_of_the_log_is_stopped(log):
+    await Writer(log, "watcher", 1).append(*deletions(1, 2))
+    with pytest.raises(LogReplacedError, match="rewound to before message 3"):
+        await asyncio.wait_for(anext(log.follow(after=3)), 30)
+
+
 async def test_a_reader_that_trimming_has_overtaken_is_stopped(log):
     await Writer(log, "watcher", 1).append(*deletions(*range(10)))
     await log.jetstream.purge_stream(STREAM, seq=6)

@@ -3,6 +3,7 @@ import asyncio
 import pytest
 
 from moorage.bus.errors import BusError, attempting
+from tests.support.nats_servers import log_on_server_with, skip_before
 
 SUBJECT = "moorage.v1.control.x._._._"
 
@@ -29,6 +30,13 @@ async def test_batches_side_by_side_each_learn_their_own_sequences(log):
 async def test_one_refusal_fails_the_batch(log, subject, headers, cause):
     with pytest.raises(BusError, match=cause):
         await publish(log, (SUBJECT, b"1", None), (subject, b"2", headers), (SUBJECT, b"3", None))
+
+
+async def test_a_message_that_the_server_drops_for_its_ingest_limit_fails_the_batch(nats_program, tmp_path):
+    skip_before("2.11", nats_program)
+    async with log_on_server_with(nats_program, tmp_path, {"max_buffered_size": 1000}) as log:
+        with pytest.raises(BusError, match="too many requests"):
+            await publish(log, (SUBJECT, b"x" * 2000, None))
 
 
 async def test_a_subscriber_that_answers_is_not_taken_for_jetstream(log):

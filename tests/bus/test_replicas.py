@@ -10,9 +10,10 @@ from moorage.bus import desired
 from moorage.bus.connection import Bus
 from moorage.bus.errors import BusError, attempting
 from moorage.bus.log import STREAM
-from moorage.bus.work import CONSUMER, ensure_consumer
+from moorage.bus.work import CONSUMER, decisions, ensure_consumer
 from moorage.bus.writer import Writer
 from moorage.events.facts import NodeDeleted
+from tests.support.decisions import events_in, fences, take
 from tests.support.waiting import eventually
 
 
@@ -102,6 +103,17 @@ async def test_the_count_is_raised_on_existing_streams_and_never_lowered(servers
         await open_everything(bus, 1)
         assert (await log.jetstream.stream_info(STREAM)).config.num_replicas == 3
         assert [record.event async for record in log.read()] == [NodeDeleted("kept")]
+
+
+async def test_replicated_decisions_come_a_batch_at_a_time(servers):
+    async with Bus(servers.url, "test") as bus:
+        log = await open_everything(bus, 3)
+        await until_three_copies(log)
+        await Writer(log, "planner", 1).append(*fences(1280))
+        async with decisions(log) as puller:
+            batches = await take(puller, 1280)
+    assert events_in(batches) == fences(1280)
+    assert max(map(len, batches)) <= 64
 
 
 async def test_a_copy_without_a_leader_is_not_believed(bus, log, monkeypatch):

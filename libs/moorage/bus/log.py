@@ -104,6 +104,8 @@ class Log:
                     state = await self.verify(anchor)
                     if after and not subject and state.first_seq > after + 1:
                         raise LogReplacedError(f"the log was trimmed past message {after} before that was read")
+                    if follow and after > state.last_seq:  # from 2.10 on, the consumer would wait there in silence
+                        raise LogReplacedError(f"the log was rewound to before message {after}")
                     delivered = 0
                     while (batch := await puller.pull(_BATCH, wait=follow or attempt > 0)) or follow:
                         self.behind = puller.behind if follow else self.behind

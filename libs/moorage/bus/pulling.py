@@ -22,8 +22,9 @@ _REQUEST_SECONDS = 1
 _OVERDUE_SECONDS = 0.02
 _SILENCE_SECONDS = 3
 _REQUEST_BYTES = 8 * 2**20
-_FULL = ("Batch Completed", "Message Size Exceeds MaxBytes")
-"""How the server says, with status 409, that a request has had its count or its bytes. The first is new in 2.10."""
+_BATCH_COMPLETED = "Batch Completed"
+_ASK_AGAIN = ("Message Size Exceeds MaxBytes", "Leadership Change")
+"""The notices with status 409 that end a request, though the consumer is sound."""
 
 
 class ConsumerLostError(BusError):
@@ -99,17 +100,21 @@ class Puller:
                 return deliveries
 
     def _heed(self, notice: dict[str, str]) -> bool:
-        """Every notice ends the request. True if it ended for want of messages."""
-        self._owed = 0
+        """Takes in the server's status message about the open request. True if that ended for want of messages."""
         status, description = notice.get("Status"), notice.get("Description", "")
+        if description == _BATCH_COMPLETED:
+            # Sent from 2.10 on. It can overtake deliveries that are being replicated, so only their count is trusted.
+            return False
+        self._owed = 0
         if status in ("404", "408"):
             return True
-        if status != "409" or description not in _FULL:
-            self._failure = description or status
+        if description not in _ASK_AGAIN:
+            self._failure = "no server answers for the consumer" if status == "503" else description or status
         return False
 
     async def _ask(self, limit: int, wait: bool) -> None:
-        request: dict[str, object] = {"batch": limit, "max_bytes": _REQUEST_BYTES}
+        room = max(_REQUEST_BYTES, 2 * self._client.max_payload)  # a message that fits no request is never delivered
+        request: dict[str, object] = {"batch": limit, "max_bytes": room}
         request |= {"expires": _REQUEST_SECONDS * 10**9} if wait else {"no_wait": True}
         self._requests += 1
         self._expires_at = time.monotonic() + _REQUEST_SECONDS + _OVERDUE_SECONDS
