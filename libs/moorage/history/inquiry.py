@@ -90,7 +90,9 @@ async def judgement_of(source: Source, view: View, explanation: Explanation, nod
         why = "its decision cannot be derived again by this version" if decision else "the log holds no decision on it"
         raise HistoryError(f"no node can be judged for {pod.ref}: {why}, or was trimmed too far")
     planner = _from_facts(source, view, await _config_for(source, view, pod))
-    return Judgement(inspect_node(planner.backlog.placer, planner.ledger, pod, node), view.sequence, as_decided=False)
+    with planner.ledger.without_nominees_below(pod.priority):
+        verdict = inspect_node(planner.backlog.placer, planner.ledger, pod, node)
+    return Judgement(verdict, view.sequence, as_decided=False)
 
 
 class _ObservedPlacer(Placer):

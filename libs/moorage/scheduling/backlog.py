@@ -1,6 +1,7 @@
 """The pods that Moorage has yet to bind, and each change in how one of them stands."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from itertools import groupby
 
 from msgspec.structs import replace
 from sortedcontainers import SortedSet
@@ -37,7 +38,7 @@ class Backlog:
     def __init__(self, progress: Progress) -> None:
         self.progress = progress
         self.config = progress.started.config
-        self.ledger = Ledger(self.config.zone_attributes, self.config.numa_strategy)
+        self.ledger = Ledger(self.config.zone_attributes, self.config.numa_strategy, self.config.scheduler_names)
         self.queue = Queue()
         self.holds = Holds()
         self.brakes = Brakes(progress, self.ledger.census)
@@ -162,16 +163,22 @@ class Backlog:
         if (eased := self.progress.eased) != set():
             self.progress.eased = set()
             hopeful = self.placer.not_too_large(self.queue.asleep(), eased)
-            self.queue.awake.update(shape for shape, pod in hopeful if self._may_gain(pod, eased))
+            self._wake_if(hopeful, lambda pod: self._may_gain(pod, eased))
             yield None
         if self.progress.stirred:
             self.progress.stirred = False
             minding = self.queue.asleep(minding_neighbours=True)
-            self.queue.awake.update(shape for shape, pod in minding if self.placer.could_fit(pod, None))
+            self._wake_if(minding, lambda pod: self.placer.could_fit(pod, None))
             yield None
         if (due_ms := self.queue.due_ms) is not None and due_ms <= self.progress.now_ms:
             self.queue.release_due(self.progress.now_ms, in_rush=self.holds.in_flight >= _RUSH)
             yield None
+
+    def _wake_if(self, shapes: list[tuple[str, Pod]], may_fit: Callable[[Pod], bool]) -> None:
+        """Each pod is judged without the nominees that it outranks."""
+        for priority, alike in groupby(sorted(shapes, key=_priority), key=_priority):
+            with self.ledger.without_nominees_below(priority):
+                self.queue.awake.update(shape for shape, pod in alike if may_fit(pod))
 
     def _may_gain(self, pod: Pod, eased: set[str] | None) -> bool:
         may_preempt = self.config.preemption and pod.constraints.preempts and not self.nominations.of(pod.ref.uid)
@@ -234,6 +241,10 @@ class Backlog:
     def _after_failure(self, entry: Entry) -> Entry:
         due_ms = self.progress.now_ms + backoff(RETRY_MS, LONGEST_RETRY_MS, entry.failures)
         return replace(entry.at(Stage.RESTING, due_ms), failures=entry.failures + 1)
+
+
+def _priority(head: tuple[str, Pod]) -> int:
+    return head[1].priority
 
 
 def _lacks_room(condition: Condition | None) -> bool:

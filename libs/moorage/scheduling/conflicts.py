@@ -15,6 +15,7 @@ from moorage.scheduling.nodes import NodeState
 from moorage.scheduling.prebind import PreBind
 
 CONFLICT = "SchedulerConflict"
+_ABOVE_EVERY_PRIORITY = 2**32
 
 
 class Conflicts:
@@ -42,7 +43,7 @@ class Conflicts:
             if (pod := self._ledger.bound.get(self.suspects.pop(0))) is None or not self._backlog.owns(pod.node):
                 continue
             node = self._ledger.nodes[pod.node]
-            if _overdrawn(pod, node) and not any(each.kin.nominated for each in node.tenants.values()):
+            if _overdrawn(pod, node) and self._is_short_without_nominees(pod, node):
                 for uid in sorted(node.tenants):
                     if plan := self._prebind.plan_of(uid):
                         self._prebind.abandon(plan)  # no Binding is in flight yet, so this one can be avoided
@@ -51,6 +52,11 @@ class Conflicts:
             if found := next(self._clashes(pod, node, others), None):
                 message = f"Moorage and another scheduler gave away the same room on {node.name}: {found}"
                 yield ProblemFound(step, message, node.name, pod=pod.ref, reason=CONFLICT)
+
+    def _is_short_without_nominees(self, pod: Pod, node: NodeState) -> bool:
+        """A nominated pod counts beside the pods that it waits for, so it is no sign of a conflict."""
+        with self._ledger.without_nominees_below(_ABOVE_EVERY_PRIORITY):
+            return bool(_overdrawn(pod, node)) and not any(each.kin.nominated for each in node.tenants.values())
 
     def _clashes(self, pod: Pod, node: NodeState, others: list[Pod]) -> Iterator[str]:
         rivals = [each for each in others if self._is_ours(each) != self._is_ours(pod)]

@@ -1,7 +1,8 @@
 """Who holds what, on every node. Usage is keyed by pod uid and outlives a missing Node."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
 
 import numpy as np
 from msgspec.structs import replace
@@ -28,7 +29,14 @@ def is_about_storage(event: Event) -> bool:
 
 
 class Ledger:
-    def __init__(self, zone_attributes: Sequence[str] = ZONE_ATTRIBUTES, strategy: Strategy | None = None) -> None:
+    def __init__(
+        self,
+        zone_attributes: Sequence[str] = ZONE_ATTRIBUTES,
+        strategy: Strategy | None = None,
+        scheduler_names: Collection[str] | None = None,
+    ) -> None:
+        """`scheduler_names` are Moorage's own. If they are given, the nominations of all other schedulers count."""
+        self._scheduler_names = scheduler_names
         self.strategy = strategy
         """For the nodes that name no NUMA strategy."""
         self.nodes: dict[str, NodeState] = {}
@@ -37,6 +45,8 @@ class Ledger:
         self.tenants: dict[str, Tenant] = {}
         self.bound: dict[str, Pod] = {}
         """The pods that are tenants as a fact."""
+        self.nominees: dict[str, Tenant] = {}
+        """By uid, other schedulers' unbound pods with a `nominatedNodeName`. Each is a tenant of that node."""
         self.priorities: Counter[int] = Counter()
         self.nominated = 0
         self.repelling = 0
@@ -63,9 +73,14 @@ class Ledger:
                 running = pod.node and not pod.finished
                 self.bound.pop(pod.ref.uid, None)
                 self.bound |= {pod.ref.uid: pod} if running else {}
-                self.set_tenant(pod.ref.uid, Tenant.of(pod, pod.node, pod.allocation) if running else None)
+                tenant = Tenant.of(pod, pod.node, pod.allocation) if running else None
+                self.nominees.pop(pod.ref.uid, None)
+                if self._is_nominee(pod):
+                    tenant = self.nominees[pod.ref.uid] = Tenant.of(pod, pod.nominated, pod.allocation).as_nominated()
+                self.set_tenant(pod.ref.uid, tenant)
             case PodDeleted(ref):
                 self.bound.pop(ref.uid, None)
+                self.nominees.pop(ref.uid, None)
                 self.set_tenant(ref.uid, None)
             case NodeSeen(node):
                 state = self._state(node.name)
@@ -110,6 +125,19 @@ class Ledger:
             self._count(tenant, +1)
         return before
 
+    def has_nominee_below(self, priority: int) -> bool:
+        return any(each.priority < priority for each in self.nominees.values())
+
+    @contextmanager
+    def without_nominees_below(self, priority: int) -> Iterator[None]:
+        """The ledger as a pod of that priority may see it: a nominee holds no room against a higher priority."""
+        lower = {uid: self.set_tenant(uid, None) for uid, each in self.nominees.items() if each.priority < priority}
+        try:
+            yield
+        finally:
+            for uid, tenant in lower.items():
+                self.set_tenant(uid, tenant)
+
     def has_priority_below(self, priority: int) -> bool:
         return any(count and each < priority for each, count in self.priorities.items())
 
@@ -123,6 +151,10 @@ class Ledger:
 
     def by_name(self, rows: Rows) -> Rows:
         return self.name_ranks[rows]
+
+    def _is_nominee(self, pod: Pod) -> bool:
+        own = self._scheduler_names
+        return bool(pod.nominated) and pod.is_unbound and own is not None and pod.scheduler not in own
 
     def _count(self, tenant: Tenant, sign: int) -> None:
         state = self.nodes[tenant.node]

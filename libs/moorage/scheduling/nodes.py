@@ -69,6 +69,9 @@ class Tenant(NamedTuple):
             pod.priority,
         )
 
+    def as_nominated(self) -> "Tenant":
+        return self._replace(kin=self.kin._replace(nominated=True))
+
     @property
     def repels(self) -> bool:
         """It may be keeping a pod off other nodes than its own."""

@@ -21,6 +21,10 @@ from moorage.scheduling.verdicts import Placed, Unplaced, Verdicts
 _SEARCHES_PER_STEP = 4096
 
 
+def _any_placed(verdicts: Verdicts) -> bool:
+    return any(isinstance(each, Placed) for each in verdicts.values())
+
+
 class Turns:
     """Those of one step."""
 
@@ -43,25 +47,36 @@ class Turns:
                 yield from self._announce(waiting[0], self.decide(*waiting))
 
     def decide(self, pod: Pod, entry: Entry) -> Verdicts:
-        backlog, placer = self._backlog, self._backlog.placer
+        backlog = self._backlog
         if backlog.config.learns_mix:
             backlog.ledger.mix.begin(filter(backlog.is_ours, backlog.ledger.bound.values()))
         need = (self._gangs.need(pod) if pod.gang else None) or Need([pod])
         lifted = self._room.lift(need.pods)
+        priority = min(each.priority for each in (pod, *need.pods))
+        # A single pod takes the room of other schedulers' nominees only if it finds no other.
+        verdicts = self._place(pod, entry) if not pod.gang and backlog.ledger.has_nominee_below(priority) else {}
+        if not _any_placed(verdicts):
+            with backlog.ledger.without_nominees_below(priority):
+                verdicts = self._place(pod, entry)
+                if not _any_placed(verdicts):
+                    try:
+                        verdicts |= self._room.make(need, verdicts, lifted[0].nomination if lifted else None)
+                    except Exception as error:
+                        verdicts = dict.fromkeys(verdicts, failure(error))
+        self._room.settle(lifted)
+        if backlog.config.learns_mix:
+            self._learn(verdicts)
+        return verdicts
+
+    def _place(self, pod: Pod, entry: Entry) -> Verdicts:
+        """Places the pod, or its gang, in room that is free."""
+        backlog, placer = self._backlog, self._backlog.placer
         placer.budget.left = MOST_LOOKS - backlog.progress.looks_spent
         together = self._gangs.decide(pod, entry.failures) if pod.gang else None
         if together is None:
             backlog.free_room(pod.ref.uid)
         verdicts = together or {pod.ref.uid: placer.place(pod, entry.failures)}
         backlog.progress.looks_spent = MOST_LOOKS - max(placer.budget.left, 0)
-        if not any(isinstance(each, Placed) for each in verdicts.values()):
-            try:
-                verdicts |= self._room.make(need, verdicts, lifted[0].nomination if lifted else None)
-            except Exception as error:
-                verdicts = dict.fromkeys(verdicts, failure(error))
-        self._room.settle(lifted)
-        if backlog.config.learns_mix:
-            self._learn(verdicts)
         return verdicts
 
     def _learn(self, verdicts: Verdicts) -> None:

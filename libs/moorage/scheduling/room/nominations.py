@@ -53,7 +53,7 @@ class Nominations:
             self._by_pod[seat.uid] = nomination
             pod, placed = self._queue[seat.uid][0], seat.placement
             tenant = Tenant.of(pod, placed.node, placed.allocation, placed.volumes)
-            self._ledger.set_tenant(seat.uid, tenant._replace(kin=tenant.kin._replace(nominated=True)))
+            self._ledger.set_tenant(seat.uid, tenant.as_nominated())
             self._ledger.claims.promise(seat.uid, seat.devices)
         if nomination.evicts:
             self.doomed.update(nomination.awaited)

@@ -135,7 +135,7 @@ class Victims:
         return Counter(budget for pod in self.running(uids) for budget in self._budgets_of(pod))
 
     def may_go(self, uid: str) -> bool:
-        if uid in self._own:
+        if uid in self._own or uid in self._ledger.nominees:  # those of lower priority are out of the ledger already
             return False
         standing, pod = self.standing(uid), self._backlog.placed_pod(uid)
         if standing is Standing.WAITING or self.means is Means.DISPLACE:
@@ -167,7 +167,8 @@ class Victims:
     def _stays(self, pod: Pod) -> bool:
         if pod.finished:
             return stands(pod)
-        return pod.ref.uid in self._ledger.tenants and self.standing(pod.ref.uid) is Standing.RUNNING
+        uid, ledger = pod.ref.uid, self._ledger
+        return uid in ledger.tenants and uid not in ledger.nominees and self.standing(uid) is Standing.RUNNING
 
     def _party(self, pod: Pod) -> list[Gang]:
         if pod.gang and pod.gang_name not in self._parties:

@@ -36,6 +36,11 @@ _Found = tuple[int, Remedy]
 
 def remedies_for(planner: Planner, pod: Pod) -> list[Remedy]:
     """Smallest first, and last the one at others' cost. In a gang, a change is made to each member like this one."""
+    with planner.ledger.without_nominees_below(pod.priority):
+        return _remedies(planner, pod)
+
+
+def _remedies(planner: Planner, pod: Pod) -> list[Remedy]:
     trials = _Trials(planner, pod)
     if placement := trials.place(()):
         return [Remedy((), placement)]
