@@ -8,6 +8,7 @@ import pytest
 
 from moorage.events.control import ClockTicked, StepTaken
 from moorage.events.decisions import ClaimAssigned, PodRefused
+from moorage.kube.errors import StatusError
 from moorage.lab import programs
 from moorage.lab.control_plane import control_plane
 from moorage.lab.devices import GPUS
@@ -20,6 +21,7 @@ from tests.support.claims import (
     claim,
     device,
     device_class,
+    devices_by_container,
     dra,
     given,
     gpus,
@@ -222,9 +224,9 @@ async def test_a_pod_waits_for_its_device_to_be_attached_and_gives_it_back_if_th
         await running.patch_status("ResourceClaim", "p", devices=[state])
 
     await running.submit(*with_claim(pod("p")))
-    await running.when("p", lambda answer: "has yet to report Attached" in answer.message)
+    await running.when("p", lambda answer: "has yet to report Attached" in answer.message and answer.nominated == "n")
     await report("Failed")
-    await running.when("p", lambda answer: "reports Failed" in answer.message)
+    await running.when("p", lambda answer: "reports Failed" in answer.message and not answer.nominated)
     await running.when("p", lambda answer: "has yet to report Attached" in answer.message)
     assert "devices" not in (await running.claim("p"))["status"]
     await report("Attached")
@@ -248,6 +250,23 @@ async def test_an_extended_resource_that_a_class_stands_behind(cluster):
         return not await cluster.claims()
 
     await eventually(collected)
+
+
+async def test_on_1_34_init_containers_reuse_devices_through_one_request_each(cluster):
+    await cluster.create(device_class(extendedResourceName="nvidia.com/gpu"))
+    await cluster.add_node(machine=EIGHT_GPUS)
+    cluster.start("run")
+    inits = [container(name, more={"nvidia.com/gpu": count}) for name, count in (("same", 3), ("a", 5), ("b", 4))]
+    answer = await cluster.submit(pod("p", more={"nvidia.com/gpu": 3}, initContainers=inits))
+    [made] = await cluster.claims_of("p")
+    used = devices_by_container(answer.manifest, made)
+    assert (answer.node, len(used["main"]), len(used["a"]), len(given(made))) == ("n", 3, 5, 8)
+    assert (used["same"], used["b"]) == (used["main"], used["a"])
+
+    status = answer.manifest["status"]["extendedResourceClaimStatus"]
+    status["requestMappings"].append({**status["requestMappings"][0], "requestName": "request-3"})
+    with pytest.raises(StatusError, match="Duplicate value"):
+        await cluster.patch_status("Pod", "p", extendedResourceClaimStatus=status)
 
 
 async def test_with_dra_switched_off_a_pod_with_a_claim_is_never_bound(cluster):

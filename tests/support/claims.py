@@ -30,7 +30,8 @@ def device_class(name=GPUS, **spec):
 def device(name, zone=None, attributes=None, **fields):
     kinds = {bool: "bool", int: "int", str: "string"}
     named = ({} if zone is None else {"numaNode": zone}) | (attributes or {})
-    return {"name": name, "attributes": {key: {kinds[type(v)]: v} for key, v in named.items()}, **fields}
+    typed = {key: {f"{kinds[type(v[0])]}s" if isinstance(v, list) else kinds[type(v)]: v} for key, v in named.items()}
+    return {"name": name, "attributes": typed, **fields}
 
 
 def gpus(count, zone=None, **fields):
@@ -111,6 +112,15 @@ def results(manifest):
 
 def given(manifest):
     return [result["device"] for result in results(manifest)]
+
+
+def devices_by_container(pod, made):
+    """As kubelet reads the pod's `extendedResourceClaimStatus` and the claim that it names."""
+    found = {}
+    for mapping in pod["status"]["extendedResourceClaimStatus"]["requestMappings"]:
+        mapped = {result["device"] for result in results(made) if result["request"] == mapping["requestName"]}
+        found.setdefault(mapping["containerName"], set()).update(mapped)
+    return found
 
 
 def users(manifest):

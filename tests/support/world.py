@@ -30,6 +30,7 @@ from moorage.events.outcomes import BindFailed, BindVoided, PodBound
 from moorage.events.records import Origin, decode, encode, encode_event
 from moorage.events.subjects import subject_of
 from moorage.events.view import LiveFacts, View
+from moorage.kube.wire.allocations import extended_claim_status
 from moorage.kube.wire.gangs import PROVISIONAL
 from moorage.kube.wire.koordinator import RESOURCE_STATUS, binding_annotations, resource_status
 from moorage.lab.hardware import TWO_ZONES
@@ -240,9 +241,8 @@ class World:
             manifest["metadata"]["annotations"][RESOURCE_STATUS] = resource_status(decision.allocation)
             self.put(manifest)
         elif current and isinstance(decision, ExtendedClaimNamed):
-            manifest["status"]["extendedResourceClaimStatus"] = (
-                {"resourceClaimName": decision.claim} if decision.claim else None
-            )
+            named = extended_claim_status(decision.claim, decision.request_mappings())
+            manifest["status"]["extendedResourceClaimStatus"] = named
             self.put(manifest)
         elif current and (isinstance(decision, FenceRequested) or not decision.already_told):
             if decision.condition:

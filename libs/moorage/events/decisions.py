@@ -60,7 +60,7 @@ class PodRefused(PodDecision, frozen=True):
     already_told: bool = False
     """The pod has this condition, so there is nothing to write."""
     nominated: str | None = None
-    """The node where pods are being evicted for it. Empty takes a nomination back, and None leaves the field alone."""
+    """The node where it waits for evictions, devices or volumes. Empty clears the field, and None leaves it alone."""
 
 
 class FenceRequested(PodDecision, frozen=True):
@@ -74,6 +74,12 @@ class ExtendedClaimNamed(PodDecision, frozen=True):
 
     claim: str = ""
     requests: dict[str, ExtendedRequest] = {}
+    reused: dict[str, tuple[ExtendedRequest, ...]] = {}
+    """By request, the init containers that also use its devices."""
+
+    def request_mappings(self) -> list[tuple[str, ExtendedRequest]]:
+        """Each request's name, once with every container that uses it."""
+        return [(name, each) for name, first in self.requests.items() for each in (first, *self.reused.get(name, ()))]
 
 
 class ClaimDecision(Decision, frozen=True):

@@ -8,6 +8,7 @@ import msgspec
 from msgspec.structs import replace
 
 from moorage.dra.cel import looks_for
+from moorage.dra.extended import DeviceRequest, device_requests
 from moorage.dra.inventory import Inventory
 from moorage.model.claims import MOST_USERS, Claim, ClaimRef, ClaimSpec, DeviceAllocation, Option
 from moorage.model.placements import PendingReason
@@ -61,22 +62,40 @@ def _ask_of(pod: Pod, book: ClaimBook) -> Ask | None:
     return ask if any(ask) else None
 
 
+def maps_several_requests(node: NodeState) -> bool:
+    """Whether a container there can use several requests for one resource, which Kubernetes allows from 1.35.
+
+    A kubelet that declares features is at least that new, and no API server is older than its kubelets.
+    """
+    return bool(node.node.declared_features)
+
+
+def _extended_requests(ask: Ask, node: NodeState) -> dict[str, tuple[DeviceRequest, str]]:
+    """By name, each request and its class, for the extended resources that no device plugin serves on this node."""
+    by_dra = {at: each for at, (each, _) in enumerate(ask.extended) if not node.node.allocatable.get(each.resource)}
+    requests = device_requests(by_dra, several_per_container=maps_several_requests(node)) if by_dra else {}
+    return {f"request-{at}": (request, ask.extended[at][1]) for at, request in requests.items()}
+
+
+def reused_requests(ask: Ask, node: NodeState) -> dict[str, tuple[ExtendedRequest, ...]]:
+    """By request of `extended_claim`, the init containers that also use its devices."""
+    requests = _extended_requests(ask, node)
+    return {name: tuple(each.containers[1:]) for name, (each, _) in requests.items() if each.containers[1:]}
+
+
 def extended_claim(
     pod: Pod, ask: Ask, node: NodeState, book: ClaimBook
 ) -> tuple[Claim, dict[str, ExtendedRequest]] | None:
     """The claim for those of the pod's extended resources that no device plugin serves on this node."""
-    by_dra = {
-        f"request-{number}": each
-        for number, each in enumerate(ask.extended)
-        if not node.node.allocatable.get(each[0].resource)
-    }
-    if not by_dra:
+    if not (requests := _extended_requests(ask, node)):
         return None
-    spec = ClaimSpec(tuple((Option(name, of_class, count=each.count),) for name, (each, of_class) in by_dra.items()))
-    digest = hashlib.blake2b(msgspec.json.encode(spec), digest_size=3).hexdigest()
+    options = (Option(name, of_class, count=each.devices) for name, (each, of_class) in requests.items())
+    spec, reused = ClaimSpec(tuple((option,) for option in options)), reused_requests(ask, node)
+    # A pod's status is written only when the claim's name changes, so the name must change with the mappings too.
+    digest = hashlib.blake2b(msgspec.json.encode((spec, reused) if reused else spec), digest_size=3).hexdigest()
     ref = ClaimRef(pod.ref.namespace, f"{made_stem(pod.ref)}-{digest}")
     claim = replace(book.stored.get(str(ref)) or Claim(ref), spec=spec)
-    return claim, {name: each for name, (each, _) in by_dra.items()}
+    return claim, {name: each.containers[0] for name, (each, _) in requests.items()}
 
 
 def obstacle(pod: Pod, book: ClaimBook) -> Unplaced | None:

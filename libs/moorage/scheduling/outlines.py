@@ -7,7 +7,7 @@ from moorage.dra.inventory import Inventory
 from moorage.dra.likeness import Viewpoint, likeness
 from moorage.model.placements import Refusal
 from moorage.model.pods import Pod
-from moorage.scheduling.asks import Ask
+from moorage.scheduling.asks import Ask, maps_several_requests
 from moorage.scheduling.joint import Fitted
 from moorage.scheduling.locality import Zones, demand_of
 from moorage.scheduling.nodes import NodeState
@@ -47,9 +47,10 @@ class Outlines:
         if (devices := likeness(self._inventory, node.name, viewpoint)) is None:
             return None
         by_plugins = tuple(bool(node.node.allocatable.get(each.resource)) for each, _ in ask.extended)
+        several = bool(ask.extended) and maps_several_requests(node)
         demands = demand_of(pod, node), demand_of(pod, node, devices=True)
         zones = (demands, pod.numa, node.rules, node.machine and node.occupancy) if any(demands) else None
-        return ask.shape(self._inventory), devices, by_plugins, node.machine, zones
+        return ask.shape(self._inventory), devices, by_plugins, several, node.machine, zones
 
 
 def _outline(found: Fitted) -> Outline:

@@ -2,7 +2,7 @@
 
 from typing import ClassVar, NamedTuple
 
-from moorage.events.decisions import ClaimAssigned, PodPlaced
+from moorage.events.decisions import ClaimAssigned, ExtendedClaimNamed, PodPlaced, Step
 from moorage.model.claims import DeviceAllocation
 from moorage.model.pods import ExtendedRequest
 from moorage.model.values import Value
@@ -46,10 +46,14 @@ class Member(Value, frozen=True):
     """To be sent when all is ready, with the step and the pod's version of that time."""
     extended_claim: str = ""
     requests: dict[str, ExtendedRequest] = {}
+    reused: dict[str, tuple[ExtendedRequest, ...]] = {}
 
     @property
     def uid(self) -> str:
         return self.decision.pod.uid
+
+    def naming(self, step: Step, version: str) -> ExtendedClaimNamed:
+        return ExtendedClaimNamed(step, self.decision.pod, version, self.extended_claim, self.requests, self.reused)
 
 
 class Plan(Value, frozen=True, tag=True):

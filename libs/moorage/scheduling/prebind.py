@@ -11,13 +11,14 @@ from sortedcontainers import SortedSet
 
 from moorage.dra.pools import ANY_ZONE
 from moorage.events.base import Event
-from moorage.events.decisions import ClaimAssigned, ExtendedClaimNamed, PodPlaced, PodRefused, ReleaseRequested, Step
+from moorage.events.decisions import ClaimAssigned, PodPlaced, PodRefused, ReleaseRequested, Step
 from moorage.events.facts import Deleted, Seen
 from moorage.events.outcomes import ClaimWriteFailed
 from moorage.model.claims import Claim, DeviceAllocation
 from moorage.model.placements import Condition, GivenDevice, PendingReason
 from moorage.model.pods import Pod
 from moorage.scheduling.agenda import Agenda
+from moorage.scheduling.asks import ask_of, reused_requests
 from moorage.scheduling.backlog import PATIENCE_MS, Backlog
 from moorage.scheduling.claims import Draft
 from moorage.scheduling.holds import ClaimHold
@@ -108,8 +109,7 @@ class PreBind:
             backlog.queue.put(
                 pod, replace(entry.at(Stage.HELD), refusals=0, refusal=None, patient_until_ms=0, short_since_ms=None)
             )
-            draft = named.get(pod.ref.uid)
-            members.append(Member(decision, draft.claim.ref.name, draft.extended) if draft else Member(decision))
+            members.append(self._member(decision, pod, named.get(pod.ref.uid)))
         if not (
             drafts or any(each.placement.volumes or backlog.queue[each.pod.uid][0].extended_claim for each in decisions)
         ):
@@ -151,6 +151,12 @@ class PreBind:
     def deallocate(self, step: Step, claim: Claim) -> Event:
         return self._hold(ReleaseRequested(step, claim.ref, claim.version, deallocate=True))
 
+    def _member(self, decision: PodPlaced, pod: Pod, extended: Draft | None) -> Member:
+        if not (extended and (ask := ask_of(pod, self._book))):
+            return Member(decision)
+        reused = reused_requests(ask, self._backlog.ledger.nodes[decision.placement.node])
+        return Member(decision, extended.claim.ref.name, extended.extended, reused)
+
     def _assign(self, step: Step, draft: Draft) -> Event | None:
         claim = draft.claim
         if pods := tuple(user.pod for user in draft.users if user.pod.uid not in claim.reserved_for):
@@ -191,7 +197,7 @@ class PreBind:
             asked = {pod.ref.uid: pod.version for _, pod in unnamed}
             for member, pod in unnamed:
                 if overdue or plan.asked.get(member.uid) != pod.version:
-                    yield ExtendedClaimNamed(step, pod.ref, pod.version, member.extended_claim, member.requests)
+                    yield member.naming(step, pod.version)
             for each in volumes:
                 write = each.assignment(step)
                 asked[each.key] = write.version if write else WRITTEN
@@ -200,11 +206,12 @@ class PreBind:
             due_ms = min(backlog.reissue_due(0), plan.deadline_ms) if overdue else plan.due_ms
             self.plans.put(replace(plan, asked=asked, due_ms=due_ms))
             for member, pod in zip(plan.members, pods, strict=True) if overdue and not self._is_queued(plan) else ():
-                condition = Condition.of(
-                    PendingReason.CLAIM, f"Placed on {member.decision.placement.node}, but {waits[0]}"
-                )
-                if pod.condition != condition:
-                    yield PodRefused(step, pod.ref, pod.version, condition)
+                # Autoscalers count an unbound pod on its nominated node. The pod's next refusal clears the field.
+                node = member.decision.placement.node
+                condition = Condition.of(PendingReason.CLAIM, f"Placed on {node}, but {waits[0]}")
+                if pod.condition != condition or pod.nominated != node:
+                    nominated = None if pod.nominated == node else node
+                    yield PodRefused(step, pod.ref, pod.version, condition, nominated=nominated)
 
     def _is_queued(self, plan: Plan) -> bool:
         """At the allocator, as is usual in a burst. Telling the pods would cost writes, and void their Bindings."""

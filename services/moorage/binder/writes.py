@@ -24,6 +24,7 @@ from moorage.events.decisions import (
 from moorage.events.outcomes import BindFailed, BindVoided, Outcome, PodBound, PodFenced, StatusWriteFailed
 from moorage.kube.client import MERGE_PATCH, STRATEGIC_PATCH, Client, path_of, timestamp
 from moorage.kube.errors import KubeError, StatusError
+from moorage.kube.wire.allocations import extended_claim_status
 from moorage.kube.wire.gangs import GROUP_VERSIONS, PROVISIONAL
 from moorage.kube.wire.koordinator import RESOURCE_STATUS, binding_annotations, resource_status
 from moorage.kube.wire.pods import decode_pod
@@ -139,11 +140,7 @@ class Writes:
         return written if isinstance(written, StatusWriteFailed) else None
 
     async def _name_claim(self, decision: ExtendedClaimNamed) -> StatusWriteFailed | None:
-        mappings = [
-            {"containerName": each.container, "resourceName": each.resource, "requestName": name}
-            for name, each in decision.requests.items()
-        ]
-        named = {"resourceClaimName": decision.claim, "requestMappings": mappings} if decision.claim else None
+        named = extended_claim_status(decision.claim, decision.request_mappings())
         failed = await self._write_status(decision, {"extendedResourceClaimStatus": named})
         return failed if isinstance(failed, StatusWriteFailed) else None
 

@@ -1,4 +1,4 @@
-"""What Moorage writes to a ResourceClaim, in the API's form."""
+"""What Moorage writes to a ResourceClaim, and about one to a pod, in the API's form."""
 
 from collections.abc import Mapping, Sequence
 
@@ -6,7 +6,7 @@ from msgspec import Raw, field
 
 from moorage.kube.wire.meta import Wire
 from moorage.model.claims import ClaimSpec, DeviceAllocation, Option, Result
-from moorage.model.pods import PodRef
+from moorage.model.pods import ExtendedRequest, PodRef
 
 Json = dict[str, object]
 
@@ -42,6 +42,12 @@ def extended_spec(spec: ClaimSpec) -> Json:
     options = [option for request in spec.requests for option in request]
     requests = [{"name": o.name, "exactly": {"deviceClassName": o.device_class, "count": o.count}} for o in options]
     return {"devices": {"requests": requests}}
+
+
+def extended_claim_status(claim: str, mappings: Sequence[tuple[str, ExtendedRequest]]) -> Json | None:
+    """A pod's `status.extendedResourceClaimStatus`. Each mapping is a request's name and a container that uses it."""
+    listed = [{"containerName": e.container, "resourceName": e.resource, "requestName": name} for name, e in mappings]
+    return {"resourceClaimName": claim, "requestMappings": listed} if claim else None
 
 
 def allocation_status(
