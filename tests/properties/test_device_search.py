@@ -16,8 +16,9 @@ SLOTS = 5
 
 
 def problem(rng):
-    """Devices are (kind, link, slots); requests are lists of alternatives, each (count, kind or None)."""
-    devices = [(rng.randrange(2), rng.randrange(3), rng.randrange(3)) for _ in range(rng.randint(2, 6))]
+    """Devices are (kind, links, slots); requests are lists of alternatives, each (count, kind or None)."""
+    links = rng.choice([[0, 1, 2], [0, 1, [2], [0, 1], [1, 2], [2, 0], [3, 3], [4, 3]]])
+    devices = [(rng.randrange(2), rng.choice(links), rng.randrange(3)) for _ in range(rng.randint(2, 6))]
     requests = [
         [(rng.randint(1, 2), rng.choice([0, 1, None])) for _ in range(rng.choice([1, 1, 2]))]
         for _ in range(rng.randint(1, 3))
@@ -26,8 +27,9 @@ def problem(rng):
 
 
 def allowed(devices, chosen, rule):
-    links = {devices[index][1] for index in chosen}
-    lawful = {"": True, "matchAttribute": len(links) == 1, "distinctAttribute": len(links) == len(chosen)}[rule]
+    links = [set(link) if isinstance(link := devices[index][1], list) else {link} for index in chosen]
+    disjoint = not any(one & other for one, other in combinations(links, 2))
+    lawful = {"": True, "matchAttribute": bool(set.intersection(*links)), "distinctAttribute": disjoint}[rule]
     return lawful and len(set(chosen)) == len(chosen) and sum(devices[index][2] for index in chosen) <= SLOTS
 
 

@@ -41,6 +41,9 @@ def by_uuid(count):
         {"parentUUID": "GPU-1", "uuid": "MIG-7"},
         {"resource.kubernetes.io/pciBusID": "00000000:1B:00.0"},
         {"resource.kubernetes.io/pcieRoot": "pci0000:10"},
+        {"resource.kubernetes.io/pcieRoot": ["pci0000:70", "pci0000:10"]},
+        {"pciAddr": "0000:1b:00.0"},
+        {"parentPciAddr": "0000:1b:00.0"},
     ],
 )
 def test_a_device_without_a_zone_gets_it_from_the_report_whichever_comes_first(world, attributes):

@@ -4,6 +4,7 @@ import sys
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from moorage.dra.cel import SelectorError, matches
 from moorage.model.devices import Capacity, Device, Version
@@ -61,6 +62,52 @@ def test_fails_where_kubernetes_does(expression):
 )
 def test_holds(expression):
     assert matches(expression, DRIVER, GPU)
+
+
+LISTED = Device(
+    "nic",
+    attributes={
+        "a.com/zones": (1, 0),
+        "a.com/flags": (True,),
+        "a.com/models": ("x", "yy"),
+        "a.com/versions": (Version("1.0.0"), Version("2.1.0")),
+        "a.com/model": "xy",
+        "a.com/version": Version("1.0.0"),
+    },
+)
+
+
+@pytest.mark.parametrize(
+    ("expression", "answer"),
+    [
+        ("$.zones == [1, 0] && $.zones[0] == 1 && size($.models) == 2 && 0 in $.zones", True),
+        ("$.zones.includes(0) && $.models.includes('yy') && $.flags.includes(true)", True),
+        ("$.zones.includes(2) || $.models.includes('y') || $.flags.includes(1) || $.zones.includes('1')", False),
+        ("$.model.includes('xy') && $.version.includes(semver('1.0.0'))", True),
+        ("$.model.includes('x') || $.version.includes('1.0.0') || $.model.includes(1)", False),
+        ("$.versions.includes(semver('2.1.0')) && !$.versions.includes(semver('2.0.0'))", True),
+        ("$.versions.exists(v, v.isGreaterThan(semver('2.0.0'))) && $.models.all(m, m.matches('^[xy]+$'))", True),
+        ("cel.bind(d, device, d.attributes['a.com'].?absent.orValue([]).includes(1))", False),
+    ],
+)
+def test_list_attributes(expression, answer):
+    assert matches(expression.replace("$.", "device.attributes['a.com']."), DRIVER, LISTED) is answer
+
+
+def test_ordinary_selectors_are_not_too_costly_on_a_device_with_lists():
+    device = replace(GPU, attributes=GPU.attributes | {f"{DRIVER}/zones": (0, 1)})
+    asked = [each for each in TRUE if "size(device.attributes['DRIVER'])" not in each]
+    assert [each for each in asked if not matches(f"{OWN}.zones.includes(1) && ({each})", DRIVER, device)] == []
+
+
+def test_lists_of_ones_and_of_trues_do_not_share_a_verdict():
+    devices = [Device("d", attributes={"a.com/x": value}) for value in ((1,), (True,))]
+    assert [matches("device.attributes['a.com'].x.includes(1)", DRIVER, each) for each in devices] == [True, False]
+
+
+def test_the_elements_of_a_list_attribute_are_priced():
+    expression = f"device.attributes['a.com'].models.all(m, {doubled('m', 'x + x', 20, 'x != m')})"
+    assert problem(expression, LISTED).startswith("on a device with list attributes, it could take too long")
 
 
 def test_a_shareable_device_says_so():

@@ -28,6 +28,7 @@ schedulerNames: [a, b, a]
 plugins: {taints: {weight: 0}, numa: {weight: 7, enabled: true}, cordon: {}}
 strategies: {node: MostAllocated, numa: DistributeEvenly}
 zoneAttributes: [example.com/zone]
+anyZoneDrivers: [channel.example.com]
 timeouts: {attach: 1m, gang: 1.5h, reissue: 500ms, starvation: never}
 preemption: false
 volcanoQueues: [research]
@@ -76,6 +77,7 @@ def test_every_key_reaches_the_planner():
         node_strategy="MostAllocated",
         numa_strategy="DistributeEvenly",
         zone_attributes=("example.com/zone",),
+        any_zone_drivers=("channel.example.com",),
         attach_timeout_ms=60_000,
         gang_timeout_ms=5_400_000,
         reissue_ms=500,

@@ -76,12 +76,14 @@ class Candidates:
         return share if share is None or self.option.count or tally.has_capacity(unit, share) else None
 
     def _usable(self, unit: Unit, share: Share, tally: Tally) -> bool:
-        if (unit.taints and self.untolerated(unit)) or (self.constraints and self.lacking(unit)):
+        if unit.unsupported or (unit.taints and self.untolerated(unit)) or (self.constraints and self.lacking(unit)):
             return False
         return tally.can_take(unit, share, admin=self.option.admin)
 
 
-def value_of(unit: Unit, attribute: str) -> Hashable:
-    """True and 1 must differ."""
+def value_of(unit: Unit, attribute: str) -> frozenset[Hashable]:
+    """The attribute as constraints compare it: a set of elements, in which True and 1 differ."""
     value = unit.device.attributes.get(attribute)
-    return isinstance(value, bool), value
+    if isinstance(value, tuple):
+        return frozenset((isinstance(each, bool), each) for each in value)
+    return frozenset(((isinstance(value, bool), value),))

@@ -1,4 +1,4 @@
-"""Device selectors: CEL as Kubernetes 1.34 defines it, on Google's runtime.
+"""Device selectors: CEL as Kubernetes 1.34 defines it, with the list attributes of 1.36, on Google's runtime.
 
 The API server has checked the types of every stored selector, and the library's checker refuses some that are valid, so
 they are not checked again. A selector is parsed, priced (`cel_cost`), rewritten (`cel_rewriting`) and run.
@@ -16,7 +16,7 @@ from moorage.dra.cel_cost import LOOP_BUDGET, check_cost
 from moorage.dra.cel_functions import FUNCTIONS, Function
 from moorage.dra.cel_patterns import Patterns
 from moorage.dra.cel_rewriting import Rewriter
-from moorage.model.devices import Device, Version
+from moorage.model.devices import Attribute, Device, Version, elements
 from moorage.model.values import InvalidValueError, shorten
 
 LONGEST = 10 * 1024
@@ -60,7 +60,7 @@ def matches(expression: str, driver: str, device: Device) -> bool:
         return _evaluate(expression, driver, device)
     attributes = {k: v for k, v in device.attributes.items() if k.rpartition("/")[2] in names}
     capacity = {k: v for k, v in device.capacity.items() if k.rpartition("/")[2] in names}
-    typed = [(k, type(v), v) for k, v in attributes.items()]
+    typed = [(k, v, *map(type, elements(v))) for k, v in attributes.items()]
     if (
         key := (expression, driver, device.shareable, *typed, *((k, v.value) for k, v in capacity.items()))
     ) not in _verdicts:
@@ -72,8 +72,9 @@ def matches(expression: str, driver: str, device: Device) -> bool:
 
 def _evaluate(expression: str, driver: str, device: Device) -> bool:
     program = _compile(expression)
-    if program.problem:
-        raise SelectorError(program.problem)
+    has_lists = any(isinstance(value, tuple) for value in device.attributes.values())
+    if problem := program.problem or (has_lists and _problem_with_lists(expression)):
+        raise SelectorError(problem)
     try:
         functions = [_bind(f) for f in Patterns(_run_pattern).functions()] if program.uses_patterns else None
         result = _checked(program.compiled.eval(data={"device": _describe(driver, device)}, functions=functions))
@@ -90,10 +91,7 @@ def looks_for(expression: str) -> int:
 
 
 def _describe(driver: str, device: Device) -> dict[str, object]:
-    attributes = {
-        name: cel_values.semver(value.version) if isinstance(value, Version) else value
-        for name, value in device.attributes.items()
-    }
+    attributes = {name: _attribute(value) for name, value in device.attributes.items()}
     capacity = {name: cel_values.quantity(capacity.value) for name, capacity in device.capacity.items()}
     return {
         "driver": driver,
@@ -101,6 +99,12 @@ def _describe(driver: str, device: Device) -> dict[str, object]:
         "capacity": _by_domain(driver, capacity),
         "allowMultipleAllocations": device.shareable,
     }
+
+
+def _attribute(value: Attribute) -> object:
+    if isinstance(value, tuple):
+        return list(map(_attribute, value))
+    return cel_values.semver(value.version) if isinstance(value, Version) else value
 
 
 def _by_domain(driver: str, values: dict[str, Any]) -> dict[str, dict[str, object]]:
@@ -123,6 +127,16 @@ def _compile(expression: str) -> _Program:
     except (RuntimeError, ValueError) as error:
         return _Program(problem=f"it does not compile: {_message(error)}")
     return _Program(compiled, "matches" in expression or "find" in expression, cost=cost, reads=_reads(expression))
+
+
+@lru_cache(maxsize=512)
+def _problem_with_lists(expression: str) -> str:
+    """Lists are priced apart, since the higher bound would refuse selectors that are cheap on other devices."""
+    try:
+        check_cost(_parse(expression), lists=True)
+    except InvalidValueError as error:
+        return f"on a device with list attributes, {error}"
+    return ""
 
 
 def _reads(expression: str) -> frozenset[str] | None:

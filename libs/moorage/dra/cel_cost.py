@@ -49,6 +49,16 @@ _SCALAR = Size()
 _WORD = _text(64)
 """The API's limit on names and attributes."""
 _DEVICE = _container(4, _container(32, _container(32, _WORD, _WORD), _WORD), _WORD)
+_LIST = _container(64, _WORD)
+"""An attribute that may be a string or a list. The API's limit on elements is for all of a device's lists together."""
+
+
+def _with_lists(size: Size) -> Size:
+    """The same map, with a `_LIST` in place of each attribute."""
+    return size._replace(item=_with_lists(size.item), weight=size.weight + _LIST.weight) if size.item else _LIST
+
+
+_DEVICE_WITH_LISTS = _with_lists(_DEVICE)
 
 _IN_PYTHON = {function.name.lstrip("@") for function in FUNCTIONS} | {"matches", "find", "findAll", "isCanonical"}
 _LOGIC = {"_&&_", "_||_", "!_", "@not_strictly_false", "hasValue", "type"}
@@ -60,9 +70,9 @@ _SHORTENING = {"lowerAscii", "upperAscii", "trim", "substring", "charAt", "find"
 _WRAPPING = {"quantity", "semver", "ip", "cidr", "masked", "add", "sub"}
 
 
-def check_cost(tree: Node) -> int:
-    """Returns it, unless it is too high."""
-    (estimate := _Estimate()).size(tree, {"device": _DEVICE}, 1)
+def check_cost(tree: Node, *, lists: bool = False) -> int:
+    """Returns it, unless it is too high. `lists` is for a device that has list attributes."""
+    (estimate := _Estimate()).size(tree, {"device": _DEVICE_WITH_LISTS if lists else _DEVICE}, 1)
     return estimate.cost
 
 
@@ -176,7 +186,7 @@ def _work(function: str | None, parts: list[Size], result: Size) -> int:
 
 
 def _selected(operand: Size, field: str | None) -> Size:
-    if operand is _DEVICE and field not in ("attributes", "capacity"):
+    if (operand is _DEVICE or operand is _DEVICE_WITH_LISTS) and field not in ("attributes", "capacity"):
         return _WORD
     return operand.item or operand
 

@@ -28,6 +28,7 @@ _CALLS = {
     ("string", 1): f"cel.bind(_a, A, {_IS_MAP} ? _string(_a) : string(_a))",
     ("format", 2): "_format(A, B)",
     ("matches", 2): "_matches(A, B)",
+    ("includes", 2): "cel.bind(_a, A, cel.bind(_b, B, type(_a) == type([]) ? _b in _a : _a == _b))",
     **{
         (name, 2): f"cel.bind(_a, A, cel.bind(_b, B, type(_a) == type([]) ? _{name}(_a, [_b]) : _a.{name}(_b)))"
         for name in ("indexOf", "lastIndexOf")

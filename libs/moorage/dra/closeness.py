@@ -4,21 +4,30 @@ from collections.abc import Iterator, Sequence
 
 from moorage.dra.locating import PCIE_ROOT
 from moorage.dra.pools import ANY_ZONE, Unit
+from moorage.model.devices import Attribute, Scalar, elements
 
 
 def neighbourhoods(units: Sequence[Unit]) -> Iterator[set[Unit]]:
     """Closest first, ending with all. NVLink counts most, then one PCIe root, then one zone."""
     for groups in (_linked(units), [units]):
-        for level in (root_of, lambda unit: unit.zone):
+        for level in (_roots, _zones):
             for group in groups:
-                for place in dict.fromkeys(level(unit) for unit in group if unit.zone != ANY_ZONE):
-                    if place is not None:
-                        yield {unit for unit in group if level(unit) == place or unit.zone == ANY_ZONE}
+                for place in dict.fromkeys(each for unit in group if unit.zone != ANY_ZONE for each in level(unit)):
+                    yield {unit for unit in group if place in level(unit) or unit.zone == ANY_ZONE}
         yield from map(set, groups)
 
 
-def root_of(unit: Unit) -> object:
+def root_of(unit: Unit) -> Attribute | None:
+    """A list for a device, such as a group of CPUs, that is near several PCIe roots."""
     return unit.device.attributes.get(PCIE_ROOT) or (unit.hardware and unit.hardware.root) or None
+
+
+def _roots(unit: Unit) -> tuple[Scalar, ...]:
+    return elements(root_of(unit))
+
+
+def _zones(unit: Unit) -> tuple[Scalar, ...]:
+    return elements(unit.zone)
 
 
 def _linked(units: Sequence[Unit]) -> list[Sequence[Unit]]:

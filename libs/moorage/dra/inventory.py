@@ -8,6 +8,7 @@ from moorage.dra.pools import Pool, PoolId, Unit
 from moorage.events import facts
 from moorage.events.base import Event
 from moorage.model.claims import Result
+from moorage.model.config import ANY_ZONE_DRIVERS
 from moorage.model.devices import DeviceClass, Reach, Slice, TaintRule
 from moorage.model.hardware import PciDevice
 from moorage.model.nodes import Taint
@@ -32,8 +33,9 @@ class Shelf(NamedTuple):
 class Inventory:
     """Each change returns the pools that it concerns, as they were and as they are."""
 
-    def __init__(self, zone_attributes: Sequence[str] = ()) -> None:
+    def __init__(self, zone_attributes: Sequence[str] = (), any_zone_drivers: Sequence[str] = ANY_ZONE_DRIVERS) -> None:
         self.zone_attributes = zone_attributes
+        self.any_zone_drivers = any_zone_drivers
         self.classes: dict[str, DeviceClass] = {}
         self.pools: dict[PoolId, Pool] = {}
         self.roaming: dict[PoolId, Pool] = {}
@@ -156,7 +158,8 @@ class Inventory:
         if not self._slices[pool_id]:
             del self._slices[pool_id]
             return versions
-        self.pools[pool_id] = new = Pool(self._slices[pool_id].values(), self.zone_attributes, self._reported)
+        slices = self._slices[pool_id].values()
+        self.pools[pool_id] = new = Pool(slices, self.zone_attributes, self._reported, self.any_zone_drivers)
         self._taint(new)
         self._count(new, +1)
         self.roaming |= {pool_id: new} if new.roams else {}

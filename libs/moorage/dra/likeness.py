@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import msgspec
 
-from moorage.dra.candidates import value_of
 from moorage.dra.cel import SelectorError
 from moorage.dra.closeness import root_of
 from moorage.dra.inventory import Inventory
@@ -52,5 +51,5 @@ def _of_unit(unit: Unit, viewpoint: Viewpoint) -> object:
     device, hardware = unit.device, unit.hardware
     selected = [unit.selected_by(each) for each in viewpoint.selectors]
     place = unit.zone, root_of(unit), hardware and (hardware.kind, hardware.address, hardware.peers)
-    values = [value_of(unit, name) for name in viewpoint.attributes]
-    return device.name, selected, device.shareable, device.capacity, unit.taints, place, values
+    values = [device.attributes.get(name) for name in viewpoint.attributes]
+    return device.name, selected, device.shareable, device.capacity, unit.taints, unit.unsupported, place, values

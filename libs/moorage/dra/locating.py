@@ -4,13 +4,13 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from moorage.model.devices import Device
+from moorage.model.devices import Device, elements
 from moorage.model.hardware import PciDevice
 
 PCIE_ROOT = "resource.kubernetes.io/pcieRoot"
 
 _UUIDS = ("uuid", "parentuuid")
-_ADDRESSES = ("pcibusid", "pciebusid", "pciaddress")
+_ADDRESSES = ("pcibusid", "pciebusid", "pciaddress", "pciaddr", "parentpciaddr")
 _ADDRESS = re.compile(r"([0-9a-f]{1,8}):([0-9a-f]{2}:[0-9a-f]{2}\.[0-7])")
 
 
@@ -21,7 +21,7 @@ class Location(NamedTuple):
 
 
 def locate(device: Device, reported: Sequence[PciDevice]) -> Location:
-    """By UUID, else by PCI address, else by a PCIe root whose devices all lie in one zone."""
+    """By UUID, else by PCI address, else by its PCIe roots if their devices all lie in one zone."""
     named = [(name.rpartition("/")[2].lower(), str(value).lower()) for name, value in device.attributes.items()]
     uuids = {value for name, value in named if name in _UUIDS}
     written = (_ADDRESS.fullmatch(value) for name, value in named if name in _ADDRESSES)
@@ -29,5 +29,6 @@ def locate(device: Device, reported: Sequence[PciDevice]) -> Location:
     found = next((each for each in reported if each.uuid and each.uuid.lower() in uuids), None)
     if found := found or next((each for each in reported if each.address in addresses), None):
         return Location(found.zone, found)
-    zones = {each.zone for each in reported if each.root and each.root == device.attributes.get(PCIE_ROOT)}
+    roots = elements(device.attributes.get(PCIE_ROOT))
+    zones = {each.zone for each in reported if each.root and each.root in roots}
     return Location(zones.pop() if len(zones) == 1 else None)

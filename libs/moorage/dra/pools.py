@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from moorage.dra.cel import SelectorError, matches
 from moorage.dra.locating import Location, locate
-from moorage.model.devices import Device, Reach, Slice
+from moorage.model.devices import COMPATIBILITY_GROUPS, Device, Reach, Slice, elements
 from moorage.model.hardware import PciDevice
 from moorage.model.quantities import Billionths, parse_exact
 from moorage.model.values import quote
@@ -25,7 +25,18 @@ _VERDICTS_KEPT = 64
 class Unit:
     """One device, with all that a search reads of it."""
 
-    __slots__ = ("_verdicts", "capacity", "device", "draws", "hardware", "pool", "reach", "taints", "zone")
+    __slots__ = (
+        "_verdicts",
+        "capacity",
+        "device",
+        "draws",
+        "hardware",
+        "pool",
+        "reach",
+        "taints",
+        "unsupported",
+        "zone",
+    )
 
     def __init__(self, pool: "Pool", device: Device, reach: Reach, draws: dict[CounterId, Billionths]) -> None:
         self.pool = pool
@@ -34,6 +45,8 @@ class Unit:
         self.draws = draws
         self.capacity = tuple(parse_exact(capacity.value) for capacity in device.capacity.values())
         self.taints = device.taints
+        self.unsupported = next(iter(device.unsupported), "")
+        """A field that Moorage cannot obey, which keeps the device from being allocated."""
         self.zone: int | None = None
         """None if it is not known."""
         self.hardware: PciDevice | None = None
@@ -74,7 +87,11 @@ class Pool:
     """Only its newest generation counts. A pool that is incomplete or contradicts itself has a `problem`."""
 
     def __init__(
-        self, slices: Iterable[Slice], zone_attributes: Sequence[str], reported: Mapping[str, Sequence[PciDevice]]
+        self,
+        slices: Iterable[Slice],
+        zone_attributes: Sequence[str],
+        reported: Mapping[str, Sequence[PciDevice]],
+        any_zone_drivers: Sequence[str] = (),
     ) -> None:
         slices = sorted(slices, key=lambda each: each.name)
         newest = max(each.generation for each in slices)
@@ -92,6 +109,9 @@ class Pool:
             location = locate(unit.device, reported[unit.reach.node]) if unit.reach.node in reported else Location()
             own = _zone_of(unit, zone_attributes)
             unit.zone, unit.hardware = location.zone if own is None else own, location.found
+            if unit.zone is None and self.id[0] in any_zone_drivers:
+                unit.zone = ANY_ZONE
+        self._spread_compatibility_groups()
         self.reaches = {each.reach for each in slices if each.reach} | {unit.reach for unit in self.units}
         self.nodes = {reach.node for reach in self.reaches if reach.node}
         self.roams = any(not reach.node for reach in self.reaches)
@@ -119,6 +139,14 @@ class Pool:
                 if reach := each.reach or device.reach:
                     yield Unit(self, device, reach, draws)
 
+    def _spread_compatibility_groups(self) -> None:
+        """A device without groups must not be allocated beside one that has some, on the same counter set."""
+        devices = (unit.device for unit in self.units)
+        grouped = {name for each in devices if COMPATIBILITY_GROUPS in each.unsupported for name in each.consumes}
+        for unit in self.units if grouped else ():
+            if not (unit.unsupported or grouped.isdisjoint(unit.device.consumes)):
+                unit.unsupported = COMPATIBILITY_GROUPS
+
     def _problems(self, slices: list[Slice]) -> Iterator[str]:
         yield from (f"its slice {each.name} cannot be read: {each.problem}" for each in slices if each.problem)
         if len(slices) != slices[0].slices_in_pool:
@@ -135,6 +163,7 @@ def _zone_of(unit: Unit, names: Sequence[str]) -> int | None:
         return ANY_ZONE
     for name in names:
         value = unit.device.attributes.get(name if "/" in name else f"{unit.pool.id[0]}/{name}")
-        if re.fullmatch(r"-1|[0-9]{1,9}", text := str(value)):
+        # A list begins with the device's own zone. The rest are zones that lie near it.
+        if value is not None and re.fullmatch(r"-1|[0-9]{1,9}", text := str(elements(value)[0])):
             return int(text)
     return None

@@ -65,7 +65,8 @@ class Search:
         self._picks: list[Pick] = []
         self._choices: list[int] = []
         self._sizes: Counter[str] = Counter()
-        self._values: dict[tuple[str, int], list[Hashable]] = {}
+        self._values: dict[tuple[str, int], list[frozenset[Hashable]]] = {}
+        """By claim and constraint, after each pick: the elements that all picks share, or if distinct, that any has."""
 
     def run(self, limit: Limit | None = None, choices: Sequence[int] = ()) -> Solution | None:
         """Of the first requests, only `choices` are tried. Raises `SelectorError` and `OutOfBudgetError`."""
@@ -123,7 +124,7 @@ class Search:
             return False
         for index, constraint in each.constraints:
             taken = self._values.get((each.part.claim, index))
-            if taken and (value_of(unit, constraint.attribute) in taken) == constraint.distinct:
+            if taken and taken[-1].isdisjoint(value_of(unit, constraint.attribute)) != constraint.distinct:
                 return False
         return True
 
@@ -133,7 +134,8 @@ class Search:
         self._sizes[each.part.claim] += 1
         self.tally.take(unit, each.matching[unit])
         for index, constraint in each.constraints:
-            self._values.setdefault((each.part.claim, index), []).append(value_of(unit, constraint.attribute))
+            taken, own = self._values.setdefault((each.part.claim, index), []), value_of(unit, constraint.attribute)
+            taken.append(own if not taken else taken[-1] | own if constraint.distinct else taken[-1] & own)
 
     def _drop(self) -> None:
         each, _ = self._picks.pop()
@@ -183,7 +185,7 @@ def _most(each: Candidates, units: list[Unit]) -> int:
     """No more than this many can be picked from them."""
     most = MOST_DEVICES if any(map(each.repeats, units)) else len(units)
     for _, constraint in each.constraints:
-        values = Counter(value_of(unit, constraint.attribute) for unit in units)
+        values = Counter(element for unit in units for element in value_of(unit, constraint.attribute))
         if constraint.distinct:
             most = min(most, len(values))
         elif most == len(units) and not any(map(each.repeats, units)):

@@ -1,12 +1,14 @@
 """Says in numbers why a search found no devices."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from moorage.dra.candidates import Candidates
 from moorage.dra.pools import Unit
 from moorage.dra.search import Search
 from moorage.dra.tally import Tally
 from moorage.model.claims import MOST_DEVICES
+from moorage.model.devices import NODE_ALLOCATABLE_FIELDS
 from moorage.model.placements import Refusal
 
 
@@ -16,9 +18,12 @@ def lack_of_devices(search: Search) -> Refusal:
     for each in suspects:
         if pool := each.broken_pool():
             return Refusal("a device pool is broken", f"{each}: pool {pool} is not used, because {pool.problem}", True)
+    field = next((unit.unsupported for each in suspects for unit in each.matching if unit.unsupported), "")
     if short:
         reason = "too few free devices" if any(each.matching for each in short) else "no matching device"
-        return Refusal(reason, "; ".join(_numbers(each, search.tally) for each in short))
+        return Refusal(
+            _unsupported(field) if field else reason, "; ".join(_numbers(each, search.tally) for each in short)
+        )
     free = {unit for each in suspects for unit in each.free}
     least = sum(min(each.count for each in options) for options in search.requests)
     claims = ", ".join(dict.fromkeys(each.part.claim for each in suspects))
@@ -26,9 +31,22 @@ def lack_of_devices(search: Search) -> Refusal:
     rules += ["shared counters"] * any(unit.draws for unit in free)
     rules += ["the capacity left"] * any(unit.device.shareable for unit in free)
     rules += [f"at most {MOST_DEVICES} to a claim"] * (least > MOST_DEVICES)
+    rules += [f"that devices with {field} are left out"] * bool(field)
     given = f", given {' and '.join(dict.fromkeys(rules))}" if rules else ""
     detail = f"claim {claims}: {least} devices are needed, and the {len(free)} that are free do not suit{given}"
     return Refusal("no combination of devices fits", detail)
+
+
+def unsupported_use(allocated: Iterable[Unit]) -> Refusal | None:
+    """A device that takes CPUs or memory must be counted for each pod that uses it, whoever has allocated it."""
+    for unit in allocated:
+        if unit.unsupported in NODE_ALLOCATABLE_FIELDS:
+            return Refusal(_unsupported(unit.unsupported), f"the pod's claim holds {unit}")
+    return None
+
+
+def _unsupported(field: str) -> str:
+    return f"Moorage does not support devices with {field}"
 
 
 def _is_short(each: Candidates) -> bool:
@@ -48,6 +66,8 @@ def _numbers(each: Candidates, tally: Tally) -> str:
 
 
 def obstacle_to(each: Candidates, unit: Unit, tally: Tally) -> str:
+    if unit.unsupported:
+        return f"with the unsupported {unit.unsupported}"
     if taint := each.untolerated(unit):
         return f"tainted {taint}"
     if attribute := each.lacking(unit):

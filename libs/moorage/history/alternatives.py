@@ -120,7 +120,10 @@ class _ComparedTurns(_OpenTurns):
 
 def shares_ledger(one: PlannerConfig, other: PlannerConfig) -> bool:
     """The settings that are built into a ledger are the same."""
-    built_in = {(each.zone_attributes, each.numa_strategy, each.learns_mix, each.pools) for each in (one, other)}
+    built_in = {
+        (each.zone_attributes, each.any_zone_drivers, each.numa_strategy, each.learns_mix, each.pools)
+        for each in (one, other)
+    }
     return len(built_in) == 1
 
 

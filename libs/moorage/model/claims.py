@@ -39,7 +39,7 @@ Request = tuple[Option, ...]
 class Constraint(Value, frozen=True):
     attribute: str
     distinct: bool = False
-    """The values must all differ. Otherwise they must all be equal."""
+    """No two devices may share a value. Otherwise all must share one. A list attribute has each of its elements."""
     requests: tuple[str, ...] = ()
 
     def covers(self, option: Option) -> bool:

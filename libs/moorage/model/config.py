@@ -8,6 +8,7 @@ from moorage.model.pools import DEFAULT_POOL, Pools
 from moorage.model.values import Value
 
 ZONE_ATTRIBUTES = ("resource.kubernetes.io/numaNode", "dra.net/numaNode", "dra.cpu/numaNodeID", "numaNode", "numa")
+ANY_ZONE_DRIVERS = ("compute-domain.nvidia.com",)
 
 
 class PlannerConfig(Value, frozen=True, omit_defaults=False):
@@ -39,6 +40,8 @@ class PlannerConfig(Value, frozen=True, omit_defaults=False):
     pools: Pools = Pools()
     pool: str = DEFAULT_POOL
     """This planner's own."""
+    any_zone_drivers: tuple[str, ...] = ANY_ZONE_DRIVERS
+    """A device of one of these drivers suits any zone, unless its own zone is known."""
 
     def for_pod(self, unbound: Pod) -> "PlannerConfig":
         """As the planner of the pod's pool has it."""

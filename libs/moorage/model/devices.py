@@ -16,7 +16,17 @@ class Version(Value, frozen=True):
     version: str
 
 
-Attribute = bool | int | str | Version
+Scalar = bool | int | str | Version
+Attribute = Scalar | tuple[Scalar, ...]
+
+NODE_ALLOCATABLE_FIELDS = ("nodeAllocatableResources", "nodeAllocatableResourceMappings")
+"""The names in Kubernetes 1.37 and 1.36 of the field by which a device takes some of its node's CPUs or memory."""
+COMPATIBILITY_GROUPS = "consumesCounters.compatibilityGroups"
+
+
+def elements(attribute: Attribute | None) -> tuple[Scalar, ...]:
+    """A scalar counts as a list of one, and a missing attribute as an empty list."""
+    return attribute if isinstance(attribute, tuple) else () if attribute is None else (attribute,)
 
 
 class Capacity(Value, frozen=True):
@@ -58,6 +68,8 @@ class Device(Value, frozen=True):
     binds_to_node: bool = False
     binding_conditions: tuple[str, ...] = ()
     failure_conditions: tuple[str, ...] = ()
+    unsupported: tuple[str, ...] = ()
+    """The fields, of the device or its slice, that are set and that Moorage cannot obey. It is then not allocated."""
 
     def __post_init__(self) -> None:
         _check(self.consumes)

@@ -9,7 +9,7 @@ from moorage.dra.closeness import neighbourhoods
 from moorage.dra.inventory import Inventory
 from moorage.dra.pools import ANY_ZONE, Unit
 from moorage.dra.search import Budget, Limit, OutOfBudgetError, Search, Solution
-from moorage.dra.shortage import lack_of_devices
+from moorage.dra.shortage import lack_of_devices, unsupported_use
 from moorage.model.claims import MOST_DEVICES, Claim, Result
 from moorage.model.placements import Refusal
 from moorage.model.pods import Pod
@@ -61,6 +61,8 @@ class Joint:
 
     def fit(self) -> Fitted | Refusal:
         """Raises `SelectorError` and `OutOfBudgetError`."""
+        if refusal := unsupported_use(filter(None, self._given.values())):
+            return refusal
         demand = demand_of(self._pod, self._node, devices=bool(self._parts or self._given), leaning=self._leaning)
         if isinstance(demand, Refusal):
             return demand
@@ -168,6 +170,7 @@ class Joint:
         if unknown and isinstance(self._align(demand, (), trusting=True), Fitted):
             names = ", ".join(self._inventory.zone_attributes)
             detail = f"{demand.policy} cannot use {unknown[0]}, which names none of the node's zones in any of {names}"
+            detail += "; if its driver's devices have no zone, list the driver in anyZoneDrivers"
             return Refusal("the zone of a device is unknown", detail)
         machine = self._node.machine
         if machine is None or len(self._ids) < 2:

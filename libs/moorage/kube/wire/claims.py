@@ -30,6 +30,7 @@ class _Option(Wire):
     admin_access: bool | None = None
     tolerations: tuple[Toleration, ...] = ()
     capacity: _Capacity = field(default_factory=_Capacity)
+    derived_attributes: list[Raw] = []
 
 
 class _Request(Wire):
@@ -150,6 +151,10 @@ def _request(wire: _Request) -> Request:
 def _option(name: str, wire: _Option) -> Option:
     if wire.allocation_mode not in ("ExactCount", "All"):
         raise InvalidValueError(f"its request {quote(name)} has the unknown mode {quote(wire.allocation_mode)}")
+    if wire.derived_attributes:
+        raise InvalidValueError(
+            f"its request {quote(name)} has derivedAttributes, which this version of Moorage cannot evaluate"
+        )
     return Option(
         name,
         wire.device_class_name,

@@ -7,7 +7,18 @@ from msgspec import Raw, field
 from moorage.kube.wire.meta import Object, Wire
 from moorage.kube.wire.nesting import decoder
 from moorage.kube.wire.podspec import NodeSelector
-from moorage.model.devices import Attribute, Capacity, Device, DeviceClass, Reach, Slice, TaintRule, Version
+from moorage.model.devices import (
+    COMPATIBILITY_GROUPS,
+    NODE_ALLOCATABLE_FIELDS,
+    Attribute,
+    Capacity,
+    Device,
+    DeviceClass,
+    Reach,
+    Slice,
+    TaintRule,
+    Version,
+)
 from moorage.model.nodes import Taint
 from moorage.model.values import InvalidValueError
 
@@ -46,11 +57,17 @@ class _Attribute(Wire):
     flag: bool | None = field(default=None, name="bool")
     string: str | None = None
     version: str | None = None
+    ints: tuple[int, ...] = ()
+    bools: tuple[bool, ...] = ()
+    strings: tuple[str, ...] = ()
+    versions: tuple[str, ...] = ()
 
     @property
     def value(self) -> Attribute | None:
         if self.version is not None:
             return Version(self.version)
+        if listed := self.ints or self.bools or self.strings or tuple(map(Version, self.versions)):
+            return listed
         return next((value for value in (self.number, self.flag, self.string) if value is not None), None)
 
 
@@ -80,6 +97,7 @@ class _CounterSet(Wire):
     name: str = ""
     counter_set: str = ""
     counters: dict[str, _Amount] = {}
+    compatibility_groups: tuple[str, ...] = ()
 
 
 class _Device(_Located):
@@ -92,6 +110,8 @@ class _Device(_Located):
     binds_to_node: bool = False
     binding_conditions: tuple[str, ...] = ()
     binding_failure_conditions: tuple[str, ...] = ()
+    node_allocatable_resources: dict[str, Raw] = {}
+    node_allocatable_resource_mappings: dict[str, Raw] = {}
 
 
 class _Pool(Wire):
@@ -108,6 +128,7 @@ class _SliceHead(_Located):
 class _SliceSpec(_SliceHead):
     devices: list[_Device] = []
     shared_counters: list[_CounterSet] = []
+    skip_node_operations: tuple[str, ...] = ()
 
 
 class _SliceObject(Object):
@@ -148,7 +169,7 @@ class _RuleObject(Object):
 def parse_slice(raw: Raw) -> Slice:
     wire = _decode_slice(raw)
     spec, pool = wire.spec, wire.spec.pool
-    devices = tuple(_device(device, spec.driver) for device in spec.devices)
+    devices = tuple(_device(device, spec) for device in spec.devices)
     head = wire.metadata.name, spec.driver, pool.name, pool.generation, pool.resource_slice_count, spec.reach
     return Slice(*head, devices, _counters(spec.shared_counters))
 
@@ -181,7 +202,8 @@ def parse_taint_rule(raw: Raw) -> TaintRule:
     return TaintRule(name, wire.spec.taint, *named, expressions(which.selectors))
 
 
-def _device(wire: _Device, driver: str) -> Device:
+def _device(wire: _Device, spec: _SliceSpec) -> Device:
+    driver = spec.driver
     values = {name if "/" in name else f"{driver}/{name}": each.value for name, each in wire.attributes.items()}
     return Device(
         wire.name,
@@ -194,7 +216,16 @@ def _device(wire: _Device, driver: str) -> Device:
         binds_to_node=wire.binds_to_node,
         binding_conditions=wire.binding_conditions,
         failure_conditions=wire.binding_failure_conditions,
+        unsupported=_unsupported(wire, spec),
     )
+
+
+def _unsupported(wire: _Device, spec: _SliceSpec) -> tuple[str, ...]:
+    node_allocatable = wire.node_allocatable_resources, wire.node_allocatable_resource_mappings
+    fields: dict[str, object] = dict(zip(NODE_ALLOCATABLE_FIELDS, node_allocatable, strict=True))
+    fields[COMPATIBILITY_GROUPS] = any(each.compatibility_groups for each in wire.consumes_counters)
+    fields["skipNodeOperations"] = spec.skip_node_operations
+    return tuple(name for name, value in fields.items() if value)
 
 
 def _counters(sets: list[_CounterSet]) -> dict[str, dict[str, str]]:

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
-from moorage.model.config import ZONE_ATTRIBUTES, PlannerConfig
+from moorage.model.config import ANY_ZONE_DRIVERS, ZONE_ATTRIBUTES, PlannerConfig
 from moorage.model.durations import DURATION, parse_milliseconds
 from moorage.model.policies import Strategy
 from moorage.model.pools import DEFAULT_POOL, Pools
@@ -28,6 +28,7 @@ PoolName = Annotated[
 ]
 Label = Annotated[str, Meta(pattern=f"^({_NAME}/)?[A-Za-z0-9][-A-Za-z0-9_.]{{0,62}}$", title="a label's key")]
 Attribute = Annotated[str, Meta(pattern=r"^([^\s/,]+/)?[^\s/,]+$", title="an attribute, as NAME or DOMAIN/NAME")]
+Driver = Annotated[str, Meta(pattern="^[A-Za-z0-9]([-A-Za-z0-9.]{0,61}[A-Za-z0-9])?$", title="a DRA driver's name")]
 Duration = Annotated[str, Meta(pattern=f"^(?=.*[1-9]){DURATION}$", title=f"a duration above zero, {_EXAMPLES}")]
 DurationOrNever = Annotated[
     str, Meta(pattern=f"^(never|(?=.*[1-9]){DURATION})$", title=f"never, or a duration {_EXAMPLES}")
@@ -103,6 +104,9 @@ class Configuration(Section, frozen=True):
     waivers: Annotated[
         tuple[Waiver, ...], Meta(description="Pods that rely on these unsupported rules are placed without them.")
     ] = ()
+    any_zone_drivers: Annotated[
+        tuple[Driver, ...], Meta(description="The DRA drivers whose devices suit any NUMA zone if they have none.")
+    ] = ANY_ZONE_DRIVERS
 
     def planner_config(self) -> PlannerConfig:
         weights = {name: each.weight if each.enabled else 0 for name, each in sorted(self.plugins.items())}
@@ -114,6 +118,7 @@ class Configuration(Section, frozen=True):
             numa_strategy=Strategy(self.strategies.numa),
             weights={name: weight for name, weight in weights.items() if weight is not UNSET},
             zone_attributes=self.zone_attributes,
+            any_zone_drivers=self.any_zone_drivers,
             reissue_ms=parse_milliseconds(self.timeouts.reissue),
             attach_timeout_ms=parse_milliseconds(self.timeouts.attach),
             gang_timeout_ms=parse_milliseconds(self.timeouts.gang),
