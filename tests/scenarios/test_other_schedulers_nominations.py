@@ -161,3 +161,9 @@ def test_the_devices_of_an_outranked_nominees_claim_stay_its_own(world):
     world.add(allocated(claim("held"), "gpu-0", users=["their-uid"]))
     assert (world.submit(*with_claim(pod("p", priority=11))).reason, evicted(world)) == ("Unschedulable", [])
     assert world.claim("held")["status"]["reservedFor"][0]["uid"] == "their-uid"
+
+
+def test_a_starving_pod_waits_for_a_gang_that_has_a_nominee(world):
+    members = [pod(name, 8, nodeName="n", **THEIRS, **in_gang("g")) for name in "ab"]
+    world.add(node("n"), pod_group("g", 2), *members, nominee(host="elsewhere", **in_gang("g")), pod("p", 8)).wait(120)
+    assert world["p"].message.startswith("Room is being kept on n")
