@@ -14,6 +14,7 @@ import aiohttp
 import psutil
 
 from loadtests.rig import objects
+from loadtests.rig.heap import Profiler
 from loadtests.rig.objects import AT_ONCE, CLAIMS, PODS, Manifest
 from loadtests.rig.running import run_in_folder, until
 from loadtests.rig.services import ROLES, Services, services
@@ -126,11 +127,21 @@ async def _look_at_dashboard(port: int) -> None:
             await asyncio.sleep(5)
 
 
-async def _compare(soak: Soak, pods: int, problems: list[str]) -> None:
+async def _show_heap(profiler: Profiler, when: str) -> None:
+    """Call it after the memory has been measured, since it makes nats-server collect its garbage."""
+    found = await profiler.heap()
+    await profiler.collect()
+    for state, heap in (("as found", found), ("after collecting", await profiler.heap())):
+        largest = ", ".join(f"{name} {size / _MIB:.1f}" for name, size in heap.by_function.most_common(4))
+        print(f"nats-server's heap {when}, {state}: {heap.allocated / _MIB:.1f} MiB; {largest}", flush=True)
+
+
+async def _compare(soak: Soak, profiler: Profiler, pods: int, problems: list[str]) -> None:
     await soak.wave("residents", _RESIDENTS, stays=True)
     await soak.at_rest()
     before = await soak.restart()
     before |= await soak.at_rest()
+    await _show_heap(profiler, "before")
 
     began, waves = time.monotonic(), iter(range(1, pods // _WAVE + 1))
 
@@ -142,6 +153,7 @@ async def _compare(soak: Soak, pods: int, problems: list[str]) -> None:
 
     await asyncio.gather(send_waves(), send_waves())
     after = await soak.at_rest()
+    await _show_heap(profiler, "after")
     after |= await soak.restart()
 
     print(f"\nWith {_RESIDENTS} pods on {_NODES} nodes, before and after {pods // _WAVE * _WAVE} others came and went")
@@ -155,8 +167,9 @@ async def _compare(soak: Soak, pods: int, problems: list[str]) -> None:
 
 async def measure(folder: Path, pods: int) -> list[str]:
     problems: list[str] = []
+    profiler = Profiler(programs.nats_server(), folder)
     async with (
-        nats_server(programs.nats_server(), folder / "nats") as nats,
+        nats_server(profiler.program, folder / "nats") as nats,
         control_plane(programs.kubernetes(), folder / "kubernetes", objects.CLAIM_CONTROLLERS[:1], _FORGETFUL) as plane,
         plane.client() as client,
     ):
@@ -169,7 +182,7 @@ async def measure(folder: Path, pods: int) -> list[str]:
             [port] = free_ports(1)
             running.add("auditor", f"--dashboard={LOOPBACK}:{port}")
             soak = Soak(client, nats, running, folder / "nats")
-            await first_to_end(_compare(soak, pods, problems), _look_at_dashboard(port))
+            await first_to_end(_compare(soak, profiler, pods, problems), _look_at_dashboard(port))
             return problems + running.defects()
 
 
