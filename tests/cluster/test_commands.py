@@ -7,10 +7,12 @@ import aiohttp
 import psutil
 import pytest
 
+from moorage.lab import shaped
 from moorage.lab.processes import LOOPBACK, free_ports
 from tests.support.claims import device_class, gpus, pool, with_claim
 from tests.support.cluster import PATHS, said
-from tests.support.manifests import lsr, pod
+from tests.support.manifests import lsr, node, pod
+from tests.support.telemetry import Probe
 from tests.support.waiting import eventually
 
 
@@ -45,6 +47,36 @@ async def test_run_starts_its_own_nats_server_keeps_it_running_and_keeps_its_log
     process.start()
     assert (await cluster.submit(lsr("c", 2))).cpus == "4-5"
     assert "the only candidate" in (await cluster.command("explain", "b"))[1]
+
+
+async def test_on_runs_own_server_only_the_login_writes_and_all_else_works_without_it(cluster, tmp_path):
+    await cluster.add_node()
+    await cluster.create(node("bare", unschedulable=True))
+    run = cluster.start("run", f"--data-dir={tmp_path / 'data'}", "--dashboard=off", own_nats=True)
+    assert (await cluster.submit(lsr("a", 2))).cpus == "0-1"
+    url, *login = re.search(r"nats-server at (\S+),.*\n.* pass (\S+) (\S+)", run.log.read_text()).groups()
+    nats, kubeconfig = f"--nats={url}", f"--kubeconfig={cluster.plane.kubeconfig}"
+
+    cluster.start("enforcer", nats, "--node=bare", "--interface=none", *shaped.apart(cluster.folder), own_nats=True)
+    await eventually(lambda: cluster.events("bare", "HardwareUnknown"))
+    (manifest := tmp_path / "b.json").write_text(json.dumps(lsr("b", 2) | {"apiVersion": "v1"}))
+    for arguments, words in (
+        (("explain", "a"), "the only candidate"),
+        (("events",), "PinningReported"),
+        (("replay", "--json"), "bare"),
+        (("plan", "-f", str(manifest)), "2-3"),
+        (("top", "--json"), "bare"),
+        (("doctor", "cluster", kubeconfig), "log"),
+    ):
+        status, output = await cluster.command(*arguments, nats)
+        assert (status, words in output) == (0, True), output
+
+    await said(cluster.start("binder", nats, own_nats=True), "needs a login; pass --nats-user and --nats-password-file")
+    probe = Probe()
+    binder = cluster.start("binder", nats, *login, f"--metrics={LOOPBACK}:{probe.port}", own_nats=True)
+    await eventually(lambda: probe.answers("/readyz", 200))
+    password = (tmp_path / "data/nats-password").read_text().strip()
+    assert password not in run.log.read_text() + binder.log.read_text()
 
 
 async def test_an_unreachable_api_server_or_bus_is_one_line_and_is_retried(cluster, proxy):

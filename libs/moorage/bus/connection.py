@@ -88,7 +88,9 @@ class Bus:
 
     async def _on_error(self, error: Exception) -> None:
         if "permissions violation" in str(error):  # the connection is sound, and the request will time out
-            failure = BusError(f"NATS at {self._shown} refuses this login: {str(error).removeprefix('nats: ')}")
+            anonymous = not self._access.user and self._shown == self._access.servers
+            whom = "a client without --nats-user and --nats-password-file" if anonymous else "this login"
+            failure = BusError(f"NATS at {self._shown} refuses {whom}: {str(error).removeprefix('nats: ')}")
         else:
             self._note(error)
             failure = self._failure

@@ -16,7 +16,7 @@ from moorage.cli.options import seconds, size
 from moorage.cli.serving import claimed, serve_with
 from moorage.kube.credentials import Credentials
 from moorage.lab import programs
-from moorage.lab.nats_server import nats_server
+from moorage.lab.secured_nats import secured_nats_server
 from moorage.model.durations import parse_milliseconds
 from moorage.model.policies import Strategy
 from moorage.registrar import service as registrar
@@ -77,12 +77,14 @@ async def all_services(
     *,
     writes_slos: bool = True,
     dashboard: "Access | None" = None,
+    readers_url: str = "",
 ) -> None:
+    """Commands on this machine find the log at `readers_url`, or else at the services' own."""
     from moorage.auditor import service as auditor
     from moorage.planner import service as planner  # it brings NumPy, which no other service needs
 
     await planner.admit(common, config)
-    with nearby.announced(common.nats_url):
+    with nearby.announced(readers_url or common.nats_url):
         services = [watcher.run(common, own), planner.run(common, config), binder.run(common)]
         services.append(registrar.run(common, writes_slos=writes_slos))
         services += [auditor.run_as_guest(common.nats_url, dashboard)] if dashboard else []
@@ -105,10 +107,12 @@ def run_all(
     program = programs.nats_server()
 
     async def with_own_nats() -> None:
-        async with nats_server(program, data_dir) as server:
+        async with secured_nats_server(program, data_dir) as (server, login):
             logger.info("started nats-server at %s, storing in %s", server.url, data_dir)
+            logger.info("to write to it, pass --nats-user=%s --nats-password-file=%s", login.user, login.password_file)
+            logged_in = replace(common, nats_url=login.url)
             services = all_services(
-                replace(common, nats_url=server.url), own, config, writes_slos=writes_slos, dashboard=dashboard
+                logged_in, own, config, writes_slos=writes_slos, dashboard=dashboard, readers_url=server.url
             )
             await side_by_side(services, server.keep_running())
 

@@ -12,11 +12,12 @@ logger = logging.getLogger("moorage.nats")
 
 
 class NatsServer:
-    def __init__(self, program: Path, directory: Path) -> None:
+    def __init__(self, program: Path, directory: Path, config: Path | None = None) -> None:
         [self._port] = free_ports(1)
         self.url = f"nats://{LOOPBACK}:{self._port}"
         directory.mkdir(parents=True, exist_ok=True)
         command = [program, "--jetstream", "--store_dir", directory, "--addr", LOOPBACK, "--port", self._port]
+        command += ["--config", config] if config else []
         self.process = Process("nats-server", command, directory / "nats-server.log")
 
     async def ready(self) -> None:
@@ -40,8 +41,8 @@ class NatsServer:
 
 
 @asynccontextmanager
-async def nats_server(program: Path, directory: Path) -> AsyncIterator[NatsServer]:
-    server = NatsServer(program, directory)
+async def nats_server(program: Path, directory: Path, config: Path | None = None) -> AsyncIterator[NatsServer]:
+    server = NatsServer(program, directory, config)
     try:
         await server.ready()
         yield server
