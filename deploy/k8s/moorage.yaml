@@ -52,6 +52,23 @@ spec:
     - ports: [{port: 4222}]
 
 ---
+# Source: moorage/templates/quota.yaml
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: moorage-critical-pods
+  namespace: "moorage"
+  labels:
+    app.kubernetes.io/name: moorage
+    app.kubernetes.io/instance: "moorage"
+    app.kubernetes.io/component: critical-pods
+spec:
+  hard: {pods: 1G}
+  scopeSelector:
+    matchExpressions:
+      - {scopeName: PriorityClass, operator: In, values: [system-cluster-critical, system-node-critical]}
+
+---
 # Source: moorage/templates/nats.yaml
 apiVersion: policy/v1
 kind: PodDisruptionBudget
@@ -1681,6 +1698,26 @@ metadata:
 spec:
   policyName: moorage-claims
   validationActions: [Warn, Audit]
+---
+# Source: moorage/templates/setup.yaml
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: moorage-setup
+  namespace: "moorage"
+  labels:
+    app.kubernetes.io/name: moorage
+    app.kubernetes.io/instance: "moorage"
+    app.kubernetes.io/component: setup
+  annotations:
+    helm.sh/hook: pre-install,pre-upgrade
+    helm.sh/hook-weight: "0"
+    helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
+spec:
+  hard: {pods: 1G}
+  scopeSelector:
+    matchExpressions:
+      - {scopeName: PriorityClass, operator: In, values: [system-cluster-critical, system-node-critical]}
 ---
 # Source: moorage/templates/setup.yaml
 apiVersion: v1

@@ -13,9 +13,10 @@ from moorage.bus.access import Access
 from moorage.bus.connection import Bus
 from moorage.bus.errors import BusError
 from moorage.events.nodes import HardwareReported, PinningReported
+from moorage.kube.errors import StatusError
 from moorage.kube.manifests import CRDS
 from moorage.lab import apis, hardware, programs, shaped
-from moorage.lab.control_plane import CONTROLLERS, ControlPlane
+from moorage.lab.control_plane import ALL_OF_DRA, CONTROLLERS, ControlPlane
 from moorage.lab.processes import LOOPBACK, Process, free_ports
 from moorage.model.gangs import GroupApi
 from tests.support import admission, logins, storage
@@ -30,16 +31,34 @@ VALUES = {"config": {"pools": {"names": ["gpu"]}}}
 SERVICES = ("watcher", "planner", "planner-gpu", "allocator", "binder", "registrar", "auditor", "enforcer")
 GPU = {"moorage.io/pool": "gpu"}
 SLOS = "/apis/slo.koordinator.sh/v1alpha1/nodeslos"
+CRITICAL = ["system-cluster-critical", "system-node-critical"]
+CRITICAL_PODS_NEED_A_QUOTA = yaml.safe_load(f"""
+apiVersion: apiserver.config.k8s.io/v1
+kind: AdmissionConfiguration
+plugins:
+  - name: ResourceQuota
+    configuration:
+      apiVersion: apiserver.config.k8s.io/v1
+      kind: ResourceQuotaConfiguration
+      limitedResources:
+        - resource: pods
+          matchScopes: [{{scopeName: PriorityClass, operator: In, values: {CRITICAL}}}]
+""")
 
 
 @pytest.fixture(scope="module")
 def installation(tmp_path_factory):
-    """On a control plane of its own, which has someone else's NodeSLO API and warns of pods that are not restricted."""
+    """On a control plane of its own, which has someone else's NodeSLO API and warns of pods that are not restricted.
+
+    Like GKE's, it admits a critical pod only under a quota.
+    """
     folder = tmp_path_factory.mktemp("chart")
+    (limits := folder / "admission.json").write_text(json.dumps(CRITICAL_PODS_NEED_A_QUOTA))
+    flags = *ALL_OF_DRA, f"--admission-control-config-file={limits}"
     installation = Installation(ControlPlane(programs.kubernetes(), folder), folder)
 
     async def install():
-        await installation.plane.start(CONTROLLERS)
+        await installation.plane.start((*CONTROLLERS, "resourcequota-controller"), flags)
         async with installation.plane.client() as client:
             await apis.install(client, "slo.koordinator.sh", "NodeSLO", "nodeslos", ("v1alpha1",))
             await apis.install_pod_groups(client, GroupApi.VOLCANO)
@@ -82,6 +101,26 @@ async def test_only_the_enforcer_is_privileged_and_the_job_leaves_no_rights_and_
     left = await installation.plane.kubectl("get", "serviceaccounts,rolebindings,clusterrolebindings", "-A", "-oname")
     assert ("moorage-binder" in left, "moorage-setup" in left) == (True, False)
     assert (await installation.secret("moorage-nats-enforcer")).keys() == {"password", "ca.crt"}
+
+
+@pytest.mark.parametrize("priority", CRITICAL)
+async def test_critical_pods_are_admitted_in_the_charts_namespace_and_in_no_other(installation, priority):
+    manifest = pod("critical", priorityClassName=priority)
+    del manifest["metadata"]["namespace"]
+    async with installation.plane.client() as client:
+
+        async def refusal(namespace):
+            try:
+                await client.request("POST", f"/api/v1/namespaces/{namespace}/pods", manifest, params={"dryRun": "All"})
+            except StatusError as error:
+                return str(error)
+            return ""
+
+        async def admitted():
+            return not await refusal(NAMESPACE)
+
+        assert "insufficient quota to match these scopes" in await refusal("default")
+        await eventually(admitted)
 
 
 async def test_the_api_server_takes_the_plain_manifests(installation):
@@ -189,7 +228,8 @@ async def place_with_a_volume(cluster):
 
 
 async def preempt(cluster):
-    await cluster.create(lsr("urgent", 16, nodeSelector=GPU, priorityClassName="system-cluster-critical"))
+    await cluster.plane.kubectl("create", "priorityclass", "urgent", "--value=1000")
+    await cluster.create(lsr("urgent", 16, nodeSelector=GPU, priorityClassName="urgent"))
     for name in ("aligned", "stored"):
         await cluster.when(name, lambda answer: answer.terminating)
         await cluster.delete(name)

@@ -97,6 +97,11 @@ async def assert_side_doors_are_shut(pods):
         await auditor.jetstream().add_consumer(STREAM, name="aimed", deliver_subject=targets[1], ack_policy="none")
         renamed = {"stream_name": STREAM, "config": {"name": CONSUMER, "ack_policy": "explicit", "max_ack_pending": 1}}
         await auditor.request(f"$JS.API.CONSUMER.CREATE.{STREAM}.other", json.dumps(renamed).encode(), timeout=30)
+        await auditor.jetstream().add_consumer(STREAM, name="idle", deliver_policy="new", ack_policy="none")
+        for api in ("$JS.API", "JS"):  # the answer is a status without a body, which passes for a request to delete
+            pull, delete = f"$JS.API.CONSUMER.MSG.NEXT.{STREAM}.idle", f"{api}.CONSUMER.DELETE.{STREAM}.{CONSUMER}"
+            await auditor.publish(pull, b'{"no_wait": true}', reply=delete)
+        await auditor.request(pull, b'{"batch": 1, "expires": 500000000}', timeout=30)
         await enforcer.jetstream().stream_info(STREAM)
 
         for _ in range(2):  # enforcers share an account, so one's misdirected answers do reach another

@@ -48,6 +48,7 @@ def test_the_chart_has_the_version_of_the_package(pytestconfig):
     ("values", "named"),
     [
         ({"binder": {"replica": 3}}, "'/binder': additional properties 'replica'"),
+        ({"enforcer": {"seLinuxOptions": {"typ": "spc_t"}}}, "'/enforcer/seLinuxOptions': additional properties 'typ'"),
         ({"nats": {"replicas": 2}}, "'/nats/replicas'"),
         ({"admission": {"mode": "deny"}}, "'/admission/mode'"),
         ({"config": {"plugins": {"taint": {}}}}, "'/config/plugins': additional properties 'taint'"),
@@ -95,6 +96,23 @@ def test_the_job_leaves_existing_secrets_alone():
     assert [rule["resourceNames"] for rule in made["Role", "moorage-setup"]["rules"] if "patch" in rule["verbs"]] == [
         ["moorage-nats-binder"]
     ]
+
+
+def test_only_the_enforcer_takes_selinux_options_and_only_when_asked():
+    def labelled(made):
+        contexts = {name: pod["containers"][0]["securityContext"] for name, pod in pods(made).items()}
+        return {name: each["seLinuxOptions"] for name, each in contexts.items() if "seLinuxOptions" in each}
+
+    assert labelled(chart()) == {}
+    assert labelled(chart(enforcer={"seLinuxOptions": {"type": "spc_t"}})) == {"moorage-enforcer": {"type": "spc_t"}}
+
+
+def test_the_quotas_can_be_left_out():
+    def quotas(made):
+        return sorted(name for kind, name in made if kind == "ResourceQuota")
+
+    assert quotas(chart()) == ["moorage-critical-pods", "moorage-setup"]
+    assert quotas(chart(resourceQuota=False)) == []
 
 
 def test_only_helm_gets_the_job_that_cleans_up():

@@ -17,6 +17,9 @@ nodeSelector: {}
 tolerations: []
 priorityClassName: system-cluster-critical
 
+# A quota that covers the system-*-critical classes. Without one, GKE admits no such pod outside kube-system.
+resourceQuota: true
+
 leaseNamespace: kube-system
 sloConfig: {namespace: koordinator-system, name: slo-controller-config}
 
@@ -58,6 +61,7 @@ enforcer:
   tolerations: [{operator: Exists}]
   priorityClassName: system-node-critical
   runtimeClassName: ""  # one that adds NVML; docs/install.md says how
+  seLinuxOptions: {}  # {type: spc_t} where SELinux is enforcing, or it cannot reach NRI's socket
   metricsPort: 9465  # on the node's own address
   maxUnavailable: 10%
   cleanUp: true  # `helm uninstall` first removes every pin and rule; turn it off for `helm template`

@@ -51,6 +51,9 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL], add: [NET_ADMIN]}
             seccompProfile: {type: RuntimeDefault}
+            {{- with $own.seLinuxOptions }}
+            seLinuxOptions: {{ toJson . }}
+            {{- end }}
           volumeMounts:
             - {name: login, mountPath: /etc/moorage/nats, readOnly: true}
             - {name: proc, mountPath: /host/proc, readOnly: true}

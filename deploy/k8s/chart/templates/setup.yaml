@@ -80,6 +80,15 @@ subjects:
 {{- end }}
 
 {{- if $commands }}
+{{- if .Values.resourceQuota }}
+---
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  {{- include "moorage.metadata" (list . "setup") | nindent 2 }}
+  {{- include "moorage.setupHook" 0 | nindent 2 }}
+{{ include "moorage.quota" . }}
+{{- end }}
 ---
 apiVersion: v1
 kind: ServiceAccount
