@@ -9,8 +9,9 @@ from http.client import HTTPConnection
 
 import pytest
 
+from moorage.lab import programs
 from tests.support.answers import Answer, assert_no_cpu_shared
-from tests.support.manifests import lsr
+from tests.support.manifests import lsr, node, pod
 from tests.support.site import shell
 from tests.support.waiting import eventually
 
@@ -131,6 +132,39 @@ async def test_the_enforcer_shapes_its_own_container_and_nothing_else(stack):
     assert not is_shaped(1)
     assert not shell(stack.namespace, "ip link show type ifb; nft list tables | grep moorage || true")
     assert (running["enforcer"]["Mounts"], "pinning is Off" in stack.compose("logs", "enforcer")) == ([], True)
+
+
+async def test_the_current_nats_carries_a_backlog_of_1000_pods(stack):
+    """The pods are there before the planner is, so that every reader meets full batches."""
+    for service in ("nats", "lab"):
+        version = stack.compose("exec", "-T", service, "nats-server", "--version")
+        assert programs.minor(version) >= programs.minor(programs.NATS_VERSION)
+
+    def bound():
+        selectors = "--namespace=backlog", "--field-selector=spec.nodeName!="
+        return len(kubectl(stack, "get", "pods", *selectors, "--output=name").split())
+
+    def create(*items):
+        (stack.shared / "items.json").write_text(json.dumps({"apiVersion": "v1", "kind": "List", "items": items}))
+        kubectl(stack, "create", "--validate=false", "--filename=/shared/items.json")
+
+    pool = {"example.com/pool": "backlog"}
+    stack.compose("stop", "planner")
+    create(
+        {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "backlog"}},
+        *(node(f"backlog-{number}", labels=pool) for number in range(20)),
+        *(pod(f"p{number}", "10m", namespace="backlog", nodeSelector=pool) for number in range(1000)),
+    )
+    assert bound() == 0
+    earlier, start = set(stack.compose("logs").splitlines()), time.monotonic()
+    stack.compose("start", "planner")
+    while (count := bound()) < 1000:
+        assert time.monotonic() - start < 300, f"only {count} pods were bound"
+        await asyncio.sleep(2)
+    print(f"1,000 pods bound {time.monotonic() - start:.0f} s after the planner's container was started")
+    assert [line for line in stack.compose("logs").splitlines() if line not in earlier and "WARNING" in line] == []
+    kubectl(stack, "delete", "--raw=/api/v1/namespaces/backlog/pods?gracePeriodSeconds=0")
+    kubectl(stack, "delete", "nodes", "--selector=example.com/pool=backlog")
 
 
 async def test_a_health_check_names_the_cause_and_the_cluster_outlasts_its_containers(stack):
