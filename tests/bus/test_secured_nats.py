@@ -96,7 +96,8 @@ async def test_no_reply_subject_stores_a_message_or_reaches_the_binders_consumer
     binders = [
         f"{api}.CONSUMER.{verb}.{STREAM}.{CONSUMER}" for api in ("$JS.API", "JS") for verb in ("MSG.NEXT", "DELETE")
     ]
-    for number, target in enumerate((DECISION, FACT, DESIRED, REPORT, f"$JS.API.STREAM.PURGE.{STREAM}", *binders)):
+    others = f"$JS.API.STREAM.PURGE.{STREAM}", f"{CREATE}.x", "$JS.FC.a.b.c.d", "$SYS.REQ.ACCOUNT.PING.CONNZ"
+    for number, target in enumerate((DECISION, FACT, DESIRED, REPORT, *others, *binders)):
         await anyone.subscribe(target)  # NATS delivers only where it sees interest
         [first] = await (await anyone.jetstream().pull_subscribe("", f"mine{number}", STREAM)).fetch(1, 30)
         await anyone.publish(first.reply, b"+NXT", reply=target)  # its answer is the decision

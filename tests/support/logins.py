@@ -1,5 +1,6 @@
 """What each of the chart's NATS logins may do, found by trying it on the test's own servers."""
 
+import asyncio
 import json
 from contextlib import asynccontextmanager
 from itertools import product
@@ -55,7 +56,8 @@ async def logged_in(url):
     try:
         yield client, errors
     finally:
-        await client.close()
+        async with asyncio.timeout(10):  # it can wait forever for a server that has died
+            await client.close()
 
 
 async def permitted(pods):
