@@ -571,7 +571,7 @@ rules:
   - {"apiGroups":[""],"resources":["pods"],"verbs":["get","delete"]}
   - {"apiGroups":[""],"resources":["pods/binding","events"],"verbs":["create"]}
   - {"apiGroups":[""],"resources":["pods/status","persistentvolumeclaims","persistentvolumes"],"verbs":["patch"]}
-  - {"apiGroups":["scheduling.volcano.sh","scheduling.x-k8s.io","scheduling.sigs.k8s.io"],"resources":["podgroups","podgroups/status"],"verbs":["patch"]}
+  - {"apiGroups":["scheduling.volcano.sh","scheduling.x-k8s.io","scheduling.sigs.k8s.io","scheduling.k8s.io"],"resources":["podgroups","podgroups/status"],"verbs":["patch"]}
 ---
 # Source: moorage/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -613,7 +613,7 @@ rules:
   - {"apiGroups":["storage.k8s.io"],"resources":["storageclasses","csinodes","csidrivers","csistoragecapacities","volumeattachments"],"verbs":["list","watch"]}
   - {"apiGroups":["policy"],"resources":["poddisruptionbudgets"],"verbs":["list","watch"]}
   - {"apiGroups":["resource.k8s.io"],"resources":["deviceclasses","resourceslices","resourceclaims","devicetaintrules"],"verbs":["list","watch"]}
-  - {"apiGroups":["scheduling.volcano.sh","scheduling.x-k8s.io","scheduling.sigs.k8s.io"],"resources":["podgroups"],"verbs":["list","watch"]}
+  - {"apiGroups":["scheduling.volcano.sh","scheduling.x-k8s.io","scheduling.sigs.k8s.io","scheduling.k8s.io"],"resources":["podgroups"],"verbs":["list","watch"]}
   - {"apiGroups":["slo.koordinator.sh"],"resources":["nodeslos"],"verbs":["list","watch"]}
   - {"apiGroups":["topology.node.k8s.io"],"resources":["noderesourcetopologies"],"verbs":["list","watch"]}
   - {"apiGroups":[""],"resourceNames":["slo-controller-config"],"resources":["configmaps"],"verbs":["list","watch"]}

@@ -102,6 +102,16 @@ def pod_group(name, least, api="volcano", **spec):
     }
 
 
+def native_group(name, least=None, version="v1beta1", **spec):
+    """Kubernetes' own PodGroup. Without a minimum, its policy is basic."""
+    return {
+        "apiVersion": f"scheduling.k8s.io/{version}",
+        "kind": "PodGroup",
+        "metadata": {"name": name, "namespace": "default"},
+        "spec": {"schedulingPolicy": {"gang": {"minCount": least}} if least else {"basic": {}}, **spec},
+    }
+
+
 def in_gang(name):
     return {"annotations": {"scheduling.k8s.io/group-name": name}}
 

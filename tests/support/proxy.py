@@ -16,6 +16,8 @@ class Proxy:
         self.requests = []
         self.meddle = None
         """An async function of the request. It returns a response, or None to let the request through."""
+        self.renamed = {}
+        """API groups, each with the one that is served in its place."""
         self._session, self._folder = session, folder
         self._config = json.loads(plane.kubeconfig.read_text())
         cluster = self._config["clusters"][0]["cluster"]
@@ -32,6 +34,11 @@ class Proxy:
         headers = {"Authorization": self._authorization, "Content-Type": request.content_type}
         headers["Accept"] = request.headers.get("Accept", "*/*")
         url, query = self._server + request.path, dict(request.query) | params
+        for group, other in self.renamed.items():
+            url, body = (
+                url.replace(f"/{group}/", f"/{other}/"),
+                body.replace(f'"{group}/'.encode(), f'"{other}/'.encode()),
+            )
         return self._session.request(request.method, url, params=query, data=body, headers=headers, ssl=self._tls)
 
     async def forward(self, request, **params):

@@ -31,10 +31,12 @@ from moorage.events.records import Origin, decode, encode, encode_event
 from moorage.events.subjects import subject_of
 from moorage.events.view import LiveFacts, View
 from moorage.kube.wire.allocations import extended_claim_status
+from moorage.kube.wire._native_groups import scheduled_status
 from moorage.kube.wire.gangs import PROVISIONAL
 from moorage.kube.wire.koordinator import RESOURCE_STATUS, binding_annotations, resource_status
 from moorage.lab.hardware import TWO_ZONES
 from moorage.model.config import PlannerConfig
+from moorage.model.gangs import GroupApi
 from moorage.scheduling import checkpoint
 from moorage.scheduling.planner import Planner
 from moorage.watcher import sources
@@ -59,7 +61,8 @@ FOR_BINDERS = PodDecision | EvictionRequested | MemberConfirmed | VolumeDecision
 
 
 def fact_of(manifest):
-    source = SOURCES.get(manifest["kind"]) or sources.GROUPS[manifest["apiVersion"].partition("/")[0]]
+    group, _, version = manifest.get("apiVersion", "").partition("/")
+    source = SOURCES.get(manifest["kind"]) or sources.GROUPS[group].served_as(version)
     return source.fact_of(msgspec.Raw(msgspec.json.encode(manifest)))
 
 
@@ -217,7 +220,10 @@ class World:
         if isinstance(decision, GroupStatusChanged):
             group = self.objects.get(("PodGroup", decision.name))
             if group and group["metadata"]["resourceVersion"] == decision.version:
-                self.put(group | {"status": msgspec.structs.asdict(decision.status)})
+                status = msgspec.structs.asdict(decision.status)
+                if decision.api is GroupApi.KUBERNETES:
+                    status = scheduled_status(decision.api_version, decision.name, decision.version, "now")["status"]
+                self.put(group | {"status": status})
             return None
         if isinstance(decision, VolumeDecision):
             return write_volume(self, decision)

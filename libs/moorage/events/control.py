@@ -57,3 +57,12 @@ class ViewConfirmed(Control, frozen=True):
 
     planner_epoch: int
     planner: str = PLANNER
+
+
+class UnreviewedFieldFound(Control, frozen=True):
+    """The watcher has met a field that this version does not know, so nothing obeys it. Said once in each term."""
+
+    collection: str
+    field: str
+    example: str
+    """The first object that had it."""

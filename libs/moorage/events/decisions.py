@@ -174,6 +174,7 @@ class GroupStatusChanged(Decision, frozen=True):
     name: str
     version: str
     status: GroupStatus
+    api_version: str = ""
 
     def about(self) -> About:
         return About("", self.namespace, self.name)

@@ -44,6 +44,9 @@ FOR_SCHEDULING = (
     PODS,
 )
 COLLECTIONS = (*FOR_SCHEDULING, SLO_CONFIGS, NODE_SLOS)
+ADDED_COLLECTIONS = (GROUPS[GroupApi.KUBERNETES],)
+"""Collections that the watcher of 0.1.0 does not list. Its logs must still be complete, so a view waits for one of
+these only after its `ListStarted`. A watcher publishes that before any other fact of its term."""
 
 Identity = tuple[str, str]
 """An object's collection, and its key there."""

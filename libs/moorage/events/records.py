@@ -81,6 +81,7 @@ KINDS: tuple[type[Event], ...] = (
     checkpoints.CheckpointStarted,
     checkpoints.ChunkWritten,
     checkpoints.CheckpointWritten,
+    control.UnreviewedFieldFound,
 )
 
 

@@ -8,7 +8,17 @@ from msgspec import Raw
 from moorage.events.base import WATCHER, Event, Family
 from moorage.events.checkpoints import CheckpointWritten
 from moorage.events.control import EpochStarted
-from moorage.events.facts import COLLECTIONS, FOR_SCHEDULING, PODS, Deleted, ListEnded, ListStarted, PodSeen, Seen
+from moorage.events.facts import (
+    ADDED_COLLECTIONS,
+    COLLECTIONS,
+    FOR_SCHEDULING,
+    PODS,
+    Deleted,
+    ListEnded,
+    ListStarted,
+    PodSeen,
+    Seen,
+)
 from moorage.events.numbering import Numbering, Verdict
 from moorage.events.records import Origin, Record, Undecodable, Unknown, decode_event
 from moorage.events.subjects import is_in
@@ -30,7 +40,7 @@ class LiveFacts:
     def __init__(self, collections: Sequence[str] = COLLECTIONS) -> None:
         self._facts: dict[str, dict[str, Seen]] = {collection: {} for collection in collections}
         self._unmentioned: dict[str, set[str]] = {}
-        self.unlisted = set(collections)
+        self.unlisted = set(collections).difference(ADDED_COLLECTIONS)
 
     def __iter__(self) -> Iterator[Seen]:
         for facts in self._facts.values():
@@ -44,7 +54,7 @@ class LiveFacts:
         return fact.pod if isinstance(fact, PodSeen) else None
 
     def expect_relist(self) -> None:
-        self.unlisted = set(self._facts)
+        self.unlisted = set(self._facts).difference(ADDED_COLLECTIONS)
         self._unmentioned.clear()
 
     def apply(self, event: Event) -> list[Event]:

@@ -1,6 +1,6 @@
 """Lists a collection in pages and then watches it."""
 
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing
 from typing import NamedTuple
 
@@ -107,6 +107,14 @@ class Collection:
         if error.code == 410 or "Too large resource version" in error.message:
             return HistoryLostError(error.message)
         return error
+
+
+async def served_version(client: Client, group: str, versions: Sequence[str], resource: str) -> str | None:
+    """The first of the versions in which the API server has the collection."""
+    for version in versions:
+        if await serves(client, f"/apis/{group}/{version}", resource):
+            return version
+    return None
 
 
 async def serves(client: Client, root: str, resource: str) -> bool:

@@ -12,6 +12,11 @@ class GroupApi(StrEnum):
     VOLCANO = "scheduling.volcano.sh"
     PLUGINS = "scheduling.x-k8s.io"
     KOORDINATOR = "scheduling.sigs.k8s.io"
+    KUBERNETES = "scheduling.k8s.io"
+
+
+SCHEDULED = "Scheduled"
+"""Kubernetes' PodGroup has a condition in place of a phase. This phase stands for that condition being true."""
 
 
 class Membership(Value, frozen=True):
@@ -43,6 +48,7 @@ class PodGroup(Value, frozen=True):
     name: str
     version: str = ""
     min_members: int = 1
+    """Zero for a group whose pods are placed one by one."""
     min_per_task: dict[str, int] = {}
     timeout_ms: int = 0
     queue: str = ""
@@ -50,6 +56,13 @@ class PodGroup(Value, frozen=True):
     status: GroupStatus = GroupStatus()
     reliances: tuple[Reliance, ...] = ()
     problem: str = ""
+    api_version: str = ""
+    """The version of its API that the cluster serves. Only Kubernetes' own PodGroup has several."""
+    priority: int | None = None
+    preempts: bool | None = None
+    """If the group states these two, its pods must agree with it."""
+    evicted_whole: bool = False
+    """No member may be preempted without all the others."""
 
     @property
     def gang(self) -> str:

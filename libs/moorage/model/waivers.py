@@ -1,4 +1,4 @@
-"""Rules of Koordinator and Volcano that Moorage does not evaluate, and that its configuration can waive."""
+"""Other schedulers' rules that Moorage does not evaluate, and that its configuration can waive."""
 
 from enum import StrEnum
 
@@ -16,6 +16,8 @@ class Waiver(StrEnum):
     DEVICE_HINTS = "device-hints"
     NETWORK_TOPOLOGY = "network-topology"
     SUB_GROUPS = "sub-groups"
+    GROUP_CLAIMS = "group-claims"
+    WORKLOADS = "workloads"
 
 
 class Reliance(Value, frozen=True):

@@ -22,13 +22,15 @@ from moorage.events.decisions import (
     VolumeDecision,
 )
 from moorage.events.outcomes import BindFailed, BindVoided, Outcome, PodBound, PodFenced, StatusWriteFailed
-from moorage.kube.client import MERGE_PATCH, STRATEGIC_PATCH, Client, path_of, timestamp
+from moorage.kube.client import APPLY_PATCH, MERGE_PATCH, STRATEGIC_PATCH, Client, path_of, timestamp
 from moorage.kube.errors import KubeError, StatusError
 from moorage.kube.wire.allocations import extended_claim_status
+from moorage.kube.wire._native_groups import scheduled_status
 from moorage.kube.wire.gangs import GROUP_VERSIONS, PROVISIONAL
 from moorage.kube.wire.koordinator import RESOURCE_STATUS, binding_annotations, resource_status
 from moorage.kube.wire.pods import decode_pod
 from moorage.kube.wire.podspec import PodObject
+from moorage.model.gangs import GroupApi
 from moorage.model.notices import Notice
 from moorage.model.placements import Condition, Placement
 from moorage.model.pods import PodRef
@@ -181,10 +183,17 @@ class Writes:
         return await self._sender.send_unless_stale("PATCH", _path(pod, "status"), patch, MERGE_PATCH)
 
     async def _update_group(self, decision: GroupStatusChanged) -> None:
-        """Older CRDs have no status subresource."""
-        root = f"/apis/{decision.api}/{GROUP_VERSIONS[decision.api]}"
+        version = decision.api_version or GROUP_VERSIONS[decision.api]
+        root = f"/apis/{decision.api}/{version}"
+        if decision.api is GroupApi.KUBERNETES:
+            path = path_of(root, "podgroups", decision.namespace, decision.name, "status")
+            status = scheduled_status(version, decision.name, decision.version, timestamp())
+            await self._sender.send_unless_stale(
+                "PATCH", f"{path}?fieldManager=moorage&force=true", status, APPLY_PATCH
+            )
+            return
         patch = {"metadata": {"resourceVersion": decision.version}, "status": asdict(decision.status)}
-        for subresource in ("status", ""):
+        for subresource in ("status", ""):  # older CRDs have no status subresource
             path = path_of(root, "podgroups", decision.namespace, decision.name, subresource)
             if await self._sender.send_unless_stale("PATCH", path, patch, MERGE_PATCH):
                 return

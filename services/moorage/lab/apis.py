@@ -19,7 +19,9 @@ async def create(client: Client, path: str, manifest: object) -> None:
 
 
 async def install_pod_groups(client: Client, api: GroupApi, *, status: bool = True) -> None:
-    await install(client, api, "PodGroup", "podgroups", (GROUP_VERSIONS[api],), namespaced=True, status=status)
+    """Kubernetes' own PodGroup is left out: the API server serves no CRD in one of its built-in groups."""
+    if api is not GroupApi.KUBERNETES:
+        await install(client, api, "PodGroup", "podgroups", (GROUP_VERSIONS[api],), namespaced=True, status=status)
 
 
 async def install(

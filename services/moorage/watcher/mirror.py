@@ -3,16 +3,22 @@
 import asyncio
 import logging
 import time
+from collections.abc import Iterable
 from contextlib import aclosing
 
+from msgspec import Raw
+
+from moorage.events.control import UnreviewedFieldFound
 from moorage.events.facts import ApiMissing, ListEnded, ListStarted
+from moorage.kube._review import FieldReview
 from moorage.kube.client import Client, path_of
 from moorage.kube.errors import KubeError, StatusError
-from moorage.kube.watching import Collection, HistoryLostError, serves
+from moorage.kube.watching import Collection, HistoryLostError, served_version
 from moorage.runtime.pace import Pace
 from moorage.runtime.trouble import Trouble
 from moorage.watcher.publisher import Publisher
 from moorage.watcher.sources import Source
+from moorage.watcher.telemetry import UNREVIEWED_FIELDS
 
 logger = logging.getLogger("moorage.watcher")
 
@@ -31,6 +37,7 @@ class Mirror:
         self._trouble = trouble
         self._watch_seconds = watch_seconds
         self._pace = Pace()
+        self._review = FieldReview(source.collection)
 
     async def run(self) -> None:
         while True:
@@ -53,9 +60,9 @@ class Mirror:
             return path_of("/api/v1", source.resource, source.namespace)
         said = False
         while True:
-            for root in (f"/apis/{source.group}/{version}" for version in source.versions):
-                if await serves(self._client, root, source.resource):
-                    return f"{root}/{source.resource}"
+            if version := await served_version(self._client, source.group, source.versions, source.resource):
+                self._source = source.served_as(version)
+                return f"/apis/{source.group}/{version}/{source.resource}"
             if not said:
                 logger.info("the API %s is not installed; going on without %s", source.group, source.resource)
                 await self.do_without(f"the cluster does not serve {source.group}/{source.versions[0]}")
@@ -68,6 +75,7 @@ class Mirror:
             async for page in pages:
                 start = [ListStarted(name)] if count is None else []
                 await self._publisher.publish([*start, *map(self._source.fact_of, page)])
+                await self._report_unreviewed(page)
                 count = (count or 0) + len(page)
         await self._publisher.publish([ListEnded(name)])
         logger.info("listed %d %s", count, name)
@@ -84,6 +92,7 @@ class Mirror:
                             (fact.deletion() if deleted else fact for deleted, fact in facts),
                             only_news=True,
                         )
+                        await self._report_unreviewed(change.object for change in changes)
                         await self._pace.keep(len(changes))
                 await asyncio.sleep(began + _BETWEEN_WATCHES_SECONDS - time.monotonic())
             except HistoryLostError as error:
@@ -93,3 +102,13 @@ class Mirror:
                 if isinstance(error, StatusError) and error.code == 404:
                     return
                 await self._trouble.pause(error)
+
+    async def _report_unreviewed(self, objects: Iterable[Raw]) -> None:
+        collection = self._source.collection
+        for field, example in self._review.new_fields(objects):
+            logger.warning(
+                "%s have the field %s, which this version of Moorage does not know and does not obey; %s is one",
+                *(collection, field, example),
+            )
+            UNREVIEWED_FIELDS.labels(collection, field).set(1)
+            await self._publisher.announce(UnreviewedFieldFound(collection, field, example))

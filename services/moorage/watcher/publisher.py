@@ -7,6 +7,7 @@ from moorage.bus.checkpoints import write_checkpoint
 from moorage.bus.writer import Writer
 from moorage.events.base import WATCHER
 from moorage.events.checkpoints import CheckpointStarted
+from moorage.events.control import Control
 from moorage.events.facts import Fact
 from moorage.events.records import encode_event
 from moorage.events.view import LiveFacts
@@ -34,6 +35,10 @@ class Publisher:
                     await self._append([fact for fact in facts if self.facts.apply(fact) or not only_news])
         finally:
             self.waiting -= 1
+
+    async def announce(self, event: Control) -> None:
+        """Appends an event that is no fact, and so belongs in no checkpoint."""
+        await self._writer.append(event)
 
     async def _append(self, facts: list[Fact]) -> None:
         spans = list(map(self._traces.span_of, facts)) if self._traces else []

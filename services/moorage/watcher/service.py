@@ -10,6 +10,7 @@ from moorage.bus.errors import BusError
 from moorage.bus.trimming import Retention, trim
 from moorage.events.base import WATCHER
 from moorage.events.control import SyncRequested, ViewConfirmed
+from moorage.events.facts import ADDED_COLLECTIONS, ListStarted
 from moorage.events.subjects import pattern
 from moorage.model.network import CONFIG_NAME, CONFIG_NAMESPACE
 from moorage.runtime.leadership import Term, lead
@@ -43,6 +44,7 @@ async def run(settings: Settings, own: WatcherSettings) -> None:
 
     async def serve(term: Term) -> None:
         publisher = Publisher(term.writer, traces)
+        await publisher.publish(map(ListStarted, ADDED_COLLECTIONS))
 
         async def mirror(source: sources.Source) -> None:
             it = Mirror(source, term.client, publisher, trouble, own.watch_seconds)

@@ -12,6 +12,7 @@ from moorage.events import facts
 from moorage.events.facts import NodeSeen, PodSeen, Seen, TopologySeen
 from moorage.events.records import encode_event
 from moorage.kube.wire import devices, slo
+from moorage.kube.wire._native_groups import SCHEDULED_CONDITIONS, parse_native_group
 from moorage.kube.wire.claims import parse_claim
 from moorage.kube.wire.gangs import GROUP_VERSIONS, decode_group, parse_group
 from moorage.kube.wire.meta import Object, Wire, metadata_of
@@ -55,6 +56,11 @@ class Source(NamedTuple):
     namespace: str = ""
     name: str = ""
     """Of the one object to watch, if it is not all."""
+    readings_in: Callable[[str], Callable[[Raw], Iterator[Seen]]] | None = None
+    """Gives the `readings` for a version of the API, if they depend on it."""
+
+    def served_as(self, version: str) -> "Source":
+        return self._replace(readings=self.readings_in(version)) if self.readings_in else self
 
     def fact_of(self, raw: Raw) -> Seen:
         try:
@@ -168,6 +174,10 @@ def _group(api: GroupApi, raw: Raw) -> Iterator[Seen]:
     yield facts.GroupSeen(parse_group(api, decode_group(raw)))
 
 
+def _native_group(version: str, raw: Raw) -> Iterator[Seen]:
+    yield facts.GroupSeen(parse_native_group(raw, version))
+
+
 def _unread_group(api: GroupApi, raw: Raw, problem: str) -> Seen:
     meta = metadata_of(raw)
     return facts.GroupSeen(PodGroup(api, meta.namespace, meta.name, problem=problem))
@@ -216,6 +226,11 @@ GROUPS = {
     api: Source(facts.GROUPS[api], "podgroups", partial(_group, api), partial(_unread_group, api), api, (version,))
     for api, version in GROUP_VERSIONS.items()
 }
+GROUPS[GroupApi.KUBERNETES] = (
+    GROUPS[GroupApi.KUBERNETES]
+    ._replace(versions=tuple(SCHEDULED_CONDITIONS), readings_in=lambda version: partial(_native_group, version))
+    .served_as(GROUP_VERSIONS[GroupApi.KUBERNETES])
+)
 
 SLO_CONFIGS = Source(facts.SLO_CONFIGS, "configmaps", _slo_config, _unread_slo_config)
 NODE_SLOS = Source(facts.NODE_SLOS, "nodeslos", _node_slo, _unread_node_slo, slo.SLO_GROUP, (slo.SLO_VERSION,))

@@ -1,7 +1,17 @@
-"""The watcher's spans. It begins a pod's trace, and adds a span for each change until the pod is bound or gone."""
+"""The watcher's metric and spans. A pod's trace begins here, and has a span for each change until it is bound."""
+
+from prometheus_client import Gauge
 
 from moorage.events.facts import Fact, PodDeleted, PodSeen
+from moorage.runtime.telemetry.metrics import REGISTRY
 from moorage.runtime.telemetry.tracing import Recent, Span, Tracer
+
+UNREVIEWED_FIELDS = Gauge(
+    "moorage_unreviewed_field",
+    "1 for each field that objects have and that this version does not know",
+    ["resource", "field"],
+    registry=REGISTRY,
+)
 
 
 class PodTraces:

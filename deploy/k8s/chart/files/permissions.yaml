@@ -12,7 +12,7 @@ watcher:
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses, resourceslices, resourceclaims, devicetaintrules]
     verbs: [list, watch]
-  - apiGroups: [scheduling.volcano.sh, scheduling.x-k8s.io, scheduling.sigs.k8s.io]
+  - apiGroups: [scheduling.volcano.sh, scheduling.x-k8s.io, scheduling.sigs.k8s.io, scheduling.k8s.io]
     resources: [podgroups]
     verbs: [list, watch]
   - apiGroups: [slo.koordinator.sh]
@@ -42,7 +42,7 @@ binder:
   - apiGroups: [""]
     resources: [pods/status, persistentvolumeclaims, persistentvolumes]
     verbs: [patch]
-  - apiGroups: [scheduling.volcano.sh, scheduling.x-k8s.io, scheduling.sigs.k8s.io]
+  - apiGroups: [scheduling.volcano.sh, scheduling.x-k8s.io, scheduling.sigs.k8s.io, scheduling.k8s.io]
     resources: [podgroups, podgroups/status]
     verbs: [patch]
 registrar:

@@ -26,7 +26,7 @@ rules:
   - apiGroups: ['']
     resources: [pods/status, persistentvolumeclaims, persistentvolumes]
     verbs: [patch]
-  - apiGroups: [scheduling.volcano.sh, scheduling.x-k8s.io, scheduling.sigs.k8s.io]
+  - apiGroups: [scheduling.volcano.sh, scheduling.x-k8s.io, scheduling.sigs.k8s.io, scheduling.k8s.io]
     resources: [podgroups, podgroups/status]
     verbs: [patch]
   # planner
@@ -57,7 +57,7 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [deviceclasses, resourceslices, resourceclaims, devicetaintrules]
     verbs: [list, watch]
-  - apiGroups: [scheduling.volcano.sh, scheduling.x-k8s.io, scheduling.sigs.k8s.io]
+  - apiGroups: [scheduling.volcano.sh, scheduling.x-k8s.io, scheduling.sigs.k8s.io, scheduling.k8s.io]
     resources: [podgroups]
     verbs: [list, watch]
   - apiGroups: [slo.koordinator.sh]

@@ -13,7 +13,12 @@ from moorage.model.values import InvalidValueError, quote
 from moorage.model.waivers import Reliance, Waiver
 
 PROVISIONAL = "scheduling.moorage.io/provisional"
-GROUP_VERSIONS = {GroupApi.VOLCANO: "v1beta1", GroupApi.PLUGINS: "v1alpha1", GroupApi.KOORDINATOR: "v1alpha1"}
+GROUP_VERSIONS = {
+    GroupApi.VOLCANO: "v1beta1",
+    GroupApi.PLUGINS: "v1alpha1",
+    GroupApi.KOORDINATOR: "v1alpha1",
+    GroupApi.KUBERNETES: "v1beta1",
+}
 
 _VOLCANO_MINIMUM = "scheduling.volcano.sh/group-min-member"
 _VOLCANO_TASK = "volcano.sh/task-spec"
@@ -33,10 +38,15 @@ _DURATION_PART = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?)(ms|s|m|h)")
 _LONGEST_NAME = 253
 
 
-def parse_membership(meta: Metadata, phase: str, *, bound: bool) -> tuple[Membership | None, str]:
-    """With what is wrong with it, if anything. A pod with a bad setting is still a member."""
+def parse_membership(meta: Metadata, phase: str, *, bound: bool, native: str = "") -> tuple[Membership | None, str]:
+    """The pod's gang, and what is wrong with its settings. A pod with a bad setting is still a member.
+
+    `native` is the Kubernetes PodGroup that the pod's spec names. It goes before any label or annotation.
+    """
     key = next((key for key in _NAMES if _setting(meta, key)), None)
-    if key:
+    if native:
+        name, api, key = native, GroupApi.KUBERNETES, "spec.schedulingGroup.podGroupName"
+    elif key:
         name, api = _setting(meta, key), _NAMES[key]
     elif _setting(meta, _VOLCANO_MINIMUM):
         name, api = f"podgroup-{meta.controller or meta.uid}", GroupApi.VOLCANO  # as Volcano would name it

@@ -19,7 +19,7 @@ from moorage.kube.wire.neighbours import pod_terms, spreads
 from moorage.kube.wire.nesting import decoder
 from moorage.kube.wire.network import parse_pod_network
 from moorage.kube.wire.podspec import PodObject, PodSpec
-from moorage.kube.wire.reliances import pod_reliances
+from moorage.kube.wire.reliances import pod_reliances, workload_reliance
 from moorage.kube.wire.requests import asks_for_whole_cpus, extended_requests, in_whole_cpus, total_requests
 from moorage.kube.wire.storage import pod_disks, pod_volumes
 from moorage.model.placements import MESSAGE_LENGTH, Condition
@@ -65,17 +65,19 @@ def parse_pod(wire: PodObject) -> Pod:
     except InvalidValueError as error:
         # Once a pod is bound its wishes are history, whoever bound it. What it holds is in its status.
         pod = pod if pod.node else replace(pod, problem=pod.problem or str(error))
-    gang, problem = parse_membership(meta, wire.status.phase, bound=bool(pod.node))
+    native = spec.scheduling_group.pod_group_name
+    gang, problem = parse_membership(meta, wire.status.phase, bound=bool(pod.node), native=native)
     pod = replace(pod, gang=gang) if gang else pod
     if not pod.node:
         if spec.priority_class_name and spec.priority is None:  # only where the API server does not check that
             problem = f"the PriorityClass {spec.priority_class_name} has given the pod no priority; does it exist?"
+        reliances = (*pod_reliances(meta, pod.requests), *workload_reliance(spec))
         named = wire.status.extended_resource_claim_status
         return replace(
             pod,
             version=meta.resource_version,
             problem=pod.problem or problem,
-            constraints=replace(_constraints(wire), reliances=tuple(pod_reliances(meta, pod.requests))),
+            constraints=replace(_constraints(wire), reliances=reliances),
             claims=tuple(_claims(wire)),
             extended_claim=(named and named.resource_claim_name) or "",
             resource_spec="" if pod.problem else meta.annotations.get(RESOURCE_SPEC, ""),

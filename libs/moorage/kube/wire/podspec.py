@@ -122,6 +122,14 @@ class ClaimName(Wire):
     resource_claim_name: str | None = None
 
 
+class SchedulingGroup(Wire):
+    pod_group_name: str = ""
+
+
+class WorkloadReference(Wire):
+    name: str = ""
+
+
 class PodSpec(Wire):
     scheduler_name: str = "default-scheduler"
     node_name: str = ""
@@ -142,6 +150,8 @@ class PodSpec(Wire):
     volumes: list[dict[str, Any]] = []
     host_users: bool | None = None
     ephemeral_containers: list[Container] = []
+    scheduling_group: SchedulingGroup = field(default_factory=SchedulingGroup)
+    workload_ref: WorkloadReference | None = None
 
 
 class PodCondition(Wire):

@@ -1,8 +1,9 @@
-"""Finds where a pod or PodGroup relies on a rule of Koordinator or Volcano that Moorage does not evaluate."""
+"""Finds where a pod or PodGroup relies on another scheduler's rule that Moorage does not evaluate."""
 
 from collections.abc import Iterable, Iterator
 
 from moorage.kube.wire.meta import Metadata
+from moorage.kube.wire.podspec import PodSpec
 from moorage.model.values import quote, shorten
 from moorage.model.waivers import DEFAULT_QUEUE, Reliance, Waiver
 
@@ -11,6 +12,13 @@ _QUOTA = "quota.scheduling.koordinator.sh/name"
 _DEFAULT_QUOTA = "koordinator-default-quota"
 _KOORDINATOR_TOPOLOGY = "gang.scheduling.koordinator.sh/network-topology-spec"
 _VOLCANO_TOPOLOGY = "volcano.sh/network-topology-mode"
+_KUEUE_TOPOLOGY = (
+    "kueue.x-k8s.io/podset-required-topology",
+    "kueue.x-k8s.io/podset-slice-required-topology",
+    "kueue.x-k8s.io/podset-slice-required-topology-constraints",
+)
+_ASSIGNED_BY_KUEUE = "kueue.x-k8s.io/podset"
+"""Kueue has chosen the domain of a pod with this label, and writes its choice into the pod's node selector."""
 _ANNOTATIONS = {
     "scheduling.koordinator.sh/reservation-affinity": (Waiver.RESERVATIONS, "reservations"),
     "scheduling.koordinator.sh/device-allocate-hint": (Waiver.DEVICE_HINTS, "device hints"),
@@ -38,6 +46,15 @@ def pod_reliances(meta: Metadata, resources: Iterable[str]) -> Iterator[Reliance
     if shared := sorted(_PICKED_BY_THEIR_SCHEDULER.intersection(resources)):
         yield Reliance(Waiver.DEVICE_SHARING, f"which device serves {', '.join(shared)}")
     yield from topology_reliances(meta)
+    if _ASSIGNED_BY_KUEUE not in meta.labels:
+        for key in filter(meta.annotations.get, _KUEUE_TOPOLOGY):
+            yield Reliance(Waiver.NETWORK_TOPOLOGY, f"network topology ({key})")
+
+
+def workload_reliance(spec: PodSpec) -> Iterator[Reliance]:
+    """The Workload API of Kubernetes 1.35, which the PodGroup replaced in 1.36."""
+    if spec.workload_ref:
+        yield Reliance(Waiver.WORKLOADS, f"the gang of the Workload {quote(spec.workload_ref.name)} (spec.workloadRef)")
 
 
 def queue_reliance(queue: str, where: str) -> Iterator[Reliance]:

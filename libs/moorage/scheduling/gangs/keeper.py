@@ -167,7 +167,9 @@ class GangKeeper:
                 repeats = after.repeats + 1 if after and after.status == status else 0
                 due_ms = self._backlog.progress.now_ms + backoff(RETRY_MS, LONGEST_RETRY_MS, repeats)
                 self.pauses.put(Pause(gang, due_ms, status, repeats))
-                yield GroupStatusChanged(step, group.api, group.namespace, group.name, group.version, status)
+                yield GroupStatusChanged(
+                    step, group.api, group.namespace, group.name, group.version, status, group.api_version
+                )
 
 
 def _members(party: list[Gang]) -> list[Pod]:

@@ -29,6 +29,7 @@ class Gang(NamedTuple):
     least_per_task: dict[str, int]
     timeout_ms: int
     linked: tuple[str, ...]
+    evicted_whole: bool = False
 
     def shortfall(self, pods: Iterable[Pod]) -> str:
         """What the gang needs that these pods, of any gang, do not give it. Empty if nothing."""
@@ -36,6 +37,14 @@ class Gang(NamedTuple):
         if tasks.total() < self.least:
             return f"{self.least} pods"
         return next((f"{n} pods of the task {task}" for task, n in self.least_per_task.items() if tasks[task] < n), "")
+
+    def is_broken_with(self, survivors: list[Pod]) -> bool:
+        """Whether a preemption that leaves only these pods, of any gang, must take the rest of this gang too."""
+        if self.evicted_whole:
+            uids = {pod.ref.uid for pod in survivors}
+            if any(pod.ref.uid not in uids for pod in self.members if stands(pod)):
+                return True
+        return bool(self.shortfall(survivors))
 
 
 class Roster:
@@ -92,13 +101,15 @@ class Roster:
             return Unplaced.because(PendingReason.GANG, f"No {where} gives the size of the gang {name}", passing=True)
         if group.problem:
             return Unplaced.because(PendingReason.INVALID, f"The PodGroup {name} cannot be read: {group.problem}")
-        refusal = unwaived(group.reliances, self._config, f"the PodGroup {name}")
-        if refusal and any(not pod.node and pod.scheduler in self._config.scheduler_names for pod in members):
+        waiting = [pod for pod in members if not pod.node and pod.scheduler in self._config.scheduler_names]
+        refusal = unwaived(group.reliances, self._config, f"the PodGroup {name}") or _mismatch(group, waiting)
+        if refusal and waiting:
             return refusal
         # As in Volcano, minima per task count only if they leave the group's own minimum in charge.
         per_task = group.min_per_task if sum(group.min_per_task.values()) <= group.min_members else {}
         linked.update(group.linked)
-        return Gang(name, members, group.min_members, per_task, group.timeout_ms or timeout_ms, tuple(sorted(linked)))
+        timeout_ms = group.timeout_ms or timeout_ms
+        return Gang(name, members, group.min_members, per_task, timeout_ms, tuple(sorted(linked)), group.evicted_whole)
 
     def _set_member(self, uid: str, pod: Pod | None) -> list[str]:
         concerned = []
@@ -112,3 +123,17 @@ class Roster:
             self._gang_of[uid] = pod.gang_name
             self._members.setdefault(pod.gang_name, {})[uid] = pod
         return [] if before and pod and pod.is_much_as(old) else concerned
+
+
+def _mismatch(group: PodGroup, waiting: list[Pod]) -> Unplaced | None:
+    """As kube-scheduler does, refuses a group whose pods differ from it in priority or preemption policy."""
+    for pod in waiting:
+        if group.priority not in (None, pod.priority):
+            difference = f"the priority {group.priority}, and its pod {pod.ref.name} has {pod.priority}"
+        elif group.preempts not in (None, pod.constraints.preempts):
+            difference = f"another preemptionPolicy than its pod {pod.ref.name}"
+        else:
+            continue
+        message = f"The PodGroup {group.gang} has {difference}. Give them the same priorityClassName."
+        return Unplaced.because(PendingReason.INVALID, message)
+    return None

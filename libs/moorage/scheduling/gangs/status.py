@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from moorage.model.config import PlannerConfig
-from moorage.model.gangs import GroupApi, GroupStatus, PodGroup
+from moorage.model.gangs import SCHEDULED, GroupApi, GroupStatus, PodGroup
 from moorage.model.pods import Pod
 from moorage.scheduling.gangs.roster import stands
 
@@ -17,6 +17,8 @@ def status_of(group: PodGroup, members: Sequence[Pod], config: PlannerConfig) ->
         elsewhere = bool(config.volcano_queues) and (group.queue or "default") not in config.volcano_queues
         if group.api is not GroupApi.VOLCANO or elsewhere or group.status.phase == "Completed":
             return None
+    if group.api is GroupApi.KUBERNETES:  # its condition never becomes false again
+        return GroupStatus(SCHEDULED) if sum(map(stands, members)) >= max(group.min_members, 1) else None
     phases = Counter(pod.gang.phase for pod in members if pod.gang)
     counts = phases["Running"], phases["Succeeded"], phases["Failed"]
     phase = _volcano_phase(group, members) if group.api is GroupApi.VOLCANO else _phase(group, len(members), *counts)

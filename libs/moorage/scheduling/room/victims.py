@@ -155,7 +155,7 @@ class Victims:
         """Those that still run, of each of their gangs that is below its minimum."""
         for party in {pod.gang_name: self._party(pod) for pod in self.running(members) if pod.gang}.values():
             left = [pod for gang in party for pod in gang.members if self._stays(pod) and pod.ref.uid not in gone]
-            if self.means is Means.EVICT and any(gang.shortfall(left) for gang in party):
+            if self.means is Means.EVICT and any(gang.is_broken_with(left) for gang in party):
                 yield from (pod for pod in left if not pod.finished)
 
     def _repel(self, pod: Pod, tenant: Tenant) -> bool:

@@ -9,14 +9,15 @@ from moorage.bus.checkpoints import current_view
 from moorage.bus.connection import Bus
 from moorage.bus.errors import BusError
 from moorage.cli import nearby
-from moorage.cli.doctor.findings import Finding, failure, ok, warning
+from moorage.cli.doctor import _unobeyed
+from moorage.cli.doctor.findings import Finding, failure, ok, some, warning
 from moorage.cli.errors import CommandError
 from moorage.events.facts import NodeSeen, TopologySeen
 from moorage.kube.client import Client, decode_answer
 from moorage.kube.credentials import Credentials
 from moorage.kube.errors import KubeError
 from moorage.kube.manifests import shipped
-from moorage.kube.watching import serves
+from moorage.kube.watching import served_version
 from moorage.watcher import sources
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
@@ -25,7 +26,6 @@ _OPTIONAL = (
     (sources.CLAIMS, "pods with claims stay Pending", "upgrade to Kubernetes 1.34"),
     (sources.NODE_SLOS, "no NodeSLOs are written", "kubectl create -f deploy/k8s/crds"),
 )
-_MOST_NAMED = 5
 
 
 class _Status(msgspec.Struct):
@@ -66,15 +66,15 @@ async def _kubernetes(client: Client) -> AsyncIterator[Finding]:
     yield ok("Kubernetes", decode_answer(await client.request("GET", "/version"), _Version).git_version)
     if lacking := [each async for each in _lacking_rights(client)]:
         fix = "apply deploy/k8s/rbac.yaml, and bind that role to this user"
-        yield failure("RBAC", f"this user may not {_some(lacking)}", fix)
+        yield failure("RBAC", f"this user may not {some(lacking)}", fix)
     else:
         yield ok("RBAC", "this user may do all that Moorage needs")
     for source, without, fix in _OPTIONAL:
-        served = [
-            each for each in source.versions if await serves(client, f"/apis/{source.group}/{each}", source.resource)
-        ]
+        served = await served_version(client, source.group, source.versions, source.resource)
         name = f"{source.resource}.{source.group}"
-        yield ok("APIs", f"{name} {served[0]}") if served else warning("APIs", f"{name} is missing, so {without}", fix)
+        yield ok("APIs", f"{name} {served}") if served else warning("APIs", f"{name} is missing, so {without}", fix)
+    async for finding in _unobeyed.check(client):
+        yield finding
 
 
 async def _lacking_rights(client: Client) -> AsyncIterator[str]:
@@ -97,7 +97,7 @@ async def _log(bus: Bus) -> AsyncIterator[Finding]:
         return
     view = await current_view(log)
     if not view.complete:
-        why = view.too_new or view.fault or f"{_some(sorted(view.facts.unlisted))} have not been listed"
+        why = view.too_new or view.fault or f"{some(sorted(view.facts.unlisted))} have not been listed"
         yield failure(
             "bus", f"the log does not show the whole cluster: {why}", "see that a watcher runs, and what it logs"
         )
@@ -110,14 +110,8 @@ async def _log(bus: Bus) -> AsyncIterator[Finding]:
     if blind := sorted(nodes - known):
         yield warning(
             "nodes",
-            f"no sound topology is published for {_some(blind)}",
+            f"no sound topology is published for {some(blind)}",
             "run `moorage enforcer` on each, and `moorage doctor node`",
         )
     else:
         yield ok("nodes", f"all {len(nodes)} have a topology")
-
-
-def _some(names: list[str]) -> str:
-    return ", ".join(names[:_MOST_NAMED]) + (
-        f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-    )

@@ -4,6 +4,8 @@ from enum import StrEnum
 
 import msgspec
 
+_MOST_NAMED = 5
+
 
 class Verdict(StrEnum):
     OK = "ok"
@@ -17,6 +19,8 @@ class Finding(msgspec.Struct):
     check: str
     found: str
     fix: str = ""
+    objects: list[str] = []
+    """All that it is about, where `found` names only the first few."""
 
 
 def ok(check: str, found: str) -> Finding:
@@ -29,3 +33,9 @@ def warning(check: str, found: str, fix: str) -> Finding:
 
 def failure(check: str, found: str, fix: str) -> Finding:
     return Finding(Verdict.FAILURE, check, found, fix)
+
+
+def some(names: list[str]) -> str:
+    """The first few names, and how many more there are."""
+    more = len(names) - _MOST_NAMED
+    return ", ".join(names[:_MOST_NAMED]) + (f" and {more} more" if more > 0 else "")

@@ -1,0 +1,104 @@
+"""Kubernetes' own PodGroup, of the API group scheduling.k8s.io: reading one, and the status that is written to it."""
+
+from collections.abc import Iterator
+
+from msgspec import Raw, field
+
+from moorage.kube.wire.meta import Object, Wire
+from moorage.kube.wire.nesting import decoder
+from moorage.kube.wire.podspec import PodCondition
+from moorage.model.gangs import SCHEDULED, GroupApi, GroupStatus, PodGroup
+from moorage.model.values import InvalidValueError
+from moorage.model.waivers import Reliance, Waiver
+
+SCHEDULED_CONDITIONS = {
+    "v1beta1": "PodGroupInitiallyScheduled",
+    "v1alpha3": "PodGroupInitiallyScheduled",
+    "v1alpha2": "PodGroupScheduled",
+}
+"""By the version of the API, best first: Kubernetes 1.37 serves the first two, and 1.36 the last."""
+
+
+class _Gang(Wire):
+    min_count: int
+
+
+class _Policy(Wire):
+    basic: dict[str, Raw] | None = None
+    gang: _Gang | None = None
+
+
+class _Constraints(Wire):
+    topology: list[Raw] | None = None
+
+
+class _Spec(Wire):
+    scheduling_policy: _Policy = field(default_factory=_Policy)
+    scheduling_constraints: _Constraints | None = None
+    parent_composite_pod_group_name: str = ""
+    resource_claims: list[Raw] | None = None
+    disruption_mode: str | dict[str, Raw] = ""
+    """A word in v1alpha2, and an object with one key after that."""
+    priority: int | None = None
+    preemption_policy: str | None = None
+
+
+class _Status(Wire):
+    conditions: list[PodCondition] | None = None
+
+
+class _PodGroupObject(Object):
+    spec: _Spec = field(default_factory=_Spec)
+    status: _Status = field(default_factory=_Status)
+
+
+_decode = decoder(_PodGroupObject)
+
+
+def parse_native_group(raw: Raw, version: str) -> PodGroup:
+    """`version` is that of the API. The items of a list do not state theirs."""
+    wire = _decode(raw)
+    meta, spec, policy = wire.metadata, wire.spec, wire.spec.scheduling_policy
+    if (policy.gang is None) == (policy.basic is None):
+        raise InvalidValueError("spec.schedulingPolicy must have either basic or gang")
+    true = {each.type for each in wire.status.conditions or () if each.status == "True"}
+    mode = spec.disruption_mode
+    return PodGroup(
+        GroupApi.KUBERNETES,
+        meta.namespace,
+        meta.name,
+        meta.resource_version,
+        min_members=max(policy.gang.min_count, 1) if policy.gang else 0,
+        status=GroupStatus(SCHEDULED if true.intersection(SCHEDULED_CONDITIONS.values()) else ""),
+        reliances=tuple(_reliances(spec)),
+        api_version=version,
+        priority=spec.priority,
+        preempts=None if spec.preemption_policy is None else spec.preemption_policy != "Never",
+        evicted_whole=mode == "PodGroup" if isinstance(mode, str) else "all" in mode,
+    )
+
+
+def scheduled_status(version: str, name: str, resource_version: str, now: str) -> dict[str, object]:
+    """The object to apply on the server's side, which leaves the group's other conditions as they are."""
+    condition = {
+        "type": SCHEDULED_CONDITIONS[version],
+        "status": "True",
+        "reason": SCHEDULED,
+        "message": "The group's minimum of pods is bound",
+        "lastTransitionTime": now,
+    }
+    return {
+        "apiVersion": f"{GroupApi.KUBERNETES}/{version}",
+        "kind": "PodGroup",
+        "metadata": {"name": name, "resourceVersion": resource_version},
+        "status": {"conditions": [condition]},
+    }
+
+
+def _reliances(spec: _Spec) -> Iterator[Reliance]:
+    if spec.scheduling_constraints and spec.scheduling_constraints.topology:
+        yield Reliance(Waiver.NETWORK_TOPOLOGY, "spec.schedulingConstraints.topology")
+    if spec.parent_composite_pod_group_name:
+        yield Reliance(Waiver.SUB_GROUPS, "spec.parentCompositePodGroupName")
+    if spec.resource_claims:
+        yield Reliance(Waiver.GROUP_CLAIMS, "spec.resourceClaims")

@@ -1,0 +1,125 @@
+"""Kubernetes' own PodGroup, written from the types of k8s.io/api 0.36 and 0.37, and Kueue's topology rules."""
+
+import pytest
+
+from moorage.events.facts import ADDED_COLLECTIONS, COLLECTIONS, ListEnded, ListStarted
+from moorage.events.view import LiveFacts
+from tests.support.claims import native_group
+from tests.support.manifests import node, pod
+from tests.support.world import World
+
+
+def members(count, cpu=4, **spec):
+    return [pod(f"g{number}", cpu, schedulingGroup={"podGroupName": "g"}, **spec) for number in range(count)]
+
+
+def bound(world):
+    return sorted(answer.name for answer in world.pods if answer.node)
+
+
+def conditions(world):
+    status = world.objects["PodGroup", "g"].get("status", {})
+    return [(each["type"], each["status"]) for each in status.get("conditions", [])]
+
+
+@pytest.mark.parametrize(
+    ("version", "condition"),
+    [
+        ("v1alpha2", "PodGroupScheduled"),
+        ("v1alpha3", "PodGroupInitiallyScheduled"),
+        ("v1beta1", "PodGroupInitiallyScheduled"),
+    ],
+)
+def test_no_member_is_bound_until_all_fit_and_then_the_group_says_so(version, condition):
+    world = World().add(node("a"), native_group("g", 3, version), *members(3, cpu=8))
+    assert (bound(world), conditions(world)) == ([], [])
+    assert "needs 3 pods, and only 2 fit together" in world["g0"].message
+    world.add(node("b"))
+    assert (bound(world), conditions(world)) == (["g0", "g1", "g2"], [(condition, "True")])
+    world.delete("g0")
+    world.wait(600)
+    assert (bound(world), conditions(world)) == (["g1", "g2"], [(condition, "True")])
+
+
+def test_members_wait_for_their_group_and_a_lowered_minimum_starts_them():
+    world = World().add(node("a"), *members(2))
+    world.wait(3)
+    assert "No PodGroup of scheduling.k8s.io gives the size of the gang default/g" in world["g0"].message
+    assert bound(world.add(native_group("g", 3))) == []
+    assert bound(world.add(native_group("g", 2))) == ["g0", "g1"]
+
+
+def test_the_pods_of_a_basic_group_go_one_by_one():
+    world = World().add(node("a"), native_group("g"), *members(3, cpu=8))
+    assert (bound(world), world["g2"].reason) == (["g0", "g1"], "Unschedulable")
+
+
+def test_a_group_with_a_policy_that_is_not_known_holds_its_pods():
+    world = World().add(node("a"), native_group("g", schedulingPolicy={"future": {}}), *members(1))
+    assert (world["g0"].reason, "must have either basic or gang" in world["g0"].message) == ("InvalidSpec", True)
+
+
+@pytest.mark.parametrize(
+    ("mode", "left"), [("Pod", 3), ({"single": {}}, 3), (None, 3), ("PodGroup", 0), ({"all": {}}, 0)]
+)
+def test_the_disruption_mode_says_whether_spare_members_can_be_preempted_alone(mode, left):
+    group = native_group("g", 2, **({"disruptionMode": mode} if mode else {}))
+    world = World().add(node("a"), group, *members(4))
+    assert world.submit(pod("urgent", 4, priority=10)).node == "a"
+    assert len(bound(world)) - 1 == left
+
+
+@pytest.mark.parametrize(
+    ("spec", "words"),
+    [
+        ({"priority": 1000}, "has the priority 1000, and its pod g0 has 0"),
+        ({"preemptionPolicy": "Never"}, "has another preemptionPolicy than its pod g0"),
+    ],
+)
+def test_members_must_agree_with_their_group_on_priority(spec, words):
+    world = World().add(node("a"), native_group("g", 1, **spec), *members(1))
+    assert (world["g0"].reason, words in world["g0"].message) == ("InvalidSpec", True)
+    world.delete("g0")
+    assert world.submit(*members(1, **spec)).node == "a"
+
+
+@pytest.mark.parametrize(
+    ("spec", "waiver"),
+    [
+        ({"schedulingConstraints": {"topology": [{"key": "rack"}]}}, "network-topology"),
+        ({"parentCompositePodGroupName": "parent"}, "sub-groups"),
+        ({"resourceClaims": [{"name": "c", "resourceClaimTemplateName": "t"}]}, "group-claims"),
+    ],
+)
+def test_a_rule_of_the_group_that_is_not_evaluated_is_named(spec, waiver):
+    manifests = node("a"), native_group("g", 1, **spec), *members(1)
+    answer = World().submit(*manifests)
+    assert (answer.reason, f"spec.{next(iter(spec))}" in answer.message) == ("UnsupportedConstraint", True)
+    assert World(waivers=(waiver,)).submit(*manifests).node == "a"
+
+
+def test_a_workload_of_kubernetes_1_35_is_refused_by_name():
+    manifests = node("a"), pod("p", 1, workloadRef={"name": "job", "podGroup": "workers"})
+    answer = World().submit(*manifests)
+    assert (answer.reason, "spec.workloadRef" in answer.message) == ("UnsupportedConstraint", True)
+    assert World(waivers=("workloads",)).submit(*manifests).node == "a"
+
+
+@pytest.mark.parametrize(
+    "rule", ["required-topology", "slice-required-topology", "slice-required-topology-constraints"]
+)
+def test_a_required_topology_of_kueue_is_refused_unless_kueue_has_assigned_the_pod(rule):
+    world, annotations = World().add(node("a")), {f"kueue.x-k8s.io/podset-{rule}": "rack"}
+    answer = world.submit(pod("alone", 1, annotations=annotations))
+    assert (answer.reason, f"podset-{rule})" in answer.message) == ("UnsupportedConstraint", True)
+    assert world.submit(pod("assigned", 1, annotations=annotations, labels={"kueue.x-k8s.io/podset": "main"})).node
+    assert world.submit(pod("soft", 1, annotations={"kueue.x-k8s.io/podset-preferred-topology": "rack"})).node
+
+
+def test_a_view_waits_for_an_added_collection_only_if_the_watcher_lists_it():
+    live, released = LiveFacts(), [each for each in COLLECTIONS if each not in ADDED_COLLECTIONS]
+    for fact in (*map(ListStarted, released), *map(ListEnded, released)):
+        live.apply(fact)
+    assert not live.unlisted
+    live.apply(ListStarted(ADDED_COLLECTIONS[0]))
+    assert live.unlisted == {"podgroups.scheduling.k8s.io"}
