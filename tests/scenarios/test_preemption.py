@@ -267,3 +267,10 @@ def test_a_pod_that_waits_for_its_volume_loses_only_its_place(world):
     world.add(node("n"), storage_class("slow"), volume_claim("c", claim_spec("slow")))
     world.add(pod("waiting", 16, volumes=[mount("c")]))
     assert (world.submit(pod("p", 16, priority=5)).node, world["waiting"].refused, evicted(world)) == ("n", True, [])
+
+
+def test_a_gang_and_a_pod_whose_age_lies_between_its_members_do_not_trade_the_reservation_for_ever():
+    world = World().add(node("a"), on("a", "running", 16), pod_group("g", 2))
+    world.add(pod("oldest", 4, **in_gang("g"))).add(pod("between", 16)).add(pod("largest", 8, **in_gang("g")))
+    world.wait(61)
+    assert [each.name for each in world.pods if "Room is being kept" in (each.message or "")] == ["oldest", "largest"]

@@ -30,8 +30,8 @@ from moorage.events.outcomes import BindFailed, BindVoided, PodBound
 from moorage.events.records import Origin, decode, encode, encode_event
 from moorage.events.subjects import subject_of
 from moorage.events.view import LiveFacts, View
-from moorage.kube.wire.allocations import extended_claim_status
 from moorage.kube.wire._native_groups import scheduled_status
+from moorage.kube.wire.allocations import extended_claim_status
 from moorage.kube.wire.gangs import PROVISIONAL
 from moorage.kube.wire.koordinator import RESOURCE_STATUS, binding_annotations, resource_status
 from moorage.lab.hardware import TWO_ZONES

@@ -41,7 +41,9 @@ _CONTAINER = _fields(
     resources=_RESOURCES,
     ports=[_fields("hostPort hostIP protocol", "name containerPort")],
     restartPolicyRules=[_fields("action", "exitCodes")],
-    volumeMounts=[_fields(irrelevant="name readOnly recursiveReadOnly mountPath subPath subPathExpr mountPropagation")],
+    volumeMounts=[
+        _fields("bindMountOptions", "name readOnly recursiveReadOnly mountPath subPath subPathExpr mountPropagation")
+    ],
 )
 _VOLUME = _fields(
     """name persistentVolumeClaim ephemeral gcePersistentDisk awsElasticBlockStore azureDisk cinder iscsi rbd
@@ -69,9 +71,9 @@ _SPREAD = _fields(
 )
 _POD_SPEC = _fields(
     """schedulerName nodeName nodeSelector priority priorityClassName preemptionPolicy overhead hostNetwork hostUsers
-    workloadRef""",
+    workloadRef ephemeralContainers""",
     # Admission turns runtimeClassName into a node selector, tolerations and overhead. Only kubelet checks os.
-    """ephemeralContainers restartPolicy terminationGracePeriodSeconds activeDeadlineSeconds dnsPolicy dnsConfig
+    """restartPolicy terminationGracePeriodSeconds activeDeadlineSeconds dnsPolicy dnsConfig
     serviceAccountName serviceAccount automountServiceAccountToken hostPID hostIPC shareProcessNamespace
     securityContext imagePullSecrets hostname hostnameOverride subdomain setHostnameAsFQDN hostAliases readinessGates
     runtimeClassName enableServiceLinks os""",
@@ -120,7 +122,7 @@ _GROUP_SPEC = _fields(
 
 _SELECTOR = _fields(cel=_fields("expression"))
 _REQUEST = _fields(
-    "deviceClassName allocationMode count",
+    "deviceClassName allocationMode count derivedAttributes",
     selectors=[_SELECTOR],
     tolerations=[_TOLERATION],
     capacity=_fields("requests"),
@@ -136,7 +138,7 @@ _CLAIM_SPEC = _fields(
 )
 _RESULT = _fields(
     "request driver pool device adminAccess shareID consumedCapacity bindingConditions bindingFailureConditions",
-    "tolerations",
+    "tolerations skipNodeOperations",
 )
 _CLAIM_STATUS = _fields(
     "reservedFor",
@@ -156,11 +158,11 @@ _DEVICE = _fields(
     capacity={
         ANY_KEY: _fields("value", requestPolicy=_fields("default validValues", validRange=_fields("min max step")))
     },
-    consumesCounters=[_COUNTERS | _fields("counterSet")],
+    consumesCounters=[_COUNTERS | _fields("counterSet compatibilityGroups")],
     taints=[_TAINT],
 )
 _SLICE_SPEC = _fields(
-    "driver nodeName allNodes perDeviceNodeSelection",
+    "driver nodeName allNodes perDeviceNodeSelection skipNodeOperations",
     "partitionTypeAttribute",
     pool=_fields("name generation resourceSliceCount"),
     nodeSelector=_NODE_SELECTOR,

@@ -39,6 +39,7 @@ class Backlog:
         self.progress = progress
         self.config = progress.started.config
         self.ledger = Ledger(self.config.zone_attributes, self.config.numa_strategy, self.config.scheduler_names)
+        self.ledger.claims.inventory.any_zone_drivers = self.config.any_zone_drivers
         self.queue = Queue()
         self.holds = Holds()
         self.brakes = Brakes(progress, self.ledger.census)

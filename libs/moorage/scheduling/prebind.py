@@ -36,7 +36,6 @@ class PreBind:
         """The keys of the plans that a fact may have moved on."""
         self._backlog = backlog
         self._book = backlog.ledger.claims
-        self._book.inventory.any_zone_drivers = backlog.config.any_zone_drivers  # the ledger has seen no fact yet
         self._by_pod: dict[str, str] = {}
         self._by_topic: dict[str, set[str]] = {}
 

@@ -24,8 +24,8 @@ from moorage.events.decisions import (
 from moorage.events.outcomes import BindFailed, BindVoided, Outcome, PodBound, PodFenced, StatusWriteFailed
 from moorage.kube.client import APPLY_PATCH, MERGE_PATCH, STRATEGIC_PATCH, Client, path_of, timestamp
 from moorage.kube.errors import KubeError, StatusError
-from moorage.kube.wire.allocations import extended_claim_status
 from moorage.kube.wire._native_groups import scheduled_status
+from moorage.kube.wire.allocations import extended_claim_status
 from moorage.kube.wire.gangs import GROUP_VERSIONS, PROVISIONAL
 from moorage.kube.wire.koordinator import RESOURCE_STATUS, binding_annotations, resource_status
 from moorage.kube.wire.pods import decode_pod

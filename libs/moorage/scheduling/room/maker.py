@@ -67,7 +67,8 @@ class RoomMaker:
         is_tired = self._backlog.progress.moves_wasted > _MOST_WASTED and queue[short[0].ref.uid][1].refusals > 0
         for means in allowed if earlier or not is_tired else ():
             victims = Victims(self._backlog, self._roster, self._prebind, Case(means, short, earlier))
-            if room := self._search(Need(short, need.is_enough), victims, earlier):
+            room = self._search(Need(short, need.is_enough), victims, earlier)
+            if room and (means is not Means.WAIT or any(self._goes_before_starving(pod) for pod, _ in room.seats)):
                 refusals = self._take(room, victims, earlier, refusals)
                 if means is Means.EVICT:
                     return refusals
@@ -87,11 +88,15 @@ class RoomMaker:
         return [*means, Means.WAIT] if self._is_starving(pods[0]) else means
 
     def _is_starving(self, pod: Pod) -> bool:
-        backlog, holder = self._backlog, self._nominations.starving
-        starves_ms = backlog.starves_at(backlog.queue[pod.ref.uid][1])
-        if starves_ms is None or backlog.progress.now_ms < starves_ms:
-            return False
-        return holder is None or backlog.queue.goes_before(pod.ref.uid, holder.seats[0].uid)
+        starves_ms = self._backlog.starves_at(self._backlog.queue[pod.ref.uid][1])
+        return (
+            starves_ms is not None and self._backlog.progress.now_ms >= starves_ms and self._goes_before_starving(pod)
+        )
+
+    def _goes_before_starving(self, pod: Pod) -> bool:
+        """Before every pod that has the one reservation, so that two jobs cannot take it from each other for ever."""
+        holder, queue = self._nominations.starving, self._backlog.queue
+        return holder is None or all(queue.goes_before(pod.ref.uid, seat.uid) for seat in holder.seats)
 
     def _search(self, need: Need, victims: Victims, earlier: Nomination | None) -> Room | None:
         first, entry = self._backlog.queue[need.pods[0].ref.uid]

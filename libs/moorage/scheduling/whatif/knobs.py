@@ -79,8 +79,8 @@ def _lower_requests(pod: Pod, resource: str) -> Iterator[Level]:
 def _requesting(resource: str, amount: int, wish: Wish) -> Wish:
     extended, left = [], amount
     for each in wish.pod.extended:
-        count = min(each.count, left) if each.resource == resource else each.count
-        left -= count if each.resource == resource else 0
+        count = min(each.count, amount if each.init else left) if each.resource == resource else each.count
+        left -= count if each.resource == resource and not each.init else 0  # an init container reuses devices
         extended += [replace(each, count=count)] if count else []
     return _pod_with(wish, requests=wish.pod.requests | {resource: amount}, extended=tuple(extended))
 
