@@ -6,7 +6,7 @@ import pytest
 
 from moorage.bus.connection import Bus
 from moorage.bus.errors import BusError, LogReplacedError
-from moorage.bus.log import STREAM
+from moorage.bus.log import STREAM, Anchor
 from moorage.bus.writer import Writer
 from moorage.events.facts import NodeDeleted, NodeSeen, PodDeleted
 from moorage.events.subjects import pattern
@@ -121,6 +121,21 @@ async def test_a_reader_that_trimming_has_overtaken_is_stopped(log):
     await log.jetstream.purge_stream(STREAM, seq=6)
     with pytest.raises(LogReplacedError, match="trimmed"):
         await anext(log.follow(after=2))
+
+
+async def test_trimming_in_the_midst_of_a_check_is_not_taken_for_a_rewind(log, monkeypatch):
+    await Writer(log, "watcher", 1).append(*deletions(*range(10)))
+    get_msg = log.jetstream.get_msg
+    anchor = Anchor(2, (await get_msg(STREAM, 2)).data)
+
+    async def trim_first(stream, sequence):
+        await log.jetstream.purge_stream(STREAM, seq=6)
+        return await get_msg(stream, sequence)
+
+    monkeypatch.setattr(log.jetstream, "get_msg", trim_first)
+    assert (await log.verify(anchor)).first_seq == 6
+    with pytest.raises(LogReplacedError, match="rewound"):
+        await log.verify(Anchor(11, anchor.data))
 
 
 async def test_a_publish_that_is_not_acknowledged_fails(nats, log):

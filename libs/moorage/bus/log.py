@@ -50,16 +50,26 @@ class Log:
     async def verify(self, anchor: Anchor | None = None) -> StreamState:
         """Raises `LogReplacedError` unless this is still the same log, with the anchor in its place."""
         with attempting("check the log"):
-            try:
-                info = await describe(self.jetstream, STREAM)
-                if info.config.description != DESCRIPTION + self.id:
-                    raise LogReplacedError("the log was deleted and made anew")
-                if anchor and anchor.sequence >= info.state.first_seq:
+            state = await self._state()
+            if anchor and anchor.sequence >= state.first_seq:
+                try:
                     found = await self.jetstream.get_msg(STREAM, anchor.sequence)
+                except NotFoundError:
+                    state = await self._state()  # the anchor may have been trimmed away just now
+                    if anchor.sequence >= state.first_seq:
+                        raise LogReplacedError("the log was deleted or rewound") from None
+                else:
                     if found.data != anchor.data:
                         raise LogReplacedError(f"the log was rewound to before message {anchor.sequence}")
-            except NotFoundError:
-                raise LogReplacedError("the log was deleted or rewound") from None
+        return state
+
+    async def _state(self) -> StreamState:
+        try:
+            info = await describe(self.jetstream, STREAM)
+        except NotFoundError:
+            raise LogReplacedError("the log was deleted or rewound") from None
+        if info.config.description != DESCRIPTION + self.id:
+            raise LogReplacedError("the log was deleted and made anew")
         return info.state
 
     async def last(self, subject: str) -> Record | None:
