@@ -129,9 +129,12 @@ async def _look_at_dashboard(port: int) -> None:
 
 async def _show_heap(profiler: Profiler, when: str) -> None:
     """Call it after the memory has been measured, since it makes nats-server collect its garbage."""
-    found = await profiler.heap()
-    await profiler.collect()
-    for state, heap in (("as found", found), ("after collecting", await profiler.heap())):
+    found, collected = await profiler.heap(), []
+    for _ in range(_RETENTION_SECONDS):  # the least counts, since a checkpoint may be passing through
+        await profiler.collect()
+        collected.append(await profiler.heap())
+        await asyncio.sleep(1)
+    for state, heap in (("as found", found), ("after collecting", min(collected, key=lambda each: each.allocated))):
         largest = ", ".join(f"{name} {size / _MIB:.1f}" for name, size in heap.by_function.most_common(4))
         print(f"nats-server's heap {when}, {state}: {heap.allocated / _MIB:.1f} MiB; {largest}", flush=True)
 
