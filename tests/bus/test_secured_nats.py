@@ -18,11 +18,11 @@ from moorage.bus.errors import BusError
 from moorage.bus.log import STREAM
 from moorage.bus.work import CONSUMER, decisions, ensure_consumer
 from moorage.lab import programs
-from moorage.lab.consumer_relay import RefusedError, checked
+from moorage.lab._consumer_relay import RefusedError, checked
+from moorage.lab._secured_nats import secured_nats_server
 from moorage.lab.errors import LabError
 from moorage.lab.nats_server import nats_server
 from moorage.lab.processes import Process
-from moorage.lab.secured_nats import secured_nats_server
 from tests.support.cluster import said
 from tests.support.logins import EXPECTED, REPORT, logged_in
 from tests.support.waiting import eventually

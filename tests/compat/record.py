@@ -13,10 +13,10 @@ from pathlib import Path
 
 def record(tree):
     import msgspec
+    from moorage.scheduling.queue import shape_of
 
     from moorage.planner.configuration.parsing import parse
     from moorage.scheduling import checkpoint
-    from moorage.scheduling.queue import shape_of
     from tests.compat import formats, names, stored, workloads
     from tests.support import claims, manifests, storage, world
 

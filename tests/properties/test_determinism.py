@@ -11,9 +11,9 @@ from moorage.events.decisions import PodPlaced
 from moorage.lab.hardware import Hardware
 from moorage.model.policies import Strategy
 from moorage.numa.fit import fit
-from moorage.scheduling import survey
-from moorage.scheduling.placer import Placer
-from moorage.scheduling.ranking import Ranker
+from moorage.scheduling._placement import evaluation as survey
+from moorage.scheduling._placement.placer import Placer
+from moorage.scheduling._placement.ranking import Ranker
 from tests.support import storm
 from tests.support.claims import device_class, with_claim
 from tests.support.manifests import SNN, ls, lsr
@@ -80,9 +80,9 @@ def test_another_process_with_another_hash_seed_decides_the_same(hash_seed, pyte
 def test_caches_change_no_result(monkeypatch):
     cached = storm.digest(range(5))
     monkeypatch.setattr(survey, "_CACHED_KEYS", 0)
-    monkeypatch.setattr("moorage.scheduling.outlines.likeness", lambda *_: None)
-    monkeypatch.setattr("moorage.scheduling.ranking._Standings.catch_up", lambda self, pod: False)
-    monkeypatch.setattr("moorage.scheduling.locality.fit", fit.__wrapped__)
+    monkeypatch.setattr("moorage.scheduling._alignment.fit_cache.likeness", lambda *_: None)
+    monkeypatch.setattr("moorage.scheduling._placement.ranking._Standings.catch_up", lambda self, pod: False)
+    monkeypatch.setattr("moorage.scheduling._alignment.locality.fit", fit.__wrapped__)
     monkeypatch.setattr("moorage.dra.pools._VERDICTS_KEPT", 1)
     monkeypatch.setattr("moorage.dra.cel._VERDICTS_KEPT", 0)
     monkeypatch.setattr(Placer, "not_too_large", lambda self, shapes, nodes: shapes)
@@ -94,13 +94,13 @@ def test_ranking_finds_what_asking_every_rule_about_every_node_would(seed, monke
     rng, compared, best = random.Random(seed), [], Ranker.best
 
     def checked(self, pod, count):
-        surveyor = survey.Surveyor(self._ledger, self._local + self._overall)
-        found, whole = best(self, pod, count), surveyor.survey(pod)
-        compared.append(found == (surveyor.best(whole, count), len(whole.candidates)))
+        evaluator = survey.Evaluator(self._ledger, self._local + self._overall)
+        found, whole = best(self, pod, count), evaluator.filter_nodes(pod)
+        compared.append(found == (evaluator.best(whole, count), len(whole.candidates)))
         return found
 
     monkeypatch.setattr(Ranker, "best", checked)
-    monkeypatch.setattr("moorage.scheduling.ranking._KEPT_PARTS", seed)
+    monkeypatch.setattr("moorage.scheduling._placement.ranking._KEPT_PARTS", seed)
     world = World(
         node_strategy=rng.choice([Strategy.LEAST_ALLOCATED, Strategy.MOST_ALLOCATED, Strategy.LEAST_FRAGMENTED])
     ).add(device_class())

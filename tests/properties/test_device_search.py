@@ -7,7 +7,7 @@ import pytest
 
 from moorage.dra.candidates import Part
 from moorage.dra.inventory import Inventory
-from moorage.dra.search import Budget, Search
+from moorage.dra.search import Search, SearchBudget
 from moorage.lab.devices import GPUS
 from tests.support.claims import claim, device, device_class, option, pool
 from tests.support.world import fact_of
@@ -55,7 +55,7 @@ def search(devices, requests, rule):
     inventory.record(fact_of(pool("n", [published(i, *d) for i, d in enumerate(devices)], sharedCounters=counters)))
     named = {f"r{i}": {f"o{j}": asked(*each) for j, each in enumerate(r)} for i, r in enumerate(requests)}
     spec = fact_of(claim("c", constraints=[{rule: f"{GPUS}/link"}] * bool(rule), **named)).claim.spec
-    return Search([Part("c", spec, inventory.shelf("n", {}))], inventory, Budget(10**6)).run()
+    return Search([Part("c", spec, inventory.shelf("n", {}))], inventory, SearchBudget(10**6)).run()
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -31,9 +31,9 @@ def test_nominees_are_counted_exactly_and_decisions_can_be_derived_from_each_che
     world = storm.calm()
 
     theirs = [each.manifest for each in world.pods if each.manifest["spec"]["schedulerName"] == "other"]
-    tenants = world.planner.ledger.tenants
+    pods = world.planner.ledger.pods
     for manifest in theirs:
-        tenant = tenants.get(manifest["metadata"]["uid"])
+        tenant = pods.get(manifest["metadata"]["uid"])
         assert (tenant.node if tenant else "") == manifest["status"]["nominatedNodeName"]
     assert [each for each in world.events(PodRefused) if "Moorage failed" in each.condition.message] == []
     cuts = [record.sequence for record in world.records if isinstance(record.event, CheckpointStarted)]

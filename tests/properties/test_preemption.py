@@ -5,9 +5,9 @@ from collections import Counter
 
 from moorage.events.decisions import EvictionRequested
 from moorage.lab.hardware import Hardware
-from moorage.scheduling.ledger import Ledger
-from moorage.scheduling.placer import Placer
-from moorage.scheduling.verdicts import Placed
+from moorage.scheduling._cluster.ledger import Ledger
+from moorage.scheduling._placement.placer import Placer
+from moorage.scheduling._results import Placed
 from tests.support.claims import claim, device_class, in_gang, option, pod_group, users, using, with_claim
 from tests.support.manifests import SNN, container, ls, lsr, pod
 from tests.support.world import World, fact_of

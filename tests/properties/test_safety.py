@@ -3,11 +3,11 @@ from functools import partialmethod
 import pytest
 
 from moorage.allocator import ledger as allocator
-from moorage.scheduling.fencing import Fencer
-from moorage.scheduling.ledger import Ledger
-from moorage.scheduling.placer import Placer, Unplaced
+from moorage.scheduling._cluster.ledger import Ledger
+from moorage.scheduling._controllers.fencing import Fencer
+from moorage.scheduling._placement.placer import Placer, Unplaced
+from moorage.scheduling._queueing.nominator import Nominator
 from moorage.scheduling.planner import Planner
-from moorage.scheduling.room.nominations import Nominations
 from tests.support.claims import is_untouched, users
 from tests.support.storm import DeviceStorm, PoolStorm, Storm
 from tests.support.world import World, fact_of
@@ -15,14 +15,14 @@ from tests.support.world import World, fact_of
 
 def truth_about(world):
     """A ledger from the objects alone, and the pods for which it then keeps room as the planner does."""
-    truth, nominations = Ledger(), world.planner.backlog.nominations
+    truth, nominator = Ledger(), world.planner.backlog.nominator
     for manifest in world.objects.values():
         truth.record(fact_of(manifest))
     assert all(node.used.get("cpu", 0) <= node.node.allocatable["cpu"] for node in truth.nodes.values())
-    assert list(nominations) in ([], [nominations.starving])
-    for each in nominations:
-        Nominations(truth, world.planner.queue).put(each)
-    return truth, {seat.uid for each in nominations for seat in each.seats}
+    assert list(nominator) in ([], [nominator.starving])
+    for each in nominator:
+        Nominator(truth, world.planner.queue).put(each)
+    return truth, {seat.uid for each in nominator for seat in each.seats}
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -32,7 +32,7 @@ def test_no_cpu_is_held_twice_and_none_leaks_under_any_order(seed):
     world = storm.calm()
 
     truth, starving = truth_about(world)
-    assert world.planner.ledger.tenants == truth.tenants
+    assert world.planner.ledger.pods == truth.pods
     for answer in world.pods:
         if not answer.node and answer.manifest["metadata"]["uid"] not in starving:
             verdict = Placer(truth, world.config).place(fact_of(answer.manifest).pod)
@@ -47,7 +47,7 @@ def test_the_storm_does_catch_a_planner_that_skips_its_fences(monkeypatch):
 
 
 def test_the_storm_does_catch_a_planner_that_frees_a_hold_on_an_outcome(monkeypatch):
-    monkeypatch.setattr(Planner, "_on_bind_failed", lambda self, outcome: self.ledger.set_tenant(outcome.pod.uid, None))
+    monkeypatch.setattr(Planner, "_on_bind_failed", lambda self, outcome: self.ledger.set_pod(outcome.pod.uid, None))
     monkeypatch.setattr("tests.support.world.World.write_checkpoints", lambda self: None)
     with pytest.raises(AssertionError, match="both hold CPU"):
         [Storm(seed, lossy=False).run() for seed in range(100)]
@@ -63,7 +63,7 @@ def test_no_device_is_given_twice_and_none_leaks_under_any_order(seed):
     for claim in world.claims:
         assert is_untouched(claim) or (users(claim) and bound.issuperset(users(claim)))
     truth, starving = truth_about(world)
-    assert world.planner.ledger.tenants == truth.tenants
+    assert world.planner.ledger.pods == truth.pods
     assert world.planner.ledger.claims.inventory.usage == truth.claims.inventory.usage
     for pod in (fact_of(answer.manifest).pod for answer in world.pods if not answer.node):
         assert pod.condition

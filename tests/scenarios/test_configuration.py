@@ -5,8 +5,8 @@ import pytest
 from moorage.model.config import PlannerConfig
 from moorage.model.waivers import Waiver
 from moorage.scheduling import plugins
-from moorage.scheduling.ledger import Ledger
-from moorage.scheduling.plugins.base import Plugin
+from moorage.scheduling._cluster.ledger import Ledger
+from moorage.scheduling._framework.plugin import Plugin
 from tests.support.claims import in_gang, pod_group
 from tests.support.manifests import SNN, lsr, node, pod
 from tests.support.world import World

@@ -37,7 +37,7 @@ def test_room_that_another_scheduler_takes_at_the_same_moment_is_reported(world,
     world.think()
     world.add(theirs | {"spec": theirs["spec"] | {"nodeName": "n", "schedulerName": "default-scheduler"}})
     assert conflicts(world) == ([("p", clash)] if clash else [])
-    assert len(world.planner.ledger.nodes["n"].tenants) == 2
+    assert len(world.planner.ledger.nodes["n"].pods) == 2
 
 
 def test_a_device_that_another_scheduler_gives_again_is_reported(world):

@@ -8,8 +8,8 @@ from moorage.allocator.ledger import Allocate, Fence, Stamp
 from moorage.dra.tally import Tally
 from moorage.lab.devices import GPUS, NICS
 from moorage.lab.hardware import Hardware
+from moorage.scheduling._framework.plugin import Plugin
 from moorage.scheduling.plugins import PLUGINS
-from moorage.scheduling.plugins.base import Plugin
 from moorage.scheduling.plugins.devices import MOST_LOOKS
 from tests.support.claims import (
     EIGHT_GPUS,

@@ -178,7 +178,7 @@ def test_trying_changes_leaves_the_planner_as_it_was(world):
 
     def state():
         return copy.deepcopy(
-            (checkpoint.save(world.planner), ledger.tenants, ledger.claims.stored, ledger.claims.inventory.usage)
+            (checkpoint.save(world.planner), ledger.pods, ledger.claims.stored, ledger.claims.inventory.usage)
         )
 
     before = state()

@@ -128,7 +128,7 @@ def test_a_pod_that_waits_for_a_volume_gives_way_to_bound_pods_and_not_to_nomine
     world.add(node("n"), storage_class("fast"), volume_claim("data", claim_spec("fast")))
     world.add(pod("p", 8, volumes=[mount("data")]))
     world.add(nominee(8), pod("bound", bound_cpu, nodeName="n", **THEIRS))
-    assert (world.objects["Pod", "p"]["metadata"]["uid"] in world.planner.ledger.tenants) == keeps_room
+    assert (world.objects["Pod", "p"]["metadata"]["uid"] in world.planner.ledger.pods) == keeps_room
 
 
 def test_the_room_is_held_after_a_restart_and_in_a_checkpoint(world):

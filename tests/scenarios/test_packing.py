@@ -12,7 +12,8 @@ from moorage.events.decisions import PodPlaced
 from moorage.lab.hardware import Hardware
 from moorage.model.policies import Strategy
 from moorage.scheduling import checkpoint
-from moorage.scheduling.packing import mix, packer, stock, worth
+from moorage.scheduling._packing import packer, stock, worth
+from moorage.scheduling._packing import profile as mix
 from tests.support.claims import device, device_class, given, option, pool, with_claim
 from tests.support.manifests import SNN, lsr, node, pod
 from tests.support.replays import replay
@@ -189,7 +190,7 @@ def test_it_replays_from_the_start_and_from_checkpoints_whatever_is_cached(monke
 def test_the_score_of_one_node_is_the_one_that_it_gets_among_all(manifest):
     world = packing().add_node("a").add_node("b").add(lsr("pinned", 7, SNN), lsr("small", 6, SNN))
     placer, probe = world.planner.backlog.placer, fact_of(manifest | {"metadata": manifest["metadata"] | UID}).pod
-    among_all = placer.surveyor.best(placer.surveyor.survey(probe), 3)
+    among_all = placer.evaluator.best(placer.evaluator.filter_nodes(probe), 3)
     assert (placer.place(probe).scores, among_all[0].total > among_all[1].total) == (among_all, True)
 
 

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from moorage.lab import debian, programs
+from moorage.lab import _debian as debian
+from moorage.lab import programs
 from moorage.lab.errors import LabError
 
 ROOT = Path(__file__).parents[2]

@@ -9,6 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
+from moorage._compat import keep_old_names
 from moorage.dra.candidates import Candidates, Part, value_of
 from moorage.dra.cel import SelectorError
 from moorage.dra.inventory import Inventory, Usage
@@ -24,7 +25,7 @@ class OutOfBudgetError(Exception):
     pass
 
 
-class Budget:
+class SearchBudget:
     def __init__(self, looks: int) -> None:
         self.left = looks
 
@@ -48,7 +49,9 @@ class Solution(NamedTuple):
 class Search:
     """It can be run many times, under different limits. Every class that the claims name must exist."""
 
-    def __init__(self, parts: Sequence[Part], inventory: Inventory, budget: Budget, usage: Usage | None = None) -> None:
+    def __init__(
+        self, parts: Sequence[Part], inventory: Inventory, budget: SearchBudget, usage: Usage | None = None
+    ) -> None:
         """What the claims hold now counts as free."""
         self.tally = Tally(inventory.usage if usage is None else usage, {part.claim for part in parts})
         self.requests = [
@@ -191,3 +194,6 @@ def _most(each: Candidates, units: list[Unit]) -> int:
         elif most == len(units) and not any(map(each.repeats, units)):
             most = max(values.values(), default=0)
     return most
+
+
+keep_old_names(__name__)

@@ -5,7 +5,7 @@ from typing import ClassVar
 from moorage.events import facts
 from moorage.events.base import About
 from moorage.events.facts import Deleted, Identity, Seen
-from moorage.model.neighbours import Budget
+from moorage.model.neighbours import DisruptionBudget
 from moorage.model.storage import Capacity, StorageClass, Volume, VolumeClaim
 
 
@@ -61,7 +61,7 @@ class AttachmentSeen(NameSeen, frozen=True):
 
 
 class BudgetSeen(Seen, frozen=True):
-    budget: Budget
+    budget: DisruptionBudget
 
     def deletion(self) -> Deleted:
         return ObjectDeleted(facts.BUDGETS, self.budget.name, self.budget.namespace)

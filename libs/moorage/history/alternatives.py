@@ -12,16 +12,16 @@ from moorage.model.placements import Allocation
 from moorage.model.pods import Pod, PodRef
 from moorage.model.values import Value
 from moorage.scheduling import checkpoint
-from moorage.scheduling.backlog import Backlog
-from moorage.scheduling.gangs.keeper import GangKeeper
-from moorage.scheduling.placer import Placer, failure
+from moorage.scheduling._binding.prebind import PreBind
+from moorage.scheduling._controllers.gangs import GangController
+from moorage.scheduling._cycle import SchedulingCycle
+from moorage.scheduling._handle import Backlog
+from moorage.scheduling._placement.placer import Placer, failure
+from moorage.scheduling._queueing.queue import QueuedPodInfo
+from moorage.scheduling._results import Placed, Unplaced, Verdicts
 from moorage.scheduling.planner import Planner
 from moorage.scheduling.plugins.devices import MOST_LOOKS
-from moorage.scheduling.prebind import PreBind
-from moorage.scheduling.queue import Entry
 from moorage.scheduling.state import encode_item
-from moorage.scheduling.turns import Turns
-from moorage.scheduling.verdicts import Placed, Unplaced, Verdicts
 
 
 class Choice(Value, frozen=True):
@@ -77,7 +77,7 @@ class Comparison:
         planner.turns = partial(_ComparedTurns, self)
         return planner.step()
 
-    def try_turn(self, step: Step, pod: Pod, entry: Entry) -> Choices:
+    def try_turn(self, step: Step, pod: Pod, entry: QueuedPodInfo) -> Choices:
         """On a copy of the planner, unless a trial on its own ledger settles the matter."""
         planner = self._planner
         assert planner is not None
@@ -96,8 +96,8 @@ class Comparison:
                 self._on_change(Change(pod, step.seen, one, other))
 
 
-class _OpenTurns(Turns):
-    def choose(self, pod: Pod, entry: Entry) -> tuple[Verdicts, Choices]:
+class _OpenTurns(SchedulingCycle):
+    def choose(self, pod: Pod, entry: QueuedPodInfo) -> tuple[Verdicts, Choices]:
         verdicts, choices = super().decide(pod, entry), {}
         for uid, verdict in verdicts.items():
             ref = self._backlog.queue[uid][0].ref
@@ -107,11 +107,11 @@ class _OpenTurns(Turns):
 
 
 class _ComparedTurns(_OpenTurns):
-    def __init__(self, comparison: Comparison, backlog: Backlog, gangs: GangKeeper, prebind: PreBind, step: Step):
+    def __init__(self, comparison: Comparison, backlog: Backlog, gangs: GangController, prebind: PreBind, step: Step):
         super().__init__(backlog, gangs, prebind, step)
         self._comparison = comparison
 
-    def decide(self, pod: Pod, entry: Entry) -> Verdicts:
+    def decide(self, pod: Pod, entry: QueuedPodInfo) -> Verdicts:
         otherwise = self._comparison.try_turn(self._step, pod, entry)
         verdicts, recorded = self.choose(pod, entry)
         self._comparison.note(self._step, recorded, otherwise)
@@ -127,10 +127,10 @@ def shares_ledger(one: PlannerConfig, other: PlannerConfig) -> bool:
     return len(built_in) == 1
 
 
-def _quick_trial(planner: Planner, placer: Placer, pod: Pod, entry: Entry) -> Placed | Unplaced | None:
+def _quick_trial(planner: Planner, placer: Placer, pod: Pod, entry: QueuedPodInfo) -> Placed | Unplaced | None:
     """For a pod that goes alone, in a statement that is undone. None if room might be made for it."""
     ledger = planner.ledger
-    if pod.gang or pod.ref.uid in ledger.tenants:
+    if pod.gang or pod.ref.uid in ledger.pods:
         return None
     placer.budget.left = MOST_LOOKS - planner.progress.looks_spent
     try:
@@ -139,4 +139,4 @@ def _quick_trial(planner: Planner, placer: Placer, pod: Pod, entry: Entry) -> Pl
     except Exception as error:
         return failure(error)
     outranks = ledger.has_priority_below(pod.priority)
-    return None if isinstance(verdict, Unplaced) and (outranks or planner.backlog.nominations) else verdict
+    return None if isinstance(verdict, Unplaced) and (outranks or planner.backlog.nominator) else verdict

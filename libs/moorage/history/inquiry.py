@@ -21,10 +21,10 @@ from moorage.history.sources import Source
 from moorage.history.timeline import Explanation
 from moorage.model.config import PlannerConfig
 from moorage.model.pods import Pod
-from moorage.scheduling.placer import Placer
+from moorage.scheduling._framework.statement import Statement
+from moorage.scheduling._placement.placer import Placer
+from moorage.scheduling._results import Placed, Unplaced
 from moorage.scheduling.planner import Planner
-from moorage.scheduling.statement import Statement
-from moorage.scheduling.verdicts import Placed, Unplaced
 from moorage.scheduling.whatif.inspection import NodeVerdict, inspect_node
 from moorage.scheduling.whatif.remedies import Remedy, remedies_for
 
@@ -65,7 +65,7 @@ async def remedies_at(source: Source, view: View, pod: Pod) -> list[Remedy] | No
     planner = await _derive(source, planner_of(config.pool), view.sequence, view.sequence)
     if planner is None or planner.progress.rival:
         planner = _from_facts(source, view, config)
-    if not planner.backlog.waits(pod) or pod.ref.uid in planner.ledger.tenants:
+    if not planner.backlog.waits(pod) or pod.ref.uid in planner.ledger.pods:
         return None
     return remedies_for(planner, pod)
 

@@ -22,7 +22,7 @@ from moorage.history.state import state_at
 from moorage.model.desired import Enforcement
 from moorage.model.pods import Pod, PodRef
 from moorage.model.values import quote
-from moorage.scheduling.brakes import pauses_all
+from moorage.scheduling._cluster.eviction_limiter import pauses_all
 
 
 class UnknownPodError(HistoryError):

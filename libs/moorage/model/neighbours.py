@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from moorage._compat import keep_old_names
 from moorage.model.selectors import Selector, selects
 from moorage.model.values import Value
 
@@ -45,7 +46,7 @@ class Spread(Value, frozen=True):
     within_tolerations: bool = False
 
 
-class Budget(Value, frozen=True):
+class DisruptionBudget(Value, frozen=True):
     """A PodDisruptionBudget."""
 
     namespace: str
@@ -55,3 +56,6 @@ class Budget(Value, frozen=True):
     allowed: int = 0
     disrupted: tuple[str, ...] = ()
     """The names of the pods that `allowed` has been lowered for already."""
+
+
+keep_old_names(__name__)

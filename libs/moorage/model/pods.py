@@ -5,6 +5,7 @@ import re
 from msgspec import field
 from msgspec.structs import replace
 
+from moorage._compat import keep_old_members
 from moorage.model.cpusets import parse_cpus
 from moorage.model.gangs import Membership
 from moorage.model.neighbours import CONTROLLER, PodTerm, Spread
@@ -114,6 +115,7 @@ class PodRef(Value, frozen=True):
         return f"{self.namespace}/{self.name}"
 
 
+@keep_old_members
 class Pod(Value, frozen=True):
     ref: PodRef
     version: str = ""
@@ -169,7 +171,7 @@ class Pod(Value, frozen=True):
         return self.labels | {CONTROLLER: self.controller} if self.is_replica else self.labels
 
     @property
-    def minds_neighbours(self) -> bool:
+    def has_inter_pod_constraints(self) -> bool:
         """A pod on any node can decide where it fits."""
         return any(not t.weight for t in self.terms) or any(s.required for s in self.constraints.spreads)
 

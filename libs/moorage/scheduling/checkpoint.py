@@ -6,13 +6,13 @@ from msgspec import Raw
 
 from moorage.events.view import View
 from moorage.model.placements import Placement
-from moorage.scheduling.holds import ClaimHold, Hold
-from moorage.scheduling.nodes import Tenant
-from moorage.scheduling.packing.mix import SavedMix
+from moorage.scheduling._binding.plans import Plan
+from moorage.scheduling._cluster.holds import ClaimHold, Hold
+from moorage.scheduling._cluster.nodes import PodInfo
+from moorage.scheduling._packing.profile import SavedProfile
+from moorage.scheduling._queueing.nominator import Nomination
+from moorage.scheduling._queueing.queue import QueuedPodInfo
 from moorage.scheduling.planner import Planner
-from moorage.scheduling.plans import Plan
-from moorage.scheduling.queue import Entry
-from moorage.scheduling.room.nominations import Nomination
 from moorage.scheduling.state import (
     Confirmation,
     Countdown,
@@ -32,9 +32,9 @@ def save(planner: Planner) -> list[bytes]:
     items: list[Item] = [planner.progress, *entries, *planner.holds, *planner.ledger.claims.holds]
     items += [*planner.prebind.plans, *planner.gangs.countdowns, *planner.gangs.confirmations, *planner.gangs.pauses]
     for uid in [*(entry.uid for entry in entries), *sorted(planner.resizer.pods)]:
-        if tenant := planner.ledger.tenants.get(uid):
+        if tenant := planner.ledger.pods.get(uid):
             items.append(HeldRoom(uid, Placement(tenant.node, tenant.allocation, volumes=tenant.choices)))
-    items += planner.backlog.nominations
+    items += planner.backlog.nominator
     items += planner.ledger.mix.save()
     items += [Mark(name, key) for name, keys in _sets(planner).items() for key in sorted(keys)]
     return [encode_item(item) for item in items]
@@ -61,15 +61,15 @@ def restore(view: View, saved: Iterable[Raw | bytes]) -> Planner:
             case Pause():
                 planner.gangs.pauses.put(item)
             case Nomination():
-                planner.backlog.nominations.put(item)
-            case SavedMix():
+                planner.backlog.nominator.put(item)
+            case SavedProfile():
                 planner.ledger.mix.restore(item)
             case Mark():
                 _sets(planner)[item.of].add(item.key)
-            case Entry() if pod := view.facts.pod(item.uid):
+            case QueuedPodInfo() if pod := view.facts.pod(item.uid):
                 planner.queue.put(pod, item)
             case HeldRoom(uid, placement) if pod := view.facts.pod(uid):
-                planner.ledger.set_tenant(uid, Tenant.of(pod, placement.node, placement.allocation, placement.volumes))
+                planner.ledger.set_pod(uid, PodInfo.of(pod, placement.node, placement.allocation, placement.volumes))
     return planner
 
 

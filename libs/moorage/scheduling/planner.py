@@ -15,18 +15,18 @@ from moorage.events.records import Record
 from moorage.events.view import View
 from moorage.model.placements import Condition, PendingReason
 from moorage.model.pods import Pod
-from moorage.scheduling.agenda import backoff
-from moorage.scheduling.backlog import LONGEST_RETRY_MS, RETRY_MS, STEP_BUDGET, Backlog
-from moorage.scheduling.conflicts import Conflicts
-from moorage.scheduling.fencing import Fencer
-from moorage.scheduling.gangs.keeper import GangKeeper
-from moorage.scheduling.holds import Hold
-from moorage.scheduling.ledger import is_about_storage
-from moorage.scheduling.prebind import PreBind
-from moorage.scheduling.resizing import Resizer
+from moorage.scheduling._binding.prebind import PreBind
+from moorage.scheduling._cluster.holds import Hold
+from moorage.scheduling._cluster.ledger import is_about_storage
+from moorage.scheduling._controllers.conflicts import Conflicts
+from moorage.scheduling._controllers.fencing import Fencer
+from moorage.scheduling._controllers.gangs import GangController
+from moorage.scheduling._controllers.resizing import Resizer
+from moorage.scheduling._cycle import SchedulingCycle
+from moorage.scheduling._handle import LONGEST_RETRY_MS, RETRY_MS, STEP_BUDGET, Backlog
+from moorage.scheduling._results import CLASSES, DEVICES, node_topic
+from moorage.scheduling._timers import backoff
 from moorage.scheduling.state import Phase, Progress
-from moorage.scheduling.turns import Turns
-from moorage.scheduling.verdicts import CLASSES, DEVICES, node_topic
 
 _LOOKS_PER_MS = 60
 _MOVES_PER_MS = 3
@@ -42,17 +42,17 @@ class Planner:
         self.backlog = Backlog(progress)
         self.ledger, self.queue, self.holds = self.backlog.ledger, self.backlog.queue, self.backlog.holds
         self.prebind = PreBind(self.backlog)
-        self.gangs = GangKeeper(self.backlog)
+        self.gangs = GangController(self.backlog)
         self.resizer = Resizer(self.backlog)
         self.conflicts = Conflicts(self.backlog, self.prebind)
-        self.turns: Callable[[Backlog, GangKeeper, PreBind, Step], Turns] = Turns
+        self.turns: Callable[[Backlog, GangController, PreBind, Step], SchedulingCycle] = SchedulingCycle
         """A replay can put its own in, to watch each turn."""
         self.fencer = Fencer(self.backlog, view)
         self.problems: SortedSet[str] = SortedSet()
         """The nodes, and the uids of bound pods, whose owners have yet to be told."""
         for fact in view.facts:
             self.ledger.record(fact)
-            self.gangs.roster.record(fact)
+            self.gangs.index.record(fact)
             if isinstance(fact, PodSeen):
                 self.resizer.record(fact.pod.ref.uid, fact.pod)
 
@@ -66,7 +66,7 @@ class Planner:
             planner._note_problem(fact)
             if isinstance(fact, PodSeen):
                 planner.backlog.enqueue(fact.pod, view.sequence)
-        planner.gangs.unreviewed.update(planner.gangs.roster.names())
+        planner.gangs.unreviewed.update(planner.gangs.index.names())
         return planner
 
     @property
@@ -77,7 +77,7 @@ class Planner:
     @property
     def is_paused(self) -> bool:
         """Its time stands still too, so that no timeout runs out meanwhile. It still sees to having a whole view."""
-        return self.backlog.brakes.is_paused and not self._needs_sync
+        return self.backlog.limiter.is_paused and not self._needs_sync
 
     @property
     def wait_ms(self) -> int | None:
@@ -131,10 +131,10 @@ class Planner:
                 self._on_node(event, event.identity()[1])
             case facts.SliceSeen() | facts.SliceDeleted() | facts.TaintRuleSeen() | facts.TaintRuleDeleted():
                 self.backlog.ease_pools(self.ledger.record(event))
-                self.queue.rouse(DEVICES)
+                self.queue.activate(DEVICES)
             case facts.ClassSeen() | facts.ClassDeleted() | facts.ApiMissing() | facts.ApiFound():
                 self.backlog.ease_pools(self.ledger.record(event))
-                self.queue.rouse(CLASSES)
+                self.queue.activate(CLASSES)
             case objects.NamespaceSeen() | objects.ObjectDeleted(facts.NAMESPACES):
                 self.ledger.record(event)
                 self.backlog.ease(None)
@@ -159,11 +159,11 @@ class Planner:
         self.ledger.record(fact)
         if self.backlog.owns(name) != owned:
             self.prebind.on_other_owner(name)
-            self.gangs.unreviewed.update(self.gangs.roster.names())
+            self.gangs.unreviewed.update(self.gangs.index.names())
             self.resizer.due.update(uid for uid, pod in self.resizer.pods.items() if pod.node == name)
         self.resizer.ease(name)
         self.prebind.on_node(name)
-        self.queue.rouse(node_topic(name))
+        self.queue.activate(node_topic(name))
         # Labels draw the domains of anti-affinity, so one node's change can free another.
         self.backlog.ease(None if self.ledger.repelling else name)
         self.backlog.stir()
@@ -179,24 +179,24 @@ class Planner:
                 self.prebind.unchecked.add(plan.key)
                 return
             self.prebind.abandon(plan)
-        if self.backlog.nominations.of(uid):
+        if self.backlog.nominator.of(uid):
             if pod and pod.is_much_as(self.queue[uid][0]):
                 self.backlog.enqueue(pod, self.view.sequence)
                 return
             self.backlog.withdraw_nomination(uid)
         self.holds.end(uid)
         self.fencer.unfenced.discard(uid)
-        tenant, was_bound = self.ledger.tenants.get(uid), uid in self.ledger.bound
+        tenant, was_bound = self.ledger.pods.get(uid), uid in self.ledger.bound
         if not (tenant and pod and self.backlog.waits(pod) and self.gangs.is_under_way(pod)):
             self.ledger.record(fact)
         if pod and uid in self.ledger.bound and not was_bound:
             self.conflicts.on_bound(pod)
         if hold and pod and pod.gang:
             self.gangs.unreviewed.add(pod.gang_name)  # its siblings may have kept their room only for its sake
-        if tenant and tenant != self.ledger.tenants.get(uid):
+        if tenant and tenant != self.ledger.pods.get(uid):
             self.backlog.vacated(tenant)
             self.resizer.ease(tenant.node)
-            self.queue.rouse(node_topic(tenant.node))
+            self.queue.activate(node_topic(tenant.node))
         self.resizer.record(uid, pod)
         if tenant or (pod and pod.node):
             self.backlog.stir()

@@ -9,11 +9,11 @@ from moorage.events.control import PlannerStarted
 from moorage.model.gangs import GroupStatus
 from moorage.model.placements import Placement
 from moorage.model.values import Value
-from moorage.scheduling.holds import ClaimHold, Hold
-from moorage.scheduling.packing.mix import SavedMix
-from moorage.scheduling.plans import Plan
-from moorage.scheduling.queue import Entry
-from moorage.scheduling.room.nominations import Nomination
+from moorage.scheduling._binding.plans import Plan
+from moorage.scheduling._cluster.holds import ClaimHold, Hold
+from moorage.scheduling._packing.profile import SavedProfile
+from moorage.scheduling._queueing.nominator import Nomination
+from moorage.scheduling._queueing.queue import QueuedPodInfo
 
 
 class Phase(StrEnum):
@@ -25,7 +25,7 @@ class Phase(StrEnum):
     DECIDING = "deciding"
 
 
-class Progress(msgspec.Struct, tag=True):
+class Progress(msgspec.Struct, tag="Progress"):
     """The small, changing part."""
 
     epoch: int
@@ -54,19 +54,19 @@ class Progress(msgspec.Struct, tag=True):
     """A planner that started later with other pools. Its nodes may be ours, so this one must not decide."""
 
 
-class Mark(Value, frozen=True, tag=True):
+class Mark(Value, frozen=True, tag="Mark"):
     """One member of one of the planner's sets."""
 
     of: str
     key: str
 
 
-class HeldRoom(Value, frozen=True, tag=True):
+class HeldRoom(Value, frozen=True, tag="HeldRoom"):
     uid: str
     placement: Placement
 
 
-class Countdown(Value, frozen=True, tag=True):
+class Countdown(Value, frozen=True, tag="Countdown"):
     """A gang is partly bound. If it still is when this comes due, its bound pods are released."""
 
     key: str
@@ -75,7 +75,7 @@ class Countdown(Value, frozen=True, tag=True):
     in_flight: ClassVar[bool] = False
 
 
-class Confirmation(Value, frozen=True, tag=True):
+class Confirmation(Value, frozen=True, tag="Confirmation"):
     """A gang has been whole, and some of its pods do not say so yet. They are told when this comes due."""
 
     key: str
@@ -85,7 +85,7 @@ class Confirmation(Value, frozen=True, tag=True):
     in_flight: ClassVar[bool] = False
 
 
-class Pause(Value, frozen=True, tag=True):
+class Pause(Value, frozen=True, tag="Pause"):
     """A PodGroup's status has been written, and is not written again until this comes due."""
 
     key: str
@@ -97,7 +97,7 @@ class Pause(Value, frozen=True, tag=True):
 
 Item = (
     Progress
-    | Entry
+    | QueuedPodInfo
     | Hold
     | ClaimHold
     | Plan
@@ -107,7 +107,7 @@ Item = (
     | Nomination
     | HeldRoom
     | Mark
-    | SavedMix
+    | SavedProfile
 )
 
 encode_item = msgspec.json.Encoder(order="deterministic").encode

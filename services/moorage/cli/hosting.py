@@ -16,7 +16,7 @@ from moorage.cli.options import seconds, size
 from moorage.cli.serving import claimed, serve_with
 from moorage.kube.credentials import Credentials
 from moorage.lab import programs
-from moorage.lab.secured_nats import secured_nats_server
+from moorage.lab._secured_nats import secured_nats_server
 from moorage.model.durations import parse_milliseconds
 from moorage.model.policies import Strategy
 from moorage.registrar import service as registrar

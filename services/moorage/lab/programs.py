@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 
-from moorage.lab import debian
+from moorage.lab import _debian as debian
 from moorage.lab.errors import LabError
 
 KUBERNETES_VERSION = "1.34.3"

@@ -32,7 +32,7 @@ from moorage.runtime.tasks import first_to_end, side_by_side
 from moorage.runtime.telemetry import tracing
 from moorage.runtime.telemetry.metrics import FAILURES
 from moorage.scheduling import checkpoint
-from moorage.scheduling.brakes import PAUSE_LABEL, PAUSE_NAMESPACE
+from moorage.scheduling._cluster.eviction_limiter import PAUSE_LABEL, PAUSE_NAMESPACE
 from moorage.scheduling.planner import Planner
 from moorage.scheduling.state import Phase
 

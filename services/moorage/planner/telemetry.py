@@ -13,8 +13,8 @@ from moorage.model.placements import PendingReason
 from moorage.model.pods import PodRef
 from moorage.runtime.telemetry.metrics import QUEUE_DEPTH, STAGE_SECONDS, Observed, Readings, counter
 from moorage.runtime.telemetry.tracing import Attributes, Recent, Span, Tracer
+from moorage.scheduling._queueing.queue import Stage
 from moorage.scheduling.planner import Planner
-from moorage.scheduling.queue import Stage
 
 _DECISIONS = counter("moorage_decisions_total", "Decisions that were appended, repeats included", ["kind"])
 _DECIDING = Observed("moorage_deciding", "1 unless something keeps the leading planner from deciding", ["component"])

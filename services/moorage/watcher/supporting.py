@@ -10,7 +10,7 @@ from moorage.events.facts import Seen
 from moorage.kube.wire import storage
 from moorage.kube.wire.meta import Metadata, metadata_of
 from moorage.kube.wire.neighbours import parse_budget
-from moorage.model.neighbours import Budget
+from moorage.model.neighbours import DisruptionBudget
 from moorage.model.selectors import NodeTerm
 from moorage.model.storage import Capacity, StorageClass, Volume, VolumeClaim
 
@@ -49,7 +49,7 @@ READERS = {
     facts.BUDGETS: Reader(
         "policy",
         lambda raw: objects.BudgetSeen(parse_budget(raw)),
-        lambda meta, _: objects.BudgetSeen(Budget(meta.namespace, meta.name)),
+        lambda meta, _: objects.BudgetSeen(DisruptionBudget(meta.namespace, meta.name)),
     ),
     facts.VOLUME_CLAIMS: Reader(
         "",

@@ -8,7 +8,7 @@ from msgspec import Raw, field
 from moorage.kube.wire.meta import Object, Wire
 from moorage.kube.wire.nesting import decoder
 from moorage.kube.wire.podspec import LabelSelector, PodObject
-from moorage.model.neighbours import Budget, PodSelection, PodTerm, Spread
+from moorage.model.neighbours import DisruptionBudget, PodSelection, PodTerm, Spread
 from moorage.model.selectors import Selector, equalities
 
 
@@ -61,10 +61,12 @@ class _Budget(Object):
 _decode_budget = decoder(_Budget)
 
 
-def parse_budget(raw: Raw) -> Budget:
+def parse_budget(raw: Raw) -> DisruptionBudget:
     meta, spec, status = (wire := _decode_budget(raw)).metadata, wire.spec, wire.status
     disrupted = tuple(sorted(status.disrupted_pods or ()))
-    return Budget(meta.namespace, meta.name, _selector(spec.selector) or (), status.disruptions_allowed, disrupted)
+    return DisruptionBudget(
+        meta.namespace, meta.name, _selector(spec.selector) or (), status.disruptions_allowed, disrupted
+    )
 
 
 def _selector(wire: LabelSelector | None) -> Selector | None:

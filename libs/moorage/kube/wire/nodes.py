@@ -3,11 +3,11 @@
 from msgspec import field
 from msgspec.structs import replace
 
+from moorage.kube.wire._reservation import with_reservation
 from moorage.kube.wire.koordinator import parse_node_rules
 from moorage.kube.wire.meta import Object, Quantities, Wire
 from moorage.kube.wire.nesting import decoder
 from moorage.kube.wire.network import parse_node_bandwidth
-from moorage.kube.wire.reservation import with_reservation
 from moorage.model.nodes import Node, Taint
 from moorage.model.quantities import parse_resources
 from moorage.model.values import InvalidValueError

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from moorage.kube.wire.features import required_features
+from moorage.kube.wire._features import required_features
 from moorage.kube.wire.gangs import parse_membership
 from moorage.kube.wire.koordinator import (
     DISABLE_PREEMPTIBLE,

@@ -1,11 +1,11 @@
 """The scheduling rules, one to a file."""
 
 from moorage.model.config import PlannerConfig
-from moorage.scheduling.ledger import Ledger
+from moorage.scheduling._cluster.ledger import Ledger
+from moorage.scheduling._framework.plugin import Plugin
+from moorage.scheduling.plugins._declared_features import DeclaredFeatures
 from moorage.scheduling.plugins.attachments import Attachments
-from moorage.scheduling.plugins.base import Plugin
 from moorage.scheduling.plugins.cordon import Cordon
-from moorage.scheduling.plugins.declared_features import DeclaredFeatures
 from moorage.scheduling.plugins.devices import Devices
 from moorage.scheduling.plugins.gates import Gates
 from moorage.scheduling.plugins.host_ports import HostPorts

@@ -5,8 +5,8 @@ from collections.abc import Hashable
 
 from moorage.model.placements import Refusal
 from moorage.model.pods import Pod
-from moorage.scheduling.nodes import NodeState
-from moorage.scheduling.plugins.base import Plugin
+from moorage.scheduling._cluster.nodes import NodeInfo
+from moorage.scheduling._framework.plugin import Plugin
 
 
 class Attachments(Plugin):
@@ -19,8 +19,8 @@ class Attachments(Plugin):
             return None
         return pod.ref.namespace, pod.volumes, pod.disks, self._in_sole_use(pod), book.version
 
-    def filter(self, pod: Pod, node: NodeState) -> Refusal | None:
-        book, tenants = self.ledger.volumes, node.tenants.values()
+    def filter(self, pod: Pod, node: NodeInfo) -> Refusal | None:
+        book, pods = self.ledger.volumes, node.pods.values()
         if claim := self._in_sole_use(pod):
             return Refusal("a ReadWriteOncePod claim is in use", claim)
         if absent := book.required_on_node.difference(book.registered.get(node.name, ())):
@@ -29,15 +29,12 @@ class Attachments(Plugin):
                 return Refusal("CSI driver not installed", ", ".join(missing))
         for own in pod.disks:
             alike = (
-                disk
-                for each in tenants
-                for disk in each.disks
-                if (disk.driver, disk.handle) == (own.driver, own.handle)
+                disk for each in pods for disk in each.disks if (disk.driver, disk.handle) == (own.driver, own.handle)
             )
             if any(not (own.shareable and disk.shareable) for disk in alike):
                 return Refusal("a disk is in use", own.handle)
         if limits := book.limits.get(node.name):
-            present = book.attached(node.name).union(*(book.disks(each.volume_claims, each.disks) for each in tenants))
+            present = book.attached(node.name).union(*(book.disks(each.volume_claims, each.disks) for each in pods))
             new = book.disks(self._claims(pod), pod.disks) - present
             for driver, count in sorted(Counter(driver for driver, _ in new).items()):
                 if driver in limits and (used := sum(driver == each for each, _ in present)) + count > limits[driver]:

@@ -5,8 +5,8 @@ from collections.abc import Hashable
 from moorage.model.nodes import Taint
 from moorage.model.placements import Refusal
 from moorage.model.pods import Pod
-from moorage.scheduling.nodes import NodeState
-from moorage.scheduling.plugins.base import SAME_FOR_ALL_PODS, Plugin
+from moorage.scheduling._cluster.nodes import NodeInfo
+from moorage.scheduling._framework.plugin import SAME_FOR_ALL_PODS, Plugin
 
 _CORDONED = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 
@@ -17,5 +17,5 @@ class Cordon(Plugin):
     def key(self, pod: Pod) -> Hashable | None:
         return None if pod.constraints.tolerates(_CORDONED) else SAME_FOR_ALL_PODS
 
-    def filter(self, pod: Pod, node: NodeState) -> Refusal | None:
+    def filter(self, pod: Pod, node: NodeInfo) -> Refusal | None:
         return Refusal("cordoned") if node.node.cordoned else None

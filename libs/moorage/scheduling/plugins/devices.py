@@ -9,20 +9,20 @@ from msgspec.structs import replace
 from moorage.dra.candidates import Part
 from moorage.dra.cel import SelectorError
 from moorage.dra.results import allocation_of
-from moorage.dra.search import Budget, OutOfBudgetError
+from moorage.dra.search import OutOfBudgetError, SearchBudget
 from moorage.model.claims import Claim, DeviceAllocation
 from moorage.model.placements import Placement, Refusal
 from moorage.model.pods import Pod
-from moorage.scheduling import locality
-from moorage.scheduling.asks import Ask, ask_of, extended_claim, obstacle
-from moorage.scheduling.claims import Draft, User
-from moorage.scheduling.joint import Fitted, Joint
-from moorage.scheduling.leaning import Leaning
-from moorage.scheduling.nodes import NodeState
-from moorage.scheduling.outlines import Outline, Outlines
-from moorage.scheduling.plugins.base import TOP_SCORE, CostlyPlugin
-from moorage.scheduling.tables import Numbers, Rows
-from moorage.scheduling.verdicts import Unplaced
+from moorage.scheduling._alignment import locality
+from moorage.scheduling._alignment.fit_cache import FitCache, FitSummary
+from moorage.scheduling._alignment.joint import Fitted, JointSearch
+from moorage.scheduling._cluster.claims import Draft, User
+from moorage.scheduling._cluster.device_requests import DeviceRequests, check_claims, device_requests_of, extended_claim
+from moorage.scheduling._cluster.nodes import NodeInfo
+from moorage.scheduling._cluster.tables import Numbers, Rows
+from moorage.scheduling._framework.allocation_hint import AllocationHint
+from moorage.scheduling._framework.plugin import TOP_SCORE, CostlyPlugin
+from moorage.scheduling._results import Unplaced
 
 QUICK_LOOKS = 1024
 """What every node gets. Nodes that need more are searched only if no other fits, on a budget that all pods share."""
@@ -39,20 +39,20 @@ class Devices(CostlyPlugin):
     weight = 3
 
     @cached_property
-    def _outlines(self) -> Outlines:
-        return Outlines(self.ledger.claims.inventory, lambda pod, node: self.fit(pod, node, Budget(QUICK_LOOKS)))
+    def _fits(self) -> FitCache:
+        return FitCache(self.ledger.claims.inventory, lambda pod, node: self.fit(pod, node, SearchBudget(QUICK_LOOKS)))
 
     def pre_filter(self, pod: Pod) -> Unplaced | None:
-        return obstacle(pod, self.ledger.claims)
+        return check_claims(pod, self.ledger.claims)
 
     def key(self, pod: Pod) -> Hashable | None:
-        if (ask := ask_of(pod, self.ledger.claims)) is None:
+        if (ask := device_requests_of(pod, self.ledger.claims)) is None:
             return None
         return ask.shape(self.ledger.claims.inventory), pod.numa, tuple(pod.requests.items()), self.is_heavy(pod)
 
     def looks_per_node(self, pod: Pod) -> int:
         """What a search takes on an average node, whatever the caches hold."""
-        ask, inventory = ask_of(pod, self.ledger.claims), self.ledger.claims.inventory
+        ask, inventory = device_requests_of(pod, self.ledger.claims), self.ledger.claims.inventory
         devices = inventory.local_units // max(len(self.ledger.nodes), 1) + 1 + inventory.roaming_units
         return ask.looks_per_device(inventory) * devices if ask else 0
 
@@ -64,29 +64,29 @@ class Devices(CostlyPlugin):
     def mark(self, pod: Pod, rows: Rows) -> Numbers:
         return np.full(len(rows), self.mark_for(OUT_OF_BUDGET)) if self.is_heavy(pod) else super().mark(pod, rows)
 
-    def filter(self, pod: Pod, node: NodeState) -> Refusal | None:
-        found = self.fit(pod, node, Budget(QUICK_LOOKS))
+    def filter(self, pod: Pod, node: NodeInfo) -> Refusal | None:
+        found = self.fit(pod, node, SearchBudget(QUICK_LOOKS))
         return found if isinstance(found, Refusal) else None
 
-    def verdict(self, pod: Pod, node: NodeState) -> Refusal | int:
-        ask = ask_of(pod, self.ledger.claims)
+    def verdict(self, pod: Pod, node: NodeInfo) -> Refusal | int:
+        ask = device_requests_of(pod, self.ledger.claims)
         assert ask is not None
-        found = self._outlines.of(pod, ask, node)
+        found = self._fits.of(pod, ask, node)
         return found if isinstance(found, Refusal) else _score(pod, node, found)
 
-    def ceiling(self, pod: Pod, node: NodeState) -> int:
+    def ceiling(self, pod: Pod, node: NodeInfo) -> int:
         return (4 * TOP_SCORE + 2 * locality.ceiling(pod, node)) // 6
 
     def ceilings(self, pod: Pod, rows: Rows) -> Numbers:
         return (4 * TOP_SCORE + 2 * locality.ceilings(pod, self.ledger, rows)) // 6
 
-    def on_allocate(self, pod: Pod, node: NodeState, placement: Placement) -> Placement:
+    def on_allocate(self, pod: Pod, node: NodeInfo, placement: Placement) -> Placement:
         book = self.ledger.claims
-        if (ask := ask_of(pod, book)) is None:
+        if (ask := device_requests_of(pod, book)) is None:
             return placement
-        found = self.fit(pod, node, Budget(MOST_LOOKS), leaning=(leaning := self.lean(pod, node)))
+        found = self.fit(pod, node, SearchBudget(MOST_LOOKS), leaning=(leaning := self.lean(pod, node)))
         if leaning and isinstance(found, Refusal):  # another order of devices may need a longer search
-            found = self.fit(pod, node, Budget(MOST_LOOKS))
+            found = self.fit(pod, node, SearchBudget(MOST_LOOKS))
         if isinstance(found, Refusal):
             raise ValueError(f"{node.name} cannot take the pod: {found.reason}: {found.detail}")
         placement = locality.grant(pod, node, found.zones, placement)
@@ -107,10 +107,15 @@ class Devices(CostlyPlugin):
                 book.set_draft(key, draft._replace(users=draft.users[:-1]) if draft.users[:-1] else None)
 
     def fit(
-        self, pod: Pod, node: NodeState, budget: Budget, companions: Sequence[Part] = (), leaning: Leaning | None = None
+        self,
+        pod: Pod,
+        node: NodeInfo,
+        budget: SearchBudget,
+        companions: Sequence[Part] = (),
+        leaning: AllocationHint | None = None,
     ) -> Fitted | Refusal:
         book = self.ledger.claims
-        ask = ask_of(pod, book)
+        ask = device_requests_of(pod, book)
         assert ask is not None
         claims = self._claims(pod, ask, node)
         for claim, given in claims:
@@ -121,20 +126,20 @@ class Devices(CostlyPlugin):
         unallocated = [claim for claim, given in claims if not given]
         results = [result for _, given in claims if given for result in given.results]
         try:
-            return Joint(pod, node, unallocated, results, book.inventory, budget, companions, leaning).fit()
+            return JointSearch(pod, node, unallocated, results, book.inventory, budget, companions, leaning).fit()
         except SelectorError as error:
             return Refusal("a selector fails", str(error), fatal=True)
         except OutOfBudgetError:
             return OUT_OF_BUDGET
 
-    def _claims(self, pod: Pod, ask: Ask, node: NodeState) -> list[tuple[Claim, DeviceAllocation | None]]:
+    def _claims(self, pod: Pod, ask: DeviceRequests, node: NodeInfo) -> list[tuple[Claim, DeviceAllocation | None]]:
         claims: list[tuple[Claim, DeviceAllocation | None]] = [*((claim, None) for claim in ask.open), *ask.allocated]
         if (made := extended_claim(pod, ask, node, self.ledger.claims)) and not made[0].allocation:
             claims.append((made[0], None))
         return claims
 
 
-def _score(pod: Pod, node: NodeState, found: Outline) -> int:
+def _score(pod: Pod, node: NodeInfo, found: FitSummary) -> int:
     """Earlier options of a request count most, then devices that lie together, then the pod's zones."""
     preferred = TOP_SCORE // (1 + found.later_options)
     together = TOP_SCORE // found.scatter

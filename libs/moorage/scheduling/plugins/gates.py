@@ -2,8 +2,8 @@
 
 from moorage.model.placements import PendingReason
 from moorage.model.pods import Pod
-from moorage.scheduling.plugins.base import Plugin
-from moorage.scheduling.verdicts import Unplaced
+from moorage.scheduling._framework.plugin import Plugin
+from moorage.scheduling._results import Unplaced
 
 
 class Gates(Plugin):

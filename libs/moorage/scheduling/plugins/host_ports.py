@@ -4,8 +4,8 @@ from collections.abc import Hashable
 
 from moorage.model.placements import Refusal
 from moorage.model.pods import Pod
-from moorage.scheduling.nodes import NodeState
-from moorage.scheduling.plugins.base import Plugin
+from moorage.scheduling._cluster.nodes import NodeInfo
+from moorage.scheduling._framework.plugin import Plugin
 
 
 class HostPorts(Plugin):
@@ -15,8 +15,8 @@ class HostPorts(Plugin):
     def key(self, pod: Pod) -> Hashable | None:
         return pod.host_ports or None
 
-    def filter(self, pod: Pod, node: NodeState) -> Refusal | None:
-        taken = [port for tenant in node.tenants.values() for port in tenant.host_ports]
+    def filter(self, pod: Pod, node: NodeInfo) -> Refusal | None:
+        taken = [port for tenant in node.pods.values() for port in tenant.host_ports]
         for wanted in pod.host_ports:
             if any(wanted.collides_with(port) for port in taken):
                 return Refusal("host port in use", f"{wanted.port}/{wanted.protocol}")

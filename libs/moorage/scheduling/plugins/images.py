@@ -3,8 +3,8 @@
 from collections.abc import Hashable
 
 from moorage.model.pods import Pod
-from moorage.scheduling.nodes import NodeState
-from moorage.scheduling.plugins.base import TOP_SCORE, Plugin
+from moorage.scheduling._cluster.nodes import NodeInfo
+from moorage.scheduling._framework.plugin import TOP_SCORE, Plugin
 
 _MIB_FOR_TOP_SCORE = 1000
 """For each container."""
@@ -18,7 +18,7 @@ class ImageLocality(Plugin):
     def key(self, pod: Pod) -> Hashable | None:
         return self._shares(pod) if any(image in self.ledger.images for image in pod.constraints.images) else None
 
-    def score(self, pod: Pod, node: NodeState) -> int:
+    def score(self, pod: Pod, node: NodeInfo) -> int:
         found = sum(node.node.images.get(image, 0) * share for image, share in self._shares(pod))
         return min(found * TOP_SCORE // (_STEPS * _MIB_FOR_TOP_SCORE * len(pod.constraints.images)), TOP_SCORE)
 

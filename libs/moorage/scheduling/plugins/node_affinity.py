@@ -4,8 +4,8 @@ from collections.abc import Hashable
 
 from moorage.model.placements import Refusal
 from moorage.model.pods import Pod
-from moorage.scheduling.nodes import NodeState
-from moorage.scheduling.plugins.base import Plugin
+from moorage.scheduling._cluster.nodes import NodeInfo
+from moorage.scheduling._framework.plugin import Plugin
 
 
 class NodeAffinity(Plugin):
@@ -17,7 +17,7 @@ class NodeAffinity(Plugin):
         read = pod.constraints.node_selector, pod.constraints.node_terms, pod.constraints.preferences
         return read if any(read) else None
 
-    def filter(self, pod: Pod, node: NodeState) -> Refusal | None:
+    def filter(self, pod: Pod, node: NodeInfo) -> Refusal | None:
         for requirement in pod.constraints.node_selector:
             if not requirement.matches(node.node.labels):
                 return Refusal("node selector not matched", f"it lacks the label {requirement}")
@@ -26,5 +26,5 @@ class NodeAffinity(Plugin):
             return Refusal("node affinity not matched", f"the pod needs {', or '.join(map(str, terms))}")
         return None
 
-    def score(self, pod: Pod, node: NodeState) -> int:
+    def score(self, pod: Pod, node: NodeInfo) -> int:
         return sum(p.weight for p in pod.constraints.preferences if p.term.matches(node.name, node.node.labels))

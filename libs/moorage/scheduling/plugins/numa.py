@@ -4,12 +4,12 @@ from collections.abc import Hashable
 
 from moorage.model.placements import Placement, Refusal
 from moorage.model.pods import Pod
-from moorage.scheduling import locality
-from moorage.scheduling.asks import ask_of
-from moorage.scheduling.leaning import Leaning
-from moorage.scheduling.nodes import NodeState
-from moorage.scheduling.plugins.base import CostlyPlugin
-from moorage.scheduling.tables import Numbers, Rows
+from moorage.scheduling._alignment import locality
+from moorage.scheduling._cluster.device_requests import device_requests_of
+from moorage.scheduling._cluster.nodes import NodeInfo
+from moorage.scheduling._cluster.tables import Numbers, Rows
+from moorage.scheduling._framework.allocation_hint import AllocationHint
+from moorage.scheduling._framework.plugin import CostlyPlugin
 
 
 class Numa(CostlyPlugin):
@@ -17,31 +17,33 @@ class Numa(CostlyPlugin):
     weight = 1
 
     def key(self, pod: Pod) -> Hashable | None:
-        if (pod.numa.wants_locality or self.ledger.nodes_with_rules) and not ask_of(pod, self.ledger.claims):
+        if (pod.numa.wants_locality or self.ledger.nodes_with_rules) and not device_requests_of(
+            pod, self.ledger.claims
+        ):
             return pod.numa, tuple(pod.requests.items())
         return None
 
-    def filter(self, pod: Pod, node: NodeState) -> Refusal | None:
+    def filter(self, pod: Pod, node: NodeInfo) -> Refusal | None:
         zones = locality.zones_for(pod, node)
         return zones if isinstance(zones, Refusal) else None
 
-    def verdict(self, pod: Pod, node: NodeState) -> Refusal | int:
+    def verdict(self, pod: Pod, node: NodeInfo) -> Refusal | int:
         zones = locality.zones_for(pod, node)
         return zones if isinstance(zones, Refusal) else locality.score(pod, node, zones)
 
-    def ceiling(self, pod: Pod, node: NodeState) -> int:
+    def ceiling(self, pod: Pod, node: NodeInfo) -> int:
         return locality.ceiling(pod, node)
 
     def ceilings(self, pod: Pod, rows: Rows) -> Numbers:
         return locality.ceilings(pod, self.ledger, rows)
 
-    def on_allocate(self, pod: Pod, node: NodeState, placement: Placement) -> Placement:
-        if ask_of(pod, self.ledger.claims):
+    def on_allocate(self, pod: Pod, node: NodeInfo, placement: Placement) -> Placement:
+        if device_requests_of(pod, self.ledger.claims):
             return placement
         return locality.grant(pod, node, _certain_zones(pod, node, self.lean(pod, node)), placement)
 
 
-def _certain_zones(pod: Pod, node: NodeState, leaning: Leaning | None = None) -> locality.Zones | None:
+def _certain_zones(pod: Pod, node: NodeInfo, leaning: AllocationHint | None = None) -> locality.Zones | None:
     zones = locality.zones_for(pod, node, leaning)
     if isinstance(zones, Refusal):
         raise ValueError(f"{node.name} cannot take the pod: {zones.detail}")

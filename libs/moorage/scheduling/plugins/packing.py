@@ -7,15 +7,15 @@ import numpy as np
 from moorage.model.config import PlannerConfig
 from moorage.model.pods import Pod
 from moorage.model.policies import Strategy
-from moorage.scheduling import locality
-from moorage.scheduling.asks import ask_of
-from moorage.scheduling.leaning import Leaning
-from moorage.scheduling.ledger import Ledger
-from moorage.scheduling.nodes import NodeState
-from moorage.scheduling.packing.packer import Packer
-from moorage.scheduling.packing.shapes import Shape, shape_of
-from moorage.scheduling.plugins.base import TOP_SCORE, Plugin
-from moorage.scheduling.tables import Numbers, Rows
+from moorage.scheduling._alignment import locality
+from moorage.scheduling._cluster.device_requests import device_requests_of
+from moorage.scheduling._cluster.ledger import Ledger
+from moorage.scheduling._cluster.nodes import NodeInfo
+from moorage.scheduling._cluster.tables import Numbers, Rows
+from moorage.scheduling._framework.allocation_hint import AllocationHint
+from moorage.scheduling._framework.plugin import TOP_SCORE, Plugin
+from moorage.scheduling._packing.packer import Packer
+from moorage.scheduling._packing.shapes import Shape, shape_of
 
 
 class Packing(Plugin):
@@ -31,7 +31,7 @@ class Packing(Plugin):
     def key(self, pod: Pod) -> Hashable | None:
         return (self._shape(pod), self._packer.edition) if self._applies_to(pod) else None
 
-    def score(self, pod: Pod, node: NodeState) -> int:
+    def score(self, pod: Pod, node: NodeInfo) -> int:
         if pod.numa.wants_locality and not locality.is_left_to_packing(pod, node):
             return 0
         return self._packer.score(self._shape(pod), node, _top_for(pod))
@@ -42,7 +42,7 @@ class Packing(Plugin):
         marks[ours] = self._packer.scores(self._shape(pod), rows[ours], _top_for(pod))
         return marks
 
-    def leaning(self, pod: Pod, node: NodeState) -> Leaning | None:
+    def leaning(self, pod: Pod, node: NodeInfo) -> AllocationHint | None:
         """A node that aligns every pod leaves the zone to its NUMA strategy, also for a pod that asks for none."""
         in_zones = (pod.numa.wants_locality or node.imposes_rules) and locality.is_left_to_packing(pod, node)
         if not (node.exists and (in_zones or (self._applies_to(pod) and not pod.numa.wants_locality))):
@@ -58,7 +58,7 @@ class Packing(Plugin):
         return self.config.node_strategy is Strategy.LEAST_FRAGMENTED
 
     def _shape(self, pod: Pod) -> Shape:
-        ask = ask_of(pod, self.ledger.claims)
+        ask = device_requests_of(pod, self.ledger.claims)
         return shape_of(pod, ask.open if ask else (), self.ledger.claims.inventory)
 
 

@@ -7,10 +7,10 @@ import numpy as np
 from moorage.model.neighbours import PodTerm
 from moorage.model.placements import Refusal
 from moorage.model.pods import Pod
-from moorage.scheduling.census import Query, per_domain
-from moorage.scheduling.nodes import Kin
-from moorage.scheduling.plugins.base import SAME_FOR_ALL_PODS, TOP_SCORE, ClusterPlugin, Exclusion
-from moorage.scheduling.tables import Numbers, Rows
+from moorage.scheduling._cluster.nodes import Kin
+from moorage.scheduling._cluster.pod_counts import Query, per_domain
+from moorage.scheduling._cluster.tables import Numbers, Rows
+from moorage.scheduling._framework.plugin import SAME_FOR_ALL_PODS, TOP_SCORE, ClusterPlugin, Exclusion
 
 
 class PodAffinity(ClusterPlugin):
@@ -18,35 +18,41 @@ class PodAffinity(ClusterPlugin):
     weight = 2
 
     def key(self, pod: Pod) -> Hashable | None:
-        census = self.ledger.census
-        return SAME_FOR_ALL_PODS if pod.terms or (census.terms and any(census.terms_about(Kin.of(pod)))) else None
+        pod_counts = self.ledger.pod_counts
+        return (
+            SAME_FOR_ALL_PODS if pod.terms or (pod_counts.terms and any(pod_counts.terms_about(Kin.of(pod)))) else None
+        )
 
     def exclusions(self, pod: Pod) -> Iterator[Exclusion]:
-        census, kin, required = self.ledger.census, Kin.of(pod), [term for term in pod.terms if not term.weight]
+        pod_counts, kin, required = self.ledger.pod_counts, Kin.of(pod), [term for term in pod.terms if not term.weight]
         if wanted := [term for term in required if not term.repels]:
             # As in kube-scheduler, only a pod that meets all of the terms counts for any.
-            counts = census.per_node(Query(tuple(term.pods for term in wanted), with_nominated=False))
+            counts = pod_counts.per_node(Query(tuple(term.pods for term in wanted), with_nominated=False))
             near = [self._near(term, counts) for term in wanted]
-            is_first = not any(each.any() for each in near) and all(census.includes(term.pods, kin) for term in wanted)
+            is_first = not any(each.any() for each in near) and all(
+                pod_counts.includes(term.pods, kin) for term in wanted
+            )
             for term, found in zip(wanted, near, strict=True):
                 out = (self.ledger.figures.domains(term.topology_key) if is_first else found) == 0
                 yield out, Refusal("pod affinity not matched", f"it needs {term.pods} in the same {term.topology_key}")
         for term in (term for term in required if term.repels):
             detail = f"there are {term.pods} in the same {term.topology_key}"
-            yield self._near(term, census.per_node(Query((term.pods,)))) > 0, Refusal("pod anti-affinity", detail)
-        for term in sorted((t for t in census.terms_about(kin) if t.repels and not t.weight), key=repr):
+            yield self._near(term, pod_counts.per_node(Query((term.pods,)))) > 0, Refusal("pod anti-affinity", detail)
+        for term in sorted((t for t in pod_counts.terms_about(kin) if t.repels and not t.weight), key=repr):
             detail = f"it keeps {term.pods} out of its {term.topology_key}"
             yield (
-                self._near(term, census.holders(term)) > 0,
+                self._near(term, pod_counts.holders(term)) > 0,
                 Refusal("anti-affinity of a pod that is already placed", detail),
             )
 
     def rank(self, pod: Pod, rows: Rows) -> Numbers:
         """A placed pod's required affinity counts as a wish of weight one."""
-        census = self.ledger.census
-        pulls = [(term, census.per_node(Query((term.pods,)))) for term in pod.terms if term.weight]
+        pod_counts = self.ledger.pod_counts
+        pulls = [(term, pod_counts.per_node(Query((term.pods,)))) for term in pod.terms if term.weight]
         pulls += [
-            (term, census.holders(term)) for term in census.terms_about(Kin.of(pod)) if term.weight or not term.repels
+            (term, pod_counts.holders(term))
+            for term in pod_counts.terms_about(Kin.of(pod))
+            if term.weight or not term.repels
         ]
         totals = np.zeros(len(rows), dtype=np.int64)
         for term, counts in pulls:

@@ -4,8 +4,8 @@ from collections.abc import Hashable
 
 from moorage.model.placements import Refusal
 from moorage.model.pods import Pod
-from moorage.scheduling.nodes import NodeState
-from moorage.scheduling.plugins.base import SAME_FOR_ALL_PODS, Plugin
+from moorage.scheduling._cluster.nodes import NodeInfo
+from moorage.scheduling._framework.plugin import SAME_FOR_ALL_PODS, Plugin
 
 
 class NodePool(Plugin):
@@ -14,7 +14,7 @@ class NodePool(Plugin):
     def key(self, pod: Pod) -> Hashable | None:
         return SAME_FOR_ALL_PODS if self.config.pools.names else None
 
-    def filter(self, pod: Pod, node: NodeState) -> Refusal | None:
+    def filter(self, pod: Pod, node: NodeInfo) -> Refusal | None:
         if (pool := self.config.pools.of_node(node.node.labels)) == self.config.pool:
             return None
         return Refusal("in another pool", f"it is in {pool}, and the pod in {self.config.pool}")

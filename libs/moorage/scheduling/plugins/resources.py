@@ -9,9 +9,9 @@ from moorage.model.pods import Pod
 from moorage.model.policies import Strategy
 from moorage.model.quantities import CPU, MEMORY, PODS, describe_amount
 from moorage.model.values import shorten
-from moorage.scheduling.nodes import NodeState
-from moorage.scheduling.plugins.base import TOP_SCORE, Plugin
-from moorage.scheduling.tables import Numbers, Rows
+from moorage.scheduling._cluster.nodes import NodeInfo
+from moorage.scheduling._cluster.tables import Numbers, Rows
+from moorage.scheduling._framework.plugin import TOP_SCORE, Plugin
 
 _SCORED = (CPU, MEMORY, PODS)
 """The count of pods is among them so that pods without requests spread too."""
@@ -28,7 +28,7 @@ class Resources(Plugin):
     def key(self, pod: Pod) -> Hashable:
         return tuple(pod.requests.items()), pod.numa.wants_locality, self._backed(pod)
 
-    def filter(self, pod: Pod, node: NodeState) -> Refusal | None:
+    def filter(self, pod: Pod, node: NodeInfo) -> Refusal | None:
         for resource, amount in _needs(pod).items():
             if amount > node.free(resource) and (
                 resource not in self._backed(pod) or node.node.allocatable.get(resource)
@@ -38,7 +38,7 @@ class Resources(Plugin):
                 return Refusal(_reason(resource), "{} of {} free; the pod needs {}".format(*numbers))
         return None
 
-    def verdict(self, pod: Pod, node: NodeState) -> Refusal | int:
+    def verdict(self, pod: Pod, node: NodeInfo) -> Refusal | int:
         """As `mark` gives it."""
         has, used, emptiness = node.node.allocatable, node.used, 0
         for resource, amount in (_NEEDS_OF_ALL | pod.requests).items():

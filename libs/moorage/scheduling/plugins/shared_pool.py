@@ -5,8 +5,8 @@ from collections.abc import Hashable
 from moorage.model.placements import Refusal
 from moorage.model.pods import Pod
 from moorage.numa.occupancy import shared_pool
-from moorage.scheduling.nodes import NodeState
-from moorage.scheduling.plugins.base import SAME_FOR_ALL_PODS, CostlyPlugin
+from moorage.scheduling._cluster.nodes import NodeInfo
+from moorage.scheduling._framework.plugin import SAME_FOR_ALL_PODS, CostlyPlugin
 
 
 class SharedPool(CostlyPlugin):
@@ -15,7 +15,7 @@ class SharedPool(CostlyPlugin):
     def key(self, pod: Pod) -> Hashable:
         return SAME_FOR_ALL_PODS
 
-    def filter(self, pod: Pod, node: NodeState) -> Refusal | None:
+    def filter(self, pod: Pod, node: NodeInfo) -> Refusal | None:
         machine = node.machine
         if (
             machine is None

@@ -9,9 +9,9 @@ from moorage.model.neighbours import CONTROLLER, PodSelection, Spread
 from moorage.model.placements import Refusal
 from moorage.model.pods import Pod
 from moorage.model.selectors import equalities, selects
-from moorage.scheduling.census import Query, per_domain
-from moorage.scheduling.plugins.base import SAME_FOR_ALL_PODS, TOP_SCORE, ClusterPlugin, Exclusion, Mask
-from moorage.scheduling.tables import Numbers, Rows
+from moorage.scheduling._cluster.pod_counts import Query, per_domain
+from moorage.scheduling._cluster.tables import Numbers, Rows
+from moorage.scheduling._framework.plugin import SAME_FOR_ALL_PODS, TOP_SCORE, ClusterPlugin, Exclusion, Mask
 
 _DEFAULT_SKEWS = {"kubernetes.io/hostname": 3, "topology.kubernetes.io/zone": 5}
 _PRECISION = 100
@@ -92,4 +92,6 @@ class TopologySpread(ClusterPlugin):
         """By domain. As in kube-scheduler, an empty selector counts no pod."""
         selection = PodSelection(rule.selector or None, (pod.ref.namespace,))
         query = Query((selection,), with_terminating=False, with_nominated=with_nominated)
-        return per_domain(self.ledger.figures.domains(rule.topology_key), self.ledger.census.per_node(query) * counted)
+        return per_domain(
+            self.ledger.figures.domains(rule.topology_key), self.ledger.pod_counts.per_node(query) * counted
+        )

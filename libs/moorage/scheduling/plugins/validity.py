@@ -4,10 +4,10 @@ from collections.abc import Hashable
 
 from moorage.model.placements import PendingReason, Refusal
 from moorage.model.pods import Pod
-from moorage.scheduling.nodes import NodeState
-from moorage.scheduling.plugins.base import SAME_FOR_ALL_PODS, Plugin
-from moorage.scheduling.verdicts import Unplaced
-from moorage.scheduling.waiving import unwaived
+from moorage.scheduling._cluster.nodes import NodeInfo
+from moorage.scheduling._framework.plugin import SAME_FOR_ALL_PODS, Plugin
+from moorage.scheduling._results import Unplaced
+from moorage.scheduling._waivers import unwaived
 
 
 class Validity(Plugin):
@@ -21,5 +21,5 @@ class Validity(Plugin):
     def key(self, pod: Pod) -> Hashable:
         return SAME_FOR_ALL_PODS
 
-    def filter(self, pod: Pod, node: NodeState) -> Refusal | None:
+    def filter(self, pod: Pod, node: NodeInfo) -> Refusal | None:
         return Refusal("invalid node settings", node.node.problem) if node.node.problem else None

@@ -8,9 +8,9 @@ from moorage.model.placements import PendingReason, Placement, Refusal
 from moorage.model.pods import Pod
 from moorage.model.selectors import selects
 from moorage.model.storage import PodVolume, Volume, VolumeChoice, VolumeClaim
-from moorage.scheduling.nodes import NodeState
-from moorage.scheduling.plugins.base import Plugin
-from moorage.scheduling.verdicts import Unplaced
+from moorage.scheduling._cluster.nodes import NodeInfo
+from moorage.scheduling._framework.plugin import Plugin
+from moorage.scheduling._results import Unplaced
 
 _OLD, _NEW = "failure-domain.beta.kubernetes.io/", "topology.kubernetes.io/"
 _PLACES = [prefix + name for prefix in (_OLD, _NEW) for name in ("zone", "region")]
@@ -30,10 +30,10 @@ class Volumes(Plugin):
     def key(self, pod: Pod) -> Hashable | None:
         return tuple(self.ledger.volumes.state_of(f"{pod.ref.namespace}/{each.claim}") for each in pod.volumes) or None
 
-    def filter(self, pod: Pod, node: NodeState) -> Refusal | None:
+    def filter(self, pod: Pod, node: NodeInfo) -> Refusal | None:
         return found if isinstance(found := self._choose(pod, node), Refusal) else None
 
-    def on_allocate(self, pod: Pod, node: NodeState, placement: Placement) -> Placement:
+    def on_allocate(self, pod: Pod, node: NodeInfo, placement: Placement) -> Placement:
         if isinstance(found := self._choose(pod, node), Refusal):
             raise ValueError(f"{node.name} cannot take the pod: {found.detail}")
         return replace(placement, volumes=found) if found else placement
@@ -53,7 +53,7 @@ class Volumes(Plugin):
             return f"names the StorageClass {name}, which does not exist"
         return "" if of_class and of_class.waits_for_pod and not claim.volume else "has yet to be bound to a volume"
 
-    def _choose(self, pod: Pod, node: NodeState) -> tuple[VolumeChoice, ...] | Refusal:
+    def _choose(self, pod: Pod, node: NodeInfo) -> tuple[VolumeChoice, ...] | Refusal:
         """The smallest claim chooses first, so that it takes no volume that only a larger one could use."""
         book, labels = self.ledger.volumes, node.node.labels
         claims = [
@@ -79,7 +79,7 @@ class Volumes(Plugin):
                 choices.append(VolumeChoice(claim.key, volume.name if volume else ""))
         return tuple(choices)
 
-    def _find(self, claim: VolumeClaim, node: NodeState, earlier: list[VolumeChoice]) -> Volume | None:
+    def _find(self, claim: VolumeClaim, node: NodeInfo, earlier: list[VolumeChoice]) -> Volume | None:
         book, labels, taken = self.ledger.volumes, node.node.labels, {each.volume for each in earlier}
         suitable = [each for each in book.set_aside_for(claim) if each.shape.suits(claim.shape)] or [
             each

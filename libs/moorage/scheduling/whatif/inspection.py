@@ -14,10 +14,10 @@ from moorage.model.pods import Pod
 from moorage.model.quantities import PODS
 from moorage.model.values import Value
 from moorage.numa.occupancy import free_by_zone
-from moorage.scheduling.asks import ask_of, extended_claim
-from moorage.scheduling.ledger import Ledger
-from moorage.scheduling.nodes import NodeState
-from moorage.scheduling.placer import Placer
+from moorage.scheduling._cluster.device_requests import device_requests_of, extended_claim
+from moorage.scheduling._cluster.ledger import Ledger
+from moorage.scheduling._cluster.nodes import NodeInfo
+from moorage.scheduling._placement.placer import Placer
 
 FREE = "free"
 
@@ -65,32 +65,32 @@ def inspect_node(placer: Placer, ledger: Ledger, pod: Pod, name: str) -> NodeVer
         return NodeVerdict(name, (Objection("", "no such node", "the cluster had no node of that name"),))
     supplies = tuple(_supplies(pod, node, ledger.claims.inventory))
     zones = free_by_zone(node.machine, node.occupancy) if node.machine else ()
-    if obstacle := placer.obstacle(pod):
+    if obstacle := placer.run_pre_filter(pod):
         return NodeVerdict(name, (Objection("", "no node is judged", obstacle.condition.message),), supplies, zones)
     verdicts = (
         (each.name, each.judge(pod, node, in_detail=True)) for each in placer.plugins if each.key(pod) is not None
     )
     objections = tuple(Objection(rule, v.reason, v.detail) for rule, v in verdicts if isinstance(v, Refusal))
-    surveyor = placer.surveyor
-    survey = surveyor.survey(pod)
-    rank, scores = 0, surveyor.best(survey, 1)
+    evaluator = placer.evaluator
+    survey = evaluator.filter_nodes(pod)
+    rank, scores = 0, evaluator.best(survey, 1)
     if node.row in survey.feasible:
-        rank = 1 + int(np.argmax(survey.feasible[surveyor.ranked(survey)] == node.row))
-        scores += surveyor.best(survey, rank)[-1:] if rank > 1 else ()
+        rank = 1 + int(np.argmax(survey.feasible[evaluator.ranked(survey)] == node.row))
+        scores += evaluator.best(survey, rank)[-1:] if rank > 1 else ()
     devices = tuple(_devices(pod, node, ledger))
     return NodeVerdict(name, objections, supplies, zones, devices, rank, len(survey.feasible), scores)
 
 
-def _supplies(pod: Pod, node: NodeState, inventory: Inventory) -> Iterator[Supply]:
+def _supplies(pod: Pod, node: NodeInfo, inventory: Inventory) -> Iterator[Supply]:
     for resource, amount in (pod.requests | {PODS: 1}).items():
         total = node.node.allocatable.get(resource, 0)
         if total or not inventory.class_for(resource):
             yield Supply(resource, amount, node.free(resource), total)
 
 
-def _devices(pod: Pod, node: NodeState, ledger: Ledger) -> Iterator[DeviceVerdict]:
+def _devices(pod: Pod, node: NodeInfo, ledger: Ledger) -> Iterator[DeviceVerdict]:
     """For each request, the devices of its class."""
-    if (ask := ask_of(pod, ledger.claims)) is None:
+    if (ask := device_requests_of(pod, ledger.claims)) is None:
         return
     inventory, made = ledger.claims.inventory, extended_claim(pod, ask, node, ledger.claims)
     shelf, tally = inventory.shelf(node.name, node.node.labels), Tally(inventory.usage)

@@ -11,7 +11,7 @@ from moorage.model.nodes import Taint
 from moorage.model.pods import Pod, Toleration
 from moorage.model.policies import Exclusivity, Pinning, Policy
 from moorage.model.quantities import CPU, MILLICORES_PER_CPU, format_amount, smallest_share
-from moorage.scheduling.ledger import Ledger
+from moorage.scheduling._cluster.ledger import Ledger
 
 RULE_SIZE = 50
 """Giving up a rule counts like giving up this percentage of a request."""

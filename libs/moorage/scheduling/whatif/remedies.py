@@ -9,12 +9,12 @@ from moorage.model.placements import Placement
 from moorage.model.pods import Pod, PodRef
 from moorage.model.quantities import CPU, MEMORY
 from moorage.model.values import Value
-from moorage.scheduling.gangs.roster import Gang, stands
-from moorage.scheduling.nodes import NodeState
-from moorage.scheduling.placer import Placer
+from moorage.scheduling._cluster.nodes import NodeInfo
+from moorage.scheduling._gangs.index import Gang, counts_toward_minimum
+from moorage.scheduling._placement.placer import Placer
+from moorage.scheduling._results import Placed
 from moorage.scheduling.planner import Planner
 from moorage.scheduling.plugins.devices import MOST_LOOKS
-from moorage.scheduling.verdicts import Placed
 from moorage.scheduling.whatif.knobs import RULE_SIZE, Knob, Level, Wish, knobs_for, wish_of
 
 _REMEDIES = 3
@@ -60,10 +60,10 @@ class _Trials:
             pod,
         )
         self._placers = {planner.config.pool: self._placer}
-        party = planner.gangs.roster.party(pod.gang_name) if pod.gang else []
-        self._party: list[Gang] | None = party if isinstance(party, list) else None
-        members = [member for gang in self._party or () for member in gang.members]
-        self._standing = list(filter(stands, members))
+        gang_group = planner.gangs.index.gang_group(pod.gang_name) if pod.gang else []
+        self._gang_group: list[Gang] | None = gang_group if isinstance(gang_group, list) else None
+        members = [member for gang in self._gang_group or () for member in gang.members]
+        self._standing = list(filter(counts_toward_minimum, members))
         self._siblings = [each for each in members if self._backlog.waits(each) and each.ref != pod.ref]
         self._placed = 0
         """How many pods the latest trial placed."""
@@ -71,7 +71,7 @@ class _Trials:
     def place(self, levels: Sequence[Level]) -> Placement | None:
         """Where the pod goes after these changes, if its gang is then satisfied too."""
         self._placed = 0
-        if self._party is None:
+        if self._gang_group is None:
             return None
         wishes = [self._changed(pod, levels) for pod in (self._pod, *self._siblings)]
         placed: list[Pod] = []
@@ -85,7 +85,7 @@ class _Trials:
                     own = own or verdict.placement
                     placed.append(pod)
                     self._placed += 1
-                if own is None or not any(gang.shortfall(self._standing + placed) for gang in self._party):
+                if own is None or not any(gang.shortfall(self._standing + placed) for gang in self._gang_group):
                     return own
         return None
 
@@ -108,21 +108,21 @@ class _Trials:
                 return
 
     def smaller_gang(self) -> Iterator[_Found]:
-        if self._party is None or len(self._party) != 1 or self._party[0].least_per_task:
+        if self._gang_group is None or len(self._gang_group) != 1 or self._gang_group[0].least_per_task:
             return
-        (gang,) = party = self._party
+        (gang,) = gang_group = self._gang_group
         self.place(())
         if self._placed and (least := len(self._standing) + self._placed) < gang.least:
-            self._party = [gang._replace(least=least)]
-            placement, self._party = self.place(()), party
+            self._gang_group = [gang._replace(least=least)]
+            placement, self._gang_group = self.place(()), gang_group
             words = f"lower the gang's minimum from {gang.least} to {least}"
             yield from [(RULE_SIZE, Remedy((words,), placement))] if placement else []
 
     def clearing(self) -> Remedy | None:
         """The fewest pods whose going would make room, on one of the nodes that came closest."""
-        if self._placer.obstacle(self._pod):
+        if self._placer.run_pre_filter(self._pod):
             return None
-        survey = self._placer.surveyor.survey(self._pod)
+        survey = self._placer.evaluator.filter_nodes(self._pod)
         closest = (
             self._ledger.rows[row]
             for plugin, rows, _ in reversed(survey.refused)
@@ -130,7 +130,7 @@ class _Trials:
         )
         # A gang's first pod may fit where its last does not.
         nodes = [*closest, *(self._ledger.rows[row] for row in survey.feasible.tolist())]
-        large_enough = [node for node in nodes if node.tenants and self._could_hold(node)]
+        large_enough = [node for node in nodes if node.pods and self._could_hold(node)]
         best: Remedy | None = None
         for node in large_enough[:_NODES_CLEARED]:
             if (remedy := self._clear(node)) and (best is None or len(remedy.removed) < len(best.removed)):
@@ -146,15 +146,15 @@ class _Trials:
             self._placers[config.pool] = Placer(self._ledger, config)
         return self._placers[config.pool]
 
-    def _could_hold(self, node: NodeState) -> bool:
+    def _could_hold(self, node: NodeInfo) -> bool:
         return all(self._pod.requests.get(name, 0) <= node.node.allocatable.get(name, 0) for name in (CPU, MEMORY))
 
-    def _clear(self, node: NodeState) -> Remedy | None:
+    def _clear(self, node: NodeInfo) -> Remedy | None:
         """Spares the pods of highest priority first, and then the small ones, so that few have to go."""
         kin = {pod.ref.uid for pod in self._standing}
-        tenants = [self._ledger.bound[uid] for uid in node.tenants if uid in self._ledger.bound and uid not in kin]
+        pods = [self._ledger.bound[uid] for uid in node.pods if uid in self._ledger.bound and uid not in kin]
         leaving = sorted(
-            tenants, key=lambda p: (-p.priority, p.requests.get(CPU, 0), p.requests.get(MEMORY, 0), p.ref.name)
+            pods, key=lambda p: (-p.priority, p.requests.get(CPU, 0), p.requests.get(MEMORY, 0), p.ref.name)
         )
         if not (placement := self._place_without(leaving)):
             return None

@@ -15,7 +15,7 @@ from moorage.history.timeline import Explanation
 from moorage.model.network import Direction, describe_rate
 from moorage.model.placements import GivenDevice, Placement
 from moorage.model.policies import Pinning, Policy
-from moorage.scheduling.brakes import PAUSE_LABEL, PAUSE_NAMESPACE
+from moorage.scheduling._cluster.eviction_limiter import PAUSE_LABEL, PAUSE_NAMESPACE
 from moorage.scheduling.whatif.remedies import Remedy
 
 _NAMESAKES = 5

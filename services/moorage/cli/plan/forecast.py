@@ -14,7 +14,7 @@ from moorage.model.config import PlannerConfig
 from moorage.model.placements import Condition, NodeScore, Placement, RefusalGroup
 from moorage.model.pods import Pod, PodRef
 from moorage.model.quantities import Resources
-from moorage.scheduling.brakes import pauses_all
+from moorage.scheduling._cluster.eviction_limiter import pauses_all
 from moorage.scheduling.whatif.remedies import Remedy, remedies_for
 
 _ADVISED = 10
@@ -80,7 +80,7 @@ def forecast(
     for pod, origin in application.pods:
         pods.append(each := _forecast_of(pod, origin, rehearsal, is_new=application.is_new(pod)))
         planner = rehearsal.planner_for(pod)
-        waiting, has_room = planner.queue.get(pod.ref.uid), pod.ref.uid in planner.ledger.tenants
+        waiting, has_room = planner.queue.get(pod.ref.uid), pod.ref.uid in planner.ledger.pods
         if waiting and not has_room and (kind := (origin, each.condition)) not in advised and len(advised) < _ADVISED:
             advised.add(kind)
             each.remedies = remedies_for(planner, waiting[0])

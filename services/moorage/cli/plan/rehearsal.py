@@ -16,8 +16,8 @@ from moorage.model.config import PlannerConfig
 from moorage.model.pods import Constraints, Pod
 from moorage.model.selectors import NodeTerm, equalities, selects
 from moorage.model.storage import Disk, Volume, VolumeClaim
-from moorage.scheduling.backlog import PATIENCE_MS
-from moorage.scheduling.brakes import PAUSE_LABEL, pauses_all
+from moorage.scheduling._cluster.eviction_limiter import PAUSE_LABEL, pauses_all
+from moorage.scheduling._handle import PATIENCE_MS
 from moorage.scheduling.planner import Planner
 
 _LOG = "plan"

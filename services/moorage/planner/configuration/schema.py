@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 
 from moorage.planner.configuration.document import HEAVIEST, Configuration
+from moorage.scheduling._framework.plugin import Plugin
 from moorage.scheduling.plugins import PLUGINS
-from moorage.scheduling.plugins.base import Plugin
 
 Schema = dict[str, Any]
 

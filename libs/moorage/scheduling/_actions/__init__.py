@@ -1,0 +1,1 @@
+"""Actions: the ways to start a job, tried in order until one succeeds."""

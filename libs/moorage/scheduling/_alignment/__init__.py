@@ -1,0 +1,1 @@
+"""Alignment: choosing a pod's NUMA zones, CPUs and devices together, on one node."""

@@ -1,0 +1,57 @@
+"""How well a pod's devices fit on a node. Nodes whose devices and zones stand alike share one search."""
+
+from collections.abc import Callable, Hashable
+from typing import NamedTuple
+
+from moorage.dra.inventory import Inventory
+from moorage.dra.likeness import Viewpoint, likeness
+from moorage.model.placements import Refusal
+from moorage.model.pods import Pod
+from moorage.scheduling._alignment.joint import Fitted
+from moorage.scheduling._alignment.locality import Zones, demand_of
+from moorage.scheduling._cluster.device_requests import DeviceRequests, maps_several_requests
+from moorage.scheduling._cluster.nodes import NodeInfo
+
+_KEPT = 16_384
+
+
+class FitSummary(NamedTuple):
+    """All of a fit that its score reads. It names no device."""
+
+    later_options: int
+    scatter: int
+    zones: Zones | None
+
+
+class FitCache:
+    def __init__(self, inventory: Inventory, fit: Callable[[Pod, NodeInfo], Fitted | Refusal]) -> None:
+        self._inventory, self._fit = inventory, fit
+        self._known: dict[Hashable, FitSummary | Refusal] = {}
+
+    def of(self, pod: Pod, ask: DeviceRequests, node: NodeInfo) -> FitSummary | Refusal:
+        """A refusal's detail may be that of another node."""
+        case = self._case(pod, ask, node)
+        if (found := self._known.get(case)) is None:
+            fitted = self._fit(pod, node)
+            found = fitted if isinstance(fitted, Refusal) else _outline(fitted)
+            if len(self._known) >= _KEPT:
+                self._known.clear()
+            self._known |= {} if case is None else {case: found}
+        return found
+
+    def _case(self, pod: Pod, ask: DeviceRequests, node: NodeInfo) -> Hashable | None:
+        if ask.allocated:
+            return None
+        attributes = tuple(each.attribute for claim in ask.open for each in claim.spec.constraints)
+        viewpoint = Viewpoint(tuple(ask.selectors(self._inventory)), attributes)
+        if (devices := likeness(self._inventory, node.name, viewpoint)) is None:
+            return None
+        by_plugins = tuple(bool(node.node.allocatable.get(each.resource)) for each, _ in ask.extended)
+        several = bool(ask.extended) and maps_several_requests(node)
+        demands = demand_of(pod, node), demand_of(pod, node, devices=True)
+        zones = (demands, pod.numa, node.rules, node.machine and node.occupancy) if any(demands) else None
+        return ask.shape(self._inventory), devices, by_plugins, several, node.machine, zones
+
+
+def _outline(found: Fitted) -> FitSummary:
+    return FitSummary(sum(found.solution.choices), max(found.spread, 1) + found.stray, found.zones)

@@ -1,0 +1,78 @@
+"""A committed statement, while its pods wait for their claims."""
+
+from typing import ClassVar, NamedTuple
+
+from moorage.events.decisions import ClaimAssigned, ExtendedClaimNamed, PodPlaced, Step
+from moorage.model.claims import DeviceAllocation
+from moorage.model.pods import ExtendedRequest
+from moorage.model.values import Value
+from moorage.scheduling._cluster.claims import ClaimCache
+from moorage.scheduling._results import STORAGE, claim_topic
+
+
+class State(NamedTuple):
+    """With nothing set, all is ready."""
+
+    waiting: str = ""
+    failure: str = ""
+    lost: bool = False
+    """Another write to the claim came first. That is nobody's fault, so the pods are placed again at once."""
+
+
+class Reservation(Value, frozen=True):
+    claim: str
+    allocation: DeviceAllocation
+    uids: tuple[str, ...]
+
+    def state(self, book: ClaimCache) -> State:
+        claim, hold = book.stored.get(self.claim), book.holds.get(self.claim)
+        reserved = claim is not None and set(self.uids) <= set(claim.reserved_for)
+        if not (claim and reserved and claim.allocation and claim.allocation.same_devices(self.allocation)):
+            if hold and isinstance(hold.decision, ClaimAssigned):
+                return State(f"the claim {self.claim} has yet to be reserved; is an allocator running?")
+            return State(lost=True)
+        waiting = ""
+        for result in claim.allocation.results:
+            true = claim.conditions.get(result.key) or claim.conditions.get(f"{result}#", ())
+            if failed := next((each for each in result.failure_conditions if each in true), None):
+                return State(failure=f"The device {result} of the claim {self.claim} reports {failed}")
+            if unmet := next((each for each in result.binding_conditions if each not in true), None):
+                waiting = waiting or f"the device {result} of the claim {self.claim} has yet to report {unmet}"
+        return State(waiting)
+
+
+class Member(Value, frozen=True):
+    decision: PodPlaced
+    """To be sent when all is ready, with the step and the pod's version of that time."""
+    extended_claim: str = ""
+    requests: dict[str, ExtendedRequest] = {}
+    reused: dict[str, tuple[ExtendedRequest, ...]] = {}
+
+    @property
+    def uid(self) -> str:
+        return self.decision.pod.uid
+
+    def naming(self, step: Step, version: str) -> ExtendedClaimNamed:
+        return ExtendedClaimNamed(step, self.decision.pod, version, self.extended_claim, self.requests, self.reused)
+
+
+class Plan(Value, frozen=True, tag="Plan"):
+    members: tuple[Member, ...]
+    reservations: tuple[Reservation, ...]
+    due_ms: int
+    """When to tell the pods what they are waiting for."""
+    deadline_ms: int
+    asked: dict[str, str] = {}
+    """By uid, the version at which a pod's status was asked to name its `extended_claim`. Likewise for volumes."""
+    failure: str = ""
+    in_flight: ClassVar[bool] = False
+
+    @property
+    def key(self) -> str:
+        return self.members[0].uid
+
+    @property
+    def topics(self) -> list[str]:
+        """On which news may move it on."""
+        has_volumes = any(member.decision.placement.volumes for member in self.members)
+        return [*(claim_topic(each.claim) for each in self.reservations), *([STORAGE] if has_volumes else [])]

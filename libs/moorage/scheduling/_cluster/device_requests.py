@@ -1,0 +1,159 @@
+"""What a pod asks of devices: its claims as they stand, and the extended resources that a class stands behind."""
+
+import hashlib
+from collections.abc import Iterator
+from typing import NamedTuple, cast
+
+import msgspec
+from msgspec.structs import replace
+
+from moorage.dra._extended import DeviceRequest, device_requests
+from moorage.dra.cel import looks_for
+from moorage.dra.inventory import Inventory
+from moorage.model.claims import MOST_USERS, Claim, ClaimRef, ClaimSpec, DeviceAllocation, Option
+from moorage.model.placements import PendingReason
+from moorage.model.pods import ExtendedRequest, Pod, PodClaim
+from moorage.scheduling._cluster.claims import ClaimCache, made_stem
+from moorage.scheduling._cluster.nodes import NodeInfo
+from moorage.scheduling._results import CLASSES, Unplaced, claim_topic
+
+
+class DeviceRequests(NamedTuple):
+    open: tuple[Claim, ...]
+    allocated: tuple[tuple[Claim, DeviceAllocation], ...]
+    extended: tuple[tuple[ExtendedRequest, str], ...]
+    """Each with its class."""
+
+    def selectors(self, inventory: Inventory) -> Iterator[tuple[str, ...]]:
+        options = [option for claim in self.open for request in claim.spec.requests for option in request]
+        yield from (inventory.classes[option.device_class].selectors + option.selectors for option in options)
+        yield from (inventory.classes[name].selectors for _, name in self.extended)
+
+    def looks_per_device(self, inventory: Inventory) -> int:
+        """Before any dead end: matching it to each option, and weighing it again for every later request."""
+        requests = sum(len(claim.spec.requests) for claim in self.open) + len(self.extended)
+        options = list(self.selectors(inventory))
+        return sum(map(looks_for, {each for option in options for each in option})) + len(options) * (requests + 1) // 2
+
+    def shape(self, inventory: Inventory) -> bytes:
+        """Equal for asks that the same devices would meet."""
+        specs, given = [claim.spec for claim in self.open], [allocation for _, allocation in self.allocated]
+        return msgspec.json.encode((specs, given, self.extended, list(self.selectors(inventory))))
+
+
+def device_requests_of(pod: Pod, book: ClaimCache) -> DeviceRequests | None:
+    """None if it needs no devices. It leaves out the claims that `check_claims` would complain of."""
+    if not (pod.claims or pod.extended):
+        return None
+    if (last := book.last_ask) is None or last[0] is not pod:
+        book.last_ask = last = pod, _ask_of(pod, book)
+    return cast("DeviceRequests | None", last[1])
+
+
+def _ask_of(pod: Pod, book: ClaimCache) -> DeviceRequests | None:
+    keys = dict.fromkeys(f"{pod.ref.namespace}/{each.claim}" for each in pod.claims)
+    keys |= dict.fromkeys(key for key in (book.made_for(pod.ref) if pod.extended else ()) if book.allocation(key))
+    claims = [(book.stored[key], book.allocation(key)) for key in keys if key in book.stored]
+    ask = DeviceRequests(
+        tuple(claim for claim, given in claims if not given and not _lacking_class(claim, book.inventory)),
+        tuple((claim, given) for claim, given in claims if given),
+        tuple((each, name) for each in pod.extended if (name := book.inventory.class_for(each.resource))),
+    )
+    return ask if any(ask) else None
+
+
+def maps_several_requests(node: NodeInfo) -> bool:
+    """Whether a container there can use several requests for one resource, which Kubernetes allows from 1.35.
+
+    A kubelet that declares features is at least that new, and no API server is older than its kubelets.
+    """
+    return bool(node.node.declared_features)
+
+
+def _extended_requests(ask: DeviceRequests, node: NodeInfo) -> dict[str, tuple[DeviceRequest, str]]:
+    """By name, each request and its class, for the extended resources that no device plugin serves on this node."""
+    by_dra = {at: each for at, (each, _) in enumerate(ask.extended) if not node.node.allocatable.get(each.resource)}
+    requests = device_requests(by_dra, several_per_container=maps_several_requests(node)) if by_dra else {}
+    return {f"request-{at}": (request, ask.extended[at][1]) for at, request in requests.items()}
+
+
+def reused_requests(ask: DeviceRequests, node: NodeInfo) -> dict[str, tuple[ExtendedRequest, ...]]:
+    """By request of `extended_claim`, the init containers that also use its devices."""
+    requests = _extended_requests(ask, node)
+    return {name: tuple(each.containers[1:]) for name, (each, _) in requests.items() if each.containers[1:]}
+
+
+def extended_claim(
+    pod: Pod, ask: DeviceRequests, node: NodeInfo, book: ClaimCache
+) -> tuple[Claim, dict[str, ExtendedRequest]] | None:
+    """The claim for those of the pod's extended resources that no device plugin serves on this node."""
+    if not (requests := _extended_requests(ask, node)):
+        return None
+    options = (Option(name, of_class, count=each.devices) for name, (each, of_class) in requests.items())
+    spec, reused = ClaimSpec(tuple((option,) for option in options)), reused_requests(ask, node)
+    # A pod's status is written only when the claim's name changes, so the name must change with the mappings too.
+    digest = hashlib.blake2b(msgspec.json.encode((spec, reused) if reused else spec), digest_size=3).hexdigest()
+    ref = ClaimRef(pod.ref.namespace, f"{made_stem(pod.ref)}-{digest}")
+    claim = replace(book.stored.get(str(ref)) or Claim(ref), spec=spec)
+    return claim, {name: each.containers[0] for name, (each, _) in requests.items()}
+
+
+def check_claims(pod: Pod, book: ClaimCache) -> Unplaced | None:
+    """Why the pod's claims cannot be allocated yet, on any node."""
+    if pod.claims and book.unavailable:
+        message = f"The pod has resource claims, but {book.unavailable}."
+        return Unplaced.because(PendingReason.UNSUPPORTED, message, CLASSES)
+    for each in pod.extended:
+        if (name := book.inventory.class_for(each.resource)) and (problem := book.inventory.classes[name].problem):
+            return Unplaced.because(PendingReason.INVALID, f"The DeviceClass {name} cannot be used: {problem}", CLASSES)
+    made = [PodClaim("", key.partition("/")[2], True) for key in book.made_for(pod.ref)] if pod.extended else []
+    return next(filter(None, (_obstacle_in(each, pod, book) for each in (*pod.claims, *made))), None)
+
+
+def _unusable(claim: Claim, pod: Pod, book: ClaimCache, *, generated: bool) -> Unplaced | None:
+    key = str(claim.ref)
+    joining = {user.pod.uid for user in book.drafts[key].users} if key in book.drafts else set()
+    if book.holds.get(key) or claim.half_allocated:
+        return _waiting(key, "has an earlier write in flight; if this lasts, is an allocator running?", passing=True)
+    if claim.terminating:
+        return _waiting(key, "is being deleted")
+    if generated and claim.owner != pod.ref.uid:
+        return _waiting(key, "was not made for this pod")
+    if len({*claim.reserved_for, *joining, pod.ref.uid}) > MOST_USERS:
+        return _waiting(key, f"has {MOST_USERS} users, which is the most that one can have")
+    return None
+
+
+def _obstacle_in(named: PodClaim, pod: Pod, book: ClaimCache) -> Unplaced | None:
+    if not named.claim:
+        message = (
+            f"The claim {named.name} has yet to be made from its template; if this lasts, does the template exist?"
+        )
+        return Unplaced.because(PendingReason.CLAIM, message, passing=True)
+    key = f"{pod.ref.namespace}/{named.claim}"
+    if (claim := book.stored.get(key)) is None:
+        return _waiting(key, "does not exist", passing=True)
+    if found := _unusable(claim, pod, book, generated=named.generated):
+        return found
+    if book.allocation(key):
+        return None
+    if claim.problem:
+        return Unplaced.because(
+            PendingReason.INVALID, f"The claim {key} cannot be used: {claim.problem}", claim_topic(key)
+        )
+    if lacking := _lacking_class(claim, book.inventory):
+        return Unplaced.because(PendingReason.CLAIM, f"The claim {key}, {lacking}", claim_topic(key), CLASSES)
+    return None
+
+
+def _lacking_class(claim: Claim, inventory: Inventory) -> str:
+    for option in (option for request in claim.spec.requests for option in request):
+        found = inventory.classes.get(option.device_class)
+        if found is None or found.problem:
+            why = f"cannot be used: {found.problem}" if found else "does not exist"
+            return f"request {option.name}, names the DeviceClass {option.device_class}, which {why}"
+    return ""
+
+
+def _waiting(key: str, why: str, *, passing: bool = False) -> Unplaced:
+    return Unplaced.because(PendingReason.CLAIM, f"The claim {key} {why}", claim_topic(key), passing=passing)

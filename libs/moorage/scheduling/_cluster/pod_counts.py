@@ -1,0 +1,125 @@
+"""How many pods of a kind each node has. A count is made once, and from then on follows the changes."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from moorage.model.neighbours import PodSelection, PodTerm
+from moorage.model.selectors import Selector
+from moorage.scheduling._cluster.nodes import Kin, PodInfo
+from moorage.scheduling._cluster.tables import NodeTable, Numbers
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+_COUNTS_KEPT = 512
+_CHANGES_KEPT = 4096
+
+_Label = tuple[str, str]
+
+
+class Query(NamedTuple):
+    selections: tuple[PodSelection, ...]
+    """A pod counts if all of them include it."""
+    with_terminating: bool = True
+    with_nominated: bool = True
+
+
+class PodCounts:
+    def __init__(self, table: NodeTable) -> None:
+        self.namespaces: dict[str, dict[str, str]] = {}
+        self.terms: dict[PodTerm, Counter[int]] = {}
+        """The terms of the pods that are placed, with the rows of their nodes."""
+        self._table = table
+        self._rows: dict[Kin, Counter[int]] = {}
+        self._with_label: dict[_Label, set[Kin]] = {}
+        self._terms_for: dict[_Label | None, set[PodTerm]] = {}
+        self._changes: list[tuple[Kin, int, int]] = []
+        self._forgotten = 0
+        self._counts: dict[Query, tuple[int, Numbers]] = {}
+
+    def set_namespace(self, name: str, labels: dict[str, str] | None) -> None:
+        self.namespaces.pop(name, None)
+        self.namespaces |= {} if labels is None else {name: labels}
+        self._counts.clear()
+
+    def count(self, tenant: PodInfo, row: int, sign: int) -> None:
+        if _tally(self._rows, tenant.kin, row, sign):
+            for label in tenant.kin.labels:
+                _index(self._with_label, label, tenant.kin, sign)
+        for term in tenant.terms:
+            if _tally(self.terms, term, row, sign):
+                _index(self._terms_for, _needed_label(term.pods.selector), term, sign)
+        if len(self._changes) == 2 * _CHANGES_KEPT:
+            del self._changes[:_CHANGES_KEPT]
+            self._forgotten += _CHANGES_KEPT
+        self._changes.append((tenant.kin, row, sign))
+
+    def includes(self, selection: PodSelection, kin: Kin) -> bool:
+        return selection.includes(kin.namespace, dict(kin.labels), self.namespaces.get(kin.namespace, {}))
+
+    def terms_about(self, kin: Kin) -> Iterator[PodTerm]:
+        """In no particular order."""
+        candidates = (term for label in (None, *kin.labels) for term in self._terms_for.get(label, ()))
+        return (term for term in candidates if self.includes(term.pods, kin))
+
+    def holders(self, term: PodTerm) -> Numbers:
+        """By row, how many pods have that term."""
+        counts, rows = np.zeros(len(self._table), dtype=np.int64), self.terms[term]
+        counts[list(rows)] = list(rows.values())
+        return counts
+
+    def per_node(self, query: Query) -> Numbers:
+        position, counts = self._counts.pop(query, (-1, None))
+        if counts is None or position < self._forgotten or len(counts) != len(self._table):
+            counts = np.zeros(len(self._table), dtype=np.int64)
+            label = _needed_label(query.selections[0].selector)
+            for kin in self._with_label.get(label, ()) if label else self._rows:
+                if self._counts_in(query, kin):
+                    counts[list(self._rows[kin])] += list(self._rows[kin].values())
+        else:
+            for kin, row, sign in self._changes[position - self._forgotten :]:
+                counts[row] += sign * self._counts_in(query, kin)
+        if len(self._counts) >= _COUNTS_KEPT:
+            del self._counts[next(iter(self._counts))]
+        self._counts[query] = self._forgotten + len(self._changes), counts
+        return counts
+
+    def _counts_in(self, query: Query, kin: Kin) -> bool:
+        if (kin.terminating and not query.with_terminating) or (kin.nominated and not query.with_nominated):
+            return False
+        return all(self.includes(each, kin) for each in query.selections)
+
+
+def per_domain(domains: Numbers, counts: Numbers) -> Numbers:
+    """By domain. The nodes that are in none count nothing."""
+    totals = np.bincount(domains, weights=counts).astype(np.int64)
+    totals[0] = 0
+    return totals
+
+
+def _needed_label(selector: Selector | None) -> _Label | None:
+    """One that every pod that it selects has."""
+    return next(
+        ((each.key, each.values[0]) for each in selector or () if each.operator == "In" and len(each.values) == 1), None
+    )
+
+
+def _tally(tallies: dict[K, Counter[int]], key: K, row: int, sign: int) -> bool:
+    """Returns whether the key has come or gone."""
+    is_new, rows = key not in tallies, tallies.setdefault(key, Counter())
+    rows[row] += sign
+    if not rows[row]:
+        del rows[row]
+    if not rows:
+        del tallies[key]
+    return is_new or not rows
+
+
+def _index(index: dict[K, set[V]], key: K, member: V, sign: int) -> None:
+    members = index.setdefault(key, set())
+    (members.add if sign > 0 else members.remove)(member)
+    if not members:
+        del index[key]

@@ -1,0 +1,108 @@
+"""Whole-cluster arrays with one row per node, and a journal of which rows have changed."""
+
+from collections.abc import Callable, Hashable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from moorage.scheduling._cluster.nodes import NodeInfo
+
+Rows = NDArray[np.intp]
+Numbers = NDArray[np.int64]
+
+
+class Journal:
+    """Lets a cache find the rows that changed since it last looked, without scanning them all."""
+
+    _KEPT = 65_536
+
+    def __init__(self) -> None:
+        self._rows: list[int] = []
+        self.position = 0
+
+    def mark(self, row: int) -> None:
+        if len(self._rows) == 2 * self._KEPT:
+            del self._rows[: self._KEPT]
+        self._rows.append(row)
+        self.position += 1
+
+    def since(self, position: int) -> list[int] | None:
+        """None if that is too long ago to tell."""
+        start = len(self._rows) - (self.position - position)
+        return self._rows[start:] if start >= 0 else None
+
+
+class NodeFigures:
+    """Keeps a number for each node under each key, and works it out again only for the nodes that have changed."""
+
+    _KEYS_KEPT = 512
+
+    def __init__(self, rows: list[NodeInfo], table: "NodeTable", changes: Journal) -> None:
+        self._rows, self._table, self._changes = rows, table, changes
+        self._kept: dict[Hashable, tuple[int, Numbers]] = {}
+        self._domain_ids: dict[str, dict[str, int]] = {}
+
+    def of(self, key: Hashable, figure: Callable[[NodeInfo], int], absent: int = 0) -> Numbers:
+        position, numbers = self._kept.pop(key, (0, None))
+        changed = self._changes.since(position)
+        if numbers is None or changed is None or len(numbers) != len(self._table):
+            numbers, changed = np.full(len(self._table), absent), list(range(len(self._rows)))
+        for row in changed:
+            numbers[row] = figure(self._rows[row]) if self._rows[row].exists else absent
+        if len(self._kept) >= self._KEYS_KEPT:
+            del self._kept[next(iter(self._kept))]
+        self._kept[key] = self._changes.position, numbers
+        return numbers
+
+    def domains(self, label: str) -> Numbers:
+        """Equal for the nodes with one value of the label, and zero for those without it."""
+        ids = self._domain_ids.get(label, {})
+        if label not in self._kept or len(ids) > 2 * len(self._table):
+            self._kept.pop(label, None)
+            self._domain_ids = {key: each for key, each in self._domain_ids.items() if key in self._kept}
+            ids = self._domain_ids[label] = {}
+        return self.of(
+            label, lambda n: ids.setdefault(n.node.labels[label], len(ids) + 1) if label in n.node.labels else 0
+        )
+
+
+class NodeTable:
+    def __init__(self) -> None:
+        self.exists = np.zeros(16, dtype=np.bool_)
+        self._allocatable: dict[str, Numbers] = {}
+        self._free: dict[str, Numbers] = {}
+
+    def __len__(self) -> int:
+        return len(self.exists)
+
+    def allocatable(self, resource: str, rows: Rows) -> Numbers:
+        return _read(self._allocatable, resource, rows)
+
+    def free(self, resource: str, rows: Rows) -> Numbers:
+        return _read(self._free, resource, rows)
+
+    def write_node(self, state: NodeInfo) -> None:
+        if state.row >= len(self):
+            self._grow()
+        self.exists[state.row] = state.exists
+        for resource in state.node.allocatable.keys() - self._allocatable.keys():
+            self._allocatable[resource] = np.zeros(len(self), dtype=np.int64)
+            self._free[resource] = np.zeros(len(self), dtype=np.int64)
+        for resource, column in self._allocatable.items():
+            column[state.row] = state.node.allocatable.get(resource, 0)
+            self._free[resource][state.row] = state.free(resource)
+
+    def write_usage(self, state: NodeInfo) -> None:
+        for resource in state.node.allocatable:
+            self._free[resource][state.row] = state.free(resource)
+
+    def _grow(self) -> None:
+        extra = (0, len(self))
+        self.exists = np.pad(self.exists, extra)
+        for columns in (self._allocatable, self._free):
+            columns.update({resource: np.pad(column, extra) for resource, column in columns.items()})
+
+
+def _read(columns: dict[str, Numbers], resource: str, rows: Rows) -> Numbers:
+    column = columns.get(resource)
+    return np.zeros(len(rows), dtype=np.int64) if column is None else column[rows]

@@ -1,0 +1,218 @@
+"""The ledger's page for volumes: what exists, who uses it, and what has been chosen for pods that are not bound yet."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import TypeVar
+
+import msgspec
+
+from moorage.events import facts, objects
+from moorage.events.facts import Deleted, Seen
+from moorage.model.storage import Capacity, Disk, StorageClass, Volume, VolumeClaim
+from moorage.scheduling._cluster.nodes import NodeInfo, PodInfo
+from moorage.scheduling._results import STORAGE, storage_class_topic, volume_claim_topic, volume_topic
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+_HOSTNAME = "kubernetes.io/hostname"
+
+
+class VolumeCache:
+    def __init__(self) -> None:
+        self.version = 0
+        """It rises with every fact."""
+        self._offers_changed: Counter[str] = Counter()
+        """By class."""
+        self.claims: dict[str, VolumeClaim] = {}
+        self.volumes: dict[str, Volume] = {}
+        self.classes: dict[str, StorageClass] = {}
+        self.limits: dict[str, dict[str, int]] = {}
+        self.registered: dict[str, tuple[str, ...]] = {}
+        """By node, the CSI drivers that its CSINode lists."""
+        self.required_on_node: set[str] = set()
+        """The CSI drivers that keep their volumes' pods off the nodes where they have not registered."""
+        self.reporting_capacity: set[str] = set()
+        self.capacities: dict[str, dict[str, Capacity]] = {}
+        """By class."""
+        self.users: Counter[str] = Counter()
+        self._chosen: dict[str, Counter[tuple[str, str]]] = {}
+        """By claim: the volume, or else the node."""
+        self._taken: Counter[str] = Counter()
+        self._unbound: dict[tuple[str, str], dict[str, Volume]] = {}
+        """By class and, for a volume that is tied to one host, that host. Those that name a claim are under that."""
+        self._attached: dict[str, dict[str, str]] = {}
+        self._facts: dict[facts.Identity, Seen] = {}
+
+    def record(self, fact: Seen | Deleted) -> None:
+        self.version += 1
+        if before := self._facts.pop(fact.identity(), None):
+            self._forget(before)
+        if isinstance(fact, Seen):
+            self._facts[fact.identity()] = fact
+            self._learn(fact)
+        for name in filter(None, map(_class_offering, (before, fact))):
+            self._offers_changed[name] += 1
+
+    def state_of(self, key: str) -> bytes:
+        """Equal for as long as the claim could be given the same volumes on the same nodes."""
+        if (claim := self.claims.get(key)) is None:
+            return b""
+        if claim.bound:
+            return msgspec.json.encode((claim.name, self.volumes.get(claim.volume)))
+        offers = self._offers_changed[claim.shape.storage_class], sorted(self.reporting_capacity)
+        return msgspec.json.encode((claim, self.chosen(claim), offers))
+
+    def topics_for(self, key: str) -> Iterator[str]:
+        """On which news may help a pod with that claim."""
+        yield from (STORAGE, volume_claim_topic(key))
+        if claim := self.claims.get(key):
+            yield volume_topic(claim.volume) if claim.bound else storage_class_topic(claim.shape.storage_class)
+
+    def freed_by(self, tenant: PodInfo) -> Iterator[str]:
+        """The topics on which its leaving is news."""
+        yield from map(volume_claim_topic, tenant.volume_claims)
+        volumes = filter(None, (self.volumes.get(choice.volume) for choice in tenant.choices))
+        yield from (storage_class_topic(each.shape.storage_class) for each in volumes)
+
+    def count(self, tenant: PodInfo, sign: int) -> None:
+        for key in set(tenant.volume_claims):
+            _add(self.users, key, sign)
+        for choice in tenant.choices:
+            if volume := self.volumes.get(choice.volume):
+                self._offers_changed[volume.shape.storage_class] += 1
+            _add(
+                chosen := self._chosen.setdefault(choice.claim, Counter()),
+                (choice.volume, "" if choice.volume else tenant.node),
+                sign,
+            )
+            _add(self._taken, choice.volume, sign)
+            if not chosen:
+                del self._chosen[choice.claim]
+
+    def chosen(self, claim: VolumeClaim) -> tuple[str, str]:
+        """The volume, or else the node, that an unbound claim is on its way to. Both are empty if it is free."""
+        return min(self._chosen.get(claim.key, ()), default=("", claim.selected_node))
+
+    def offered(self, storage_class: str, node: NodeInfo) -> Iterator[Volume]:
+        for host in {"", node.node.labels.get(_HOSTNAME, "")}:
+            yield from (
+                each for each in self._unbound.get((storage_class, host), {}).values() if each.name not in self._taken
+            )
+
+    def set_aside_for(self, claim: VolumeClaim) -> list[Volume]:
+        named = self._unbound.get(("", claim.key), {}).values()
+        return [
+            each
+            for each in named
+            if each.claim_uid in ("", claim.uid) and each.shape.storage_class == claim.shape.storage_class
+        ]
+
+    def disk_of(self, key: str) -> Disk | None:
+        """A claim without a volume stands for the one that its class will provision."""
+        if (claim := self.claims.get(key)) is None:
+            return None
+        if volume := self.volumes.get(claim.volume):
+            return volume.disk
+        of_class = self.classes.get(claim.shape.storage_class)
+        return Disk(of_class.provisioner, f"claim {key}") if of_class and of_class.provisioner else None
+
+    def disks(self, claims: Iterable[str], inline: Iterable[Disk]) -> set[tuple[str, str]]:
+        return {(disk.driver, disk.handle) for disk in (*filter(None, map(self.disk_of, claims)), *inline)}
+
+    def attached(self, node: str) -> set[tuple[str, str]]:
+        """Also what is left of pods that have gone."""
+        volumes = filter(None, map(self.volumes.get, self._attached.get(node, {}).values()))
+        return self.disks((), (each.disk for each in volumes if each.disk))
+
+    def node_of(self, fact: Seen | Deleted) -> str:
+        """The one whose count of attachments it changes, if any. Ask before recording it."""
+        match self._facts.get(fact.identity(), fact):
+            case objects.CsiNodeSeen(name) | objects.AttachmentSeen(node=name):
+                return name
+        return ""
+
+    def _learn(self, fact: Seen) -> None:
+        match fact:
+            case objects.VolumeClaimSeen(claim):
+                self.claims[claim.key] = claim
+            case objects.VolumeSeen(volume):
+                self.volumes[volume.name] = volume
+                if self._may_be_offered(volume):
+                    self._unbound.setdefault(_shelf(volume), {})[volume.name] = volume
+            case objects.StorageClassSeen(of_class):
+                self.classes[of_class.name] = of_class
+            case objects.CapacitySeen(capacity):
+                self.capacities.setdefault(capacity.storage_class, {})[fact.identity()[1]] = capacity
+            case objects.CsiNodeSeen(name, limits, drivers):
+                self.limits[name], self.registered[name] = limits, drivers
+            case objects.CsiDriverSeen(name, reports_capacity, required_on_node):
+                self.reporting_capacity |= {name} if reports_capacity else set()
+                self.required_on_node |= {name} if required_on_node else set()
+            case objects.AttachmentSeen(name, node, volume):
+                self._attached.setdefault(node, {})[name] = volume
+
+    def _forget(self, fact: Seen) -> None:
+        key = fact.identity()[1]
+        match fact:
+            case objects.VolumeClaimSeen():
+                del self.claims[key]
+            case objects.VolumeSeen(volume):
+                del self.volumes[key]
+                _drop(self._unbound, _shelf(volume), key)
+            case objects.StorageClassSeen():
+                del self.classes[key]
+            case objects.CapacitySeen(capacity):
+                _drop(self.capacities, capacity.storage_class, key)
+            case objects.CsiNodeSeen():
+                del self.limits[key], self.registered[key]
+            case objects.CsiDriverSeen():
+                self.reporting_capacity.discard(key)
+                self.required_on_node.discard(key)
+            case objects.AttachmentSeen(node=node):
+                _drop(self._attached, node, key)
+
+    def _may_be_offered(self, volume: Volume) -> bool:
+        return not volume.terminating and (volume.available or bool(volume.claim))
+
+
+def topics_of(fact: Seen | Deleted) -> Iterator[str]:
+    """On which it is news."""
+    collection, key = fact.identity()
+    if collection == facts.VOLUME_CLAIMS:
+        yield volume_claim_topic(key)
+    elif collection == facts.VOLUMES:
+        yield volume_topic(key)
+    elif collection == facts.CSI_DRIVERS:
+        yield STORAGE
+    if name := _class_offering(fact):
+        yield storage_class_topic(name)
+
+
+def _class_offering(fact: Seen | Deleted | None) -> str:
+    match fact:
+        case objects.VolumeSeen(volume):
+            return volume.shape.storage_class
+        case objects.StorageClassSeen(of_class):
+            return of_class.name
+        case objects.CapacitySeen(capacity):
+            return capacity.storage_class
+    return ""
+
+
+def _shelf(volume: Volume) -> tuple[str, str]:
+    only = volume.node_terms[0].labels if len(volume.node_terms) == 1 else ()
+    hosts = (each.values[0] for each in only if (each.key, each.operator, len(each.values)) == (_HOSTNAME, "In", 1))
+    return ("", volume.claim) if volume.claim else (volume.shape.storage_class, next(hosts, ""))
+
+
+def _add(counter: Counter[K], key: K, sign: int) -> None:
+    counter[key] += sign
+    if not counter[key]:
+        del counter[key]
+
+
+def _drop(index: dict[K, dict[str, V]], shelf: K, key: str) -> None:
+    index.get(shelf, {}).pop(key, None)
+    if not index.get(shelf, True):
+        del index[shelf]

@@ -1,0 +1,1 @@
+"""Controllers: the upkeep that the planner does between scheduling attempts."""

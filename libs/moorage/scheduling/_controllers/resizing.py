@@ -1,0 +1,66 @@
+"""Follows in-place resizes of pinned pods. While the new allocation is being written, the pod holds old and new."""
+
+from collections.abc import Iterator
+
+from sortedcontainers import SortedSet
+
+from moorage.events.base import Event
+from moorage.events.decisions import PodResized, ProblemFound, Step
+from moorage.model.cpusets import format_cpus, parse_cpus
+from moorage.model.placements import Allocation, Refusal, ZoneAmounts
+from moorage.model.pods import Pod
+from moorage.model.policies import Pinning
+from moorage.model.quantities import larger
+from moorage.numa.resize import resize
+from moorage.scheduling._cluster.nodes import PodInfo
+from moorage.scheduling._handle import Backlog
+
+
+class Resizer:
+    def __init__(self, backlog: Backlog) -> None:
+        self.pods: dict[str, Pod] = {}
+        """By uid, ours that no longer request what they hold."""
+        self.due: SortedSet[str] = SortedSet()
+        self.told: set[str] = set()
+        self._backlog = backlog
+
+    def record(self, uid: str, pod: Pod | None) -> None:
+        before = self.pods.pop(uid, None)
+        if pod and pod.is_resized and pod.scheduler in self._backlog.config.scheduler_names:
+            self.pods[uid] = pod
+            self.due.add(uid)
+        if not (before and pod and uid in self.pods and pod.requests == before.requests):
+            self.told.discard(uid)
+
+    def ease(self, node: str) -> None:
+        self.due.update(uid for uid in self.told if self.pods[uid].node == node)
+
+    def work(self, step: Step) -> Iterator[Event | None]:
+        backlog = self._backlog
+        while self.due:
+            yield None
+            if (pod := self.pods.get(uid := self.due.pop(0))) is None or backlog.holds.get(uid):
+                continue
+            if not backlog.owns(pod.node):
+                continue
+            node = backlog.ledger.nodes[pod.node]
+            if pod.numa.pinning is Pinning.NO and node.rules.bind_policy is None:
+                continue  # the planner gave it no CPUs, and a decision would vouch for those that it names
+            found: Allocation | Refusal = Refusal("no NUMA topology", "the node's CPUs are not known")
+            if node.machine and node.machine.has_cpu_ids:
+                found = resize(pod.numa, pod.allocation, pod.requests, node.machine, node.occupancy_without(uid))
+            if isinstance(found, Allocation) and found != pod.allocation:
+                backlog.ledger.set_pod(uid, PodInfo.of(pod, pod.node, _both(pod.allocation, found)))
+                backlog.hold(decision := PodResized(step, pod.ref, pod.version, pod.node, found))
+                yield decision
+            elif isinstance(found, Refusal) and uid not in self.told:
+                self.told.add(uid)
+                message = f"The pod keeps the CPUs {pod.allocation.cpus}: {found.reason} ({found.detail})"
+                yield ProblemFound(step, message, pod.node, pod=pod.ref, reason="ResizeUnmet")
+
+
+def _both(old: Allocation, new: Allocation) -> Allocation:
+    charges = {charge.zone: charge.resources for charge in old.charges}
+    charges |= {charge.zone: larger(charges.get(charge.zone, {}), charge.resources) for charge in new.charges}
+    cpus = format_cpus(parse_cpus(old.cpus) | parse_cpus(new.cpus))
+    return Allocation(cpus, tuple(ZoneAmounts(*each) for each in sorted(charges.items())))

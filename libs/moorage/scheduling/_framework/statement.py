@@ -1,0 +1,110 @@
+"""A plan under construction. It commits whole, or is undone in reverse and leaves no trace."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from types import TracebackType
+from typing import NamedTuple
+
+from moorage._compat import keep_old_members
+from moorage.model.placements import Placement
+from moorage.model.pods import Pod
+from moorage.scheduling._cluster.claims import Draft
+from moorage.scheduling._cluster.ledger import Ledger
+from moorage.scheduling._cluster.nodes import PodInfo
+from moorage.scheduling._framework.plugin import Plugin
+
+
+class Allocate(NamedTuple):
+    """The pod can be bound now."""
+
+    pod: Pod
+    placement: Placement
+
+
+class Pipeline(NamedTuple):
+    """The room is the pod's, but it must wait for the evicted to go."""
+
+    pod: Pod
+    placement: Placement
+
+
+class Evict(NamedTuple):
+    uid: str
+    tenant: PodInfo | None
+    """None if the pod has gone, and only its claims are left."""
+
+
+Operation = Allocate | Pipeline | Evict
+
+
+@keep_old_members
+class Statement:
+    """A context manager: leaving it without `commit`, by an exception or otherwise, undoes everything."""
+
+    def __init__(self, ledger: Ledger, plugins: Sequence[Plugin]) -> None:
+        self._ledger = ledger
+        self._plugins = plugins
+        self._operations: list[Operation] = []
+        self._undo: list[Callable[[], object]] = []
+
+    def __enter__(self) -> "Statement":
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None) -> None:
+        while self._undo:
+            self._undo.pop()()
+
+    def allocate(self, pod: Pod, node: str) -> Placement:
+        if any(isinstance(done, Evict) and done.tenant and done.tenant.node == node for done in self._operations):
+            raise ValueError(f"room on {node} that an eviction frees can only be pipelined")
+        placement = self._place(pod, node)
+        self._operations.append(Allocate(pod, placement))
+        return placement
+
+    def pipeline(self, pod: Pod, node: str) -> Placement:
+        placement = self._place(pod, node)
+        self._operations.append(Pipeline(pod, placement))
+        return placement
+
+    def evict(self, uid: str) -> None:
+        """For the rest of this statement, the pod's room counts as free, and so do the claims that only it uses."""
+        self._operations.append(Evict(uid, self._ledger.pods.get(uid)))
+        self._set(uid, None)
+        self._set_leaving(uid, leaving=True)
+
+    def reprieve(self, uid: str) -> None:
+        """Takes an eviction back."""
+        eviction = next(done for done in self._operations if isinstance(done, Evict) and done.uid == uid)
+        self._operations.remove(eviction)
+        self._set(uid, eviction.tenant)
+        self._set_leaving(uid, leaving=False)
+
+    def redraft(self, claim: str, draft: Draft) -> None:
+        """Gives devices to a claim ahead of its pods, or others to one that this statement has allocated."""
+        self._undo.append(partial(self._ledger.claims.set_draft, claim, self._ledger.claims.set_draft(claim, draft)))
+
+    def commit(self) -> list[Operation]:
+        """The evicted return to the ledger, beside the pods that wait for them: only a fact frees room."""
+        self._undo.clear()
+        operations, self._operations = self._operations, []
+        for operation in operations:
+            if isinstance(operation, Evict):
+                self._ledger.set_pod(operation.uid, operation.tenant)
+                self._ledger.claims.set_leaving(operation.uid, False)
+        return operations
+
+    def _place(self, pod: Pod, node: str) -> Placement:
+        state = self._ledger.nodes[node]
+        placement = Placement(node)
+        for plugin in self._plugins:
+            placement = plugin.on_allocate(pod, state, placement)
+            self._undo.append(partial(plugin.on_undo, pod, placement))
+        self._set(pod.ref.uid, PodInfo.of(pod, node, placement.allocation, placement.volumes))
+        return placement
+
+    def _set_leaving(self, uid: str, *, leaving: bool) -> None:
+        self._undo.append(partial(self._ledger.claims.set_leaving, uid, not leaving))
+        self._ledger.claims.set_leaving(uid, leaving)
+
+    def _set(self, uid: str, tenant: PodInfo | None) -> None:
+        self._undo.append(partial(self._ledger.set_pod, uid, self._ledger.set_pod(uid, tenant)))

@@ -1,0 +1,115 @@
+"""Weighs the moves of one pod: between nodes as a score, and on the node that wins as a leaning."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from moorage.scheduling._cluster.ledger import Ledger
+from moorage.scheduling._cluster.nodes import NodeInfo
+from moorage.scheduling._cluster.tables import Numbers, Rows
+from moorage.scheduling._framework.allocation_hint import AllocationHint
+from moorage.scheduling._packing.options import PlacementOption, placement_options
+from moorage.scheduling._packing.profile import ShapeWeights
+from moorage.scheduling._packing.shapes import Shape, Want
+from moorage.scheduling._packing.stock import NO_ZONE, WHOLE, Lens, Slot, Stock, Stocktaker, lens_for
+from moorage.scheduling._packing.worth import PER_MILLICORE, Appraiser
+
+_LENSES_KEPT = 8
+_COSTS_KEPT = 200_000
+_TIE_BREAK = 1000
+"""A node's free room, divided by this, is added to the loss: it favours the fuller of two that lose alike."""
+
+
+class Packer:
+    """All that it keeps is a cache."""
+
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._appraisers: dict[Lens, Appraiser] = {}
+        self._forecast: ShapeWeights = ()
+        self._wants: frozenset[Want] = frozenset()
+        self._edition = 0
+        self._costs: dict[Shape, dict[int, int | None]] = {}
+        """By the number of a stock. None if the shape has no move there."""
+        self._costs_kept = 0
+
+    @property
+    def edition(self) -> int:
+        """It changes when the forecast does."""
+        self._follow_forecast()
+        return self._edition
+
+    def score(self, shape: Shape, node: NodeInfo, top: int) -> int:
+        """`top` for a node that loses nothing, and half that for one that loses as much as the pod is worth."""
+        appraiser = self._appraiser(shape)
+        return self._scored(shape, [int(appraiser.stocktaker.numbers()[node.row])], appraiser, top)[0]
+
+    def scores(self, shape: Shape, rows: Rows, top: int) -> Numbers:
+        appraiser = self._appraiser(shape)
+        numbers, positions = np.unique(appraiser.stocktaker.numbers()[rows], return_inverse=True)
+        return np.array(self._scored(shape, numbers.tolist(), appraiser, top), dtype=np.int64)[positions]
+
+    def leaning(self, shape: Shape, node: NodeInfo) -> AllocationHint:
+        appraiser = self._appraiser(shape)
+        stocktaker = appraiser.stocktaker
+        number = int(stocktaker.numbers()[node.row])
+        [weighed] = _weigh(shape, [stocktaker.stocks[number]], appraiser)
+        zones: dict[int, int] = {}
+        slots: dict[Slot, int] = {}
+        for loss, move in sorted(weighed, key=lambda each: each[0]):
+            zones.setdefault(move.zone, loss)
+            for slot in move.taken:
+                slots.setdefault(slot, len(slots))
+        ranks = sorted(set(zones.values()))
+        indices = range(len(node.machine.zones)) if node.machine and NO_ZONE not in zones else ()
+        return AllocationHint(
+            tuple(ranks.index(zones[index]) if index in zones else len(ranks) for index in indices),
+            {unit: slots[slot] - len(slots) for unit, slot in stocktaker.slots(node) if slot in slots},
+        )
+
+    def _scored(self, shape: Shape, numbers: list[int], appraiser: Appraiser, top: int) -> list[int]:
+        if self._costs_kept > _COSTS_KEPT:
+            self._costs, self._costs_kept = {}, 0
+        costs = self._costs.setdefault(shape, {})
+        if new := [number for number in numbers if number not in costs]:
+            stocks = [appraiser.stocktaker.stocks[number] for number in new]
+            for number, stock, weighed in zip(new, stocks, _weigh(shape, stocks, appraiser), strict=True):
+                costs[number] = min(loss for loss, _ in weighed) + _free(stock) // _TIE_BREAK if weighed else None
+        self._costs_kept += len(new) or not costs
+        size = max(shape.millicores * PER_MILLICORE, WHOLE * sum(want.count for want in shape.wants), 1)
+        return [0 if (cost := costs[number]) is None else top * size // (size + cost) for number in numbers]
+
+    def _follow_forecast(self) -> None:
+        if self._forecast is not self._ledger.mix.forecast:
+            self._forecast = self._ledger.mix.forecast
+            self._wants = frozenset(want for shape, _ in self._forecast for want in shape.wants)
+            self._edition += 1
+            self._costs = {}
+
+    def _appraiser(self, shape: Shape) -> Appraiser:
+        self._follow_forecast()
+        lens = lens_for(self._wants.union(shape.wants))
+        appraiser = self._appraisers.pop(lens, None)
+        if appraiser is None or appraiser.stocktaker.is_bloated:
+            appraiser = Appraiser(self._forecast, Stocktaker(self._ledger, lens))
+            self._costs = {}
+        elif appraiser.forecast is not self._forecast:
+            appraiser = Appraiser(self._forecast, appraiser.stocktaker)
+        if len(self._appraisers) >= _LENSES_KEPT:
+            del self._appraisers[next(iter(self._appraisers))]
+        self._appraisers[lens] = appraiser
+        return appraiser
+
+
+def _weigh(shape: Shape, stocks: Sequence[Stock], appraiser: Appraiser) -> list[list[tuple[int, PlacementOption]]]:
+    """For each stock its moves, each with the worth that it loses."""
+    needs = [(want.count, appraiser.stocktaker.shares(want)) for want in shape.wants]
+    options = [placement_options(shape, needs, stock) for stock in stocks]
+    before = iter(appraiser.worths([stock for stock, each in zip(stocks, options, strict=True) if each]))
+    after = iter(appraiser.worths([move.left for each in options for move in each]))
+    worths = [next(before) if each else 0 for each in options]
+    return [[(max(worth - next(after), 0), move) for move in each] for worth, each in zip(worths, options, strict=True)]
+
+
+def _free(stock: Stock) -> int:
+    return sum(slot.free for slot in stock.slots) + stock.millicores * PER_MILLICORE

@@ -1,0 +1,162 @@
+"""Runs the plugins over all nodes for one pod, asking each only about nodes that it has not judged yet.
+
+A plugin's marks are kept per key, so pods that differ only in what a plugin does not read share its work.
+The cache changes no result: a mark is dropped whenever its node changes.
+"""
+
+from collections import OrderedDict
+from collections.abc import Hashable, Iterable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from moorage._compat import keep_old_members
+from moorage.model.placements import NodeScore, Refusal
+from moorage.model.pods import Pod
+from moorage.scheduling._cluster.ledger import Ledger
+from moorage.scheduling._cluster.nodes import NodeInfo
+from moorage.scheduling._cluster.tables import Journal, Numbers, Rows
+from moorage.scheduling._framework.plugin import TOP_SCORE, ClusterPlugin, CostlyPlugin, Plugin
+
+_UNJUDGED = np.iinfo(np.int64).min
+_CACHED_MARKS = 8_000_000
+_CACHED_KEYS = 4096
+
+
+class Refused(NamedTuple):
+    """The nodes that this plugin was the first to refuse."""
+
+    plugin: Plugin
+    rows: Rows
+    marks: Numbers
+
+
+class FilterResult(NamedTuple):
+    pod: Pod
+    feasible: Rows
+    marks: list[tuple[Plugin, Numbers]]
+    refused: list[Refused]
+    closer: dict[int, Refusal]
+    """By row, the refusals that come of a closer look than `judge` takes."""
+    candidates: Rows
+    """The nodes that passed all but the costly rules. Scores are scaled between these."""
+
+    def refusals(self) -> list[Refusal]:
+        """One of each reason, without details."""
+        return [plugin.refusal_for(mark) for plugin, _, marks in self.refused for mark in set(marks.tolist())]
+
+
+def scaled(plugin: Plugin, marks: Numbers) -> Numbers:
+    return plugin.weight * (marks * TOP_SCORE // int(marks.max(initial=1)) if plugin.relative else marks)
+
+
+class _Column:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._position = journal.position
+        self._marks: Numbers = np.empty(0, dtype=np.int64)
+
+    def current(self, size: int) -> Numbers:
+        changed = self._journal.since(self._position)
+        self._position = self._journal.position
+        if changed is None or len(self._marks) != size:
+            self._marks = np.full(size, _UNJUDGED, dtype=np.int64)
+        elif changed:
+            self._marks[changed] = _UNJUDGED
+        return self._marks
+
+
+@keep_old_members
+class Evaluator:
+    def __init__(self, ledger: Ledger, plugins: Sequence[Plugin]) -> None:
+        self._ledger = ledger
+        self._plugins = sorted(plugins, key=lambda plugin: isinstance(plugin, CostlyPlugin))
+        self._columns: OrderedDict[tuple[str, Hashable], _Column] = OrderedDict()
+
+    def filter_nodes(self, pod: Pod, only: Sequence[Plugin] | None = None, among: Rows | None = None) -> FilterResult:
+        candidates = rows = self._ledger.table.exists.nonzero()[0] if among is None else among
+        columns, refused = [], []
+        for plugin in self._plugins if only is None else only:
+            if (key := plugin.key(pod)) is None:
+                continue
+            column = self._column(plugin, key)
+            marks = column[rows]
+            if len(rows) and marks.min() < 0:
+                if len(unjudged := rows[marks == _UNJUDGED]):
+                    column[unjudged] = plugin.mark(pod, unjudged)
+                    marks = column[rows]
+                if (out := marks < 0).any():
+                    refused.append(Refused(plugin, rows[out], marks[out]))
+                    rows = rows[~out]
+            columns.append((plugin, column))
+            candidates = candidates if isinstance(plugin, CostlyPlugin) else rows
+        return FilterResult(pod, rows, columns, refused, {}, candidates)
+
+    def verdict(self, plugin: Plugin, key: Hashable, pod: Pod, row: int) -> Refusal | int:
+        """A refusal comes without its detail."""
+        column = self._column(plugin, key)
+        if (mark := int(column[row])) == _UNJUDGED:
+            found = plugin.judge(pod, self._ledger.rows[row])
+            column[row] = mark = plugin.mark_for(found) if isinstance(found, Refusal) else found
+        return plugin.refusal_for(mark) if mark < 0 else mark
+
+    def known_refused(self, plugin: Plugin, key: Hashable) -> Rows:
+        """The rows that the plugin has already refused, other than for a fault of the pod's own."""
+        column = self._column(plugin, key)
+        rows: Rows = ((column < 0) & (column != _UNJUDGED)).nonzero()[0]
+        fatal = [mark for mark in set(column[rows].tolist()) if plugin.refusal_for(mark).fatal]
+        return rows[~np.isin(column[rows], fatal)] if fatal else rows
+
+    def may_fit_any(self, pod: Pod, nodes: Iterable[NodeInfo]) -> bool:
+        firsts = (self._first_refusal(pod, node) for node in nodes if node.exists)
+        return any(refusal is None or refusal.unsure for refusal in firsts)
+
+    def fits(self, pod: Pod, node: NodeInfo) -> bool:
+        """For certain, and by a look at this node alone."""
+        return self._first_refusal(pod, node) is None
+
+    def _first_refusal(self, pod: Pod, node: NodeInfo) -> Refusal | None:
+        for plugin in self._plugins:
+            if plugin.key(pod) is not None and (refusal := plugin.filter(pod, node)):
+                return refusal
+        return None
+
+    def ranked(self, survey: FilterResult) -> Rows:
+        """The positions of all the feasible nodes, best first."""
+        return (-self._total_scores(survey)[0]).argsort()
+
+    def best(self, survey: FilterResult, count: int) -> tuple[NodeScore, ...]:
+        rows = survey.feasible
+        total_score, totals, scores = self._total_scores(survey)
+        best = []
+        for _ in range(min(count, len(rows))):
+            at = total_score.argmax()
+            total_score[at] = _UNJUDGED
+            parts = {name: int(marks[at]) for name, marks in sorted(scores.items())}
+            best.append(NodeScore(self._ledger.rows[rows[at]].name, int(totals[at]), parts))
+        return tuple(best)
+
+    def _total_scores(self, survey: FilterResult) -> tuple[Numbers, Numbers, dict[str, Numbers]]:
+        """Highest total first, then by name. With the totals, and their parts."""
+        rows, among, scores = survey.feasible, survey.candidates, {}
+        for plugin, column in survey.marks:
+            if isinstance(plugin, CostlyPlugin) and plugin.weight:
+                scores[plugin.name] = scaled(plugin, column[rows])
+            elif plugin.weight and len(rows):
+                marks = plugin.rank(survey.pod, among) if isinstance(plugin, ClusterPlugin) else column[among]
+                scores[plugin.name] = scaled(plugin, marks)[among.searchsorted(rows)]
+        totals = sum(scores.values(), np.zeros(len(rows), dtype=np.int64))
+        return totals * len(self._ledger.rows) - self._ledger.by_name(rows), totals, scores
+
+    def _column(self, plugin: Plugin, key: Hashable) -> Numbers:
+        size = len(self._ledger.table)
+        if isinstance(plugin, ClusterPlugin):
+            return np.full(size, _UNJUDGED, dtype=np.int64)
+        if column := self._columns.get((plugin.name, key)):
+            self._columns.move_to_end((plugin.name, key))
+            return column.current(size)
+        column = _Column(self._ledger.all_changes if plugin.reads_usage else self._ledger.node_changes)
+        while self._columns and len(self._columns) >= min(_CACHED_KEYS, _CACHED_MARKS // size):
+            self._columns.popitem(last=False)
+        self._columns[plugin.name, key] = column
+        return column.current(size)

@@ -1,0 +1,193 @@
+"""Answers for one pod at a time: this node, with these zones, CPUs and devices, or this reason why none."""
+
+import math
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from functools import reduce
+
+import numpy as np
+from msgspec.structs import replace
+
+from moorage._compat import keep_old_members
+from moorage.dra.candidates import Part
+from moorage.dra.pools import ANY_ZONE
+from moorage.dra.results import allocation_of
+from moorage.dra.search import SearchBudget
+from moorage.model.config import PlannerConfig
+from moorage.model.placements import NodeScore, PendingReason, Refusal
+from moorage.model.pods import Pod
+from moorage.model.quantities import CPU, MEMORY, add
+from moorage.scheduling._cluster.device_requests import device_requests_of
+from moorage.scheduling._cluster.ledger import Ledger
+from moorage.scheduling._cluster.nodes import NodeInfo
+from moorage.scheduling._framework.statement import Statement
+from moorage.scheduling._placement.diagnosis import diagnose
+from moorage.scheduling._placement.evaluation import Evaluator, FilterResult
+from moorage.scheduling._placement.ranking import Ranker
+from moorage.scheduling._results import Placed, Unplaced
+from moorage.scheduling.plugins import standard_plugins
+from moorage.scheduling.plugins.devices import MOST_LOOKS, OUT_OF_BUDGET, QUICK_LOOKS, Devices
+
+_SCORES_RECORDED = 3
+_FEW_NODES = 16
+_STRIDE = 7919
+"""A prime, so that successive attempts start at nodes that lie far apart."""
+
+
+def failure(error: Exception) -> Unplaced:
+    return Unplaced.because(PendingReason.ERROR, f"Moorage failed on this pod: {type(error).__name__}: {error}")
+
+
+@keep_old_members
+class Placer:
+    def __init__(self, ledger: Ledger, config: PlannerConfig) -> None:
+        self.plugins = standard_plugins(ledger, config)
+        self.budget = SearchBudget(MOST_LOOKS)
+        """For the device searches that are too long to run on every node."""
+        self._ledger = ledger
+        self.evaluator = Evaluator(ledger, self.plugins)
+        self._ranker = Ranker(ledger, self.plugins, self.evaluator)
+        self._gatekeepers = [each for each in self.plugins if each.has("pre_filter")]
+        self._allocators = [each for each in self.plugins if each.has("on_allocate")]
+        self._devices = next(plugin for plugin in self.plugins if isinstance(plugin, Devices))
+
+    def statement(self) -> Statement:
+        return Statement(self._ledger, self._allocators)
+
+    def place(self, pod: Pod, turn: int = 0) -> Placed | Unplaced:
+        """A placement is in the ledger when this returns. A plugin that fails harms only this pod."""
+        try:
+            with self.statement() as statement:
+                verdict = self.add(statement, pod, turn)
+                statement.commit()
+                return verdict
+        except Exception as error:
+            return failure(error)
+
+    def run_pre_filter(self, pod: Pod) -> Unplaced | None:
+        for plugin in self._gatekeepers:
+            if found := plugin.pre_filter(pod):
+                return found
+        return None
+
+    def add(self, statement: Statement, pod: Pod, turn: int) -> Placed | Unplaced:
+        """`turn` differs from one attempt to the next, so that each searches other nodes first."""
+        if obstacle := self.run_pre_filter(pod):
+            return obstacle
+        if not self._devices.is_heavy(pod) and (best := self._ranker.best(pod, _SCORES_RECORDED)).scores:
+            return Placed(statement.allocate(pod, best.scores[0].node), best.candidates, best.scores)
+        survey = self.evaluator.filter_nodes(pod)
+        with_devices = bool(survey.refused) and survey.refused[-1].plugin is self._devices
+        if with_devices and any(refusal.fatal for refusal in survey.refusals()):
+            return diagnose(pod, survey, self._ledger)
+        if with_devices and (node := self._look_closer(pod, survey, turn) or self._make_way(statement, pod, survey)):
+            return Placed(statement.allocate(pod, node), 1, (NodeScore(node, 0),))
+        return diagnose(pod, survey, self._ledger)
+
+    def anchor(self, statement: Statement, pods: Sequence[Pod], turn: int) -> None:
+        """Allocates the claims that these pods share where all of them would fit, if there is such a place."""
+        shared = tuple(each for each in pods[0].claims if all(each.claim in (c.claim for c in p.claims) for p in pods))
+        as_one = replace(pods[0], requests=reduce(add, (pod.requests for pod in pods)), claims=shared, extended=())
+        book = self._ledger.claims
+        with self.statement() as trial:
+            earlier = set(book.drafts)
+            self.add(trial, as_one, turn)
+            drafts = {key: draft for key, draft in book.drafts.items() if key not in earlier}
+        for key, draft in sorted(drafts.items()):
+            statement.redraft(key, draft._replace(users=()))
+
+    def not_too_large(self, shapes: list[tuple[str, Pod]], nodes: set[str] | None) -> list[tuple[str, Pod]]:
+        """Quickly drops pods for which neither `could_fit` nor `could_preempt` can hold, by their CPU and memory."""
+        ledger = self._ledger
+        named = [ledger.nodes[name].row for name in nodes or () if name in ledger.nodes]
+        rows = np.arange(len(ledger.rows)) if nodes is None else np.array(named, dtype=np.intp)
+        cpu, memory = (int(ledger.table.free(name, rows).max(initial=0)) for name in (CPU, MEMORY))
+        lowest = min(+ledger.priorities, default=math.inf)
+        return [
+            (shape, pod)
+            for shape, pod in shapes
+            if pod.priority > lowest or (pod.requests.get(CPU, 0) <= cpu and pod.requests.get(MEMORY, 0) <= memory)
+        ]
+
+    def could_fit(self, pod: Pod, nodes: set[str] | None) -> bool:
+        """On one of these nodes, or on any if they are many or None."""
+        try:
+            if nodes is None or len(nodes) > _FEW_NODES or self._devices.is_heavy(pod):
+                survey = self.evaluator.filter_nodes(pod)
+                return len(survey.feasible) > 0 or any(refusal.unsure for refusal in survey.refusals())
+            known = self._ledger.nodes
+            return self.evaluator.may_fit_any(pod, (known[name] for name in sorted(nodes) if name in known))
+        except Exception:
+            return True  # `place` meets the same error, and reports it
+
+    def could_preempt(self, pod: Pod, nodes: set[str]) -> bool:
+        """It would fit on one of these nodes, if they are few, without the pods of lower priority."""
+        if len(nodes) > _FEW_NODES or not self._ledger.has_priority_below(pod.priority):
+            return False
+        for node in filter(None, map(self._ledger.nodes.get, sorted(nodes))):
+            with suppress(Exception), self.statement() as trial:  # the pod's next turn meets the error, and reports it
+                for uid in sorted(uid for uid, each in node.pods.items() if each.priority < pod.priority):
+                    trial.evict(uid)
+                if node.exists and self.evaluator.fits(pod, node):
+                    return True
+        return False
+
+    def _look_closer(self, pod: Pod, survey: FilterResult, turn: int) -> str | None:
+        """Searches on where the quick search gave up, and corrects the survey. One node is searched in any case."""
+        _, rows, marks = survey.refused[-1]
+        unsure = (marks == self._devices.mark_for(OUT_OF_BUDGET)).nonzero()[0]
+        others = survey._replace(feasible=rows[unsure], marks=survey.marks[:-1])
+        order = np.roll(unsure[self.evaluator.ranked(others)], -turn * _STRIDE).tolist()
+        looks = self._devices.looks_per_node(pod)
+        self.budget.left = max(self.budget.left, QUICK_LOOKS)
+        for at in order:
+            node = self._ledger.rows[int(rows[at])]
+            found = self._devices.fit(pod, node, self.budget)
+            if not isinstance(found, Refusal):
+                return node.name
+            if found is OUT_OF_BUDGET:
+                break
+            marks[at], survey.closer[node.row] = self._devices.mark_for(found), found
+            self.budget.left -= looks
+            if self.budget.left <= 0:
+                break
+        unsearched = rows[marks == self._devices.mark_for(OUT_OF_BUDGET)].tolist()
+        survey.closer.update(dict.fromkeys(unsearched, OUT_OF_BUDGET))
+        return None
+
+    def _make_way(self, statement: Statement, pod: Pod, survey: FilterResult) -> str | None:
+        """Chooses again the devices of the statement's earlier pods, together with this pod's."""
+        book = self._ledger.claims
+        _, rows, marks = survey.refused[-1]
+        for at in self._ledger.by_name(rows).argsort().tolist() if book.drafts else ():
+            node = self._ledger.rows[int(rows[at])]
+            if companions := list(self._companions(pod, node)):
+                self.budget.left -= len(companions) * self._devices.looks_per_node(pod)
+                found = self._devices.fit(pod, node, self.budget, companions) if self.budget.left > 0 else OUT_OF_BUDGET
+                if found is OUT_OF_BUDGET:
+                    marks[at], survey.closer[node.row] = self._devices.mark_for(OUT_OF_BUDGET), OUT_OF_BUDGET
+                    break
+                if not isinstance(found, Refusal):
+                    for part in companions:
+                        draft = book.drafts[part.claim]
+                        allocation = allocation_of(part.claim, found.solution, draft.users[0].node)
+                        statement.redraft(part.claim, draft._replace(allocation=allocation))
+                    return node.name
+        return None
+
+    def _companions(self, pod: Pod, node: NodeInfo) -> Iterator[Part]:
+        """The claims of this statement that may be in the pod's way on this node. Their pods stay where they are."""
+        book, ask = self._ledger.claims, device_requests_of(pod, self._ledger.claims)
+        own = {str(claim.ref) for claim, _ in ask.allocated} if ask else set()
+        for key, (claim, allocation, users, _) in sorted(book.drafts.items()):
+            if claim.allocation or key in own or len({user.node for user in users}) != 1:
+                continue
+            home = self._ledger.nodes[users[0].node]
+            if home is node or any(
+                unit and not unit.reach.node for unit in map(book.inventory.unit, allocation.results)
+            ):
+                shelf = book.inventory.shelf(home.name, home.node.labels)
+                zones = frozenset(unit.zone for unit in shelf.units)
+                for user in users if home.machine and len(home.machine.zones) > 1 else ():
+                    zones &= zones if user.zones is None else {*user.zones, ANY_ZONE}
+                yield Part(key, claim.spec, shelf, zones)

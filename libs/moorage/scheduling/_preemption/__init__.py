@@ -1,0 +1,1 @@
+"""Preemption: one search for victims, and the eviction policies that say who may be one."""

@@ -1,1 +1,0 @@
-"""Gangs: who is in one, placing all of it or none, and looking after it afterwards."""

@@ -1,1 +1,0 @@
-"""The strategy LeastFragmented: place each pod where it takes the least from pods like those seen so far."""
