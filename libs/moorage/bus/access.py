@@ -20,6 +20,8 @@ logging.getLogger("asyncio").addFilter(lambda record: "from eof_received() has n
 
 
 class Access(NamedTuple):
+    """The parsed NATS URL: servers, certificate authority and login."""
+
     servers: str
     ca: str = ""
     user: str = ""
@@ -40,18 +42,19 @@ class Access(NamedTuple):
 
     @property
     def shown(self) -> str:
-        """Without passwords."""
+        """The servers without passwords, for messages."""
         return re.sub(r"(^|,|//)[^/,]*@", r"\1", self.servers)
 
     def options(self) -> dict[str, Any]:
-        """For nats-py. The files are read now, so a connection that is made anew sees what has been rotated."""
+        """The connection options for nats-py. The files are read now, so a new connection sees rotated credentials."""
         if bool(self.user) != bool(self.password_file):
             raise BusError("--nats-user and --nats-password-file go together")
         options: dict[str, Any] = {"servers": self.servers.split(",")}
         if self.ca:
             options["tls"] = self._trust()
         if self.user:
-            # An inbox of its own, so that permissions can keep one role from hearing the answers to another.
+            # Each user has its own inbox prefix, so that permissions can keep one role from reading the replies to
+            # another.
             options |= {"user": self.user, "password": self._password(), "inbox_prefix": f"_INBOX.{escape(self.user)}"}
         return options
 

@@ -78,7 +78,7 @@ def _message(kind: type[Event], event: Json) -> Json:
 
 
 def _describe_fields(schemas: Json) -> None:
-    """A field's docstring is only in the source, where msgspec does not look."""
+    """Adds the fields' docstrings to the schemas. They are only in the source, where msgspec does not look."""
     seen: set[type] = set()
     for kind in KINDS:
         for struct in _structs(msgspec.inspect.type_info(kind), seen):
@@ -113,7 +113,7 @@ def _field_docs(module: str) -> dict[str, dict[str, str]]:
 
 
 def render() -> str:
-    """One line for each channel, message and schema, so that a change shows as the line of what changed."""
+    """The document as text, with one line for each channel, message and schema, so that diffs stay small."""
     return _lines(document(), 0) + "\n"
 
 

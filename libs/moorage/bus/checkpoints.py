@@ -1,4 +1,4 @@
-"""Writes checkpoints, finds them, and builds a view on the latest one that is whole."""
+"""Writes checkpoints, finds them, and builds a view on the latest intact one."""
 
 from collections.abc import AsyncGenerator, Iterable, Sequence
 from contextlib import aclosing
@@ -18,7 +18,7 @@ from moorage.events.view import Checkpoint, View
 
 
 class Readable(Protocol):
-    """The log, or a copy of it."""
+    """Anything that records can be read from: the log, or an export of it."""
 
     id: str
 
@@ -26,19 +26,21 @@ class Readable(Protocol):
 
 
 class Manifest(NamedTuple):
+    """A checkpoint's `CheckpointWritten` event, with its writer and time."""
+
     origin: Origin
     time_ms: int
     event: CheckpointWritten
 
 
 async def write_checkpoint(writer: Writer, items: Iterable[bytes], sequence: int, number: int = 0) -> None:
-    """One chunk at a time, so that the writer's other events pass between them."""
+    """Appends a checkpoint one chunk at a time, so that the writer's other events can pass between the chunks."""
     for event in checkpoint_events(items, sequence, number):
         await writer.append(event)
 
 
 async def manifests(log: Readable, writer: str) -> list[Manifest]:
-    """Oldest first, without those of a leader that had been replaced."""
+    """The writer's checkpoint manifests, oldest first, without those that a leader wrote after it was replaced."""
     found, epoch = [], 0
     for _, time_ms, _, origin, event in await _landmarks(log, writer):
         if origin and origin.log == log.id and origin.epoch >= epoch:
@@ -49,7 +51,7 @@ async def manifests(log: Readable, writer: str) -> list[Manifest]:
 
 
 async def load_checkpoint(log: Readable, manifest: Manifest) -> Checkpoint | None:
-    """None if chunks are missing or altered."""
+    """Gathers a manifest's chunks. None if any are missing or altered."""
     items: list[Raw] = []
     wanted = manifest.event
     if wanted.items:
@@ -65,7 +67,7 @@ async def load_checkpoint(log: Readable, manifest: Manifest) -> Checkpoint | Non
 
 
 async def latest_view(log: Log, collections: Sequence[str] = FOR_SCHEDULING) -> View:
-    """To be brought up to date by reading on from its `sequence`."""
+    """A view built on the watcher's latest intact checkpoint. Read on from its `sequence` to bring it up to date."""
     first = (await log.verify()).first_seq
     for manifest in reversed(await manifests(log, WATCHER)):
         if manifest.event.sequence + 1 >= first and (checkpoint := await load_checkpoint(log, manifest)):
@@ -81,7 +83,10 @@ async def current_view(log: Log) -> View:
 
 
 async def highest_epoch(log: Log, writer: str) -> int:
-    """Manifests count too, since an epoch's first message may have been trimmed away."""
+    """The writer's highest epoch in the log.
+
+    Manifests count too, since an epoch's first message may have been trimmed.
+    """
     return max((record.origin.epoch for record in await _landmarks(log, writer) if record.origin), default=0)
 
 

@@ -1,4 +1,4 @@
-"""Gets past the ways in which a NATS cluster fails without a word."""
+"""Works around the ways in which a NATS cluster fails silently."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine
@@ -14,10 +14,10 @@ _PAUSES_SECONDS = (0.25, 0.25, 0.5, 0.5, 1, 1)
 
 
 async def insisting(request: Callable[[], Coroutine[Any, Any, T]]) -> T:
-    """Asks again while no answer has come, and takes the first. It ends when the first request times out.
+    """Repeats a request until one is answered, and returns the first answer. Fails when the first request times out.
 
-    A stream without a leader drops requests. And for minutes after a server has died, the cluster still gives it
-    its share of the new consumers, whose creation is then never answered.
+    A stream without a leader drops requests. And for minutes after a server has died, the cluster still gives it its
+    share of the new consumers, whose creation is then never answered.
     """
     tries: list[asyncio.Task[T]] = []
     try:
@@ -35,7 +35,10 @@ async def insisting(request: Callable[[], Coroutine[Any, Any, T]]) -> T:
 
 @asynccontextmanager
 async def moving_on_if_cut_off(client: Client) -> AsyncIterator[None]:
-    """A server that is cut off from the others keeps its clients, though it can do nothing for them."""
+    """Reconnects to another server if a request times out or JetStream is unavailable.
+
+    A server that is cut off from the others keeps its clients, though it can do nothing for them.
+    """
     try:
         yield
     except (TimeoutError, ServiceUnavailableError):

@@ -20,8 +20,10 @@ from moorage.events.subjects import LOG_SUBJECTS
 
 
 class Bus:
+    """A connection to NATS, made on first use, from which the log is opened."""
+
     def __init__(self, url: str, name: str, complain: Callable[[BusError], None] | None = None) -> None:
-        """With `complain` it tries to connect for as long as it takes, and tells that why. Without, it gives up."""
+        """With `complain`, it keeps trying to connect and passes each error to that callback. Without, it gives up."""
         self._access = Access.parse(url)
         self._shown = self._access.shown
         self._name = f"moorage-{name}"
@@ -44,7 +46,7 @@ class Bus:
 
     @property
     def obstacle(self) -> str:
-        """Why there is no connection just now, or nothing."""
+        """Why there is no connection just now. Empty while there is one."""
         return "" if self._client and self._client.is_connected else str(self._failure)
 
     async def open_log(self, *, create: bool = True, replicas: int = 1) -> Log:

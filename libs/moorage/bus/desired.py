@@ -1,4 +1,4 @@
-"""The second stream, which keeps each node's latest desired state and nothing else."""
+"""The stream beside the log, which keeps each node's latest desired state and nothing else."""
 
 import asyncio
 from collections.abc import Mapping, Sequence
@@ -26,7 +26,10 @@ _AT_ONCE = 200
 
 
 async def fetch(client: Client, subject: str) -> Record | None:
-    """Without a consumer, and by a request that permissions can confine to one node. None if there is no message."""
+    """Fetches a node's desired state, or None if there is no message.
+
+    It needs no consumer, and uses a request that permissions can confine to one node.
+    """
     with attempting("fetch the desired state"):
         try:
             answer = await client.request(f"$JS.API.DIRECT.GET.{STREAM}.{subject}", timeout=_ANSWER_SECONDS)
@@ -36,7 +39,10 @@ async def fetch(client: Client, subject: str) -> Record | None:
 
 
 class DesiredStates:
-    """For one term of the only writer. It knows what the stream should hold, so any other write or loss shows."""
+    """Writes desired states during one leadership term of the registrar, which is their only writer.
+
+    It knows what the stream should hold, so it can detect any loss or other write.
+    """
 
     def __init__(self, log: Log, epoch: int, info: StreamInfo) -> None:
         self._log = log
@@ -66,7 +72,10 @@ class DesiredStates:
     async def publish(
         self, states: Sequence[DesiredState], traces: Mapping[str, Traceparents] | None = None
     ) -> list[str]:
-        """Returns the nodes whose state is too large for one message. They keep the one that they have."""
+        """Publishes the states, and returns the nodes whose state is too large for one message.
+
+        Those nodes keep their previous state.
+        """
         messages = {}
         for state in states:
             origin = Origin(self._log.id, REGISTRAR, self._epoch, next(self._numbers))
@@ -93,7 +102,7 @@ class DesiredStates:
         self._subjects.discard(desired_subject(node))
 
     async def verify(self) -> None:
-        """Call it between writes. It raises unless the stream is as they left it."""
+        """Raises unless the stream is as this object's writes left it. Call it only between writes."""
         with attempting("check the stream of desired states"):
             state = (await describe(self._log.jetstream, STREAM)).state
         if (state.last_seq, state.messages) != (self._last, len(self._subjects)):

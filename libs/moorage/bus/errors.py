@@ -8,11 +8,11 @@ import nats.js.errors
 
 
 class BusError(Exception):
-    """It may pass, so callers say it once and start over."""
+    """A failure of NATS that may be temporary, so callers log it once and start over."""
 
 
 class LogReplacedError(BusError):
-    """The log is not the one that was being read or written. Nothing derived from the old one holds."""
+    """The log was deleted, rewound or trimmed under its reader or writer. Nothing derived from the old one is valid."""
 
 
 @contextmanager

@@ -8,7 +8,10 @@ Traceparents = tuple[str, ...]
 
 TRACEPARENT = "traceparent"
 FURTHER = "moorage-traceparents"
-"""W3C allows one parent, and a message can be about many pods. This lists those after the first, with commas."""
+"""The header that lists the trace parents after the first, with commas.
+
+W3C allows one parent, and a message can be about many pods.
+"""
 
 _MOST = 256
 _FRAMING_BYTES = 64
@@ -16,7 +19,10 @@ _VALID = re.compile(r"00-(?!0{32})[0-9a-f]{32}-(?!0{16})[0-9a-f]{16}-[0-9a-f]{2}
 
 
 def headers_of(parents: Traceparents, room_bytes: int) -> dict[str, str] | None:
-    """Headers count against the largest message, and no trace is worth an event that cannot be sent."""
+    """The headers that carry these trace parents, or None if they do not fit in `room_bytes`.
+
+    Headers count against the largest message, and a trace must never keep an event from being sent.
+    """
     if not parents:
         return None
     headers = {TRACEPARENT: parents[0]} | ({FURTHER: ",".join(parents[1:_MOST])} if parents[1:] else {})

@@ -34,11 +34,15 @@ Traced = Callable[[Record, Traceparents], None]
 
 
 class Anchor(NamedTuple):
+    """A message that was read or written, kept to check later that the log still holds it."""
+
     sequence: int
     data: bytes
 
 
 class Log:
+    """The log's stream, tied to the id that it had when it was opened."""
+
     def __init__(self, client: Client, jetstream: JetStreamContext, outbox: Outbox, log_id: str) -> None:
         self.id = log_id
         self.client = client
@@ -48,7 +52,7 @@ class Log:
         """How many messages a follower had yet to read, as of its last batch."""
 
     async def verify(self, anchor: Anchor | None = None) -> StreamState:
-        """Raises `LogReplacedError` unless this is still the same log, with the anchor in its place."""
+        """Raises `LogReplacedError` unless this is still the same log, with the anchor message at its sequence."""
         with attempting("check the log"):
             state = await self._state()
             if anchor and anchor.sequence >= state.first_seq:
@@ -73,7 +77,7 @@ class Log:
         return info.state
 
     async def last(self, subject: str) -> Record | None:
-        """Its time is not known, and is given as zero."""
+        """The latest record under a subject, if any. Its time is not known, and is given as zero."""
         with attempting("read the log"):
             try:
                 found = await self.jetstream.get_last_msg(STREAM, subject)
@@ -82,7 +86,7 @@ class Log:
         return decode(found.seq or 0, 0, found.subject or subject, found.data or b"")
 
     async def read(self, subject: str | None = None, *, after: int = 0) -> AsyncGenerator[Record]:
-        """What the log holds now."""
+        """Yields the records that the log holds now, and ends."""
         async with aclosing(self.deliveries(subject, after, follow=False)) as batches:
             async for batch in batches:
                 for delivery in batch:
@@ -91,9 +95,9 @@ class Log:
     async def follow(
         self, subject: str | None = None, *, after: int = 0, traced: Traced | None = None
     ) -> AsyncGenerator[list[Record]]:
-        """What the log holds and all that is appended to it, until it is replaced or NATS stays away.
+        """Yields batches of the log's records and of all later ones, until the log is replaced or NATS stays away.
 
-        `traced` is told of each record that has trace context, just before its batch is yielded.
+        `traced` is called for each record that has trace context, just before its batch is yielded.
         """
         async with aclosing(self.deliveries(subject, after, follow=True)) as batches:
             async for batch in batches:
@@ -102,10 +106,10 @@ class Log:
                 yield [delivery.record for delivery in batch]
 
     async def deliveries(self, subject: str | None, after: int, *, follow: bool) -> AsyncGenerator[list[Delivery]]:
-        """The records with the messages that they were decoded from.
+        """Yields batches of records together with the NATS messages that they were decoded from.
 
-        After a purge NATS can believe in pending messages that are gone, and then never says that it has none.
-        So a read ends at the log's last sequence too, and after a silence it asks in a way that always times out.
+        After a purge NATS can count messages that are gone as pending, and then never says that it has none. So a read
+        also ends at the log's last sequence, and after a silence it uses a pull request that always expires.
         """
         anchor: Anchor | None = None
         for attempt in itertools.count():
@@ -114,7 +118,7 @@ class Log:
                     state = await self.verify(anchor)
                     if after and not subject and state.first_seq > after + 1:
                         raise LogReplacedError(f"the log was trimmed past message {after} before that was read")
-                    if follow and after > state.last_seq:  # from 2.10 on, the consumer would wait there in silence
+                    if follow and after > state.last_seq:  # from NATS 2.10 on, the consumer would wait there silently
                         raise LogReplacedError(f"the log was rewound to before message {after}")
                     delivered = 0
                     while (batch := await puller.pull(_BATCH, wait=follow or attempt > 0)) or follow:
@@ -145,7 +149,8 @@ class Log:
             num_replicas=1,
         )
         with attempting("read the log"):
-            # By name: a request without one in its subject could name any consumer, and no permission would see that.
+            # The consumer is named: a request without a name in its subject could name any consumer in its body, where
+            # permissions do not look.
             made = await insisting(lambda: self.jetstream.add_consumer(STREAM, config, name=secrets.token_hex(8)))
             name = made.name
         try:

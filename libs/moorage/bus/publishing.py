@@ -28,6 +28,8 @@ _decode = msgspec.json.Decoder(_Answer).decode
 
 
 class Batch:
+    """Messages that are published together, and JetStream's acknowledgements of them."""
+
     def __init__(self, client: Client, reply_stem: str) -> None:
         self._client = client
         self._reply_stem = reply_stem
@@ -41,7 +43,7 @@ class Batch:
         await self._client.publish(subject, data, f"{self._reply_stem}-{self._sent - 1}", headers)
 
     async def stored(self) -> list[int]:
-        """The sequence of each message. It waits for as long as an answer is missing, so give it a timeout."""
+        """Waits for every acknowledgement, and returns each message's sequence. It has no timeout of its own."""
         while not self._failure and len(self._sequences) < self._sent:
             self._settled.clear()
             await self._settled.wait()
@@ -59,7 +61,7 @@ class Batch:
 
 
 def _sequence_in(data: bytes) -> int:
-    if not data:  # the server's word that nobody listens on the subject
+    if not data:  # the server's "no responders" status
         raise NoStreamResponseError
     try:
         answer = _decode(data)
@@ -71,7 +73,7 @@ def _sequence_in(data: bytes) -> int:
 
 
 class Outbox:
-    """One for each connection."""
+    """Opens batches on one connection, and routes JetStream's replies to them through one subscription."""
 
     def __init__(self, client: Client) -> None:
         self._client = client

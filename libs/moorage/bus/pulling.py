@@ -1,7 +1,7 @@
 """Pulls messages from a JetStream consumer, and hands each over as soon as it comes.
 
-nats-py's own readers either wait to fill a batch or, like its ordered consumer, move on to a replaced
-stream without a word. This one is told of every silence, and leaves what to do about it to its caller.
+nats-py's own readers either wait to fill a batch or, like its ordered consumer, silently move on to a replaced stream.
+This one notices every silence, and leaves what to do about it to its caller.
 """
 
 import asyncio
@@ -24,21 +24,25 @@ _SILENCE_SECONDS = 3
 _REQUEST_BYTES = 8 * 2**20
 _BATCH_COMPLETED = "Batch Completed"
 _ASK_AGAIN = ("Message Size Exceeds MaxBytes", "Leadership Change")
-"""The notices with status 409 that end a request, though the consumer is sound."""
+"""The status 409 notices that end a pull request although the consumer is sound."""
 
 
 class ConsumerLostError(BusError):
-    pass
+    """The consumer has stopped delivering, or has skipped a message."""
 
 
 class Delivery(NamedTuple):
+    """A NATS message, and the record that was decoded from it."""
+
     message: Msg
     number: int
-    """Counts this consumer's deliveries, from 1."""
+    """The delivery's number within its consumer, from 1."""
     record: Record
 
 
 class Puller:
+    """Sends pull requests to one consumer, and collects what they deliver."""
+
     def __init__(self, client: Client, stream: str, consumer: str) -> None:
         self.inbox = client.new_inbox()
         self.behind = 0
@@ -48,11 +52,11 @@ class Puller:
         self._messages: list[Msg] = []
         self._arrived = asyncio.Event()
         self._owed = self._delivered = 0
-        """Of the request that is open."""
+        """How many messages the open pull request may still bring, and how many it has brought."""
         self._requests = 0
         self._expires_at = 0.0
         self._failure: str | None = None
-        """Why the server refused or ended a request. It is raised once all that came has been handed over."""
+        """Why the server refused or ended a request. It is raised once the messages that came have been handed over."""
 
     @property
     def _reply_to(self) -> str:
@@ -63,7 +67,10 @@ class Puller:
         self._arrived.set()
 
     async def pull(self, limit: int, *, wait: bool = True) -> list[Delivery]:
-        """Empty if nothing came for a while or, without `wait`, if the consumer has nothing more."""
+        """Pulls up to `limit` messages.
+
+        Empty if none came for a while or, without `wait`, if the consumer has no more.
+        """
         give_up_at = time.monotonic() + _SILENCE_SECONDS
         while True:
             if self._failure and not self._messages:
@@ -80,7 +87,7 @@ class Puller:
                 if not self._messages:
                     if time.monotonic() >= give_up_at:
                         raise ConsumerLostError("NATS has stopped delivering") from None
-                    # A request that expires just as a message comes is dropped with neither it nor a notice.
+                    # If a request expires just as a message comes, NATS sends neither the message nor a notice.
                     self._owed = 0
                     continue
             give_up_at = time.monotonic() + _SILENCE_SECONDS
@@ -94,16 +101,20 @@ class Puller:
                 if notice.subject == self._reply_to:
                     ran_dry = self._heed(notice.headers or {})
                 elif (notice.headers or {}).get("Status") == "408" and wait:
-                    ran_dry = True  # late, but a sign of life
+                    ran_dry = True  # an earlier request's expiry, which still shows that the consumer is alive
             if deliveries or (ran_dry and not self._failure and (wait or not self._delivered)):
                 self.behind = _pending(deliveries[-1].message) if deliveries else 0
                 return deliveries
 
     def _heed(self, notice: dict[str, str]) -> bool:
-        """Takes in the server's status message about the open request. True if that ended for want of messages."""
+        """Handles the server's status message about the open request.
+
+        True if the request ended for lack of messages.
+        """
         status, description = notice.get("Status"), notice.get("Description", "")
         if description == _BATCH_COMPLETED:
-            # Sent from 2.10 on. It can overtake deliveries that are being replicated, so only their count is trusted.
+            # NATS sends this from 2.10 on. It can overtake deliveries that are being replicated, so only the count of
+            # deliveries is trusted.
             return False
         self._owed = 0
         if status in ("404", "408"):

@@ -11,11 +11,15 @@ from moorage.bus.errors import BusError
 
 _NAME_IN_USE = 10058
 _TOO_FEW_SERVERS = (10005, 10023, 10074)
-"""No suitable peers, insufficient resources, and not clustered."""
+"""JetStream's error codes for no suitable peers, insufficient resources, and not clustered."""
 
 
 async def describe(jetstream: JetStreamContext, name: str) -> StreamInfo:
-    """A copy that knows of no leader answers too. It may be behind, or be that of a stream that was deleted."""
+    """The stream's info.
+
+    Raises if the answer comes from a replica without a leader, which may be behind, or belong to a stream that was
+    deleted.
+    """
     info = await insisting(lambda: jetstream.stream_info(name))
     if info.cluster and info.cluster.name and not info.cluster.leader:
         raise ServiceUnavailableError(description=f"a NATS server has a copy of {name} without a leader")
@@ -30,7 +34,7 @@ async def find(jetstream: JetStreamContext, name: str) -> StreamInfo | None:
 
 
 async def make(jetstream: JetStreamContext, config: StreamConfig, replicas: int) -> StreamInfo:
-    """Services that start together all try, so the stream that it returns may be another's."""
+    """Creates a stream. Services that start together all try, so the stream returned may be one that another made."""
     name = config.name or ""
     try:
         await jetstream.add_stream(replace(config, storage=StorageType.FILE, num_replicas=replicas))
@@ -43,7 +47,10 @@ async def make(jetstream: JetStreamContext, config: StreamConfig, replicas: int)
 
 
 async def replicate(jetstream: JetStreamContext, info: StreamInfo, replicas: int) -> None:
-    """It only ever raises the count, so that a service with the default cannot take an operator's copies away."""
+    """Raises the stream's replica count to `replicas`.
+
+    It never lowers the count, so that a service with the default cannot take an operator's replicas away.
+    """
     if (info.config.num_replicas or 1) >= replicas:
         return
     if not (info.cluster and info.cluster.name):  # a lone server would accept the new count, and keep one copy

@@ -1,4 +1,4 @@
-"""Trims the log by age or size. The stream has no limits of its own, which would cut through live facts."""
+"""Trims the log by age or size. The stream has no limits of its own, since those would drop facts still in use."""
 
 from typing import NamedTuple
 
@@ -15,18 +15,23 @@ _RETIRED_MS = 3_600_000
 
 
 class Retention(NamedTuple):
+    """How much history the log keeps."""
+
     seconds: float = 14 * 24 * 3600
     bytes: int = 4 * 2**30
 
 
 async def trim(log: Log, retention: Retention) -> int:
-    """Purges only below a whole checkpoint that every planner has read past. Returns the first sequence that stays."""
+    """Trims the log, and returns the first sequence that stays.
+
+    It purges only below an intact checkpoint that every planner has read past.
+    """
     bases = await manifests(log, WATCHER)
     state = await log.verify()
     first = state.first_seq
     if not bases:
         return first
-    oldest_ms = bases[-1].time_ms - retention.seconds * 1000  # by the server's clock, which stamped them all
+    oldest_ms = bases[-1].time_ms - retention.seconds * 1000  # by the server's clock, which stamped every message
     if (reached := await _reached_by_all(log)) is not None:
         bases = [base for base in bases if base.event.sequence <= reached]
     expired = [base for base in bases if base.time_ms <= oldest_ms]
@@ -34,7 +39,7 @@ async def trim(log: Log, retention: Retention) -> int:
         if base.time_ms > oldest_ms and state.bytes <= retention.bytes:
             break
         if base.event.sequence > first and await load_checkpoint(log, base):
-            await log.verify()  # a sequence of this log must never be purged from its successor
+            await log.verify()  # if the log was replaced, this sequence must not be purged from the new one
             with attempting("trim the log"):
                 await log.jetstream.purge_stream(STREAM, seq=base.event.sequence)
             state, first = await log.verify(), base.event.sequence
@@ -42,7 +47,7 @@ async def trim(log: Log, retention: Retention) -> int:
 
 
 async def _reached_by_all(log: Log) -> int | None:
-    """None if no planner has ever led."""
+    """The sequence up to which every active planner has a checkpoint. None if no planner has ever led."""
     heard_ms: dict[str, int] = {}
     for kind in (EpochStarted, CheckpointWritten):
         async for _, time_ms, _, origin, _ in log.read(pattern(kind)):

@@ -15,9 +15,9 @@ ACK_WAIT_SECONDS = 10
 
 
 async def ensure_consumer(log: Log) -> None:
-    """The planner calls this too, so that no decision predates the consumer.
+    """Creates the binders' consumer if it is missing. The planner calls this too, so that no decision predates it.
 
-    One that was lost starts again at the end of the log: the planner reissues whatever is still open.
+    A consumer that was lost starts again at the end of the log: the planner reissues whatever is still open.
     """
     config = ConsumerConfig(
         durable_name=CONSUMER,
@@ -29,7 +29,7 @@ async def ensure_consumer(log: Log) -> None:
     )
     with attempting("set up the binders' consumer"):
         consumer = await log.jetstream.add_consumer(STREAM, config)
-        # After a rewind it would deliver nothing until the log had grown back to where it stands.
+        # After a rewind, the consumer would deliver nothing until the log had grown back to its position.
         if consumer.delivered and consumer.delivered.stream_seq > (await log.verify()).last_seq:
             await log.jetstream.delete_consumer(STREAM, CONSUMER)
             await log.jetstream.add_consumer(STREAM, config)

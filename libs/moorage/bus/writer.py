@@ -18,14 +18,17 @@ _PIPELINED = 500
 
 
 class Appended(NamedTuple):
-    """Where the last of the events stands in the log, and in its writer's numbering."""
+    """The log sequence and the writer's message number of the last event that was appended."""
 
     sequence: int
     number: int
 
 
 class Writer:
-    """After any error, nobody knows what was stored. A leader must then start a new epoch, with a new writer."""
+    """Appends events under one writer name and epoch.
+
+    After any error, nobody knows what was stored, so a leader must then start a new epoch with a new `Writer`.
+    """
 
     def __init__(self, log: Log, name: str, epoch: int = 0) -> None:
         self.log = log
@@ -36,14 +39,20 @@ class Writer:
         self._lock = asyncio.Lock()
 
     async def append(self, *events: Event, traces: Sequence[Traceparents] = ()) -> Appended:
-        """Returns once all are acknowledged. `traces` has an entry for each event, or none at all."""
+        """Appends the events, and returns once all are acknowledged.
+
+        `traces` is empty, or has an entry for each event.
+        """
         appended = Appended(0, 0)
         for start in range(0, len(events), _PIPELINED):
             appended = await self._append(events[start : start + _PIPELINED], traces[start : start + _PIPELINED])
         return appended
 
     async def guard(self) -> None:
-        """Raises once the log is no longer the one that holds what was appended. An idle writer would not notice."""
+        """Polls the log, and raises once it no longer holds what was appended.
+
+        An idle writer would not notice otherwise.
+        """
         while True:
             await asyncio.sleep(_GUARD_SECONDS)
             await self.log.verify(self._anchor)

@@ -1,1 +1,1 @@
-"""Which devices a set of claims gets. `search.Search` is the way in."""
+"""Dynamic Resource Allocation: chooses the devices for a set of claims. The entry point is `search.Search`."""

@@ -11,9 +11,11 @@ from moorage.model.pods import ExtendedRequest
 
 
 class DeviceRequest(NamedTuple):
+    """One request of the claim: a number of devices, and the containers that use them."""
+
     devices: int
     containers: list[ExtendedRequest]
-    """All that are given its devices, starting with the one that it was made for."""
+    """The containers that are given the request's devices, starting with the one that it was made for."""
 
 
 def device_requests(asked: Mapping[int, ExtendedRequest], *, several_per_container: bool) -> dict[int, DeviceRequest]:

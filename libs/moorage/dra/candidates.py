@@ -13,23 +13,28 @@ from moorage.model.nodes import Taint
 
 
 class Part(NamedTuple):
-    """One claim in a search."""
+    """One claim's part in a search: the claim, with the devices that it may choose from."""
 
     claim: str
     spec: ClaimSpec
     shelf: Shelf
     zones: frozenset[int | None] | None = None
-    """Where its devices must lie, whatever limit a run of the search has. None leaves that to the run."""
+    """The zones that the claim's devices must lie in.
+
+    It overrides the `limit` of `Search.run`, which None leaves in force.
+    """
 
 
 class Candidates:
+    """The devices that match one option of a request (`matching`), and those of them that can be taken (`free`)."""
+
     def __init__(self, part: Part, option: Option, inventory: Inventory, tally: Tally) -> None:
         self.part = part
         self.option = option
         self.constraints = [(i, c) for i, c in enumerate(part.spec.constraints) if c.covers(option)]
         self.selectors = inventory.classes[option.device_class].selectors + option.selectors
         self.error = ""
-        """Of a selector. It counts only if the search comes to this option."""
+        """The first error that a selector raised. It counts only if the search reaches this option."""
         self.matching: dict[Unit, Share] = {}
         for unit in part.shelf.units:
             if (share := self._match(unit, tally)) is not None:
@@ -51,11 +56,11 @@ class Candidates:
         return next((taint for taint in hard if not any(t.tolerates(taint) for t in self.option.tolerations)), None)
 
     def lacking(self, unit: Unit) -> str | None:
-        """An attribute that a constraint needs."""
+        """An attribute that one of the option's constraints needs and the device lacks, if any."""
         return next((c.attribute for _, c in self.constraints if c.attribute not in unit.device.attributes), None)
 
     def broken_pool(self) -> Pool | None:
-        """One that may be keeping devices from this option."""
+        """An incomplete or inconsistent pool that may hold devices for this option, if any."""
         for pool in self.part.shelf.broken:
             if not (self.option.count and pool.units) or any(
                 u.is_selected_by(self.selectors, on_error=True) for u in pool.units
@@ -72,7 +77,8 @@ class Candidates:
                 self.error = self.error or f"{self}: {error}"
             return None
         share = share_of(unit.device, self.option.capacity)
-        # For All, capacity is a filter: a shared device that is too full is left out, not waited for.
+        # With `allocationMode: All`, capacity is a filter: a shared device that is too full is left out, not waited
+        # for.
         return share if share is None or self.option.count or tally.has_capacity(unit, share) else None
 
     def _usable(self, unit: Unit, share: Share, tally: Tally) -> bool:

@@ -39,7 +39,7 @@ _REWORDED = {
 
 
 class SelectorError(InvalidValueError):
-    """The selector says neither yes nor no."""
+    """A selector does not compile, or fails on a device, so it neither matches nor rejects it."""
 
 
 class _Program(NamedTuple):
@@ -48,14 +48,17 @@ class _Program(NamedTuple):
     problem: str = ""
     cost: int = 0
     reads: frozenset[str] | None = None
-    """The attributes and capacities that it names. None if it may reach others."""
+    """The attributes and capacities that the selector names. None if it may read others too."""
 
 
 _verdicts: dict[Hashable, bool] = {}
 
 
 def matches(expression: str, driver: str, device: Device) -> bool:
-    """Devices that differ only in what the selector does not read, such as a serial number, share one evaluation."""
+    """Whether the selector matches the device.
+
+    Devices that differ only in what the selector does not read, such as a serial number, share one evaluation.
+    """
     if (names := _compile(expression).reads) is None:
         return _evaluate(expression, driver, device)
     attributes = {k: v for k, v in device.attributes.items() if k.rpartition("/")[2] in names}
@@ -86,7 +89,7 @@ def _evaluate(expression: str, driver: str, device: Device) -> bool:
 
 
 def looks_for(expression: str) -> int:
-    """About what one evaluation takes, in the unit of the search's budget."""
+    """The rough cost of evaluating the selector once, in the unit of `SearchBudget`."""
     return _LOOKS_PER_CALL + _compile(expression).cost // _COST_PER_LOOK
 
 
@@ -131,7 +134,10 @@ def _compile(expression: str) -> _Program:
 
 @lru_cache(maxsize=512)
 def _problem_with_lists(expression: str) -> str:
-    """Lists are priced apart, since the higher bound would refuse selectors that are cheap on other devices."""
+    """Why the selector is too costly on a device with list attributes, if it is.
+
+    This is a separate check, since the higher cost would refuse selectors that are cheap on other devices.
+    """
     try:
         check_cost(_parse(expression), lists=True)
     except InvalidValueError as error:
@@ -140,7 +146,10 @@ def _problem_with_lists(expression: str) -> str:
 
 
 def _reads(expression: str) -> frozenset[str] | None:
-    """By the text: every mention of `device` must be a plain read of one named field."""
+    """The attributes and capacities that the selector reads, found from its text.
+
+    None unless every mention of `device` is a plain read of one named field.
+    """
     plain = _PLAIN_READ.findall(expression)
     return frozenset(name for _, name in plain) if len(plain) == expression.count("device") else None
 
@@ -154,7 +163,7 @@ _template = lru_cache(maxsize=64)(_parse)
 
 @cache
 def _library() -> Any:
-    """Loaded on first use: it takes 15 MiB, and most clusters have no devices."""
+    """The CEL library, imported on first use: it takes 15 MiB, and most clusters have no devices."""
     from cel_expr_python import cel
 
     return cel
@@ -165,7 +174,7 @@ def _environment() -> Any:
     cel = _library()
     overloads: dict[str, list[Any]] = {}
     for function in FUNCTIONS + Patterns(_run_pattern).functions():
-        # One without a body is given it for each evaluation.
+        # The regular expression functions are declared without a body, and get one for each evaluation.
         body = {"impl": function.body} if function in FUNCTIONS else {}
         overload = cel.Overload(function.signature, cel.Type.DYN, _types(function), function.is_member, **body)
         overloads.setdefault(function.name, []).append(overload)
@@ -194,7 +203,7 @@ def _run_pattern(expression: str, data: dict[str, str]) -> object:
 
 @cache
 def _pattern_program(expression: str, *variables: str) -> Any:
-    """In an environment of its own, so that selectors cannot reach RE2 without paying."""
+    """Compiles a regex call in an environment of its own, so that selectors cannot reach RE2 without being charged."""
     cel = _library()
     strings = dict.fromkeys(variables, cel.Type.STRING)
     return cel.NewEnv(config=_config("optional", "regex"), variables=strings).compile(expression)

@@ -12,7 +12,7 @@ from moorage.model.values import InvalidValueError
 
 BUDGET = 10_000_000
 LOOP_BUDGET = 10_000
-"""The library's limit on the steps of all loops together."""
+"""The CEL library's limit on the steps of all loops together."""
 
 _NODE = 25
 _ELEMENT = 16
@@ -22,16 +22,16 @@ _LONGEST_QUANTITY = 1100
 
 
 class Size(NamedTuple):
-    """An upper bound on a value."""
+    """An upper bound on the size of a CEL value."""
 
     length: int = 0
     item: "Size | None" = None
     key: "Size | None" = None
-    """Set if it may be a map."""
+    """The bound on the keys, if the value may be a map."""
     listed: bool = False
-    """It may be a list."""
+    """Whether the value may be a list."""
     weight: int = 1
-    """What it takes to visit all of it."""
+    """The cost of visiting the whole value."""
 
 
 def _text(length: int) -> Size:
@@ -47,10 +47,13 @@ def _container(length: int, item: Size | None, key: Size | None = None, *, liste
 
 _SCALAR = Size()
 _WORD = _text(64)
-"""The API's limit on names and attributes."""
+"""The size of a name or a string attribute, at the API's limit."""
 _DEVICE = _container(4, _container(32, _container(32, _WORD, _WORD), _WORD), _WORD)
 _LIST = _container(64, _WORD)
-"""An attribute that may be a string or a list. The API's limit on elements is for all of a device's lists together."""
+"""The size of an attribute that may be a string or a list.
+
+The API's limit on elements is for all of a device's lists together.
+"""
 
 
 def _with_lists(size: Size) -> Size:
@@ -71,7 +74,10 @@ _WRAPPING = {"quantity", "semver", "ip", "cidr", "masked", "add", "sub"}
 
 
 def check_cost(tree: Node, *, lists: bool = False) -> int:
-    """Returns it, unless it is too high. `lists` is for a device that has list attributes."""
+    """Returns the expression's worst-case cost, and raises if that is too high.
+
+    Set `lists` for a device that has list attributes.
+    """
     (estimate := _Estimate()).size(tree, {"device": _DEVICE_WITH_LISTS if lists else _DEVICE}, 1)
     return estimate.cost
 
@@ -123,7 +129,7 @@ class _Estimate:
             grown = self.size(step, inner, steps)
             if start.item is not None:  # the loop builds a list, by one item a step
                 start = _container(min(items.length, LOOP_BUDGET), grown.item)
-                self._charge(steps * start.length * _ELEMENT // 4)  # each step copies it
+                self._charge(steps * start.length * _ELEMENT // 4)  # each step copies the list
         return self.size(result, scope | {accumulator: start}, times)
 
     def _charge(self, cost: int) -> None:

@@ -13,8 +13,10 @@ _CLAUSE = re.compile(r"%(.?)", re.DOTALL)
 
 
 class Function(NamedTuple):
+    """One overload of a CEL function, and the Python that implements it."""
+
     signature: str
-    """`MAP.add INT` is a member function, `sign MAP` a global one."""
+    """The name and parameter types. `MAP.add INT` is a member function, `sign MAP` a global one."""
     body: Callable[..., Any]
 
     @property
@@ -70,7 +72,7 @@ def _positions(items: list[Any], wanted: Any) -> list[int]:
 
 
 def _format(template: str, arguments: list[Any]) -> str:
-    """Only the clauses that every version of CEL prints alike."""
+    """CEL's `format()`, limited to the clauses that every version of CEL prints alike."""
     remaining = iter(arguments)
 
     def fill(clause: re.Match[str]) -> str:

@@ -1,4 +1,4 @@
-"""Regular expressions, run by the library's RE2 and paid for first.
+"""CEL's regular expression functions, run by the library's RE2 and charged to a budget before they run.
 
 RE2 takes linear time, but linear in the compiled pattern, which for `\\pL{1000}` is huge. A pattern can be computed, so
 this cost is known only at run time.
@@ -15,7 +15,7 @@ BUDGET = 20_000_000
 
 _CALL = 10_000
 _COMPILING = 100
-"""An instruction takes as long to compile as to run over this many characters."""
+"""Compiling an RE2 instruction takes as long as running it over this many characters."""
 _UNICODE_CLASS = 1500
 _MOST_REPEATS = 1000
 _REPEAT = re.compile(r"\{(?:[0-9]*,)?([0-9]{1,4}),?\}")
@@ -24,7 +24,7 @@ Evaluate = Callable[[str, dict[str, str]], object]
 
 
 class Patterns:
-    """For one evaluation."""
+    """The regular expression functions for one evaluation of a selector, which share one budget."""
 
     def __init__(self, evaluate: Evaluate) -> None:
         self._evaluate = evaluate
@@ -43,7 +43,11 @@ class Patterns:
         return self._evaluate("text.matches(pattern)", {"text": text, "pattern": pattern})
 
     def _find_all(self, text: str, pattern: str, limit: int = -1) -> list[str]:
-        """The library's own `extractAll` gives groups and drops empty matches, so matches are marked instead."""
+        """Kubernetes' `findAll`.
+
+        The library's own `extractAll` gives groups and drops empty matches, so this marks the matches by a replacement
+        and splits at the marks.
+        """
         self._charge(pattern, len(text) * (1 + len(text) // 64))  # each match may read to the end
         used = set(text)
         mark = next(mark for mark in map(chr, range(0xE000, 0x110000)) if mark not in used)
@@ -58,7 +62,10 @@ class Patterns:
 
 
 def _instructions(pattern: str) -> int:
-    """An upper bound: a counted repeat copies at most all of the pattern, and only groups let repeats nest."""
+    """An upper bound on the pattern's RE2 instructions.
+
+    A counted repeat copies at most all of the pattern, and only groups let repeats nest.
+    """
     counts = [max(int(count), 1) for count in _REPEAT.findall(pattern)]
     copies = math.prod(counts) if "(" in pattern else max(counts, default=1)
     return (len(pattern) + pattern.lower().count("\\p") * _UNICODE_CLASS) * min(copies, _MOST_REPEATS)

@@ -49,7 +49,7 @@ class _Origin(Enum):
 
 _Scope = dict[str, _Origin]
 _Template = Node | Callable[[tuple[Node, ...]], Node]
-"""A branch without operands is built once, and shared."""
+"""A tree, or a function that builds one from operands. A branch without operands is built once, and shared."""
 
 
 class Rewriter:
@@ -99,7 +99,7 @@ class Rewriter:
         return node._replace(parts=tuple(parts))
 
     def _guarding(self, node: Node, index: int) -> Node:
-        """Keeps a quantity or a version from passing for the map that it is made of."""
+        """Wraps one operand in a check, so that a quantity or a version cannot pass for the map that represents it."""
         parts = list(node.parts)
         if parts[index].kind not in (Kind.CONSTANT, Kind.LIST):
             parts[index] = self._fill(_NOT_WRAPPED, parts[index])

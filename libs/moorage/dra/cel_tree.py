@@ -9,7 +9,10 @@ _TYPE_URL = b"type.googleapis.com/cel.expr.ParsedExpr"
 
 
 class Kind(IntEnum):
-    """By field number. An entry of a map is a message of its own."""
+    """The kind of an expression node, numbered as its protobuf field.
+
+    `ENTRY`, a map's entry, is a message of its own.
+    """
 
     ENTRY = 0
     CONSTANT = 3
@@ -33,11 +36,17 @@ _PART_FIELDS = {
 
 
 class Node(NamedTuple):
+    """One node of an expression. `rest` keeps its other protobuf fields, so that it can be encoded again."""
+
     kind: Kind
     name: str | None
-    """Of the variable, field, function or a loop's accumulator; or a string constant."""
+    """The name of the variable, field, function or loop accumulator; or the value of a string constant."""
     parts: tuple["Node", ...]
-    """A receiver comes first. A loop, which `cel.bind` also is, has range, initial value, condition, step, result."""
+    """The child nodes.
+
+    A call's receiver comes first. A loop, which `cel.bind` also is, has range, initial value, condition, step and
+    result.
+    """
     part_fields: tuple[int, ...]
     rest: tuple[Field, ...]
 
@@ -51,7 +60,7 @@ class Node(NamedTuple):
 
     @property
     def integer(self) -> int | None:
-        """A negative one reads as a huge one."""
+        """The value of an integer constant, or None for any other node. A negative value reads as a huge one."""
         is_integer = self.kind is Kind.CONSTANT and self.rest and self.rest[0][0] == 3
         return read_varint(self.rest[0][2], 0)[0] if is_integer else None
 
@@ -82,7 +91,11 @@ def _decode(kind: Kind, data: bytes) -> Node:
 
 
 def _encode(node: Node, done: dict[int, bytes]) -> bytes:
-    """Rewritten trees share most of their branches. Nodes get no ids, which only the type checker needs."""
+    """Serializes a node.
+
+    `done` caches the results, since rewritten trees share most of their branches. Nodes get no ids, which only the type
+    checker needs.
+    """
     if id(node) in done:
         return done[id(node)]
     pieces = [] if node.name is None else [delimited(_NAME_FIELD[node.kind], node.name.encode())]

@@ -22,7 +22,7 @@ _Precedence = tuple[int, int, int, bool, list[tuple[bool, int, str]]]
 
 _QUANTITY = re.compile(r"[+-]?(?:[0-9]+(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][+-]?[0-9]{1,18}|[KMGTPE]i|[numkMGTPE]|)")
 _WITHOUT_DIGITS = re.compile(r"(?=.)[+-]?\.?(?:[eE]\+?[0-9]{1,18}|[eE]-[0-9]|[KMGT]i|[numkMGTPE]|)")
-"""Kubernetes reads these as zero."""
+"""Quantities without a digit, which Kubernetes reads as zero."""
 _NUMBER = re.compile(r"0|[1-9][0-9]{0,19}")
 _IDENTIFIER = re.compile(r"[0-9A-Za-z-]+")
 
@@ -57,7 +57,7 @@ def as_integer(value: Wrapped) -> int:
 
 
 def semver(text: str, normalize: bool = False) -> Wrapped:
-    """Without its build metadata, which nothing can tell from the outside."""
+    """Parses a semantic version. Its build metadata is dropped, since no CEL function can observe it."""
     version, plus, build = (_normalized(text) if normalize else text).partition("+")
     core, minus, prerelease = version.partition("-")
     numbers, labels = core.split("."), prerelease.split(".") if minus else []
@@ -133,7 +133,7 @@ def _unwrap(value: Wrapped, kind: str) -> str:
 
 
 def _normalized(text: str) -> str:
-    """`v01.2` is 1.2.0."""
+    """Normalizes a loosely written version: `v01.2` becomes `1.2.0`."""
     parts = text.removeprefix("v").split(".", 2)
     for index, part in enumerate(parts):
         if len(part) > 1:

@@ -8,7 +8,10 @@ from moorage.model.devices import Attribute, Scalar, elements
 
 
 def neighbourhoods(units: Sequence[Unit]) -> Iterator[set[Unit]]:
-    """Closest first, ending with all. NVLink counts most, then one PCIe root, then one zone."""
+    """Groups of devices that lie close together, closest first, ending with all of them.
+
+    NVLink counts most, then a shared PCIe root, then a shared zone.
+    """
     for groups in (_linked(units), [units]):
         for level in (_roots, _zones):
             for group in groups:
@@ -18,7 +21,7 @@ def neighbourhoods(units: Sequence[Unit]) -> Iterator[set[Unit]]:
 
 
 def root_of(unit: Unit) -> Attribute | None:
-    """A list for a device, such as a group of CPUs, that is near several PCIe roots."""
+    """The device's PCIe root. A list for a device, such as a group of CPUs, that is near several."""
     return unit.device.attributes.get(PCIE_ROOT) or (unit.hardware and unit.hardware.root) or None
 
 
@@ -31,7 +34,7 @@ def _zones(unit: Unit) -> tuple[Scalar, ...]:
 
 
 def _linked(units: Sequence[Unit]) -> list[Sequence[Unit]]:
-    """Groups of GPUs that all reach each other, each with every device that is no GPU."""
+    """Groups of GPUs that all reach each other by NVLink. Each group also holds every device that is not a GPU."""
     peers = {each.address: each.peers for unit in units if (each := unit.hardware) and each.kind == "gpu"}
     cliques: dict[frozenset[str], None] = {}
     for first in peers:

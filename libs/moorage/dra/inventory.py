@@ -16,22 +16,25 @@ from moorage.model.nodes import Taint
 FAILED = "node.moorage.io/failed"
 """The taint of a device that its node reports a fault in."""
 IMPLICIT_RESOURCE = "deviceclass.resource.kubernetes.io/"
-"""Followed by its name, the extended resource that every class has."""
+"""This prefix and a class's name form the extended resource that every DeviceClass provides."""
 
 Usage = dict[PoolId, dict[str, tuple[Result, ...]]]
-"""By pool and claim. It outlives a missing pool."""
+"""The allocation results that hold devices, by pool and claim. Entries stay while their pool is missing."""
 
 
 class Shelf(NamedTuple):
-    """What one node can reach."""
+    """The devices that one node can reach (`units`), and the pools that it reaches but cannot use (`broken`)."""
 
     units: list[Unit]
-    """In the order in which they are tried."""
+    """The devices, in the order in which the search tries them."""
     broken: list[Pool]
 
 
 class Inventory:
-    """Each change returns the pools that it concerns, as they were and as they are."""
+    """The cluster's devices and their use.
+
+    Each change returns the pools that it affects, in their old and new forms.
+    """
 
     def __init__(self, zone_attributes: Sequence[str] = (), any_zone_drivers: Sequence[str] = ANY_ZONE_DRIVERS) -> None:
         self.zone_attributes = zone_attributes
@@ -42,7 +45,7 @@ class Inventory:
         self.usage: Usage = {}
         self.local_units = 0
         self.roaming_units = 0
-        """The most network-attached devices that have the same reach."""
+        """The largest number of network-attached devices that are reachable from the same nodes."""
         self._units_by_reach: Counter[frozenset[Reach]] = Counter()
         self._local: dict[str, dict[PoolId, Pool]] = {}
         self._slices: dict[PoolId, dict[str, Slice]] = {}
@@ -53,7 +56,7 @@ class Inventory:
         self._class_for: dict[str, str] = {}
 
     def shelf(self, node: str, labels: dict[str, str]) -> Shelf:
-        """Devices that take time to attach come last."""
+        """The devices that a node can reach. Those that take time to attach come last."""
         shelf = Shelf([], [])
         pools = self._local.get(node, {}) | self.roaming
         reached = (pool for pool in pools.values() if pool.is_reached_from(node, labels))
@@ -65,7 +68,7 @@ class Inventory:
         return shelf
 
     def local_pools(self, node: str) -> list[Pool]:
-        """In the order of its shelf."""
+        """The pools that name this node, in the order in which the search tries them."""
         return sorted(self._local.get(node, {}).values(), key=_shelf_order)
 
     def unit(self, result: Result) -> Unit | None:
@@ -73,7 +76,7 @@ class Inventory:
         return pool.by_name.get(result.device) if pool else None
 
     def class_for(self, resource: str) -> str | None:
-        """The class that stands behind an extended resource."""
+        """The DeviceClass that provides an extended resource, if any."""
         name = resource.removeprefix(IMPLICIT_RESOURCE)
         return name if name != resource and name in self.classes else self._class_for.get(resource)
 
@@ -101,7 +104,7 @@ class Inventory:
         return self._held.get(claim, ())
 
     def set_held(self, claim: str, results: Iterable[Result]) -> list[Pool]:
-        """Admin access holds nothing."""
+        """Records which devices a claim holds, and returns the pools affected. Admin access holds nothing."""
         before, now = self._held.pop(claim, ()), tuple(result for result in results if not result.admin)
         self._held |= {claim: now} if now else {}
         concerned = {(result.driver, result.pool) for result in before + now} if before != now else set()
@@ -179,7 +182,7 @@ class Inventory:
         return [pool for pool in self.pools.values() if self._taint(pool)]
 
     def _taint(self, pool: Pool) -> bool:
-        """Returns whether anything changed."""
+        """Recomputes the taints of the pool's devices, and returns whether any changed."""
         before = [unit.taints for unit in pool.units]
         pool.likenesses.clear()
         for unit in pool.units:
@@ -189,7 +192,7 @@ class Inventory:
         return before != [unit.taints for unit in pool.units]
 
     def _applies(self, rule: TaintRule, unit: Unit) -> bool:
-        """As in Kubernetes, a selector that fails on a device does not taint it."""
+        """Whether the rule taints the device. As in Kubernetes, a selector that fails on a device does not taint it."""
         named = zip((rule.driver, rule.pool, rule.device), (*unit.pool.id, unit.device.name), strict=True)
         if any(wanted not in ("", actual) for wanted, actual in named):
             return False

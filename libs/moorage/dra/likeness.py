@@ -1,4 +1,4 @@
-"""Tells when a search on one node's devices would go just as one on another's."""
+"""A node's likeness: a cache key that is equal for nodes on which a device search would give the same result."""
 
 from collections.abc import Hashable
 from hashlib import blake2b
@@ -15,14 +15,17 @@ _KEPT_PER_POOL = 16
 
 
 class Viewpoint(NamedTuple):
-    """What some claims can tell of a device, beside what all can."""
+    """The selectors and constraint attributes by which some claims tell devices apart."""
 
     selectors: tuple[tuple[str, ...], ...]
     attributes: tuple[str, ...]
 
 
 def likeness(inventory: Inventory, node: str, viewpoint: Viewpoint) -> Hashable | None:
-    """Equal only for nodes with the same devices in the same use. None for a node that must be searched by itself."""
+    """A key that is equal only for nodes whose devices, and the use of them, are the same to these claims.
+
+    None for a node that must be searched by itself.
+    """
     if inventory.roaming:
         return None
     found = []

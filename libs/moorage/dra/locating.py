@@ -15,13 +15,18 @@ _ADDRESS = re.compile(r"([0-9a-f]{1,8}):([0-9a-f]{2}:[0-9a-f]{2}\.[0-7])")
 
 
 class Location(NamedTuple):
+    """Where a device lies in its node."""
+
     zone: int | None = None
     found: PciDevice | None = None
-    """None if only its PCIe root is known."""
+    """The node's report on the device. None if only the device's PCIe root is known."""
 
 
 def locate(device: Device, reported: Sequence[PciDevice]) -> Location:
-    """By UUID, else by PCI address, else by its PCIe roots if their devices all lie in one zone."""
+    """Finds a device in its node's report: by UUID, or else by PCI address.
+
+    Failing both, its PCIe roots give its zone, if all their devices lie in one.
+    """
     named = [(name.rpartition("/")[2].lower(), str(value).lower()) for name, value in device.attributes.items()]
     uuids = {value for name, value in named if name in _UUIDS}
     written = (_ADDRESS.fullmatch(value) for name, value in named if name in _ADDRESSES)

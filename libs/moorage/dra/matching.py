@@ -4,11 +4,11 @@ from collections.abc import Hashable, Sequence
 
 
 def can_all_be_served(wants: Sequence[tuple[int, Sequence[Hashable]]]) -> bool:
-    """Each want is a number of items, and the items that would do. An item serves once."""
+    """Whether every want can have items of its own. A want is a count, and the items that would do."""
     serving: dict[Hashable, int] = {}
 
     def serve(want: int, asked: set[int]) -> bool:
-        """With a spare item, or else with one whose holder can be served by another."""
+        """Gives the want one more item: a spare one, or else one whose holder can be given another."""
         asked.add(want)
         items = wants[want][1]
         found = next((item for item in items if item not in serving), None)

@@ -1,4 +1,4 @@
-"""A pool's slices, laid out for searching."""
+"""A device pool's ResourceSlices, laid out for searching."""
 
 import re
 from collections import Counter
@@ -15,15 +15,15 @@ from moorage.model.values import quote
 ANY_ZONE = -1
 
 PoolId = tuple[str, str]
-"""Driver and name."""
+"""A pool's driver and name."""
 CounterId = tuple[str, str, str]
-"""Slice, counter set and counter, within a pool."""
+"""A shared counter within a pool: its slice, counter set and name."""
 
 _VERDICTS_KEPT = 64
 
 
 class Unit:
-    """One device, with all that a search reads of it."""
+    """One device as the search sees it: the published device, with its pool, zone, taints and shared counters."""
 
     __slots__ = (
         "_verdicts",
@@ -48,16 +48,16 @@ class Unit:
         self.unsupported = next(iter(device.unsupported), "")
         """A field that Moorage cannot obey, which keeps the device from being allocated."""
         self.zone: int | None = None
-        """None if it is not known."""
+        """The device's zone. None if it is not known, and `ANY_ZONE` if the device suits all."""
         self.hardware: PciDevice | None = None
-        """What its node reports of it."""
+        """What the device's node reports about it."""
         self._verdicts: dict[str, bool | str] = {}
 
     def __str__(self) -> str:
         return "/".join((*self.pool.id, self.device.name))
 
     def selected_by(self, selectors: Iterable[str]) -> bool:
-        """Stops at the first that is false. Raises `SelectorError`."""
+        """Whether every selector matches the device. Stops at the first that does not. Raises `SelectorError`."""
         for expression in selectors:
             verdict = self._verdicts.get(expression)
             if verdict is None:
@@ -84,7 +84,10 @@ class Unit:
 
 
 class Pool:
-    """Only its newest generation counts. A pool that is incomplete or contradicts itself has a `problem`."""
+    """A device pool, built from the slices of its newest generation.
+
+    A pool that is incomplete or contradicts itself has a `problem`.
+    """
 
     def __init__(
         self,
@@ -115,11 +118,11 @@ class Pool:
         self.reaches = {each.reach for each in slices if each.reach} | {unit.reach for unit in self.units}
         self.nodes = {reach.node for reach in self.reaches if reach.node}
         self.roams = any(not reach.node for reach in self.reaches)
-        """Some of it is attached over the network, not to a node that it names."""
+        """Whether some of the pool is attached over the network, and not to a node that it names."""
         self.attaches = any(unit.device.binding_conditions for unit in self.units)
         self.problem = next(self._problems(slices), "")
         self.likenesses: dict[Hashable, bytes | None] = {}
-        """A cache, for `likeness`."""
+        """The cache of `likeness`: a digest of the pool's devices for each `Viewpoint`."""
 
     def __str__(self) -> str:
         return "/".join(self.id)
@@ -140,7 +143,10 @@ class Pool:
                     yield Unit(self, device, reach, draws)
 
     def _spread_compatibility_groups(self) -> None:
-        """A device without groups must not be allocated beside one that has some, on the same counter set."""
+        """Marks as unsupported every device that shares a counter set with one that has compatibility groups.
+
+        A device without groups must not be allocated beside one that has some.
+        """
         devices = (unit.device for unit in self.units)
         grouped = {name for each in devices if COMPATIBILITY_GROUPS in each.unsupported for name in each.consumes}
         for unit in self.units if grouped else ():

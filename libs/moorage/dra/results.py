@@ -35,6 +35,6 @@ def _result(pick: Pick, place: str) -> Result:
 
 
 def _share_id(place: str) -> str:
-    """A UUID that no other live share has. It is not random, so that the decision can be derived again."""
+    """A share id that no other live share has. It is not random, so that the decision can be replayed."""
     digits = hashlib.blake2b(place.encode(), digest_size=15).hexdigest()
     return f"{digits[:8]}-{digits[8:12]}-8{digits[12:15]}-8{digits[15:18]}-{digits[18:]}"

@@ -1,8 +1,8 @@
 """Finds devices for several claims at once: depth first, over requests, their options, and then devices.
 
-It is complete within its budget. Once a device has led nowhere, neither can one that no request can tell from
-it, so identical devices are counted and not permuted. The budget counts the looks at a device that led to
-such dead ends, so a search that meets none is free.
+The search is complete within its budget. Once a device has led to a dead end, so would any that no request can tell
+from it, so identical devices are counted and not permuted. Only the work that led to dead ends is charged to the
+budget, so a search that meets none is free.
 """
 
 from collections import Counter
@@ -22,10 +22,12 @@ Limit = Callable[[Unit], bool]
 
 
 class OutOfBudgetError(Exception):
-    pass
+    """A device search has used up its `SearchBudget`."""
 
 
 class SearchBudget:
+    """The work that searches may spend on dead ends, in looks: a look is one check of one device for one request."""
+
     def __init__(self, looks: int) -> None:
         self.left = looks
 
@@ -36,23 +38,30 @@ class SearchBudget:
 
 
 class Pick(NamedTuple):
+    """One device, chosen for one option of a request."""
+
     of: Candidates
     unit: Unit
 
 
 class Solution(NamedTuple):
+    """The devices that a search has chosen for all requests."""
+
     picks: tuple[Pick, ...]
     choices: tuple[int, ...]
-    """For each request, which of its options."""
+    """For each request, the index of the option that was chosen."""
 
 
 class Search:
-    """It can be run many times, under different limits. Every class that the claims name must exist."""
+    """A device search for some claims, which can be run many times under different limits.
+
+    Every class that the claims name must exist.
+    """
 
     def __init__(
         self, parts: Sequence[Part], inventory: Inventory, budget: SearchBudget, usage: Usage | None = None
     ) -> None:
-        """What the claims hold now counts as free."""
+        """Devices that these claims already hold count as free."""
         self.tally = Tally(inventory.usage if usage is None else usage, {part.claim for part in parts})
         self.requests = [
             [Candidates(part, option, inventory, self.tally) for option in request]
@@ -69,10 +78,15 @@ class Search:
         self._choices: list[int] = []
         self._sizes: Counter[str] = Counter()
         self._values: dict[tuple[str, int], list[frozenset[Hashable]]] = {}
-        """By claim and constraint, after each pick: the elements that all picks share, or if distinct, that any has."""
+        """By claim and constraint, a stack with an entry for each pick: the attribute values that all picks share, or
+        for a distinct constraint, that any pick has.
+        """
 
     def run(self, limit: Limit | None = None, choices: Sequence[int] = ()) -> Solution | None:
-        """Of the first requests, only `choices` are tried. Raises `SelectorError` and `OutOfBudgetError`."""
+        """Finds devices for every request among those that pass `limit`, or returns None.
+
+        `choices` fixes the options of the first requests. Raises `SelectorError` and `OutOfBudgetError`.
+        """
         self._open = [
             [
                 (n, each, _within(each, limit))
@@ -151,7 +165,7 @@ class Search:
         return [pick.of.part.claim for pick in self._picks if pick.unit is unit]
 
     def _identity(self, unit: Unit) -> Hashable:
-        """Two devices with the same can be swapped in any solution that starts as this one does."""
+        """A key that is equal for devices which can be swapped in any solution that extends the current picks."""
         if unit not in self._traits:
             self._traits[unit] = (
                 tuple(each.matching[unit] if unit in each.free else None for r in self.requests for each in r),
@@ -164,11 +178,11 @@ class Search:
         return self._traits[unit], self._open_to[unit], self.tally.load(unit), tuple(self._takers(unit))
 
     def _hopeless(self, at: int) -> bool:
-        """Counts whether the remaining requests could each have enough devices of their own."""
+        """Whether counting alone shows that the remaining requests cannot each have enough devices of their own."""
         wants = []
         for options in self._open[at:]:
             if any(each.error for _, each, _ in options):
-                break  # the search must get there, to report it
+                break  # the search must reach that request, to report the error
             possible = [(each, [u for u in units if self._admits(each, u)]) for _, each, units in options]
             possible = [(each, units) for each, units in possible if _most(each, units) >= each.count]
             if not possible:
@@ -185,7 +199,7 @@ def _within(each: Candidates, limit: Limit | None) -> list[Unit]:
 
 
 def _most(each: Candidates, units: list[Unit]) -> int:
-    """No more than this many can be picked from them."""
+    """An upper bound on how many of these devices the option can be given."""
     most = MOST_DEVICES if any(map(each.repeats, units)) else len(units)
     for _, constraint in each.constraints:
         values = Counter(element for unit in units for element in value_of(unit, constraint.attribute))

@@ -10,7 +10,10 @@ Share = tuple[Billionths, ...]
 
 
 def share_of(device: Device, asked: Mapping[str, str]) -> Share | None:
-    """None if the device could not give that even when idle. On one that is not shareable, this only filters."""
+    """The share of the device that a request takes, or None if even the idle device could not give it.
+
+    On a device that is not shareable, the request only filters, and the share is empty.
+    """
     if not (asked or device.shareable):
         return ()
     if not asked.keys() <= device.capacity.keys():

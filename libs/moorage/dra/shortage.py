@@ -1,4 +1,4 @@
-"""Says in numbers why a search found no devices."""
+"""Builds the refusals that say, with numbers, why a search found no devices."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -38,7 +38,10 @@ def lack_of_devices(search: Search) -> Refusal:
 
 
 def unsupported_use(allocated: Iterable[Unit]) -> Refusal | None:
-    """A device that takes CPUs or memory must be counted for each pod that uses it, whoever has allocated it."""
+    """Refuses a pod whose allocated claims hold a device that takes node CPUs or memory.
+
+    Those must be counted for each pod that uses the device, whoever has allocated it, and Moorage does not count them.
+    """
     for unit in allocated:
         if unit.unsupported in NODE_ALLOCATABLE_FIELDS:
             return Refusal(_unsupported(unit.unsupported), f"the pod's claim holds {unit}")

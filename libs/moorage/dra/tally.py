@@ -12,6 +12,8 @@ from moorage.model.quantities import Billionths, parse_exact
 
 
 class Load(NamedTuple):
+    """How much of one device is in use: all of it, or a number of shares and the capacity that they consume."""
+
     whole: bool = False
     shares: int = 0
     consumed: Share = ()
@@ -21,7 +23,7 @@ class Load(NamedTuple):
         return not (self.whole or self.shares)
 
     def plus(self, share: Share | None) -> "Load":
-        """None takes the whole device."""
+        """This load with one more share. A share of None takes the whole device."""
         if share is None:
             return self._replace(whole=True)
         return Load(self.whole, self.shares + 1, tuple(map(sum, zip_longest(share, self.consumed, fillvalue=0))))
@@ -31,6 +33,8 @@ _IDLE = Load()
 
 
 class Tally:
+    """The running count of what is in use of each device and shared counter, with undo for a search that backtracks."""
+
     def __init__(self, usage: Usage, ignoring: Container[str] = ()) -> None:
         """The claims in `ignoring` count as holding nothing."""
         self._usage = usage
@@ -80,7 +84,7 @@ class Tally:
             self._draw(unit, -1)
 
     def _draws(self, unit: Unit) -> bool:
-        """A shared device draws on its counters once, however many share it."""
+        """Whether taking the device would consume its counters. A shared device does so once, however many share it."""
         return self.load(unit).idle or not unit.device.shareable
 
     def _draw(self, unit: Unit, sign: int) -> None:
@@ -100,7 +104,7 @@ class Tally:
 
 
 def objection(inventory: Inventory, results: Iterable[Result]) -> str:
-    """Why these devices cannot be added to what is held, if they cannot."""
+    """Why these devices cannot be allocated on top of what is held. Empty if they can."""
     tally = Tally(inventory.usage)
     for result in results:
         unit = inventory.unit(result)

@@ -1,4 +1,7 @@
-"""NATS's permissions see only a message's subject. So a message counts only if it is what its subject says."""
+"""Checks that a message's writer and kind agree with its subject.
+
+NATS's permissions see only the subject, so a message that disagrees with it must not count.
+"""
 
 from functools import lru_cache
 
@@ -14,11 +17,18 @@ _ROLES = {
     Family.DESIRED: (REGISTRAR,),
 }
 _CONFINED_BY_KIND = (Family.FACT, Family.DECISION, Family.OUTCOME)
-"""No permission looks further into their subjects, and they are nearly all of the log."""
+"""The families whose subjects are checked only up to the kind.
+
+No permission looks further into them, and they are nearly all of the log.
+"""
 
 
 def may_write(writer: str, subject: str) -> bool:
-    """Or anyone who may publish anything could void a leader's messages, by claiming a higher epoch in its name."""
+    """Whether this writer may publish under the subject.
+
+    Without the check, anyone who may publish anything could void a leader's messages, by claiming a higher epoch in the
+    leader's name.
+    """
     if subject.startswith(_families_of(writer)):
         return True
     if any(is_in(family, subject) for family in _ROLES):

@@ -17,7 +17,7 @@ AUDITOR = "auditor"
 
 
 def planner_of(pool: str) -> str:
-    """Its name as a writer. Each has its own Lease and epochs."""
+    """The writer name of a pool's planner. Each pool's planner has its own Lease and epochs."""
     return PLANNER if pool == DEFAULT_POOL else f"{PLANNER}-{pool}"
 
 
@@ -26,18 +26,20 @@ def is_planner(writer: str) -> bool:
 
 
 class Family(StrEnum):
+    """The broad kind of an event, which is the third token of its subject."""
+
     FACT = "fact"
     DECISION = "decision"
     OUTCOME = "outcome"
     REPORT = "report"
     DESIRED = "desired"
-    """The one family that is kept in the second stream."""
+    """The one family that is kept in the stream of desired states, and not in the log."""
     CONTROL = "control"
     CHECKPOINT = "checkpoint"
 
 
 class About(NamedTuple):
-    """What an event concerns, as far as its subject tells."""
+    """The node and object that an event concerns, as its subject names them."""
 
     node: str = ""
     namespace: str = ""
@@ -52,5 +54,5 @@ class Event(Value, frozen=True, tag_field="kind", tag=True):
     family: ClassVar[Family]
 
     def about(self) -> About | None:
-        """None for an event that concerns only its writer."""
+        """What the event concerns. None if it concerns only its writer."""
         return None

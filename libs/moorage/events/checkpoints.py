@@ -1,4 +1,4 @@
-"""Checkpoints: a writer's whole state as chunks, then a manifest that makes them count."""
+"""Checkpoints: a writer's whole state as chunks, then a manifest without which the chunks do not count."""
 
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,19 +20,21 @@ class CheckpointStarted(CheckpointEvent, frozen=True):
 
 
 class ChunkWritten(CheckpointEvent, frozen=True):
+    """One chunk of a checkpoint's items."""
+
     sequence: int
     items: tuple[Raw, ...]
 
 
 class CheckpointWritten(CheckpointEvent, frozen=True):
-    """The manifest."""
+    """A checkpoint's manifest, which follows its last chunk and gives the count and hash of its items."""
 
     sequence: int
-    """The state covers the log up to and including this message."""
+    """The checkpoint covers the log up to and including the message with this sequence."""
     items: int
     sha256: str
     number: int = 0
-    """The writer's own number at `sequence`, from which a reader goes on counting."""
+    """The writer's message number at `sequence`, from which a reader goes on counting."""
 
     def vouches_for(self, items: Sequence[Raw]) -> bool:
         digest = hashlib.sha256()

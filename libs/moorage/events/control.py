@@ -18,19 +18,21 @@ class EpochStarted(Control, frozen=True):
 
 
 class PlannerStarted(Control, frozen=True):
+    """A planner has become leader, with these settings."""
+
     version: str
-    """Decisions can be derived again only by this version of Moorage."""
+    """Moorage's version. Only the same version can replay this planner's decisions."""
     config: PlannerConfig
     loaded: int = 0
-    """The sequence of the watcher's checkpoint that the view was built on, if any."""
+    """The sequence of the watcher's checkpoint that the planner's view was built on, if any."""
     fence: tuple[str, ...] | None = None
-    """The uids of the pods that an earlier planner may still have writes in flight for. None means any."""
+    """The uids of the pods that an earlier planner may still have writes in flight for. None means any pod."""
     dropped_names: tuple[str, ...] = ()
-    """The scheduler names that an earlier planner had, and this one has not. Their pods are fenced too."""
+    """The scheduler names that an earlier planner served and this one does not. Their pods are fenced too."""
 
 
 class PlannerStopped(Control, frozen=True):
-    """A planner's last message, which spares its successor from fencing more than these pods."""
+    """A planner's last message before a clean stop. Its successor need fence only the pods in `open_holds`."""
 
     open_holds: tuple[str, ...] = ()
 
@@ -53,16 +55,19 @@ class SyncRequested(Control, frozen=True):
 
 
 class ViewConfirmed(Control, frozen=True):
-    """The watcher's answer. It bears the watcher's next number, so any fact lost before it shows as a gap."""
+    """The watcher's answer to `SyncRequested`.
+
+    It bears the watcher's next message number, so any fact that was lost before it shows as a gap.
+    """
 
     planner_epoch: int
     planner: str = PLANNER
 
 
 class UnreviewedFieldFound(Control, frozen=True):
-    """The watcher has met a field that this version does not know, so nothing obeys it. Said once in each term."""
+    """The watcher has met a field that this version does not know, so nothing obeys it. Sent once a field and epoch."""
 
     collection: str
     field: str
     example: str
-    """The first object that had it."""
+    """The first object that had the field."""

@@ -11,7 +11,7 @@ from moorage.model.values import Value
 
 
 class Step(Value, frozen=True):
-    """Enough to derive an event again: feed that planner the log up to `seen`, and step once."""
+    """The planner step that produced an event. To replay it, feed that planner the log up to `seen` and step once."""
 
     epoch: int
     number: int
@@ -26,27 +26,31 @@ class Decision(Event, frozen=True):
 class PodDecision(Decision, frozen=True):
     pod: PodRef
     version: str
-    """The write must carry this resourceVersion, so that any later change to the pod voids it."""
+    """The pod's resourceVersion. The write must carry it, so that any later change to the pod voids the write."""
 
     def about(self) -> About:
         return About.pod(self.pod)
 
 
 class PodPlaced(PodDecision, frozen=True):
+    """Asks for the pod to be bound, with this placement."""
+
     placement: Placement
     resource_spec: str = ""
     candidates: int = 0
-    """How many nodes passed every rule but those of zones and devices, which are asked only about the best."""
+    """How many nodes passed every filter but those for zones and devices, which run only on the best nodes."""
     scores: tuple[NodeScore, ...] = ()
-    """The chosen node first, then the runners-up."""
+    """The scores of the chosen node, and then of the runners-up."""
     provisional: bool | None = None
-    """For a member of a gang: whether it is to be released if the gang never becomes whole."""
+    """For a member of a gang: whether the pod is to be released if too few of the other members get bound."""
 
     def about(self) -> About:
         return About.pod(self.pod, self.placement.node)
 
 
 class PodResized(PodDecision, frozen=True):
+    """Asks for a pinned pod's allocation to be changed to match its new requests."""
+
     node: str
     allocation: Allocation
 
@@ -55,12 +59,17 @@ class PodResized(PodDecision, frozen=True):
 
 
 class PodRefused(PodDecision, frozen=True):
+    """The pod stays Pending. Asks for its `PodScheduled` condition to say why."""
+
     condition: Condition
     groups: tuple[RefusalGroup, ...] = ()
     already_told: bool = False
-    """The pod has this condition, so there is nothing to write."""
+    """Whether the pod has this condition already, so that there is nothing to write."""
     nominated: str | None = None
-    """The node where it waits for evictions, devices or volumes. Empty clears the field, and None leaves it alone."""
+    """The pod's `nominatedNodeName`: the node where it waits for evictions, devices or volumes.
+
+    Empty clears the field, and None leaves it alone.
+    """
 
 
 class FenceRequested(PodDecision, frozen=True):
@@ -70,12 +79,12 @@ class FenceRequested(PodDecision, frozen=True):
 
 
 class ExtendedClaimNamed(PodDecision, frozen=True):
-    """Asks for the pod's status to name the claim that stands for its extended resources, or none."""
+    """Asks for the pod's status to name the claim that serves its extended resources, or to name none."""
 
     claim: str = ""
     requests: dict[str, ExtendedRequest] = {}
     reused: dict[str, tuple[ExtendedRequest, ...]] = {}
-    """By request, the init containers that also use its devices."""
+    """For each request, the init containers that also use its devices."""
 
     def request_mappings(self) -> list[tuple[str, ExtendedRequest]]:
         """Each request's name, once with every container that uses it."""
@@ -83,7 +92,7 @@ class ExtendedClaimNamed(PodDecision, frozen=True):
 
 
 class ClaimDecision(Decision, frozen=True):
-    """For the allocator."""
+    """A decision about a ResourceClaim, which the allocator carries out."""
 
     claim: ClaimRef
     version: str
@@ -92,19 +101,21 @@ class ClaimDecision(Decision, frozen=True):
         return About("", self.claim.namespace, self.claim.name)
 
     def is_open(self, claim: Claim | None) -> bool:
-        """Whether it can still take effect on the claim as it is now."""
+        """Whether the decision can still take effect on the claim as it is now."""
         return (claim.version if claim else "") == self.version
 
 
 class ClaimAssigned(ClaimDecision, frozen=True):
-    """Reserves a claim for pods. They are placed once that has been seen as a fact."""
+    """Asks for a claim to be allocated, if need be, and reserved for pods. They are bound once a fact shows that."""
 
     stamp: str
-    """The first write leaves it on the claim, which tells that write from any other."""
+    """A unique value that the first of the allocation's two writes leaves on the claim, to tell it from any other
+    write.
+    """
     node: str
     pods: tuple[PodRef, ...]
     allocation: DeviceAllocation | None = None
-    """None if the claim has one."""
+    """The devices to allocate. None if the claim is allocated already."""
     spec: ClaimSpec | None = None
     """Set if the claim is to be created, for the extended resources of its one pod."""
 
@@ -119,7 +130,7 @@ class ClaimAssigned(ClaimDecision, frozen=True):
 
 
 class ReleaseRequested(ClaimDecision, frozen=True):
-    """Takes back the reservations of pods that no Binding is in flight for."""
+    """Asks for a claim's reservations to be taken back, for pods that have no Binding in flight."""
 
     uids: tuple[str, ...] = ()
     deallocate: bool = False
@@ -129,23 +140,23 @@ class VolumeDecision(Decision, frozen=True):
     pod: PodRef
     node: str
     claim: str
-    """In the pod's namespace."""
+    """The name of the PersistentVolumeClaim, in the pod's namespace."""
     claim_uid: str
     volume: str
-    """Empty for one that is to be provisioned on the node."""
+    """The name of the PersistentVolume. Empty if one is to be provisioned on the node."""
     version: str
-    """Of the volume if one is named, and otherwise of the claim."""
+    """The resourceVersion of the volume if one is named, and otherwise of the claim."""
 
     def about(self) -> About:
         return About.pod(self.pod, self.node)
 
 
 class VolumeAssigned(VolumeDecision, frozen=True):
-    pass
+    """Asks for a volume to be bound to a claim, or to be provisioned for it on the node."""
 
 
 class VolumeReleased(VolumeDecision, frozen=True):
-    """Takes an assignment back that has not led to a bound claim."""
+    """Takes back a `VolumeAssigned` that has not led to a bound claim."""
 
 
 class EvictionRequested(Decision, frozen=True):
@@ -159,7 +170,7 @@ class EvictionRequested(Decision, frozen=True):
 
 
 class MemberConfirmed(Decision, frozen=True):
-    """The pod's gang has been seen whole, so the pod is no longer provisional."""
+    """The pod's gang has been seen with all required members bound, so the pod is no longer provisional."""
 
     pod: PodRef
     node: str
@@ -181,7 +192,7 @@ class GroupStatusChanged(Decision, frozen=True):
 
 
 class ProblemFound(Decision, frozen=True):
-    """A node, or a pod that is already bound, has a field that cannot be understood or a wish that cannot be met."""
+    """A node or a bound pod has a field that cannot be understood, or asks for something that cannot be given."""
 
     message: str
     node: str

@@ -57,11 +57,15 @@ class Fact(Event, frozen=True):
 
 
 class Deleted(Fact, frozen=True):
+    """A fact that an object no longer exists."""
+
     def identity(self) -> Identity:
         raise NotImplementedError
 
 
 class Seen(Fact, frozen=True):
+    """A fact that gives an object's current state."""
+
     def deletion(self) -> Deleted:
         raise NotImplementedError
 
@@ -248,6 +252,8 @@ class NodeSloSeen(Seen, frozen=True):
 
 
 class ApiFound(Deleted, frozen=True):
+    """A collection that was reported by `ApiMissing` can be watched again."""
+
     collection: str
 
     def identity(self) -> Identity:
@@ -255,7 +261,7 @@ class ApiFound(Deleted, frozen=True):
 
 
 class ApiMissing(Seen, frozen=True):
-    """Stands in a collection that cannot be watched, as its only member."""
+    """A collection cannot be watched. This fact is stored as the collection's only member."""
 
     collection: str
     why: str
@@ -265,10 +271,12 @@ class ApiMissing(Seen, frozen=True):
 
 
 class ListStarted(Fact, frozen=True):
+    """The watcher has begun to list a collection. The view is incomplete until `ListEnded`."""
+
     collection: str
 
 
 class ListEnded(Fact, frozen=True):
-    """Deletes whatever of the collection was not seen since `ListStarted`."""
+    """The list is complete. Any object of the collection that was not seen since `ListStarted` counts as deleted."""
 
     collection: str

@@ -30,15 +30,18 @@ class HardwareReported(Report, frozen=True):
 
 class NetworkReported(Report, frozen=True):
     version: tuple[int, int]
-    """The epoch and number of the desired state that it answers. Zeros while nothing is asked for."""
+    """The epoch and number of the desired state that the report answers. Zeros while nothing is asked for."""
     report: NetworkReport
 
 
 class TrafficReported(Report, frozen=True):
-    """What the classes carried lately. It is sent when that has changed much, and in time to be renewed."""
+    """The recent rates of a node's traffic classes.
+
+    Sent when they have changed much, and before the last report expires.
+    """
 
     lifetime_seconds: ClassVar[int] = 20 * 60
-    """After this long it says nothing about the node."""
+    """How long a report stays valid."""
 
     egress: Flow = Flow()
     ingress: Flow = Flow()

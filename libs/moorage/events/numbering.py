@@ -1,4 +1,4 @@
-"""Tells which messages count. A stream's sequence hides lost messages, so each leader numbers its own."""
+"""Detects lost, repeated and void messages. The stream's sequence hides losses, so each leader numbers its own."""
 
 from enum import Enum, auto
 
@@ -6,15 +6,19 @@ from moorage.events.records import Origin
 
 
 class Verdict(Enum):
+    """How a message relates to the earlier ones of its writer."""
+
     NEXT = auto()
     AFTER_GAP = auto()
-    """It counts, but something that its writer sent before it is missing."""
+    """The message counts, but something that its writer sent before it is missing."""
     REPEAT = auto()
     VOID = auto()
-    """Meant for another log, or from a leader that has been replaced."""
+    """The message was meant for another log, or comes from a leader that has been replaced."""
 
 
 class Numbering:
+    """Tracks each writer's latest epoch and message number, and judges the next message by them."""
+
     def __init__(self, log: str) -> None:
         self._log = log
         self._latest: dict[str, tuple[int, int]] = {}

@@ -1,4 +1,4 @@
-"""Facts about the objects that pods lean on: namespaces, disruption budgets and storage. They share one deletion."""
+"""Facts about namespaces, disruption budgets and storage. `ObjectDeleted` is the deletion fact for all of them."""
 
 from typing import ClassVar
 
@@ -22,6 +22,8 @@ class ObjectDeleted(Deleted, frozen=True):
 
 
 class NameSeen(Seen, frozen=True):
+    """The base of the facts about cluster-scoped objects that have no struct in the model."""
+
     collection: ClassVar[str]
 
     name: str
@@ -50,7 +52,9 @@ class CsiDriverSeen(NameSeen, frozen=True):
 
     reports_capacity: bool = False
     required_on_node: bool = False
-    """`preventPodSchedulingIfMissing`: a pod with one of its volumes goes only to a node where it has registered."""
+    """`preventPodSchedulingIfMissing`: a pod with one of the driver's volumes goes only to a node where the driver has
+    registered.
+    """
 
 
 class AttachmentSeen(NameSeen, frozen=True):

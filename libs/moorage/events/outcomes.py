@@ -1,4 +1,4 @@
-"""Outcomes: what came of a decision. They tell why, and may prompt a fence; only facts end a hold."""
+"""Outcomes: what came of a decision. They give reasons and may prompt a fence, but only facts end a hold."""
 
 from typing import ClassVar
 
@@ -14,7 +14,7 @@ class Outcome(Event, frozen=True):
 class PodOutcome(Outcome, frozen=True):
     pod: PodRef
     version: str
-    """The version that the decision named."""
+    """The pod's resourceVersion that the decision named."""
 
     def about(self) -> About:
         return About.pod(self.pod)
@@ -44,7 +44,7 @@ class BindFailed(BindOutcome, frozen=True):
 
 
 class PodFenced(PodOutcome, frozen=True):
-    """The pod has left the version, by this write or another."""
+    """The pod no longer has the fenced resourceVersion, whether the fence or another write changed it."""
 
 
 class StatusWriteFailed(PodOutcome, frozen=True):
@@ -52,7 +52,10 @@ class StatusWriteFailed(PodOutcome, frozen=True):
 
 
 class ClaimWriteFailed(Outcome, frozen=True):
-    """The allocator has given up a decision. If that has stamped the claim, it may yet allocate it until a fence."""
+    """The allocator has given up on a decision.
+
+    If the decision's first write has stamped the claim, its second may still allocate the claim, until that is fenced.
+    """
 
     claim: ClaimRef
     version: str

@@ -86,33 +86,37 @@ KINDS: tuple[type[Event], ...] = (
 
 
 class Origin(NamedTuple):
+    """Which log a message was meant for, who wrote it, and its place in that writer's numbering."""
+
     log: str
     writer: str
     epoch: int = 0
-    """Zero for a writer that has many copies and no leader. Its messages are not numbered."""
+    """The writer's epoch. Zero for a writer that has many copies and no leader, whose messages are not numbered."""
     number: int = 0
 
 
 class Unknown(NamedTuple):
-    """A kind that a later version added."""
+    """Stands in for an event of a kind that a later version added."""
 
     kind: str
     affects_ledger: bool
 
 
 class Undecodable(NamedTuple):
+    """Stands in for an event that cannot be decoded."""
+
     error: str
 
 
 class Record(NamedTuple):
-    """One message as it was read."""
+    """One message as read from the log, with its decoded event."""
 
     sequence: int
     time_ms: int
-    """By the clock of the server that stored it."""
+    """When the message was stored, by the clock of the NATS server."""
     subject: str
     origin: Origin | None
-    """None if even the envelope cannot be decoded, or the message is not what its subject says."""
+    """The message's origin. None if even the envelope cannot be decoded, or the message disagrees with its subject."""
     event: Event | Unknown | Undecodable
 
 

@@ -10,10 +10,10 @@ from moorage.events.base import About, Event, Family
 
 PREFIX = "moorage.v1"
 LOG_SUBJECTS = f"{PREFIX}.*.*.*.*.*"
-"""One pattern, because NATS 2.9 accepts no filter that spans two of a stream's."""
+"""The log's subjects. It is one pattern, because NATS 2.9 accepts no filter that spans two of a stream's patterns."""
 
 DESIRED_SUBJECTS = f"{PREFIX}.{Family.DESIRED}.*"
-"""Those of the second stream, which have the node as their fourth and last token."""
+"""The subjects of the stream of desired states, which have the node as their fourth and last token."""
 
 _UNSAFE = re.compile(r"[^A-Za-z0-9-]")
 
@@ -48,7 +48,7 @@ def is_in(family: Family, subject: str) -> bool:
 
 
 def matches(wanted: str, subject: str) -> bool:
-    """As NATS filters, for a pattern from this module."""
+    """Whether the subject passes the filter `wanted`, as it would in NATS. Only for patterns from this module."""
     return _expression(wanted).fullmatch(subject) is not None
 
 
@@ -58,7 +58,7 @@ def escape(name: str) -> str:
 
 
 def _bytes(text: str) -> bytes:
-    """A name from the command line need not be valid UTF-8."""
+    """Encodes a name. One from the command line need not be valid UTF-8."""
     return text.encode(errors="surrogatepass")
 
 
@@ -69,5 +69,5 @@ def _expression(wanted: str) -> re.Pattern[str]:
 
 @cache
 def stem(kind: type[Event]) -> str:
-    """The first four tokens."""
+    """The first four tokens of a kind's subjects: `moorage.v1.<family>.<kind>`."""
     return f"{PREFIX}.{kind.family}.{re.sub(r'(?<=[a-z])(?=[A-Z])', '-', kind.__name__).lower()}"

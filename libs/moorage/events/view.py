@@ -1,4 +1,4 @@
-"""The cluster as the log tells it, and whether that picture is whole."""
+"""The view: the cluster as the log's facts describe it, and whether that description is complete."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -27,7 +27,7 @@ from moorage.model.values import quote, shorten
 
 
 class Checkpoint(NamedTuple):
-    """One whose chunks have been gathered and match its hash."""
+    """A checkpoint whose chunks have been gathered and match the manifest's hash."""
 
     origin: Origin
     manifest: CheckpointWritten
@@ -58,7 +58,7 @@ class LiveFacts:
         self._unmentioned.clear()
 
     def apply(self, event: Event) -> list[Event]:
-        """Returns what is news: nothing for a fact that is known, and deletions for the end of a list."""
+        """Records a fact, and returns what is new: nothing for a known fact, and deletions for `ListEnded`."""
         if isinstance(event, Seen | Deleted):
             collection, key = event.identity()
             if collection not in self._facts:
@@ -81,6 +81,8 @@ class LiveFacts:
 
 
 class View:
+    """The live facts as of one sequence of the log, with the checks that tell whether any were lost."""
+
     def __init__(
         self, log: str, checkpoint: Checkpoint | None = None, collections: Sequence[str] = FOR_SCHEDULING
     ) -> None:
@@ -89,7 +91,10 @@ class View:
         self.sequence = 0
         self.undecodable = 0
         self.fault = ""
-        """Why the view is wrong, until the watcher starts a new epoch and lists everything again."""
+        """Why the view cannot be trusted.
+
+        It stays set until the watcher starts a new epoch and lists everything again.
+        """
         self.too_new = ""
         """Set when the watcher writes facts that this version does not know. Listing again cannot help."""
         if checkpoint:
@@ -100,7 +105,7 @@ class View:
         return not (self.fault or self.too_new or self.facts.unlisted)
 
     def apply(self, record: Record) -> list[Event]:
-        """Returns the events that count and that are news."""
+        """Takes in a record, and returns its events, less those that are void, repeated or already known."""
         self.sequence = record.sequence
         origin, event = record.origin, record.event
         verdict = self.numbering.judge(origin) if origin else Verdict.NEXT
@@ -113,7 +118,7 @@ class View:
                 self.fault = self.too_new = ""
                 self.facts.expect_relist()
         if isinstance(event, ListEnded) and (self.fault or self.too_new):
-            return []  # what the list seems not to mention may be what was lost, and a deletion would end its hold
+            return []  # an object that the list seems to omit may have been lost, and deleting it would end its hold
         if isinstance(event, Event):
             return self.facts.apply(event)
         self._cannot_read(event, f"message {record.sequence}", is_in(Family.FACT, record.subject))

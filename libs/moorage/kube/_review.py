@@ -15,9 +15,9 @@ _decode = decoder(dict[str, Any])
 
 class Unreviewed(NamedTuple):
     field: str
-    """Its path, such as `spec.containers.ports.name`."""
+    """The field's path, such as `spec.containers.ports.name`."""
     example: str
-    """An object that has it, as `name` or `namespace/name`."""
+    """An object that has the field, as `name` or `namespace/name`."""
 
 
 class FieldReview:

@@ -11,7 +11,10 @@ from moorage.events import facts
 from moorage.model.gangs import GroupApi
 
 Fields: TypeAlias = dict[str, "Fields | list[Fields] | None"]
-"""By name. The value describes an object, or in brackets a list of objects. `ANY_KEY` makes the object a map."""
+"""An object's reviewed fields, by name.
+
+A value describes an object, or in brackets a list of objects. `ANY_KEY` makes the object a map.
+"""
 
 ANY_KEY = "*"
 
@@ -182,4 +185,4 @@ REVIEWED: dict[str, Fields] = {
     facts.CLASSES: _object(spec=_fields("config extendedResourceName", selectors=[_SELECTOR])),
     facts.TAINT_RULES: _object(spec=_TAINT_RULE_SPEC) | _fields(irrelevant="status"),
 }
-"""By the collection."""
+"""The reviewed fields of each collection."""

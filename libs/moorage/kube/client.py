@@ -36,7 +36,7 @@ def timestamp() -> str:
 
 
 def decode_answer(answer: bytes, kind: type[T]) -> T:
-    """A proxy or a portal in front of the API server can answer 200 with anything."""
+    """Decodes a response, or raises `KubeError`. A proxy in front of the API server can answer 200 with anything."""
     try:
         return decoder(kind)(answer)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -44,11 +44,15 @@ def decode_answer(answer: bytes, kind: type[T]) -> T:
 
 
 class Status(msgspec.Struct):
+    """The API server's `Status` object, which describes an error."""
+
     code: int = 0
     message: str = ""
 
 
 class Client:
+    """An HTTP client for the API server, which renews its credentials and limits its concurrent requests."""
+
     def __init__(self, credentials: Credentials, *, connections: int = 32, timeout: float = 15.0) -> None:
         self.timeout = timeout
         self._credentials = credentials
@@ -75,14 +79,17 @@ class Client:
         content_type: str = JSON,
         timeout: float | None = None,
     ) -> bytes:
-        """For a GET, `content_type` is what the answer is to be."""
+        """Sends one request, and returns the response's body. For a GET, `content_type` is the type to accept."""
         data = body if body is None or isinstance(body, bytes) else msgspec.json.encode(body)
         limit = aiohttp.ClientTimeout(total=timeout or self.timeout)
         async with self._slots, self._exchange(method, path, params, limit, data, content_type) as response:
             return await response.read()
 
     async def lines(self, path: str, params: Mapping[str, str], *, silence: float) -> AsyncGenerator[list[bytes]]:
-        """The lines of a streaming answer, as many at a time as have come. It fails after `silence` seconds of none."""
+        """Yields the lines of a streaming response in batches, as they come.
+
+        Fails after `silence` seconds without data.
+        """
         limit = aiohttp.ClientTimeout(connect=self.timeout, sock_read=silence)
         async with self._exchange("GET", path, params, limit) as response:
             rest = b""

@@ -1,4 +1,4 @@
-"""Where the API server is and how to prove who we are, kept fresh as tokens and certificates rotate."""
+"""The API server's address and the credentials for it, kept fresh as tokens and certificates rotate."""
 
 import asyncio
 import logging
@@ -18,11 +18,13 @@ _REREAD_SECONDS = 60.0
 _LOAD_SECONDS = 30.0
 _RETRY_SECONDS = 1.0
 
-# It logs each failure that it also raises, and we report those ourselves.
+# This logger reports each failure that it also raises, and Moorage reports those itself.
 logging.getLogger("kubernetes_asyncio.config.kube_config").setLevel(logging.CRITICAL)
 
 
 class Access(NamedTuple):
+    """The address, headers and TLS settings for a request to the API server."""
+
     server: str
     headers: dict[str, str]
     tls: ssl.SSLContext
@@ -41,7 +43,7 @@ class Credentials:
         self._lock = asyncio.Lock()
 
     def check(self) -> None:
-        """Raises for a kubeconfig that waiting will not mend."""
+        """Raises if the kubeconfig is missing or invalid, which retrying would not mend."""
         if self._kubeconfig is None:
             return
         if not any(Path(path).expanduser().exists() for path in self._kubeconfig.split(os.pathsep)):
@@ -67,10 +69,10 @@ class Credentials:
         try:
             async with asyncio.timeout(_LOAD_SECONDS):
                 self._access, lifetime = await self._load()
-        except Exception as error:  # files, YAML and other people's programs can fail in any way
+        except Exception as error:  # files, YAML and exec plugins can fail in any way
             if self._access is None:
                 raise self._failure(error) from None
-            lifetime = _RETRY_SECONDS  # what we have may well still work
+            lifetime = _RETRY_SECONDS  # the old credentials may well still work
         self._good_until = time.monotonic() + lifetime
 
     async def _load(self) -> tuple[Access, float]:
@@ -87,12 +89,12 @@ class Credentials:
         return Access(config.host or "", headers, self._context(config), config.tls_server_name, config.proxy), lifetime
 
     def _context(self, config: Configuration) -> ssl.SSLContext:
-        """The same one while the files hold the same, since connections are pooled by context."""
+        """The TLS context. It is reused while the files are unchanged, since connections are pooled by context."""
         files = (config.ssl_ca_cert, config.cert_file, config.key_file)
         content = config.verify_ssl, [Path(file).read_bytes() if file else None for file in files]
         if self._tls is None or self._tls[0] != content:
             context = ssl.create_default_context(cafile=config.ssl_ca_cert)
-            context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # many clusters' authorities fail it, and Go accepts them
+            context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # many clusters' CAs fail this, yet Go accepts them
             if config.cert_file:
                 context.load_cert_chain(config.cert_file, config.key_file)
             if not config.verify_ssl:

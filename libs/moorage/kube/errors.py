@@ -2,18 +2,20 @@
 
 
 class KubeError(Exception):
-    """It may pass, so callers say it once and try again."""
+    """A failure of the API server that may be temporary, so callers log it once and try again."""
 
 
 class UnreachableError(KubeError):
-    """No answer came. A write may or may not have happened."""
+    """The API server did not answer. A write may or may not have happened."""
 
 
 class CredentialsError(KubeError):
-    """No request was sent."""
+    """The credentials cannot be loaded, so no request was sent."""
 
 
 class StatusError(KubeError):
+    """The API server answered with an error status."""
+
     def __init__(self, code: int, message: str, retry_after: float | None = None) -> None:
         advice = {401: ". Check the credentials", 403: ". Check Moorage's RBAC rules"}.get(code, "")
         self.code = code

@@ -1,6 +1,6 @@
-"""Leadership as a Lease, whose count of transitions is the epoch.
+"""Leader election by a Kubernetes Lease, whose count of transitions is the epoch.
 
-The Lease only decides who should work. That nothing is given twice never depends on its timing.
+The Lease only decides who should work. That no resource is given out twice never depends on its timing.
 """
 
 import asyncio
@@ -21,6 +21,8 @@ class LeaseLostError(KubeError):
 
 
 class Lease:
+    """One candidate's handle on a Lease: it reads, takes, renews and releases it."""
+
     def __init__(self, client: Client, namespace: str, name: str, holder: str, seconds: float) -> None:
         self.name = name
         self.holder = holder
@@ -34,7 +36,7 @@ class Lease:
 
     @property
     def epoch(self) -> int:
-        """Zero if it was never held."""
+        """The Lease's count of transitions. Zero if it was never held."""
         return int(self._spec.get("leaseTransitions", 0))
 
     @property
@@ -46,18 +48,21 @@ class Lease:
         return min(self.seconds / 5, 0.5)
 
     async def log_of_holder(self) -> str:
-        """The id of the log that its holder writes to. Empty if it has none."""
+        """The id of the log that the Lease's holder writes to. Empty if there is no holder."""
         await self._read()
         return str(self._metadata.get("annotations", {}).get(_LOG, "")) if self.current_holder else ""
 
     async def is_free(self) -> bool:
-        """Expiry is judged by how long we have seen it unchanged, so clocks need not agree."""
+        """Whether this candidate may take the Lease.
+
+        Expiry is judged by how long it has been seen unchanged, so clocks need not agree.
+        """
         await self._read()
         expired = time.monotonic() - self._unchanged_since > self._spec.get("leaseDurationSeconds", 0)
         return self.current_holder in ("", self.holder) or expired
 
     async def take(self, epoch: int, log: str) -> bool:
-        """False if someone else has written it since `is_free`."""
+        """Tries to take the Lease. False if someone else has written it since `is_free`."""
         fields = {"holderIdentity": self.holder, "leaseTransitions": epoch, "acquireTime": _now()}
         return await self._write(fields | {"leaseDurationSeconds": math.ceil(self.seconds)}, {_LOG: log})
 
@@ -70,7 +75,7 @@ class Lease:
                     raise LeaseLostError(f"lost the Lease {self.name} to {self.current_holder or 'a deletion'}")
 
     async def keep(self) -> None:
-        """Renews it until that has failed for most of its duration."""
+        """Keeps renewing the Lease. Raises once it is lost, or renewal has failed for two thirds of its duration."""
         renewed = time.monotonic()
         while True:
             await asyncio.sleep(self.seconds / 5)

@@ -16,10 +16,12 @@ _PAGE_SECONDS = 70.0
 
 
 class HistoryLostError(KubeError):
-    """The server cannot go on from our version. The collection must be listed again."""
+    """The API server cannot resume the watch from its resourceVersion, so the collection must be listed again."""
 
 
 class Change(NamedTuple):
+    """One watch event: an object that was added, modified or deleted."""
+
     deleted: bool
     object: Raw
 
@@ -52,12 +54,12 @@ _decode_notice = decoder(_Notice)
 
 
 class Collection:
-    """Remembers the version that it has reached, so that a watch that ends or fails can be taken up again."""
+    """One collection of the API server. It remembers the resourceVersion reached, so that a watch can be resumed."""
 
     def __init__(
         self, client: Client, path: str, *, name: str = "", page_size: int = 500, watch_seconds: int = 30
     ) -> None:
-        """With a `name`, it holds only that object."""
+        """With a `name`, the collection is narrowed to that one object."""
         self._only = {"fieldSelector": f"metadata.name={name}"} if name else {}
         self._client = client
         self._path = path
@@ -66,7 +68,7 @@ class Collection:
         self.version = ""
 
     async def pages(self) -> AsyncGenerator[list[Raw]]:
-        """Together they are one snapshot, at least as new as every write that came before the call."""
+        """Lists the collection in pages. Together they are one snapshot, at least as new as every earlier write."""
         params = self._only | {"limit": str(self._page_size)}
         while True:
             try:
@@ -80,7 +82,10 @@ class Collection:
             params["continue"] = page.metadata.next_page
 
     async def changes(self) -> AsyncGenerator[list[Change]]:
-        """One watch. The server is told when to end it, so a connection that outlives that in silence is dead."""
+        """Runs one watch request, and yields its changes in batches.
+
+        The server is told when to end the watch, so a connection that stays silent for longer is dead.
+        """
         params = self._only | {
             "watch": "true",
             "allowWatchBookmarks": "true",
@@ -118,7 +123,7 @@ async def served_version(client: Client, group: str, versions: Sequence[str], re
 
 
 async def serves(client: Client, root: str, resource: str) -> bool:
-    """Whether the collection exists under the root, such as `/apis/GROUP/VERSION`. Its group alone may."""
+    """Whether the collection exists under the root, such as `/apis/GROUP/VERSION`. The group may exist without it."""
     try:
         answer = await client.request("GET", root)
     except StatusError as error:

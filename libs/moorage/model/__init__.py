@@ -1,1 +1,1 @@
-"""The words of the field as immutable values: quantities, CPU sets, pods, nodes and placements."""
+"""The domain model, as immutable values: quantities, CPU sets, pods, nodes and placements."""

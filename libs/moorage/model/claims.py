@@ -7,18 +7,18 @@ from moorage.model.values import Value
 
 MOST_DEVICES = 32
 MOST_USERS = 256
-"""The API's limits for one claim."""
+"""The API's limits for one claim: how many devices it can hold, and how many pods it can be reserved for."""
 
 
 class Option(Value, frozen=True):
-    """One way of meeting a request."""
+    """One way to meet a device request: its `exactly`, or one entry of its `firstAvailable`."""
 
     name: str
-    """As results name it: `request`, or `request/alternative`."""
+    """The name that allocation results refer to: `request`, or `request/alternative`."""
     device_class: str
     selectors: tuple[str, ...] = ()
     count: int = 1
-    """Zero stands for every device that matches."""
+    """How many devices are asked for. Zero stands for every device that matches."""
     admin: bool = False
     tolerations: tuple[Toleration, ...] = ()
     capacity: dict[str, str] = {}
@@ -33,13 +33,18 @@ class Option(Value, frozen=True):
 
 
 Request = tuple[Option, ...]
-"""Best first."""
+"""A device request, as its options in order of preference."""
 
 
 class Constraint(Value, frozen=True):
+    """A claim's `matchAttribute` or `distinctAttribute` constraint."""
+
     attribute: str
     distinct: bool = False
-    """No two devices may share a value. Otherwise all must share one. A list attribute has each of its elements."""
+    """If true, no two devices may share a value of the attribute; if false, all must share one.
+
+    Each element of a list attribute counts as a value.
+    """
     requests: tuple[str, ...] = ()
 
     def covers(self, option: Option) -> bool:
@@ -52,7 +57,7 @@ class ClaimSpec(Value, frozen=True):
 
 
 class Result(Value, frozen=True):
-    """One device, or one share of one, given to one request."""
+    """One entry of a claim's allocation: a device, or a share of one, given to one request."""
 
     request: str
     driver: str
@@ -73,9 +78,11 @@ class Result(Value, frozen=True):
 
 
 class DeviceAllocation(Value, frozen=True):
+    """A claim's `status.allocation`."""
+
     results: tuple[Result, ...] = ()
     node_terms: tuple[NodeTerm, ...] = ()
-    """If there are any, a node must match one to use the devices."""
+    """The allocation's node selector. If it has terms, a node must match one to use the devices."""
 
     def reaches(self, node: str, labels: dict[str, str]) -> bool:
         return not self.node_terms or any(term.matches(node, labels) for term in self.node_terms)
@@ -93,26 +100,31 @@ class ClaimRef(Value, frozen=True):
 
 
 class Claim(Value, frozen=True):
+    """A ResourceClaim."""
+
     ref: ClaimRef
     version: str = ""
-    """Empty for one that Moorage has yet to create."""
+    """The resourceVersion. Empty for a claim that Moorage has yet to create."""
     owner: str = ""
-    """The uid of its controller."""
+    """The uid of the claim's controller."""
     spec: ClaimSpec = ClaimSpec()
     configured: bool = False
-    """It has parameters for the driver. They may be secret, so they stay off the log."""
+    """Whether the claim has driver parameters. They may be secret, so they stay off the log."""
     allocation: DeviceAllocation | None = None
     reserved_for: tuple[str, ...] = ()
     conditions: dict[str, tuple[str, ...]] = {}
-    """The ones that its drivers report as true, by the key of the result."""
+    """The device conditions that drivers report as true, by `Result.key`."""
     protected: bool = False
-    """It has the finalizer that schedulers put on what they allocate."""
+    """Whether the claim has the finalizer that schedulers put on the claims that they allocate."""
     stamp: str = ""
-    """Names the decision by which Moorage has allocated it, or is about to."""
+    """The id of the decision by which Moorage has allocated the claim, or is about to."""
     terminating: bool = False
     problem: str = ""
 
     @property
     def half_allocated(self) -> bool:
-        """The first of an allocation's two writes has landed. The second may be in flight."""
+        """Whether the claim is stamped but not yet allocated.
+
+        An allocation takes two writes: the first has landed, and the second may be in flight.
+        """
         return self.allocation is None and bool(self.stamp) and self.protected

@@ -1,4 +1,4 @@
-"""The settings that a planner decides by. They enter the log, so that decisions can be derived again."""
+"""The planner's settings. They are written to the log, so that decisions can be replayed."""
 
 from msgspec.structs import replace
 
@@ -14,37 +14,46 @@ ANY_ZONE_DRIVERS = ("compute-domain.nvidia.com",)
 class PlannerConfig(Value, frozen=True, omit_defaults=False):
     scheduler_names: tuple[str, ...] = ("moorage",)
     node_strategy: Strategy = Strategy.LEAST_ALLOCATED
-    """Between nodes, for pods that have neither a NUMA policy nor pinned CPUs."""
+    """How nodes are scored for pods that have neither a NUMA policy nor pinned CPUs."""
     numa_strategy: Strategy = Strategy.MOST_ALLOCATED
-    """For the other pods, unless the pod or its node names one."""
+    """The strategy for pods with a NUMA policy or pinned CPUs, unless the pod or its node names one."""
     weights: dict[str, int] = {}
-    """By plugin, in place of its own."""
+    """Score weights by plugin name, which override the plugins' defaults."""
     waivers: tuple[str, ...] = ()
-    """The unsupported rules that pods are placed without."""
+    """The unsupported rules to ignore, so that pods which have them are placed anyway."""
     max_in_flight: int = 512
-    """How far decisions may run ahead of the binders. A pod of higher priority waits behind no more."""
+    """How many decisions may be outstanding at the binders, and so the most that a high-priority pod waits behind."""
     reissue_ms: int = 15_000
     """How long a hold may make no progress before its decision is sent again."""
     zone_attributes: tuple[str, ...] = ZONE_ATTRIBUTES
-    """The first that a device has gives its zone. A bare name is in the domain of the device's driver."""
+    """The device attributes that can give a device's zone; the first that the device has counts.
+
+    A bare name is in the domain of the device's driver.
+    """
     attach_timeout_ms: int = 600_000
-    """How long a placement waits for its claims, binding conditions included."""
+    """How long a placed pod waits for its claims to be ready, binding conditions included."""
     gang_timeout_ms: int = 600_000
-    """How long a gang may stay partly bound, unless it sets its own time."""
+    """How long a gang may stay partly bound, unless it sets its own timeout."""
     volcano_queues: tuple[str, ...] = ()
-    """If any are named, a Volcano PodGroup without pods is ours only if it is in one. Their limits are waived."""
+    """The Volcano queues that Moorage serves, with their limits waived.
+
+    If any are named, a PodGroup without pods is Moorage's only if it is in one of them.
+    """
     preemption: bool = True
     starvation_ms: int = 60_000
-    """After this long without room, the first pod or gang in the queue has room kept for it. Zero never does."""
+    """How long the first pod or gang in the queue may find no room before room is reserved for it.
+
+    Zero turns such reservations off.
+    """
     evictions_per_minute: int = 300
     pools: Pools = Pools()
     pool: str = DEFAULT_POOL
-    """This planner's own."""
+    """The pool that this planner schedules."""
     any_zone_drivers: tuple[str, ...] = ANY_ZONE_DRIVERS
     """A device of one of these drivers suits any zone, unless its own zone is known."""
 
     def for_pod(self, unbound: Pod) -> "PlannerConfig":
-        """As the planner of the pod's pool has it."""
+        """These settings as the planner of the pod's pool has them."""
         return replace(self, pool=self.pools.of_pod(unbound.constraints))
 
     @property

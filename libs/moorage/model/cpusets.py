@@ -1,4 +1,4 @@
-"""CPU sets: integers with one bit per CPU in the core, Linux's list format (`0-3,8`) on the wire."""
+"""CPU sets: integers with one bit per CPU in memory, and Linux's list format (`0-3,8`) on the wire."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -30,7 +30,7 @@ def format_cpus(cpus: CpuSet) -> str:
 
 
 def members(cpus: CpuSet) -> Iterator[int]:
-    """In ascending order."""
+    """The CPU ids in the set, in ascending order."""
     while cpus:
         yield lowest(cpus).bit_length() - 1
         cpus &= cpus - 1

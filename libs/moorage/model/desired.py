@@ -1,4 +1,4 @@
-"""What one node should enforce, and what its enforcer says of that."""
+"""A node's desired state, which its enforcer applies, and the enforcer's reports on how that went."""
 
 from enum import StrEnum
 
@@ -10,17 +10,19 @@ from moorage.model.values import Value
 
 
 class NodePod(Value, frozen=True):
+    """What a node's enforcer needs to know about one of the node's pods."""
+
     ref: PodRef
     kubernetes_qos: str = "Burstable"
     network: PodNetwork = PodNetwork()
     qos: Qos = Qos.LS
     allocation: Allocation = Allocation()
-    """Empty if its `resource-status` is not to be obeyed."""
+    """The pod's CPUs and zones. Empty if its `resource-status` annotation is not to be obeyed."""
     binds_memory: bool = False
     decided: bool = False
-    """The planner is known to have made that allocation."""
+    """Whether the planner is known to have made `allocation`."""
     keeps_quota: bool = False
-    """It is pinned to more CPUs than it requests."""
+    """Whether the pod keeps its CFS quota, because it is pinned to more CPUs than it requests."""
 
     @property
     def limits(self) -> Limits:
@@ -28,33 +30,39 @@ class NodePod(Value, frozen=True):
 
 
 class DesiredState(Value, frozen=True):
+    """All that one node's enforcer should apply: network QoS, and each pod's limits and CPUs."""
+
     node: str
     qos: NetworkQos = NetworkQos()
     total: BitsPerSecond = 0
-    """Zero leaves it to the speed of the NIC."""
+    """The node's bandwidth. Zero leaves it to the speed of the NIC."""
     pods: tuple[NodePod, ...] = ()
-    """Oldest first. None are listed while there is neither an enforcer nor anything to enforce."""
+    """The node's pods, oldest first. Empty while the node has neither an enforcer nor anything to enforce."""
     node_uid: str = ""
 
     def shapes(self, direction: Direction | None = None) -> bool:
-        """In that direction, or in either."""
+        """Whether traffic is to be shaped in `direction`, or with None, in either direction."""
         return self.qos.enabled or any(pod.limits.of(direction) if direction else pod.limits for pod in self.pods)
 
 
 class Enforcement(StrEnum):
+    """How much of the desired state a node enforces."""
+
     OFF = "Off"
-    """Nothing is asked for."""
+    """The desired state asks for nothing."""
     FULL = "Enforced"
     PARTIAL = "PartlyEnforced"
     NONE = "NotEnforced"
 
 
 class ShapedUplink(Value, frozen=True):
+    """One direction of an interface that is being shaped."""
+
     name: str
     direction: Direction
     total: BitsPerSecond
     rate: BitsPerSecond
-    """What all classes together may use."""
+    """The rate that all traffic classes together may use."""
 
 
 class NetworkReport(Value, frozen=True):
@@ -73,13 +81,13 @@ class Flow(Value, frozen=True):
 
     capacity: BitsPerSecond = 0
     rates: tuple[BitsPerSecond, BitsPerSecond, BitsPerSecond] = (0, 0, 0)
-    """Of the classes SYSTEM, LS and BE."""
+    """The rates of the classes SYSTEM, LS and BE, in that order."""
 
 
 class PinningReport(Value, frozen=True):
     state: Enforcement
     by_nri: bool = False
-    """Otherwise a container starts unpinned, and is moved a moment later."""
+    """Whether CPUs are set through NRI. Otherwise a container starts unpinned, and is moved a moment later."""
     pinned: dict[str, str] = {}
     """The CPUs of each pinned pod, by uid."""
     shared_cpus: str = ""

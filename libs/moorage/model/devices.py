@@ -13,6 +13,8 @@ Counters = dict[str, dict[str, str]]
 
 
 class Version(Value, frozen=True):
+    """A device attribute whose type is a semantic version."""
+
     version: str
 
 
@@ -25,12 +27,12 @@ COMPATIBILITY_GROUPS = "consumesCounters.compatibilityGroups"
 
 
 def elements(attribute: Attribute | None) -> tuple[Scalar, ...]:
-    """A scalar counts as a list of one, and a missing attribute as an empty list."""
+    """The attribute's values. A scalar counts as a list of one, and a missing attribute as an empty list."""
     return attribute if isinstance(attribute, tuple) else () if attribute is None else (attribute,)
 
 
 class Capacity(Value, frozen=True):
-    """All but the value is the policy for shares of it."""
+    """One capacity of a device. The fields after `value` are its `requestPolicy`, which governs shares of it."""
 
     value: str
     default: str = ""
@@ -57,25 +59,30 @@ class Reach(Value, frozen=True):
 class Device(Value, frozen=True):
     name: str
     attributes: dict[str, Attribute] = {}
-    """By `domain/id`. A name that was published bare has been given the driver's domain."""
+    """The attributes by `domain/id`. A name that was published bare has been given the driver's domain."""
     capacity: dict[str, Capacity] = {}
-    """By the name as published, which is how requests and results name it."""
+    """The capacities by their names as published, which is how requests and results refer to them."""
     consumes: Counters = {}
     taints: tuple[Taint, ...] = ()
     shareable: bool = False
     reach: Reach | None = None
-    """Set where the slice has none."""
+    """The nodes that can use the device. Set only if its slice does not say."""
     binds_to_node: bool = False
     binding_conditions: tuple[str, ...] = ()
     failure_conditions: tuple[str, ...] = ()
     unsupported: tuple[str, ...] = ()
-    """The fields, of the device or its slice, that are set and that Moorage cannot obey. It is then not allocated."""
+    """The fields of the device or its slice that are set but that Moorage cannot obey.
+
+    A device with any is never allocated.
+    """
 
     def __post_init__(self) -> None:
         _check(self.consumes)
 
 
 class Slice(Value, frozen=True):
+    """A ResourceSlice."""
+
     name: str
     driver: str = ""
     pool: str = ""
@@ -85,7 +92,7 @@ class Slice(Value, frozen=True):
     devices: tuple[Device, ...] = ()
     counters: Counters = {}
     problem: str = ""
-    """Why it cannot be understood. Its pool then gives no devices."""
+    """Why the slice cannot be parsed. Its pool then gives no devices."""
 
     def __post_init__(self) -> None:
         _check(self.counters)
@@ -98,12 +105,12 @@ class DeviceClass(Value, frozen=True):
     selectors: tuple[str, ...] = ()
     extended_resource: str = ""
     configured: bool = False
-    """It has parameters for the driver. They may be secret, so they stay off the log."""
+    """Whether the class has driver parameters. They may be secret, so they stay off the log."""
     problem: str = ""
 
 
 class TaintRule(Value, frozen=True):
-    """Taints the devices that match every field that is set."""
+    """A DeviceTaintRule. It taints the devices that match every field that is set."""
 
     name: str
     taint: Taint | None = None

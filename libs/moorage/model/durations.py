@@ -1,4 +1,4 @@
-"""Durations as flags and the configuration file write them."""
+"""Parses durations, such as `15s`, from flags and the configuration file."""
 
 import math
 import re

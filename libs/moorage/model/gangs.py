@@ -1,4 +1,4 @@
-"""Gangs: pods that are of use only together."""
+"""Gangs: groups of pods that must be placed together or not at all."""
 
 from enum import StrEnum
 
@@ -16,7 +16,7 @@ class GroupApi(StrEnum):
 
 
 SCHEDULED = "Scheduled"
-"""Kubernetes' PodGroup has a condition in place of a phase. This phase stands for that condition being true."""
+"""The phase given to a Kubernetes PodGroup whose scheduled condition is true. That API has no phases."""
 
 
 class Membership(Value, frozen=True):
@@ -25,14 +25,14 @@ class Membership(Value, frozen=True):
     name: str
     api: GroupApi
     min_members: int = 0
-    """Zero leaves it to the PodGroup. So does a timeout of zero."""
+    """The gang's minimum size. Zero, here or in `timeout_ms`, leaves the value to the PodGroup."""
     timeout_ms: int = 0
     task: str = ""
     linked: tuple[str, ...] = ()
     """Other gangs, as `namespace/name`, that must be placed in the same statement."""
     phase: str = ""
     provisional: bool = False
-    """It is bound, and its gang has yet to be seen whole."""
+    """Whether the pod was bound and its gang has yet to be seen with all required members bound."""
 
 
 class GroupStatus(Value, frozen=True):
@@ -48,7 +48,7 @@ class PodGroup(Value, frozen=True):
     name: str
     version: str = ""
     min_members: int = 1
-    """Zero for a group whose pods are placed one by one."""
+    """The gang's minimum size. Zero for a group whose pods are placed one by one."""
     min_per_task: dict[str, int] = {}
     timeout_ms: int = 0
     queue: str = ""
@@ -57,12 +57,12 @@ class PodGroup(Value, frozen=True):
     reliances: tuple[Reliance, ...] = ()
     problem: str = ""
     api_version: str = ""
-    """The version of its API that the cluster serves. Only Kubernetes' own PodGroup has several."""
+    """The version of the PodGroup API that the cluster serves. Only Kubernetes' own PodGroup has several."""
     priority: int | None = None
     preempts: bool | None = None
-    """If the group states these two, its pods must agree with it."""
+    """Whether the group may preempt. If the group sets this or `priority`, its pods must agree with it."""
     evicted_whole: bool = False
-    """No member may be preempted without all the others."""
+    """Whether a member may be preempted only together with all the others."""
 
     @property
     def gang(self) -> str:

@@ -1,4 +1,4 @@
-"""A machine as its enforcer finds it."""
+"""A node's hardware and kubelet settings, as its enforcer discovers them."""
 
 from moorage.model.cpusets import parse_cpus
 from moorage.model.policies import Policy
@@ -9,47 +9,49 @@ from moorage.model.values import Value
 class Cpu(Value, frozen=True):
     id: int
     core: int
-    """Numbered within its socket."""
+    """The id of the physical core, which is unique only within its socket."""
     socket: int
     zone: int
 
 
 class MemoryZone(Value, frozen=True):
+    """A NUMA node's memory, and its distances to the others."""
+
     id: int
     resources: Resources = {}
-    """Memory, without what hugepages take, and hugepages."""
+    """The zone's hugepages, and its memory less what the hugepages take."""
     distances: dict[int, int] = {}
 
 
 class PciDevice(Value, frozen=True):
     address: str
-    """As `0000:3b:00.0`."""
+    """The PCI address, such as `0000:3b:00.0`."""
     kind: str = ""
-    """`gpu` or `nic`."""
+    """The kind of device: `gpu` or `nic`."""
     zone: int | None = None
     root: str = ""
     name: str = ""
     uuid: str = ""
     peers: tuple[str, ...] = ()
-    """The addresses of the GPUs that it reaches by NVLink."""
+    """The PCI addresses of the GPUs that this one reaches by NVLink."""
     fault: str = ""
 
 
 class Kubelet(Value, frozen=True):
-    """What kubelet decides by itself."""
+    """What a node's kubelet assigns by itself, through its CPU, memory, topology and device managers."""
 
     picks_cpus: bool = False
-    """Its CPU manager is static."""
+    """Whether kubelet's CPU manager policy is `static`."""
     picks_memory: bool = False
     whole_cores: bool = False
     policy: Policy = Policy.NONE
     per_pod: bool = False
-    """Its policy aligns a whole pod, and not each container by itself."""
+    """Whether kubelet's topology manager aligns the whole pod, and not each container by itself."""
     reserved_cpus: str = ""
     pins: dict[str, str] = {}
-    """The CPUs that it has given to each pod, by uid."""
+    """The CPUs that kubelet has given to each pod, by uid."""
     plugin_resources: tuple[str, ...] | None = None
-    """Those that device plugins serve. None if that is not known."""
+    """The resources that device plugins serve. None if that is not known."""
 
     def __post_init__(self) -> None:
         for cpus in (self.reserved_cpus, *self.pins.values()):
@@ -58,7 +60,7 @@ class Kubelet(Value, frozen=True):
 
 class Hardware(Value, frozen=True):
     cpus: tuple[Cpu, ...] = ()
-    """Those that are online."""
+    """The CPUs that are online."""
     zones: tuple[MemoryZone, ...] = ()
     caches: tuple[str, ...] = ()
     """The CPUs of each last-level cache."""

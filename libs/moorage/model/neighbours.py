@@ -7,15 +7,17 @@ from moorage.model.selectors import Selector, selects
 from moorage.model.values import Value
 
 CONTROLLER = "moorage.io/controller uid"
-"""No real label has this key. Under it a replica is known by the uid of its controller."""
+"""A pseudo-label that holds the uid of a replica's controller. No real label can have this key."""
 
 
 class PodSelection(Value, frozen=True):
+    """The pods that an affinity term selects, by label and namespace."""
+
     selector: Selector | None = None
-    """None selects no pod."""
+    """The label selector. None selects no pod."""
     namespaces: tuple[str, ...] = ()
     namespace_selector: Selector | None = None
-    """Adds the namespaces that it selects."""
+    """Selects namespaces in addition to those in `namespaces`."""
 
     def includes(self, namespace: str, labels: Mapping[str, str], namespace_labels: Mapping[str, str]) -> bool:
         by_label = self.namespace_selector is not None and selects(self.namespace_selector, namespace_labels)
@@ -28,21 +30,25 @@ class PodSelection(Value, frozen=True):
 
 
 class PodTerm(Value, frozen=True):
+    """A term of pod affinity, or if `repels` is set, of pod anti-affinity."""
+
     topology_key: str
     pods: PodSelection
     repels: bool = False
     weight: int = 0
-    """Zero makes it required."""
+    """The weight of a preferred term. Zero makes the term required."""
 
 
 class Spread(Value, frozen=True):
+    """A topology spread constraint."""
+
     topology_key: str
     max_skew: int
     selector: Selector | None = None
     required: bool = True
     min_domains: int = 1
     within_affinity: bool = True
-    """Only the nodes that the pod's node selector and affinity allow are counted."""
+    """Whether only the nodes that the pod's node selector and affinity allow are counted."""
     within_tolerations: bool = False
 
 
@@ -52,7 +58,7 @@ class DisruptionBudget(Value, frozen=True):
     namespace: str
     name: str
     selector: Selector = ()
-    """As in kube-scheduler's preemption, an empty one covers no pod."""
+    """The pods that the budget covers. As in kube-scheduler's preemption, an empty selector covers none."""
     allowed: int = 0
     disrupted: tuple[str, ...] = ()
     """The names of the pods that `allowed` has been lowered for already."""

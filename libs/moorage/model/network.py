@@ -11,7 +11,7 @@ T = TypeVar("T")
 
 BitsPerSecond = int
 Amount = int | str
-"""As in a NodeSLO: an integer is a percentage of the node's bandwidth, and a string is a quantity."""
+"""A rate as a NodeSLO writes it: an integer is a percentage of the node's bandwidth, and a string is a quantity."""
 
 CONFIG_NAMESPACE = "koordinator-system"
 CONFIG_NAME = "slo-controller-config"
@@ -25,7 +25,7 @@ class Direction(StrEnum):
 
 
 class Level(IntEnum):
-    """The lower is served first."""
+    """A traffic class: system, latency-sensitive or best-effort. Lower values are served first."""
 
     SYSTEM = 0
     LS = 1
@@ -42,6 +42,8 @@ def describe_rate(rate: BitsPerSecond) -> str:
 
 
 class ClassQos(Value, frozen=True):
+    """The guaranteed rate (request) and the ceiling (limit) of one traffic class."""
+
     enable: bool = False
     ingress_request: Amount = 0
     ingress_limit: Amount = 100
@@ -60,7 +62,7 @@ class ClassQos(Value, frozen=True):
 
 class NetworkQos(Value, frozen=True):
     policy: str = TC
-    """Any but `TC` and `TERWAY` turns shaping off."""
+    """The back end that shapes traffic. Any value but `TC` and `TERWAY` turns shaping off."""
     ls: ClassQos = ClassQos()
     be: ClassQos = ClassQos()
 
@@ -70,19 +72,26 @@ class NetworkQos(Value, frozen=True):
 
 
 class NodeStrategy(Value, Generic[T], frozen=True):
+    """A setting, and the nodes that it applies to."""
+
     selector: Selector
     value: T
 
 
 class Strategies(Value, Generic[T], frozen=True):
-    """One key of the ConfigMap. The first that selects a node applies to it, and the last selects all."""
+    """The settings under one key of the SLO ConfigMap.
+
+    The first entry that selects a node applies to it, and the last entry selects all nodes.
+    """
 
     listed: tuple[NodeStrategy[T], ...] = ()
-    """Empty if the key cannot be understood."""
+    """The entries, in order. Empty if the key cannot be parsed."""
     problems: tuple[str, ...] = ()
 
 
 class SloConfig(Value, frozen=True):
+    """Koordinator's `slo-controller-config` ConfigMap, reduced to its network settings."""
+
     namespace: str
     name: str
     uid: str
@@ -91,16 +100,18 @@ class SloConfig(Value, frozen=True):
 
 
 class NodeSlo(Value, frozen=True):
+    """Koordinator's NodeSLO, reduced to its network settings."""
+
     node: str
     version: str = ""
     qos: NetworkQos = NetworkQos()
     total: BitsPerSecond = 0
-    """Zero leaves it to the speed of the NIC."""
+    """The node's bandwidth. Zero leaves it to the speed of the NIC."""
     problem: str = ""
 
 
 class Limits(Value, frozen=True):
-    """Zero is no limit."""
+    """A pod's bandwidth limits. Zero means no limit."""
 
     ingress: BitsPerSecond = 0
     egress: BitsPerSecond = 0
@@ -113,10 +124,15 @@ class Limits(Value, frozen=True):
 
 
 class PodNetwork(Value, frozen=True):
+    """What traffic shaping needs to know about a pod."""
+
     level: Level = Level.LS
     addresses: tuple[str, ...] = ()
     on_host: bool = False
-    """It has no addresses of its own, so its cgroup tells its traffic apart."""
+    """Whether the pod uses the host's network.
+
+    It then has no address of its own, so its cgroup identifies its traffic.
+    """
     limits: Limits | None = Limits()
-    """None if they cannot be understood."""
+    """The pod's bandwidth limits. None if they cannot be parsed."""
     problem: str = ""

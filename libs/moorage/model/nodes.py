@@ -28,18 +28,23 @@ class Node(Value, frozen=True):
     problem: str = ""
     """Why the node's own settings cannot be understood. Such a node takes no pods."""
     images: dict[str, int] = {}
-    """The size of each large one, in MiB."""
+    """The size in MiB of each large image on the node."""
     bandwidth: BitsPerSecond | None = None
     bandwidth_problem: str = ""
     declared_features: tuple[str, ...] = ()
     reserved_cpus: str = ""
-    """The CPUs that the Node's own reservation names. They are never pinned, like those of its topology."""
+    """The CPUs that the Node's reservation annotation names.
+
+    Like the topology's reserved CPUs, they are never pinned.
+    """
 
     def __post_init__(self) -> None:
         parse_cpus(self.reserved_cpus)
 
 
 class Core(Value, frozen=True):
+    """A physical core and its hardware threads."""
+
     socket: int
     cpus: str
 
@@ -54,27 +59,32 @@ class Zone(Value, frozen=True):
     allocatable: Resources = {}
     cores: tuple[Core, ...] = ()
     distances: tuple[int, ...] = ()
-    """To each zone of the topology, in its order."""
+    """The distance to each zone of the topology, in the order of its `zones`."""
 
 
 class Topology(Value, frozen=True):
+    """A node's NodeResourceTopology: its zones, reserved CPUs, kubelet settings and devices."""
+
     node: str
     zones: tuple[Zone, ...] = ()
-    """In ascending order of id."""
+    """The zones, in ascending order of id."""
     reserved_cpus: str = ""
-    """Never pinned."""
+    """The CPUs that are never pinned."""
     unshared_cpus: str = ""
     """The reserved CPUs that unpinned pods cannot run on either."""
     kubelet: Kubelet = Kubelet()
     devices: tuple[PciDevice, ...] = ()
     version: str = ""
-    """Only of one that Moorage publishes. Other agents rewrite theirs all the time."""
+    """The resourceVersion, kept only if Moorage publishes the object. Other agents rewrite theirs all the time."""
     problem: str = ""
-    """Why the report cannot be understood. The node then counts as one without zones."""
+    """Why the object cannot be parsed. The node then counts as one without zones."""
 
     @property
     def is_pinned_by_kubelet(self) -> bool:
-        """The enforcer stands down there. Another agent may not."""
+        """Whether kubelet pins CPUs on a node that Moorage's enforcer reports on.
+
+        The enforcer then leaves pinning to kubelet. Another agent may not, so its nodes do not count.
+        """
         return bool(self.version) and self.kubelet.picks_cpus
 
     def __post_init__(self) -> None:

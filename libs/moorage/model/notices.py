@@ -8,8 +8,9 @@ from moorage.model.pods import PodRef
 class Notice(NamedTuple):
     kind: str
     about: PodRef
-    """For a Node, the namespace is empty."""
+    """The object that the Event is about. For a Node, the namespace is empty."""
     reason: str
     message: str
     occasion: str = ""
-    """Notices that are equal, occasion included, become one Event, however often they are given."""
+    """Tells repeats apart: notices that are equal, this field included, become one Event however often they are sent.
+    """

@@ -9,16 +9,18 @@ from moorage.model.storage import VolumeChoice
 from moorage.model.values import Value, shorten
 
 MESSAGE_LENGTH = 1024
-"""The most that an Event's message may hold."""
+"""The longest message that a Kubernetes Event may have."""
 
 
 class ZoneAmounts(Value, frozen=True):
+    """Amounts of resources in one zone."""
+
     zone: int
     resources: Resources = {}
 
 
 class Allocation(Value, frozen=True):
-    """What a pod holds inside its node. This is the content of `resource-status`."""
+    """The CPUs that a pod is pinned to, and what it uses of each zone: the content of `resource-status`."""
 
     cpus: str = ""
     charges: tuple[ZoneAmounts, ...] = ()
@@ -28,16 +30,18 @@ class Allocation(Value, frozen=True):
 
 
 class GivenDevice(Value, frozen=True):
+    """A device that a placement gives to one request of a claim."""
+
     claim: str
     request: str
     device: str
-    """As `driver/pool/name`."""
+    """The device, as `driver/pool/name`."""
     zone: int | None = None
     share: dict[str, str] = {}
 
 
 class Placement(Value, frozen=True):
-    """A node, an allocation on it, and the rules that were in effect for the two together."""
+    """Where a pod goes: its node, its allocation there, and the NUMA rules in effect for that pod on that node."""
 
     node: str
     allocation: Allocation = Allocation()
@@ -61,12 +65,12 @@ class Refusal(Value, frozen=True):
     """Why one node cannot take one pod."""
 
     reason: str
-    """Holds nothing that is particular to the node, so that nodes can be counted by reason."""
+    """The cause, without anything that is particular to the node, so that nodes can be counted by reason."""
     detail: str = ""
     unsure: bool = False
-    """The node could not be judged. That is no lack of room, and the pod is tried again unprompted."""
+    """Whether the node could not be evaluated. That is not a lack of room, so the pod is retried without an event."""
     fatal: bool = False
-    """The fault is the pod's own, and keeps it off every node."""
+    """Whether the fault is in the pod itself, which keeps it off every node."""
 
 
 class RefusedNode(Value, frozen=True):
@@ -76,6 +80,8 @@ class RefusedNode(Value, frozen=True):
 
 
 class RefusalGroup(Value, frozen=True):
+    """How many nodes refused a pod for one reason, with a few of them as examples."""
+
     reason: str
     nodes: int
     examples: tuple[RefusedNode, ...] = ()

@@ -25,7 +25,7 @@ _DECIMAL_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
 
 def _int64(text: str) -> int | None:
-    """Kubernetes compares only 64-bit integers that have no plus sign and no leading zero."""
+    """Parses an integer as tolerations compare it: within 64 bits, with no plus sign and no leading zero."""
     return int(text) if _DECIMAL_INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**63 else None
 
 
@@ -59,16 +59,18 @@ class HostPort(Value, frozen=True):
 
 
 class Preference(Value, frozen=True):
+    """A preferred node affinity term, with its weight."""
+
     weight: int
     term: NodeTerm
 
 
 class Constraints(Value, frozen=True):
-    """What matters only until the pod is bound."""
+    """A pod's scheduling constraints, which matter only until it is bound."""
 
     node_selector: Selector = ()
     node_terms: tuple[NodeTerm, ...] = ()
-    """If there are any, one must match."""
+    """The required node affinity. If it has terms, one must match."""
     preferences: tuple[Preference, ...] = ()
     tolerations: tuple[Toleration, ...] = ()
     spreads: tuple[Spread, ...] = ()
@@ -76,9 +78,9 @@ class Constraints(Value, frozen=True):
     preempts: bool = True
     gates: tuple[str, ...] = ()
     reliances: tuple[Reliance, ...] = ()
-    """Its rules that Moorage does not evaluate."""
+    """The pod's rules that Moorage does not evaluate."""
     node_features: tuple[str, ...] = ()
-    """The node must declare each of them."""
+    """The features that the node must declare."""
 
     def allow(self, node: str, labels: dict[str, str]) -> bool:
         by_terms = not self.node_terms or any(term.matches(node, labels) for term in self.node_terms)
@@ -89,21 +91,23 @@ class Constraints(Value, frozen=True):
 
 
 class PodClaim(Value, frozen=True):
+    """One entry of a pod's `resourceClaims`."""
+
     name: str
-    """Within the pod."""
+    """The entry's name within the pod."""
     claim: str = ""
-    """Empty until it has been made from its template."""
+    """The ResourceClaim's name. Empty until the claim has been made from its template."""
     generated: bool = False
 
 
 class ExtendedRequest(Value, frozen=True):
-    """One container's request for a resource that a DeviceClass may stand behind."""
+    """One container's request for an extended resource, which a DeviceClass may provide."""
 
     container: str
     resource: str
     count: int
     init: bool = False
-    """The container is an init container that ends before the next one starts, so not a sidecar."""
+    """Whether the container is an init container that ends before the next one starts, so not a sidecar."""
 
 
 class PodRef(Value, frozen=True):
@@ -128,7 +132,7 @@ class Pod(Value, frozen=True):
     requests: Resources = {}
     host_ports: tuple[HostPort, ...] = ()
     terms: tuple[PodTerm, ...] = ()
-    """They bind the pods that come later too, whoever schedules those."""
+    """The pod's affinity and anti-affinity terms. They also constrain later pods, whoever schedules those."""
     controller: str = ""
     controller_kind: str = ""
     volumes: tuple[PodVolume, ...] = ()
@@ -137,16 +141,22 @@ class Pod(Value, frozen=True):
     claims: tuple[PodClaim, ...] = ()
     extended: tuple[ExtendedRequest, ...] = ()
     extended_claim: str = ""
-    """The claim that its status names for `extended`. These three are known only while it is unbound."""
+    """The claim that the pod's status names for its extended resources.
+
+    This field, `claims` and `extended` are filled only while the pod is unbound.
+    """
     gang: Membership | None = None
     numa: NumaSpec = NumaSpec()
     resource_spec: str = ""
-    """The annotation as written, since the Binding writes it back with the resolved bind policy."""
+    """The `resource-spec` annotation as written, since the Binding writes it back with the resolved bind policy."""
     allocation: Allocation = Allocation()
-    """Always empty on an unbound pod: anyone can write the annotation that it comes from."""
+    """The pod's CPUs and zones. Always empty on an unbound pod: anyone can write the annotation that they come from."""
     kubernetes_qos: str = "Burstable"
     network: PodNetwork = PodNetwork()
-    """These two are known only once it is bound."""
+    """The pod's traffic class, addresses and limits.
+
+    This field and `kubernetes_qos` are filled only once the pod is bound.
+    """
     condition: Condition | None = None
     nominated: str = ""
     terminating: bool = False
@@ -154,11 +164,11 @@ class Pod(Value, frozen=True):
     problem: str = ""
     """Which field cannot be understood, and why."""
     preemptible: bool = True
-    """Whether a pod of higher priority may have it evicted."""
+    """Whether a pod of higher priority may have this pod evicted."""
 
     @property
     def gang_name(self) -> str:
-        """As `namespace/name`. Empty if it is in none."""
+        """The pod's gang, as `namespace/name`. Empty if the pod is in none."""
         return f"{self.ref.namespace}/{self.gang.name}" if self.gang else ""
 
     @property
@@ -167,22 +177,22 @@ class Pod(Value, frozen=True):
 
     @property
     def selectable(self) -> dict[str, str]:
-        """Its labels, and its controller as if that were one."""
+        """The labels that selectors see: the pod's own, and for a replica the `CONTROLLER` pseudo-label."""
         return self.labels | {CONTROLLER: self.controller} if self.is_replica else self.labels
 
     @property
     def has_inter_pod_constraints(self) -> bool:
-        """A pod on any node can decide where it fits."""
+        """Whether the pod has required affinity or spread rules, so that a pod on any node can affect where it fits."""
         return any(not t.weight for t in self.terms) or any(s.required for s in self.constraints.spreads)
 
     @property
     def is_unbound(self) -> bool:
-        """It can still be bound."""
+        """Whether the pod has no node and can still be bound."""
         return not (self.node or self.terminating or self.finished)
 
     @property
     def is_resized(self) -> bool:
-        """It is pinned, and no longer requests what it holds."""
+        """Whether the pod is pinned and its requests no longer match its allocation."""
         if self.terminating or self.finished or self.problem or not self.allocation.cpus:
             return False
         memory = sum(charge.resources.get(MEMORY, 0) for charge in self.allocation.charges)
@@ -192,7 +202,7 @@ class Pod(Value, frozen=True):
         )
 
     def is_much_as(self, before: "Pod") -> bool:
-        """Only its version and what Moorage itself writes to its status have changed."""
+        """Whether the pod differs from `before` only in its version and in the status fields that Moorage writes."""
         return (
             replace(
                 before,

@@ -6,6 +6,8 @@ from moorage.model.values import Value
 
 
 class Policy(StrEnum):
+    """A NUMA topology policy: how strictly a pod's resources must be aligned to zones."""
+
     NONE = "None"
     BEST_EFFORT = "BestEffort"
     RESTRICTED = "Restricted"
@@ -17,21 +19,25 @@ class Policy(StrEnum):
 
 
 class Exclusivity(StrEnum):
-    """How firmly one-zone pods and spanning pods are kept apart."""
+    """How strictly pods that lie in one zone are kept apart from pods that span several."""
 
     REQUIRED = "Required"
     PREFERRED = "Preferred"
 
 
 class Strategy(StrEnum):
+    """How to choose among the nodes or zones that have room."""
+
     MOST_ALLOCATED = "MostAllocated"
     LEAST_ALLOCATED = "LeastAllocated"
     DISTRIBUTE_EVENLY = "DistributeEvenly"
     LEAST_FRAGMENTED = "LeastFragmented"
-    """Moorage's own. Only the configuration can name it, since the planner must learn from every pod."""
+    """Moorage's own strategy. Only the configuration can name it, since the planner must learn from every pod."""
 
 
 class Qos(StrEnum):
+    """Koordinator's QoS classes: latency-sensitive exclusive (LSE), reserved (LSR) or shared (LS), and best-effort."""
+
     SYSTEM = "SYSTEM"
     LSE = "LSE"
     LSR = "LSR"
@@ -40,12 +46,14 @@ class Qos(StrEnum):
 
 
 class BindPolicy(StrEnum):
+    """Whether a pod's pinned CPUs fill whole cores or are spread over cores."""
+
     WHOLE_CORES = "FullPCPUs"
     SPREAD = "SpreadByPCPUs"
 
 
 class CpuExclusivity(StrEnum):
-    """What a pod would rather not share with pods that ask the same."""
+    """What a pod would rather not share, a core or a zone, with other pods that ask the same."""
 
     NONE = "None"
     CORE = "PCPULevel"
@@ -53,18 +61,23 @@ class CpuExclusivity(StrEnum):
 
 
 class Pinning(StrEnum):
+    """Whether a pod gets CPUs of its own."""
+
     NO = "No"
     IMPLIED = "Implied"
-    """Follows from a policy on a Guaranteed pod. Dropped on a node that publishes no CPU ids."""
+    """Pinning follows from a NUMA policy on a Guaranteed pod. It is dropped on a node that publishes no CPU ids."""
     REQUIRED = "Required"
 
 
 class NumaSpec(Value, frozen=True):
-    """A pod's wishes, whichever way they were spelled."""
+    """What a pod asks of the CPU and NUMA layout, whichever labels and annotations it used to say so."""
 
     policy: Policy = Policy.NONE
     as_on_empty_machine: bool = False
-    """Restricted means no wider than on an empty machine, not the narrowest set that fits now."""
+    """Whether Restricted allows no more zones than the pod would need on an empty machine.
+
+    Otherwise it allows the narrowest set that fits now.
+    """
     exclusivity: Exclusivity | None = None
     strategy: Strategy | None = None
     qos: Qos = Qos.LS
@@ -73,9 +86,13 @@ class NumaSpec(Value, frozen=True):
     bind_required: bool = False
     cpu_exclusivity: CpuExclusivity = CpuExclusivity.NONE
     whole_cpus: bool = False
-    """It is Guaranteed and each container asks for whole CPUs, so a static kubelet would pin all of it."""
+    """Whether the pod is Guaranteed and each container asks for whole CPUs, so that a static kubelet would pin it all.
+    """
     many_containers: bool = False
-    """Init containers count, since kubelet aligns each of those by itself too."""
+    """Whether the pod has several containers.
+
+    Init containers count, since kubelet aligns each of those separately too.
+    """
     guaranteed: bool = False
 
     @property

@@ -7,11 +7,11 @@ from moorage.model.selectors import Selector
 from moorage.model.values import Value
 
 DEFAULT_POOL = "default"
-"""It has every node and pod that no other pool has."""
+"""The pool of every node and pod that is in no other pool."""
 
 
 class Pools(Value, frozen=True):
-    """A pool is one value of one node label."""
+    """The configured pools. A pool is the nodes that have one value of one label."""
 
     label: str = ""
     names: tuple[str, ...] = ()
@@ -24,7 +24,9 @@ class Pools(Value, frozen=True):
         return labels[self.label] if self.names and labels.get(self.label) in self.names else DEFAULT_POOL
 
     def of_pod(self, constraints: Constraints) -> str:
-        """The one that its node selector names, or else every term of its required node affinity."""
+        """The pool that the pod's node selector names, or else the one that every term of its required node affinity
+        names.
+        """
         if not self.names:
             return DEFAULT_POOL
         if (selected := self._required_by(constraints.node_selector)) != DEFAULT_POOL:

@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Iterator
 
 Field = tuple[int, int, bytes]
-"""Number, wire type and content."""
+"""A field of a message: its number, wire type and content."""
 
 _VARINT, _DELIMITED = 0, 2
 _FIXED_SIZES = {1: 8, 5: 4}
 
 
 def fields(message: bytes) -> Iterator[Field]:
-    """Raises `ValueError` on what is no message."""
+    """The message's fields, in order. Raises `ValueError` if the bytes are not a protobuf message."""
     end = 0
     while end < len(message):
         key, start = read_varint(message, end)
@@ -27,7 +27,7 @@ def fields(message: bytes) -> Iterator[Field]:
 
 
 def field(message: bytes, wanted: int) -> bytes:
-    """Empty if it is absent."""
+    """The content of the first field with that number. Empty if there is none."""
     return next((content for number, _, content in fields(message) if number == wanted), b"")
 
 
@@ -55,7 +55,7 @@ def delimited(number: int, content: bytes) -> bytes:
 
 
 def read_varint(data: bytes, start: int) -> tuple[int, int]:
-    """The value, and where it ends."""
+    """The varint at `start`, and the offset just past it."""
     value = 0
     for count, byte in enumerate(data[start : start + 10]):
         value |= (byte & 0x7F) << 7 * count

@@ -32,7 +32,7 @@ _QUANTITY = re.compile(
 
 @lru_cache(maxsize=4096)
 def parse_amount(resource: str, text: str) -> int:
-    """Rounds up, as Kubernetes does."""
+    """A quantity as an integer in the resource's unit. Rounds up, as Kubernetes does."""
     value = _value_of(text)
     if value is None or value < 0:
         raise _not_a_quantity(resource, text)
@@ -41,7 +41,7 @@ def parse_amount(resource: str, text: str) -> int:
 
 @lru_cache(maxsize=4096)
 def parse_exact(text: str) -> Billionths:
-    """With its sign, and to the finest precision that Kubernetes keeps."""
+    """A quantity in billionths, the finest precision that Kubernetes keeps. It may be negative."""
     value = _value_of(text)
     if value is None:
         raise _not_a_quantity("the amount", text)
@@ -49,7 +49,7 @@ def parse_exact(text: str) -> Billionths:
 
 
 def format_exact(amount: Billionths) -> str:
-    """The shortest spelling in whole numbers."""
+    """The amount as the shortest quantity that has no decimal point."""
     units = {suffix: unit * BILLION for suffix, unit in _BINARY.items() if amount >= 2**20 * BILLION}
     units |= {suffix: 10 ** (power + 9) for suffix, power in reversed(_DECIMAL.items())}
     return min((f"{amount // unit}{suffix}" for suffix, unit in units.items() if amount % unit == 0), key=len)
@@ -72,7 +72,7 @@ def format_amount(resource: str, amount: int) -> str:
 
 
 def describe_amount(resource: str, amount: int) -> str:
-    """For messages: an uneven number of bytes is rounded down to something that can be read."""
+    """The amount for a message. An uneven number of bytes is rounded down so that it is easy to read."""
     if _is_bytes(resource):
         for suffix, unit in _BINARY.items():
             if amount >= unit:

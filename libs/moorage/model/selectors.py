@@ -9,6 +9,8 @@ _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
 
 
 class Requirement(Value, frozen=True):
+    """One expression of a selector: a key, an operator and values."""
+
     key: str
     operator: str
     values: tuple[str, ...] = ()
@@ -38,7 +40,7 @@ class Requirement(Value, frozen=True):
 
 
 Selector = tuple[Requirement, ...]
-"""All must hold, so an empty selector matches everything."""
+"""Requirements that must all hold, so an empty selector matches everything."""
 
 
 def equalities(labels: Mapping[str, str]) -> Selector:
@@ -50,11 +52,13 @@ def selects(selector: Selector, labels: Mapping[str, str]) -> bool:
 
 
 class NodeTerm(Value, frozen=True):
+    """A node selector term: its `matchExpressions` and `matchFields`."""
+
     labels: Selector = ()
     fields: Selector = ()
 
     def matches(self, name: str, labels: Mapping[str, str]) -> bool:
-        """Unlike a selector, an empty term matches nothing."""
+        """Whether the term selects the node. Unlike an empty selector, an empty term matches nothing."""
         if not (self.labels or self.fields):
             return False
         return selects(self.labels, labels) and selects(self.fields, {"metadata.name": name})

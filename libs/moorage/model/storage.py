@@ -5,22 +5,24 @@ from moorage.model.values import Value
 
 
 class PodVolume(Value, frozen=True):
+    """A pod's volume that is backed by a PersistentVolumeClaim."""
+
     claim: str
     ephemeral: bool = False
-    """The claim must have been made for this pod."""
+    """Whether this is a generic ephemeral volume, whose claim must have been made for this pod."""
 
 
 class Disk(Value, frozen=True):
-    """What is attached to a node."""
+    """A volume that is attached to a node, identified by its driver and handle."""
 
     driver: str
     handle: str
     shareable: bool = True
-    """For a disk that a pod names itself: whether another pod of the node may name it too, if it says the same."""
+    """For a disk that a pod names inline: whether another pod on the node may use it too. Both pods must allow that."""
 
 
 class Shape(Value, frozen=True):
-    """What a claim asks for, or a volume has."""
+    """The class, size and modes that a volume claim asks for, or that a volume has."""
 
     storage_class: str = ""
     size: int = 0
@@ -33,11 +35,13 @@ class Shape(Value, frozen=True):
 
 
 class VolumeClaim(Value, frozen=True):
+    """A PersistentVolumeClaim."""
+
     namespace: str
     name: str
     uid: str = ""
     version: str = ""
-    """Only until it is bound."""
+    """The resourceVersion, kept only until the claim is bound."""
     owner: str = ""
     shape: Shape = Shape()
     selector: Selector = ()
@@ -45,7 +49,7 @@ class VolumeClaim(Value, frozen=True):
     bound: bool = False
     selected_node: str = ""
     obstacle: str = ""
-    """Why no pod can use it."""
+    """Why no pod can use the claim, if none can."""
 
     @property
     def key(self) -> str:
@@ -53,12 +57,14 @@ class VolumeClaim(Value, frozen=True):
 
 
 class Volume(Value, frozen=True):
+    """A PersistentVolume."""
+
     name: str
     version: str = ""
     labels: dict[str, str] = {}
     shape: Shape = Shape()
     node_terms: tuple[NodeTerm, ...] = ()
-    """If there are any, a node must match one."""
+    """The volume's node affinity. If it has terms, a node must match one."""
     claim: str = ""
     claim_uid: str = ""
     available: bool = False
@@ -66,7 +72,7 @@ class Volume(Value, frozen=True):
     disk: Disk | None = None
 
     def reaches(self, labels: dict[str, str]) -> bool:
-        """As in Kubernetes, by labels alone: `matchFields` rules out no node."""
+        """Whether a node with these labels can use the volume. As in Kubernetes, `matchFields` rules out no node."""
         terms = (term for term in self.node_terms if term.labels or term.fields)
         return not self.node_terms or any(selects(term.labels, labels) for term in terms)
 
@@ -74,7 +80,7 @@ class Volume(Value, frozen=True):
 class StorageClass(Value, frozen=True):
     name: str
     provisioner: str = ""
-    """Empty if it has only volumes that exist already."""
+    """The provisioner's name. Empty if the class has only volumes that exist already."""
     waits_for_pod: bool = False
     node_terms: tuple[NodeTerm, ...] = ()
 
@@ -90,8 +96,8 @@ class Capacity(Value, frozen=True):
 
 
 class VolumeChoice(Value, frozen=True):
-    """For a claim that is not bound yet."""
+    """The volume that a placement chooses for a claim that is not bound yet."""
 
     claim: str
     volume: str = ""
-    """Empty if one is to be provisioned on the pod's node."""
+    """The volume's name. Empty if a volume is to be provisioned on the pod's node."""

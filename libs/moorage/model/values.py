@@ -4,7 +4,7 @@ import msgspec
 
 
 class Value(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
-    """Immutable, and slim on the wire. Defaults are left out, so a default must never change."""
+    """The base of the model's immutable structs. Defaults are left out on the wire, so a default must never change."""
 
 
 class InvalidValueError(ValueError):
@@ -16,10 +16,10 @@ def shorten(text: str, limit: int) -> str:
 
 
 def printable(text: str) -> str:
-    """With control characters escaped, so that a terminal shows them and does not obey them."""
+    """The text with control characters escaped, so that a terminal shows them and does not obey them."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
 def quote(value: object) -> str:
-    """Users' text in a message: bounded in length, with control characters escaped."""
+    """A user's value, quoted for a message: bounded in length, with control characters escaped."""
     return shorten(repr(value), 120)

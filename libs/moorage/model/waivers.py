@@ -5,10 +5,12 @@ from enum import StrEnum
 from moorage.model.values import Value
 
 DEFAULT_QUEUE = "default"
-"""Volcano puts every job that names no queue there, so being in it asks for nothing."""
+"""The queue that Volcano gives every job that names none, so being in it is no rule to obey."""
 
 
 class Waiver(StrEnum):
+    """A kind of unsupported rule that the configuration can tell the planner to ignore."""
+
     VOLCANO_QUEUES = "volcano-queues"
     ELASTIC_QUOTAS = "elastic-quotas"
     RESERVATIONS = "reservations"
@@ -21,9 +23,9 @@ class Waiver(StrEnum):
 
 
 class Reliance(Value, frozen=True):
-    """One such rule of a pod or PodGroup."""
+    """A rule of a pod or PodGroup that Moorage does not evaluate."""
 
     waiver: str
-    """As text, so that a planner can read one that only a newer watcher knows."""
+    """The `Waiver` that covers the rule. It is text, so that a planner can read one that only a newer watcher knows."""
     what: str
     queue: str = ""

@@ -1,1 +1,1 @@
-"""From a node's desired state to the shaping that it should have."""
+"""Computes the traffic shaping that a node should have, from its desired state."""

@@ -1,16 +1,18 @@
-"""Each class's guarantee and ceiling, from percentages and quantities."""
+"""Computes each traffic class's guarantee and ceiling, from percentages and quantities."""
 
 from typing import NamedTuple
 
 from moorage.model.network import BitsPerSecond, Direction, Level, NetworkQos, describe_rate
 
 SLOWEST = 8_000
-"""HTB takes no rate of zero."""
+"""The lowest rate that a class is given, since HTB takes no rate of zero."""
 
 _LARGEST_KEEP_ALIVE = 10_000_000
 
 
 class Band(NamedTuple):
+    """A traffic class's guaranteed rate and its ceiling."""
+
     guarantee: BitsPerSecond
     ceiling: BitsPerSecond
 
@@ -18,7 +20,7 @@ class Band(NamedTuple):
 def asked_bands(
     qos: NetworkQos, direction: Direction, total: BitsPerSecond, room: BitsPerSecond
 ) -> tuple[dict[Level, Band], list[str]]:
-    """Of the enabled classes, fitted into `room`. With a note on each setting that could not be kept."""
+    """The configured rates of the enabled classes, fitted into `room`, and a note on each setting that was adjusted."""
     bands, notes = {}, []
     for level, each in ((Level.LS, qos.ls), (Level.BE, qos.be)):
         if each.enable:
@@ -38,7 +40,10 @@ def asked_bands(
 def class_bands(
     qos: NetworkQos, direction: Direction, total: BitsPerSecond, root: BitsPerSecond
 ) -> tuple[dict[Level, Band], list[str]]:
-    """Every class gets enough to keep its connections alive, and SYSTEM what the others leave of `root`."""
+    """The rates of all three classes, and notes on adjusted settings.
+
+    Every class gets enough to keep its connections alive, and SYSTEM what the others leave of `root`.
+    """
     keep_alive = max(min(total // 100, _LARGEST_KEEP_ALIVE), SLOWEST)
     asked, notes = asked_bands(qos, direction, total, root)
     bands = {}

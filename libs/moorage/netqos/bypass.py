@@ -7,10 +7,12 @@ _REMEMBERED_SECONDS = 300
 
 
 class Reading(NamedTuple):
+    """One sample of the two counters."""
+
     carried: int
     """Bytes that went unclassified through the interfaces."""
     seen: int
-    """Bytes that the classifier had in hand and chose to leave so."""
+    """Bytes that the classifier saw and chose to leave unclassified."""
 
 
 class BypassDetector:
@@ -19,7 +21,7 @@ class BypassDetector:
         self._noticed_at: float | None = None
 
     def restart(self) -> None:
-        """After a change that resets one of the counters."""
+        """Forgets the last reading. Call it after a change that resets one of the counters."""
         self._base = None
 
     def read(self, reading: Reading, now: float) -> None:

@@ -17,7 +17,7 @@ from moorage.model.network import BitsPerSecond, Direction, Level
 from moorage.netqos.bands import SLOWEST, Band
 
 HANDLE = 0x4D6F_0000
-"""Of the qdisc. It tells Moorage's from any other."""
+"""The handle of Moorage's qdisc, which tells it from any other."""
 
 # Other qdiscs choose a band by the lowest four bits of a priority, so those are zero in every id.
 ROOT = 0x10
@@ -34,30 +34,40 @@ class HtbClass(NamedTuple):
     parent: int
     bytes_guaranteed: int
     bytes_allowed: int
-    """Both per second."""
+    """The class's ceiling. It and the guarantee are per second."""
     priority: int = 0
     own_queue: bool = False
-    """A pod's limit can be far below the link's speed, where the default queue would hold seconds of traffic."""
+    """Whether the leaf gets a qdisc of its own.
+
+    A pod's limit can be far below the link's speed, where the default queue would hold seconds of traffic.
+    """
 
 
 Tree = dict[int, HtbClass]
-"""By minor id."""
+"""The HTB classes by minor id."""
 
 
 class Leaf(NamedTuple):
+    """A leaf that belongs to one pod with a bandwidth limit."""
+
     level: Level
     pod: NodePod
 
 
 class Membership(NamedTuple):
+    """Which leaf each pod's traffic goes to."""
+
     leaf_of: dict[Key, int]
-    """Traffic that it does not name goes to the default leaf."""
+    """The leaf for each address or cgroup. All other traffic goes to the default leaf."""
     own_leaves: dict[int, Leaf]
     problems: list[str]
 
 
 def assign(desired: DesiredState, cgroups: Mapping[str, int], installed: Mapping[Key, int]) -> Membership:
-    """A pod keeps the leaf that `installed` shows it in. Of two pods with one address, the newer has it."""
+    """Assigns each pod a leaf.
+
+    A pod keeps the leaf that `installed` shows it in. If two pods have one address, the newer gets it.
+    """
     owners = {key: pod for pod in desired.pods for key in _keys(pod, cgroups)}
     keys: dict[str, tuple[NodePod, list[Key]]] = {}
     for key, pod in owners.items():
@@ -79,7 +89,10 @@ def assign(desired: DesiredState, cgroups: Mapping[str, int], installed: Mapping
 
 
 def tree_of(bands: Mapping[Level, Band], leaves: Mapping[int, Leaf], direction: Direction) -> Tree:
-    """Leaves borrow all that they send, so a pod's limit is never a guarantee and never lifts its class's ceiling."""
+    """Builds the HTB tree for one direction.
+
+    Leaves borrow all that they send, so a pod's limit is never a guarantee and never lifts its class's ceiling.
+    """
     root = bands[Level.SYSTEM].ceiling
     tree = {ROOT: _class(0, root, root)}
     for level, band in bands.items():
@@ -92,7 +105,10 @@ def tree_of(bands: Mapping[Level, Band], leaves: Mapping[int, Leaf], direction: 
 
 
 def misplaced(installed: Tree, wanted: Tree) -> bool:
-    """HTB cannot move a class, and one of ours with a stranger below it is no leaf. Such a tree is built anew."""
+    """Whether the installed tree must be built anew, because a class is under the wrong parent.
+
+    HTB cannot move a class, and one of Moorage's leaves with a foreign class below it is no longer a leaf.
+    """
     return any(
         each.parent != wanted[minor].parent if minor in wanted else each.parent not in CLASSES.values()
         for minor, each in installed.items()

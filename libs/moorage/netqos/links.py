@@ -14,26 +14,28 @@ _OPAQUE_TUNNELS = ("vxlan", "geneve", "wireguard", "ipip", "sit", "gre", "gretap
 
 
 class Link(NamedTuple):
+    """A network interface, as netlink describes it."""
+
     id: int
     name: str
     kind: str = NIC
     up: bool = True
     master: int = 0
     lower: int = 0
-    """The interface that it sends through, or its peer, if that is in this namespace."""
+    """The interface that this one sends through, or its peer, if that is in this network namespace."""
     prefix_gap: int | None = None
-    """The host bits of its widest global address: zero for a lone address, and None if it has none."""
+    """The host bits of the interface's widest global prefix: zero for a lone address, and None if it has no address."""
     vxlan_port: int = 0
-    """Only for a plain tunnel, which needs no metadata beside its packets."""
+    """The UDP port of a VXLAN device. Set only for a plain tunnel, which needs no metadata beside its packets."""
     speed: BitsPerSecond = 0
     received: int = 0
     root_kind: str = ""
     root_handle: int = 0
-    """Zero for the qdisc that the kernel chose."""
+    """The handle of the root qdisc. Zero if the kernel chose the qdisc."""
 
 
 def uplinks(links: Mapping[int, Link], patterns: Sequence[str] = ()) -> list[Link]:
-    """Those that are named, or else those at the bottom of each interface that has an address.
+    """The interfaces to shape: those that match `patterns`, or else the lowest below each interface with an address.
 
     A veth counts only on a node that has no NIC, such as a container, and only if it leads to a subnet.
     """
@@ -51,7 +53,7 @@ def uplinks(links: Mapping[int, Link], patterns: Sequence[str] = ()) -> list[Lin
 
 
 def tunnels(links: Mapping[int, Link], carriers: Sequence[Link]) -> dict[Link, Link]:
-    """Each VXLAN device that can be looked into, with the uplink that is taken to carry it."""
+    """Each VXLAN device whose inner packets can be classified, with the uplink that is assumed to carry it."""
     found = {}
     for link in links.values():
         if link.vxlan_port and carriers and link not in carriers:

@@ -14,16 +14,21 @@ NO_UPLINK = "no uplink was found; name one with --interface"
 
 
 class Tuning(NamedTuple):
-    """A queue can be managed only where it forms, so the shaper must be a little slower than the link."""
+    """The operator's settings for shaping.
+
+    A queue can be managed only where it forms, so the shaper runs at a percentage of the link's speed.
+    """
 
     interfaces: tuple[str, ...] = ()
     replace_qdisc: bool = False
     egress_percent: int = 95
     ingress_percent: int = 85
-    """Lower, since traffic that arrives has passed the bottleneck already."""
+    """Lower than for egress, since traffic that arrives has passed the bottleneck already."""
 
 
 class Shaper(NamedTuple):
+    """The HTB tree for one direction of one uplink."""
+
     link: Link
     direction: Direction
     total: BitsPerSecond
@@ -40,11 +45,13 @@ class Shaper(NamedTuple):
 
 @dataclass
 class Shaping:
+    """All the shaping that should be installed on a node."""
+
     shapers: list[Shaper] = field(default_factory=list)
     membership: Membership = field(default_factory=lambda: Membership({}, {}, []))
     tunnels: dict[Link, Link] = field(default_factory=dict)
     bridged: bool = False
-    """An uplink is the port of a bridge, so pods can reach it without being routed."""
+    """Whether an uplink is the port of a bridge, so that pods can reach it without being routed."""
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
@@ -70,7 +77,10 @@ def shaping_for(
     cgroups: Mapping[str, int],
     installed: Mapping[Key, int],
 ) -> Shaping:
-    """`cgroups` has the id of each pod's by its uid, and `installed` the leaves that the kernel has now."""
+    """The shaping that the node should have.
+
+    `cgroups` has each pod's cgroup id by uid, and `installed` the leaves that the kernel has now.
+    """
     if desired.qos.policy != TC or not desired.shapes():
         return Shaping()
     membership = assign(desired, cgroups, installed)

@@ -15,11 +15,14 @@ _WAYS = {Direction.EGRESS: "tx", Direction.INGRESS: "rx"}
 _LEVELS = (Level.LS, Level.BE)
 _NET_CLS = "/sys/fs/cgroup/net_cls"
 _SLOWEST = 8_000_000
-"""Its token bucket takes any lower rate for no limit."""
+"""The lowest limit that terway-qos obeys. Its token bucket treats any lower rate as no limit."""
 
 
 def global_config(qos: NetworkQos, total: BitsPerSecond) -> tuple[bytes, list[str]]:
-    """With a note on each setting that the reader would not take as it is. Without an enabled class it is all zeros."""
+    """The content of `GLOBAL_FILE`, and a note on each setting that terway-qos would not take as it is.
+
+    Without an enabled class, every rate is zero.
+    """
     total = total // 8 * 8 if qos.enabled else 0
     bands, notes = {}, []
     for direction in _WAYS:
@@ -34,7 +37,10 @@ def global_config(qos: NetworkQos, total: BitsPerSecond) -> tuple[bytes, list[st
 
 
 def pods_config(desired: DesiredState, cgroups: Mapping[str, str], *, systemd: bool) -> tuple[bytes, list[str]]:
-    """`cgroups` has the paths that exist, by uid. The others are given the name that kubelet will choose."""
+    """The content of `PODS_FILE`, and notes on limits that terway-qos may not obey.
+
+    `cgroups` has the paths that exist, by uid. The other pods are given the path that kubelet will choose.
+    """
     entries, notes = {}, []
     for pod in sorted(desired.pods, key=lambda pod: pod.ref.uid):
         entries[pod.ref.uid] = {
@@ -53,7 +59,9 @@ def pods_config(desired: DesiredState, cgroups: Mapping[str, str], *, systemd: b
 
 
 def _accepted_bands(qos: NetworkQos, direction: Direction, total: BitsPerSecond) -> tuple[dict[Level, Band], list[str]]:
-    """The reader refuses the whole file if the limits add up to more than the total. Guarantees are kept whole."""
+    """The classes' rates, with the ceilings scaled down to fit the total and the guarantees kept whole. terway-qos
+    refuses the whole file if the limits add up to more than the total.
+    """
     bands, notes = asked_bands(qos, direction, total, total)
     least, most = (sum(band[side] for band in bands.values()) for side in (0, 1))
     if most > total:

@@ -1,1 +1,1 @@
-"""Which zones and CPUs of one machine a pod gets. `fit.fit` is the way in."""
+"""Chooses the zones and CPUs that a pod gets on one machine. The entry point is `fit.fit`."""

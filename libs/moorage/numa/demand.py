@@ -1,4 +1,4 @@
-"""Reconciles a pod's wishes with a node's rules, before any zone is looked at."""
+"""Combines a pod's NUMA spec with a node's rules, before any zone is looked at."""
 
 from collections.abc import Container
 from typing import NamedTuple
@@ -21,7 +21,7 @@ from moorage.numa.machine import Amounts, Machine
 
 
 class Demand(NamedTuple):
-    """What one pod needs of one machine."""
+    """What one pod needs of one machine, once the pod's and the node's policies are combined."""
 
     amounts: Amounts
     policy: Policy
@@ -29,12 +29,12 @@ class Demand(NamedTuple):
     exclusivity: Exclusivity | None
     strategy: Strategy
     cpus: int
-    """How many to pin."""
+    """How many CPUs to pin."""
     bind_policy: BindPolicy
     bind_required: bool
     cpu_exclusivity: CpuExclusivity
     zone_ranks: tuple[int, ...] = ()
-    """For each zone, lowest first. They count before how full it is."""
+    """A rank for each zone. Lower ranks are preferred, and rank counts before how full the zone is."""
 
     @property
     def whole_cores_only(self) -> bool:
@@ -46,7 +46,7 @@ class Demand(NamedTuple):
 
 
 def rules_in_force(labels: NodeRules, topology: Topology | None) -> NodeRules:
-    """The node's labels, completed by what its kubelet does."""
+    """The rules from the node's labels, completed by its kubelet's policies."""
     if topology is None:
         return labels
     return NodeRules(
@@ -70,7 +70,10 @@ def demand_on(
     devices: bool = False,
     served: Container[str] = (),
 ) -> Demand | Refusal | None:
-    """None if the pod can be placed on this node without regard to zones. `served` is what its kubelet counts."""
+    """The pod's demand on this node, or why their policies conflict. None if zones do not matter.
+
+    `served` holds the resources that the node's kubelet counts as allocatable.
+    """
     if not (requests or devices):
         return None
     if Policy.NONE not in (spec.policy, rules.policy) and spec.policy is not rules.policy:

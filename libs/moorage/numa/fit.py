@@ -19,7 +19,7 @@ from moorage.numa.shortage import exclusivity_conflict, lack_of_room
 
 
 class Fit(NamedTuple):
-    """The zones that a pod would get. CPUs are picked later, by `allocate`, and only on the node that wins."""
+    """The zones that a pod would get. CPUs are picked later, by `allocate`, and only on the chosen node."""
 
     offers: tuple[Offer, ...]
     aligned: bool = True
@@ -32,9 +32,9 @@ class DeviceNeed(NamedTuple):
     """The pod's devices, as far as the zone search has to know them."""
 
     supply: Sequence[int]
-    """For each zone, no fewer than the devices that it can give."""
+    """For each zone, an upper bound on the devices that it can give."""
     least: int
-    """No more than the devices that must come from the chosen zones."""
+    """A lower bound on the devices that must come from the chosen zones."""
     found_in: Callable[[frozenset[int]], bool]
 
 
@@ -52,7 +52,10 @@ def fit(demand: Demand, machine: Machine, occupancy: Occupancy) -> Fit | Refusal
 def fit_with_devices(
     demand: Demand, machine: Machine, occupancy: Occupancy, devices: DeviceNeed, when_empty: DeviceNeed | None
 ) -> Fit | Refusal:
-    """Zones that have both the room and the devices. `when_empty` is needed for `as_on_empty_machine`."""
+    """Finds zones that have both the room and the devices.
+
+    `when_empty` is the device need on an empty machine, which `as_on_empty_machine` requires.
+    """
     if demand.policy is Policy.NONE:
         found = _pin_anywhere(demand, machine, occupancy, devices)
     else:
@@ -134,7 +137,7 @@ def _widest_allowed(demand: Demand, machine: Machine, devices: DeviceNeed | None
 def _pin_anywhere(
     demand: Demand, machine: Machine, occupancy: Occupancy, devices: DeviceNeed | None = None
 ) -> Fit | Refusal:
-    """Only CPUs count. Whole cores, wherever they lie, come before loose threads in one zone."""
+    """Chooses zones by their free CPUs alone. Whole cores in any zones are preferred to loose threads in one zone."""
     cpus_only = tuple(a if name == CPU else 0 for name, a in zip(machine.resources, demand.amounts, strict=True))
     demand = demand._replace(amounts=cpus_only, as_on_empty_machine=False)
     need = need_of(demand)

@@ -50,7 +50,7 @@ def false_promise(
 
 
 def as_kubelet_placed(expected: Allocation, cpus: str, machine: Machine) -> Allocation:
-    """With the CPUs that kubelet has picked. What else the pod was charged follows them to their zones."""
+    """The allocation with the CPUs that kubelet has picked. The pod's other charges move to the zones of those CPUs."""
     zones = [zone.id for zone in machine.zones if zone.cpus & parse_cpus(cpus)]
     if not zones or zones == [charge.zone for charge in expected.charges]:
         return Allocation(cpus, expected.charges)
@@ -66,7 +66,7 @@ def as_kubelet_placed(expected: Allocation, cpus: str, machine: Machine) -> Allo
 
 
 def _is_plugins(resource: str, topology: Topology) -> bool:
-    """Without the node's own list, any extended resource may be."""
+    """Whether a device plugin serves the resource. If the node lists none, any extended resource is assumed to be."""
     if (known := topology.kubelet.plugin_resources) is not None:
         return resource in known
     domain, _, name = resource.partition("/")

@@ -1,4 +1,4 @@
-"""A topology report, laid out for searching: CPU sets as integers, amounts as rows of numbers."""
+"""A node's topology, laid out for searching: CPU sets as integers, amounts as tuples of numbers."""
 
 from dataclasses import dataclass
 from weakref import WeakValueDictionary
@@ -15,16 +15,22 @@ Amounts = tuple[int, ...]
 
 @dataclass(frozen=True, slots=True)
 class ZoneLayout:
+    """One zone's cores, sockets and capacity."""
+
     id: int
     cores: tuple[CpuSet, ...]
     sockets: tuple[CpuSet, ...]
-    """More than one where firmware presents several sockets as one zone."""
+    """The zone's CPUs by socket. There are several where firmware presents several sockets as one zone."""
     cpus: CpuSet
     capacity: Amounts
 
 
 class Machine:
-    """Compared by identity. `Machine.of` gives equal hardware one instance, so results can be shared."""
+    """A node's zones and CPUs, in the form that the search reads.
+
+    Machines are compared by identity: `Machine.of` gives equal hardware one instance, so that cached results are
+    shared.
+    """
 
     def __init__(self, topology: Topology) -> None:
         listed = {name for zone in topology.zones for name in zone.allocatable}
@@ -40,7 +46,7 @@ class Machine:
 
     @staticmethod
     def of(topology: Topology, also_reserved: str = "") -> "Machine":
-        """`also_reserved` lists CPUs that are never pinned although the report does not say so."""
+        """The shared instance for a topology. `also_reserved` lists further CPUs that are never pinned."""
         if also_reserved:
             reserved = parse_cpus(topology.reserved_cpus) | parse_cpus(also_reserved)
             topology = msgspec.structs.replace(topology, reserved_cpus=format_cpus(reserved))

@@ -11,13 +11,17 @@ from moorage.numa.machine import Amounts, Machine
 
 
 class ZoneUse(NamedTuple):
+    """What is free in one zone, and what kinds of pod use it."""
+
     free: Amounts
     has_local_pod: bool = False
-    """A pod that lives in this zone alone."""
+    """Whether a pod lies in this zone alone."""
     has_spanning_pod: bool = False
 
 
 class Occupancy(NamedTuple):
+    """The use of each zone of a machine, and the CPUs that are pinned."""
+
     zones: tuple[ZoneUse, ...]
     pinned: CpuSet = 0
     core_exclusive: CpuSet = 0
@@ -28,7 +32,7 @@ class Occupancy(NamedTuple):
 def occupancy_of(
     machine: Machine, pods: Iterable[tuple[NumaSpec, Allocation]], others: Occupancy | None = None
 ) -> Occupancy:
-    """`others` is that of the machine's other pods."""
+    """The occupancy that these pods cause, on top of `others`, which is that of the machine's other pods."""
     others = others or Occupancy(tuple(ZoneUse(zone.capacity) for zone in machine.zones))
     uses = {zone.id: use for zone, use in zip(machine.zones, others.zones, strict=True)}
     _, pinned, core_level, zone_level, has_unpinned = others
@@ -49,7 +53,11 @@ def occupancy_of(
 
 
 def _charges(machine: Machine, cpus: CpuSet, allocation: Allocation) -> dict[int, dict[str, int]]:
-    """Pinned CPUs count where they lie, whatever the charges say: Koordinator often records none."""
+    """What a pod uses of each zone.
+
+    Pinned CPUs count in the zones where they lie, whatever the allocation's charges say: Koordinator often records
+    none.
+    """
     charges = {charge.zone: dict(charge.resources) for charge in allocation.charges}
     for zone in machine.zones if cpus else ():
         if count := (cpus & zone.cpus).bit_count():
@@ -71,5 +79,5 @@ def pinnable(machine: Machine, occupancy: Occupancy) -> CpuSet:
 
 
 def shared_pool(machine: Machine, occupancy: Occupancy) -> CpuSet:
-    """Where unpinned pods run."""
+    """The CPUs that unpinned pods run on."""
     return machine.cpus & ~machine.unshared & ~occupancy.pinned

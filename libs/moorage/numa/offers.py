@@ -24,7 +24,7 @@ def cpus_to_avoid(demand: Demand, occupancy: Occupancy) -> CpuSet:
 
 
 def offers_for(demand: Demand, machine: Machine, occupancy: Occupancy, free: CpuSet | None = None) -> list[Offer]:
-    """`free` narrows the CPUs that may be pinned."""
+    """What each zone can offer the pod. If `free` is given, only those CPUs may be pinned."""
     free = pinnable(machine, occupancy) if free is None else free
     units = [smallest_share(name) for name in machine.resources]
     offers = []

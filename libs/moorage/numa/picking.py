@@ -29,7 +29,10 @@ def off_cores_of(zone: ZoneLayout, cpus: CpuSet) -> CpuSet:
 
 
 def pick(zone: ZoneLayout, free: CpuSet, count: int, demand: Demand, avoid: CpuSet) -> CpuSet:
-    """Keeps off the cores of `avoid`, and then to one socket, if it can. The zone must be able to give `count`."""
+    """Picks `count` free CPUs of the zone, which must be able to give that many.
+
+    If it can, it keeps off the cores of `avoid`, and then stays within one socket.
+    """
     clean = free & off_cores_of(zone, avoid)
     scopes = (*zone.sockets, zone.cpus) if len(zone.sockets) > 1 else (zone.cpus,)
     pools = (cpus & scope for cpus in (clean, free) for scope in scopes)
@@ -55,13 +58,16 @@ def _cores_adding_up(cores: Sequence[CpuSet], total: int) -> CpuSet:
 
 
 def _loose_threads(zone: ZoneLayout, free: CpuSet, clean: CpuSet) -> Iterator[CpuSet]:
-    """Cores that are already broken go first, which keeps whole ones whole."""
+    """The free threads one by one, starting with partly used cores, so that whole cores stay whole."""
     for core in sorted(zone.cores, key=lambda core: (not core & clean, core & free == core, lowest(core))):
         yield from (1 << cpu for cpu in members(core & free))
 
 
 def _in_rounds(zone: ZoneLayout, free: CpuSet, clean: CpuSet) -> Iterator[CpuSet]:
-    """One thread of each core, then a second of each. Idle cores go first: spreading is for having one alone."""
+    """The free threads in rounds: one of each core, then a second of each.
+
+    Idle cores go first, since a pod spreads to have cores to itself.
+    """
     cores = sorted(zone.cores, key=lambda core: (not core & clean, (core & ~free).bit_count(), lowest(core)))
     for threads in zip_longest(*(members(core & free) for core in cores)):
         yield from (1 << cpu for cpu in threads if cpu is not None)

@@ -12,17 +12,21 @@ from moorage.numa.machine import Machine
 
 
 class Cpuset(NamedTuple):
+    """The cpuset to apply to one pod's cgroups."""
+
     cpus: CpuSet
-    """Never empty."""
+    """The CPUs that the pod may run on. Never empty."""
     zones: int = 0
-    """One bit for each that its memory is bound to. Zero leaves memory alone."""
+    """One bit for each zone that the pod's memory is bound to. Zero leaves memory unbound."""
     pinned: bool = False
     lifts_quota: bool = False
 
 
 class Pins:
+    """Works out the cpuset of each pod on a node from the pods' allocations."""
+
     def __init__(self, machine: Machine, pods: Iterable[NodePod], *, binds_memory: bool = True) -> None:
-        """Where two pods name one CPU, the earlier has it."""
+        """If two pods name the same CPU, the earlier one in `pods` gets it."""
         self.machine = machine
         self.pinned: dict[str, CpuSet] = {}
         self.problems: list[str] = []
@@ -51,7 +55,10 @@ class Pins:
         return any(pod.allocation.cpus or pod.allocation.charges for pod in self._pods.values())
 
     def cpuset_of(self, uid: str, otherwise: Qos = Qos.LS) -> Cpuset | None:
-        """None for a pod that is to be left alone. `otherwise` is the class of one that is not listed."""
+        """The pod's cpuset, or None if it is to be left alone.
+
+        `otherwise` is the QoS class of a pod that is not listed.
+        """
         pod = self._pods.get(uid)
         charges = pod.allocation.charges if pod and (uid in self.pinned or not pod.allocation.cpus) else ()
         zones = union(1 << each.zone for each in self._known(charges)) & self.memory_zones

@@ -1,4 +1,4 @@
-"""Grows or shrinks what a pinned pod holds. It keeps the CPUs that it can, and never leaves its zones."""
+"""Grows or shrinks a pinned pod's allocation. The pod keeps what CPUs it can, and never leaves its zones."""
 
 from moorage.model.cpusets import format_cpus, members, parse_cpus, union
 from moorage.model.placements import Allocation, Refusal, ZoneAmounts
@@ -44,7 +44,10 @@ def resize(
 
 
 def _cpus(spec: NumaSpec, old: int, millicores: int, home: _Home, machine: Machine, others: Occupancy) -> int | Refusal:
-    """A set shrinks to the fewest CPUs that cover the request, and grows only to exactly what is requested."""
+    """The pod's new CPU set.
+
+    It shrinks to the fewest CPUs that cover the request, and grows only to exactly the request.
+    """
     count = max(-(-millicores // MILLICORES_PER_CPU), 1)
     growing, cpu = count > old.bit_count(), machine.resources.index(CPU)
     if growing and millicores % MILLICORES_PER_CPU:

@@ -23,17 +23,20 @@ class Offer(NamedTuple):
     supply: Amounts
     cpu_counts: Counts = counts.ONLY_ZERO
     conflict_alone: bool = False
-    """Living in this zone alone would break the pod's exclusivity."""
+    """Whether lying in this zone alone would break the pod's exclusivity."""
     conflict_spanning: bool = False
     unwelcome: bool = False
-    """Something here that the pod would rather avoid."""
+    """Whether the pod would rather avoid the zone: it has no CPUs, or its CPUs clash with the pod's CPU exclusivity."""
     cost: int = 0
-    """By the strategy. Lower is better."""
+    """The zone's cost under the pod's strategy. Lower is better."""
     special: bool = False
-    """The need's `accepts` may care about this zone."""
+    """Whether `Need.accepts` may depend on this zone, so that the search must neither drop it nor swap it for another.
+    """
 
 
 class Need(NamedTuple):
+    """What the chosen zones must supply together."""
+
     amounts: Amounts
     exact_cpus: int = 0
     """A total that the zones' `cpu_counts` must make exactly."""
@@ -42,7 +45,10 @@ class Need(NamedTuple):
 
 
 class ZoneSet(NamedTuple):
-    """Ordered best first. Narrow beats exclusive: a second zone slows all memory, a neighbour only some."""
+    """A candidate set of zones. Its fields are its sort key, best first.
+
+    Width counts before exclusivity: a second zone slows all memory accesses, a neighbour only some.
+    """
 
     width: int
     conflict: bool
@@ -58,7 +64,7 @@ Distances = Sequence[Sequence[int]]
 def best_zones(
     offers: Sequence[Offer], need: Need, distances: Distances, *, max_width: int, budget: int = STEP_BUDGET
 ) -> ZoneSet | None:
-    """`offers` must be in ascending order of zone."""
+    """The best set of zones that covers the need, or None. `offers` must be in ascending order of zone."""
     useful = [offer for offer in offers if offer.special or any(map(min, offer.supply, need.amounts))]
     if alone := [rank([offer], distances) for offer in useful if covers([offer], need)]:
         return min(alone)
@@ -134,7 +140,7 @@ class _Search:
                 self.extend(width, [*chosen, index], index + 1, rest, distance + added)
 
     def _best_case(self, offers: list[Offer], start: int, left: int, distance: int) -> tuple[int, ...]:
-        """No way of adding `left` more zones from `start` onwards can rank better than this."""
+        """A bound on the rank: no way of adding `left` more zones from `start` onwards can do better."""
         pairs_to_come = left * len(offers) + left * (left - 1) // 2
         return (
             len(offers) + left,
@@ -145,7 +151,10 @@ class _Search:
         )
 
     def _earlier_twin(self, index: int) -> int | None:
-        """Zones that differ only in id are counted, not permuted: the later is taken only with the earlier."""
+        """The nearest earlier zone that differs from this one only in its id, if any.
+
+        The search takes a zone only together with that twin, so that it does not try every permutation of equal zones.
+        """
         for other in () if self._offers[index].special else reversed(range(index)):
             if self._offers[other][1:] == self._offers[index][1:] and all(
                 ours == theirs or third in (index, other)
@@ -161,7 +170,10 @@ def _tails(values: Sequence[int], *, largest: bool = False) -> list[list[int]]:
 
 
 def _greedy(offers: Sequence[Offer], need: Need, distances: Distances) -> ZoneSet:
-    """A good set with no zone to spare, free of conflicts if it can be. `offers` must cover the need."""
+    """Greedily finds a set with no zone to spare, and no exclusivity conflict if it can.
+
+    `offers` must cover the need.
+    """
     peaceful = [offer for offer in offers if not offer.conflict_spanning]
     pools = [offers, peaceful] if covers(peaceful, need) else [offers]
     return min(rank(_gather(pool, need, distances), distances) for pool in pools)

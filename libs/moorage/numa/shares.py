@@ -8,9 +8,10 @@ from moorage.numa.counts import Counts
 
 
 def share_evenly(amount: int, free: Sequence[int], unit: int = 1) -> list[int]:
-    """The zone with least room goes first and takes its fair part of what is left, or all that it has.
+    """Divides `amount` between zones as evenly as their free room allows.
 
-    The shares add up to less than `amount` only if the zones do.
+    The zone with least room goes first and takes its fair part of what is left, or all that it has. The shares add up
+    to less than `amount` only if the free room does.
     """
     shares = [0] * len(free)
     units = -(-amount // unit)
@@ -22,9 +23,10 @@ def share_evenly(amount: int, free: Sequence[int], unit: int = 1) -> list[int]:
 
 
 def share_cpus(total: int, offers: Sequence[Counts], *, evenly: bool) -> list[int]:
-    """Each zone takes a count that it can make and that leaves one which the others can make.
+    """Divides `total` CPUs between zones, whose offers must be able to make that total.
 
-    Unless `evenly`, the roomiest zone goes first and takes all it can. The offers must be able to make `total`.
+    Each zone takes a count that it can make and that leaves one which the others can make. Unless `evenly`, the
+    roomiest zone goes first and takes all it can.
     """
     direction = 1 if evenly else -1
     order = sorted(range(len(offers)), key=lambda zone: direction * offers[zone].bit_length())

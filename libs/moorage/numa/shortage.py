@@ -1,4 +1,4 @@
-"""Says in numbers why no set of zones fits."""
+"""Builds the refusals that say, with numbers, why no set of zones fits."""
 
 from collections.abc import Sequence
 

@@ -1,4 +1,4 @@
-"""Runs a service that has one active copy. Each term has its own epoch, and starts from nothing."""
+"""Runs a service that has one active copy. Each term, one stretch of leadership, has its own epoch and fresh state."""
 
 import asyncio
 import gc
@@ -36,6 +36,8 @@ MakeRoom = Callable[[Log], Awaitable[object]]
 
 @dataclass(frozen=True)
 class Term:
+    """One stretch of leadership, with the log, writer, client and Lease that the leader uses during it."""
+
     log: Log
     writer: Writer
     client: Client
@@ -43,10 +45,11 @@ class Term:
     started_at: int
     """The sequence of the term's `EpochStarted`."""
     previous_epoch: int
-    """Zero if neither the Lease nor the log knows of an earlier leader."""
+    """The previous leader's epoch. Zero if neither the Lease nor the log knows of one."""
 
     async def guard(self, view: View) -> None:
-        """Ends the term if its view stays wrong, or has passed the term's start without seeing it.
+        """Raises, to end the term, if the view stays faulty or has read past the term's `EpochStarted` without seeing
+        it.
 
         A NATS server that is catching up can leave messages out for one reader alone, and then no relist comes.
         """
@@ -63,9 +66,10 @@ class Term:
 
 
 async def lead(role: str, settings: Settings, serve: Callable[[Term], Work], make_room: MakeRoom | None = None) -> None:
-    """A term ends on any passing failure, or when `serve` returns. The next starts as a takeover would.
+    """Stands for election for ever, and runs `serve` during each term that it wins.
 
-    `make_room` is called when the log does not take a term's first message, which may be because it is full.
+    A term ends on any temporary failure, or when `serve` returns. The next starts as a takeover would. `make_room` is
+    called when the log refuses a term's first message, which may be because it is full.
     """
     logger = logging.getLogger(f"moorage.{role}")
     trouble = Trouble(logger)
@@ -99,7 +103,7 @@ class _Candidate:
         self._has_led = False
         self._leads, self._terms = LEADER.labels(role), TERMS.labels(role)
         self.obstacle = "starting"
-        """Why it neither leads nor stands by."""
+        """Why this copy neither leads nor stands by. Empty while it does either."""
 
     async def serve_one_term(self, serve: Callable[[Term], Work], make_room: MakeRoom | None) -> None:
         if self._has_led:
@@ -118,7 +122,7 @@ class _Candidate:
         while True:
             is_free = await lease.is_free()
             self.obstacle = "" if self.obstacle == "starting" or not is_free else self.obstacle
-            await self._bus.connected()  # a standby too, so that it is ready only if it could take over
+            await self._bus.connected()  # a standby connects too, so that it is ready only if it could take over
             if is_free:
                 log = await self._bus.open_log(replicas=self._replicas)
                 await self._check_watcher(log)
@@ -142,7 +146,7 @@ class _Candidate:
     async def _stay_with_watcher(self, log: Log) -> None:
         while True:
             await asyncio.sleep(self._seconds / 3)
-            with suppress(KubeError):  # keeping the Lease judges how long the API server may stay away
+            with suppress(KubeError):  # `Lease.keep` decides how long the API server may stay away
                 await self._check_watcher(log)
 
     async def resign(self) -> None:
@@ -152,6 +156,9 @@ class _Candidate:
                     await self._lease.release()
 
     async def _check_watcher(self, log: Log) -> None:
-        """Two installations with a NATS each must not split the roles between them, or neither could work."""
+        """Raises if the active watcher writes to another log.
+
+        Two installations with a NATS each must not split the roles between them, or neither could work.
+        """
         if self._role != WATCHER and await self._watchers_lease.log_of_holder() not in ("", log.id):
             raise BusError(f"the active watcher, {self._watchers_lease.current_holder}, writes to another log")

@@ -1,4 +1,4 @@
-"""Kubernetes Events, as `kubectl describe` shows them. They yield to Bindings, and none is worth waiting for."""
+"""Writes Kubernetes Events, as `kubectl describe` shows them. They give way to Bindings, and nothing waits for them."""
 
 import asyncio
 import hashlib
@@ -21,6 +21,8 @@ _BUSY_PAUSE_SECONDS = 0.05
 
 
 class Notices:
+    """A bounded queue of Kubernetes Events, and the tasks that write them."""
+
     def __init__(self, client: Client, logger: logging.Logger, busy: Callable[[], bool] = lambda: False) -> None:
         self._client = client
         self._busy = busy
@@ -52,7 +54,11 @@ class Notices:
             self._waiting.clear()
 
     async def _write_all(self, *, yields: bool) -> None:
-        """One writer never yields, so that Events trickle on under any load, and none does once loss is near."""
+        """Writes Events until the queue is empty.
+
+        With `yields`, it pauses while the service is busy, unless the queue is half full. One writer never yields, so
+        that Events trickle on under any load.
+        """
         while self._backlog:
             if yields and len(self._backlog) < _BACKLOG // 2 and self._busy():
                 await asyncio.sleep(_BUSY_PAUSE_SECONDS)

@@ -1,4 +1,4 @@
-"""Requests that are safe to repeat, repeated after throttling, a server error or no answer."""
+"""Sends requests that are safe to repeat, and retries them after throttling, a server error or no answer."""
 
 import asyncio
 import random
@@ -32,7 +32,7 @@ class Sender:
         return await self._client.request(method, path, body, content_type=content_type)
 
     async def send_unless_stale(self, method: str, path: str, body: object, content_type: str = JSON) -> bool:
-        """For a write that names a version or a uid. False if the object has changed or gone."""
+        """Sends a write that names a resourceVersion or a uid. False if the object has changed or gone."""
         try:
             await self.send(method, path, body, content_type)
         except StatusError as error:

@@ -1,4 +1,4 @@
-"""What every service is told at start."""
+"""The settings that all services share."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

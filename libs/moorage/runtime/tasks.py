@@ -12,7 +12,10 @@ _CLEAN_UP_SECONDS = 10
 
 
 async def side_by_side(*work: Work) -> None:
-    """Until all have ended. The first failure cancels the others and is raised as it is, not in a group."""
+    """Runs the coroutines until all have ended.
+
+    The first failure cancels the others, and is raised as it is, not in an exception group.
+    """
     await _run(work, asyncio.FIRST_EXCEPTION)
 
 
@@ -31,14 +34,17 @@ async def _run(work: tuple[Work, ...], until: str) -> None:
 
 
 async def cancel_all(tasks: "list[asyncio.Task[None]]") -> None:
-    """Waits for their clean-up. Asks again if one holds on, since libraries can swallow a cancellation."""
+    """Cancels the tasks and waits for their clean-up.
+
+    A task that goes on is cancelled again, since libraries can swallow a cancellation.
+    """
     interruption = None
     while pending := [task for task in tasks if not task.done()]:
         for task in pending:
             task.cancel()
         try:
             await asyncio.wait(pending, timeout=_CLEAN_UP_SECONDS)
-        except asyncio.CancelledError as error:  # giving up here would leave them running, unowned
+        except asyncio.CancelledError as error:  # giving up here would leave the tasks running, unowned
             interruption = error
     for task in tasks:
         if not task.cancelled():
@@ -48,7 +54,7 @@ async def cancel_all(tasks: "list[asyncio.Task[None]]") -> None:
 
 
 async def wait_for(event: asyncio.Event, seconds: float) -> None:
-    """Until it is set or the time is up. It is then cleared."""
+    """Waits until the event is set or the time is up, and then clears it."""
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
             await event.wait()
@@ -56,7 +62,10 @@ async def wait_for(event: asyncio.Event, seconds: float) -> None:
 
 
 class Crew:
-    """Tasks that are started as the need comes, and end with `run`. The first failure among them is raised there."""
+    """A group of tasks that are started on demand and end when `run` does.
+
+    `run` raises the first failure among them.
+    """
 
     def __init__(self) -> None:
         self._tasks: set[asyncio.Task[None]] = set()
@@ -85,13 +94,16 @@ class Crew:
 
 
 def _report_unless_on_a_connection(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-    """Whoever uses a connection hears of its failure too, and says so in one line."""
+    """An event loop exception handler that drops transport errors.
+
+    Whoever uses a connection learns of its failure too, and logs that in one line.
+    """
     if "transport" not in context:
         loop.default_exception_handler(context)
 
 
 def run_until_signalled(work: Work, run: Callable[[Work], None]) -> None:
-    """SIGINT, SIGTERM or SIGHUP cancels the work, which then cleans up. Further signals do not disturb that."""
+    """Runs the work until SIGINT, SIGTERM or SIGHUP cancels it. Further signals do not disturb its clean-up."""
 
     async def main() -> None:
         asyncio.get_running_loop().set_exception_handler(_report_unless_on_a_connection)

@@ -10,7 +10,7 @@ from moorage.kube.errors import KubeError
 from moorage.runtime.telemetry.metrics import FAILURES
 
 PASSING = (BusError, KubeError)
-"""The errors that a service outlives. Any other is a defect, and ends the process."""
+"""The errors that may be temporary, which a service survives. Any other is a defect, and ends the process."""
 
 _REMIND_SECONDS = 60
 _FIRST_PAUSE_SECONDS = 0.1
@@ -18,6 +18,8 @@ _LONGEST_PAUSE_SECONDS = 3.0
 
 
 class Trouble:
+    """Counts a service's failures, logs each distinct one at most once a minute, and backs off between retries."""
+
     def __init__(self, logger: logging.Logger) -> None:
         """Failures are counted for the service that the logger is named after."""
         self._logger = logger
@@ -28,7 +30,7 @@ class Trouble:
         self._paused_at = 0.0
 
     def count(self, error: BaseException | None = None) -> None:
-        """For a failure that the caller logs in its own words."""
+        """Counts a failure without logging it, for a caller that logs it in its own words."""
         cause = "nats" if isinstance(error, BusError) else "kubernetes" if isinstance(error, KubeError) else "other"
         self._failures[cause].inc()
 
@@ -41,7 +43,7 @@ class Trouble:
             self._logger.warning("%s; trying again", error)
 
     async def pause(self, error: Exception) -> None:
-        """Longer each time, until the failures have stopped for a while."""
+        """Reports the error and sleeps. The pause grows each time, until the failures have stopped for a while."""
         self.report(error)
         if time.monotonic() - self._paused_at > 3 * _LONGEST_PAUSE_SECONDS:
             self._pause = 0

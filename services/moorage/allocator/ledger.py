@@ -1,7 +1,8 @@
 """The allocator's own account of the devices, and which write is due next. It reads the log and does no I/O.
 
-An allocation takes two writes. The second, which names the devices, is sent only after the first has come back as
-a fact. So a successor finds every claim that a predecessor may yet allocate, by its stamp, and fences just those.
+An allocation takes two writes. The first puts a stamp, a label that names the decision, on the claim. The second names
+the devices, and is sent only after the first has come back as a fact. So a new allocator finds every claim that its
+predecessor may yet allocate, by the stamp, and fences just those.
 """
 
 from collections.abc import Iterator
@@ -20,34 +21,38 @@ from moorage.model.claims import Claim
 from moorage.model.devices import DeviceClass
 
 COLLECTIONS = (facts.CLASSES, facts.SLICES, facts.CLAIMS)
-"""All that its view has to keep."""
+"""The collections that the allocator's view has to keep."""
 
 
 class Stamp(NamedTuple):
-    """Adds the finalizer and the stamp, or creates the claim with them."""
+    """An allocation's first write: it adds the finalizer and the stamp, or creates the claim with them."""
 
     decision: ClaimAssigned
 
 
 class Allocate(NamedTuple):
+    """An allocation's second write: it names the devices, and reserves the claim for its pods."""
+
     decision: ClaimAssigned
     claim: Claim
     configured: tuple[DeviceClass, ...]
-    """Those of its classes that have parameters."""
+    """The claim's DeviceClasses that have driver parameters."""
 
 
 class Reserve(NamedTuple):
-    """For a claim that is allocated already."""
+    """A write that reserves an already allocated claim for more pods."""
 
     decision: ClaimAssigned
 
 
 class Release(NamedTuple):
+    """A write that takes back a claim's reservations, or its whole allocation."""
+
     decision: ReleaseRequested
 
 
 class Fence(NamedTuple):
-    """Takes the finalizer and the stamp off a claim that no job will allocate."""
+    """A write that takes the finalizer and the stamp off a claim whose allocation will not be completed."""
 
     claim: Claim
 
@@ -56,11 +61,11 @@ Write = Stamp | Allocate | Reserve | Release | Fence
 
 
 class _Job(NamedTuple):
-    """Its devices are taken until a fact shows that it can no longer allocate them."""
+    """An allocation in progress. Its devices count as taken until a fact shows that it can no longer succeed."""
 
     decision: ClaimAssigned
     sent_at: str = ""
-    """The version that the second write carries."""
+    """The resourceVersion that the second write carries. Empty until that write is sent."""
     failed: bool = False
 
     def is_open(self, claim: Claim) -> bool:
@@ -71,13 +76,13 @@ class Ledger:
     def __init__(self, view: View, epoch: int) -> None:
         self.view = view
         self.suspects: dict[str, str] | None = None
-        """The claims that a predecessor may be allocating, with the version that its write would carry."""
+        """The claims that a predecessor may be allocating, each with the resourceVersion that its write would carry."""
         self._epoch = epoch
         self._inventory = Inventory()
         self._claims: dict[str, Claim] = {}
         self._jobs: dict[str, _Job] = {}
         self._inbox: dict[str, tuple[str, ClaimDecision]] = {}
-        """With the planner that made each."""
+        """The latest unhandled decision on each claim, with the planner that made it."""
         self._due: dict[str, None] = {}
         for fact in view.facts:
             self._take_in(fact, "")
@@ -99,7 +104,7 @@ class Ledger:
         return [write for key in keys for write in self._attend(key)]
 
     def give_up(self, decision: ClaimDecision) -> None:
-        """After a write that failed or went unanswered."""
+        """Abandons a decision, after one of its writes failed or went unanswered."""
         key = str(decision.claim)
         if (job := self._jobs.get(key)) and job.decision is decision:
             self._set_job(key, job._replace(failed=True) if job.sent_at else None)
@@ -148,7 +153,7 @@ class Ledger:
     def _accept(self, key: str, decision: ClaimAssigned) -> Write | ClaimWriteFailed:
         if decision.allocation is None:
             return Reserve(decision)
-        self._set_job(key, None)  # one that has not stamped the claim has sent no devices
+        self._set_job(key, None)  # an earlier job that has not stamped the claim has sent no devices
         if why := objection(self._inventory, decision.allocation.results):
             return ClaimWriteFailed(decision.claim, decision.version, why)
         self._set_job(key, _Job(decision))

@@ -1,4 +1,4 @@
-"""The shell around the allocator's ledger: feed it the log, send the writes that it names, and report failures."""
+"""The allocator service: it feeds the log to the ledger, sends the writes that are due, and reports failures."""
 
 import logging
 from contextlib import aclosing
@@ -75,7 +75,8 @@ class _Shell:
             with self._seconds.time(), tracing.during(self._traces.spans_of(write) if self._traces else ()):
                 await self._write(write, write.decision.claim)
         except Exception as error:  # one claim must not stop the allocator
-            # Given up first, so that no devices follow the report. Fenced after it, so that the planner hears why.
+            # Give up before the report, so that no allocation follows it. Fence after the report, so that the planner
+            # learns why.
             self._ledger.give_up(write.decision)
             await self._report(ClaimWriteFailed(write.decision.claim, write.decision.version, str(error)))
             self._dispatch()
@@ -96,7 +97,7 @@ class _Shell:
         await self._term.writer.append(outcome)
 
     async def _fence(self, fence: Fence) -> None:
-        """Until the claim has left its version. Its devices stay taken for as long."""
+        """Retries the fence until the claim has left its resourceVersion. The claim's devices stay taken until then."""
         if fence.claim.version in self._fencing:
             return
         self._fencing.add(fence.claim.version)

@@ -11,7 +11,7 @@ class PodTraces:
     def __init__(self, tracer: Tracer) -> None:
         self._tracer = tracer
         self._decisions = Recent()
-        """By claim."""
+        """The trace parents of the latest decision on each claim."""
 
     def hear(self, record: Record, parents: Traceparents) -> None:
         if isinstance(record.event, ClaimAssigned):

@@ -60,7 +60,7 @@ class Writes:
             raise KubeError(f"the API server's answer cannot be understood: {error}") from None
 
     async def _set_status(self, claim: ClaimRef, version: str, status: Json) -> None:
-        """Not by a merge, which would drop the nulls in a driver's parameters."""
+        """Replaces the claim's status by a JSON patch. A merge patch would drop the nulls in a driver's parameters."""
         patch = [
             {"op": "replace", "path": "/metadata/resourceVersion", "value": version},
             {"op": "add", "path": "/status", "value": status},

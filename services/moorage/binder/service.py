@@ -1,4 +1,7 @@
-"""Takes decisions from the consumer that all binders share. It assumes neither order nor exclusivity."""
+"""The binder service: it takes decisions from the consumer that all binders share.
+
+Decisions may come in any order, and to more than one binder.
+"""
 
 import asyncio
 import logging
@@ -69,7 +72,7 @@ class _Binder:
             with ready_unless(BINDER, lambda: self._bus.obstacle or self._obstacle), QUEUE_DEPTH.read_by(self._depths):
                 await side_by_side(self._consume(), self._keep_claims(), self._notices.run())
         finally:
-            await cancel_all(list(self._standing_aside))  # these are delivered again, and Events are not
+            await cancel_all(list(self._standing_aside))  # NATS redelivers these, but unwritten Events would be lost
             with suppress(TimeoutError):
                 async with asyncio.timeout(_DRAIN_SECONDS):
                     if self._working:
@@ -108,7 +111,7 @@ class _Binder:
             for delivery in await puller.pull(_BATCH):
                 origin = delivery.record.origin
                 if origin and origin.log != log.id:
-                    await log.verify()  # if the log is the same, this came from a planner of an earlier one
+                    await log.verify()  # if the log is unchanged, the decision was meant for an earlier log
                 task = asyncio.create_task(self._handle(delivery, writer))
                 self._working[task] = delivery, time.monotonic()
                 task.add_done_callback(self._finished)
@@ -154,7 +157,11 @@ class _Binder:
 
     @asynccontextmanager
     async def _turn_of_a_condition(self) -> AsyncIterator[None]:
-        """Those that wait take no room, so that a Binding overtakes as many as the consumer will hand out."""
+        """Limits how many Pending conditions are written at once.
+
+        Tasks that wait here do not count against `_MOST_AT_ONCE`, so a Binding overtakes as many of them as the
+        consumer will hand out.
+        """
         task = asyncio.current_task()
         assert task is not None
         self._standing_aside.add(task)
@@ -166,7 +173,7 @@ class _Binder:
             self._standing_aside.remove(task)
 
     def _finished(self, task: asyncio.Task[None]) -> None:
-        """A decision that was not acknowledged is delivered again."""
+        """Forgets a finished task and logs its failure. NATS delivers a decision again if it was not acknowledged."""
         delivery, _ = self._working.pop(task)
         self._has_room.set()
         error = None if task.cancelled() else task.exception()
@@ -177,7 +184,7 @@ class _Binder:
             logger.error("failed on message %d", delivery.record.sequence, exc_info=error)
 
     async def _keep_claims(self) -> None:
-        """Tells the server which slow decisions are still being worked on, so that it does not hand them out again."""
+        """Tells NATS which slow decisions are still being worked on, so that it does not deliver them again."""
         while True:
             await asyncio.sleep(ACK_WAIT_SECONDS / 4)
             for delivery, since in list(self._working.values()):

@@ -27,6 +27,8 @@ _SPANS: dict[type[decisions.Decision], str] = {
 
 
 class Meters:
+    """The binder's timers and outcome counters."""
+
     def __init__(self) -> None:
         self.wait, self.write = STAGE_SECONDS.labels(BINDER, "wait"), STAGE_SECONDS.labels(BINDER, "write")
         self._outcomes: dict[type[outcomes.Outcome], Counter] = {

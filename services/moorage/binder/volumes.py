@@ -7,7 +7,7 @@ from moorage.runtime.sending import Sender
 
 
 async def write_volume(sender: Sender, decision: VolumeDecision) -> None:
-    """It does not wait for what comes of that: the planner sees it as a fact."""
+    """Assigns or releases a volume. It does not wait for the result, which the planner sees as a fact."""
     namespace, assigns = decision.pod.namespace, isinstance(decision, VolumeAssigned)
     patch: dict[str, object] = {}
     if decision.volume:

@@ -1,4 +1,4 @@
-"""The shell around the pure planner: feed it the log, append what it decides, and tell it the time."""
+"""The planner service: it feeds the log to the pure planner, appends its decisions, and appends clock ticks."""
 
 import asyncio
 import logging
@@ -46,13 +46,16 @@ _MOST_HOLDS_HANDED_OVER = 10_000
 
 
 async def admit(settings: Settings, source: ConfigSource) -> None:
-    """`run` does this too. Call it first to refuse a name before other services have started."""
+    """Checks the configured scheduler names against the cluster.
+
+    `run` does this too. Call it first to refuse a name before other services have started.
+    """
     async with _client(settings) as client:
         await source.admit(client)
 
 
 async def run(settings: Settings, source: ConfigSource, pool: str | None = None) -> None:
-    """Without a pool, it stands for election in every one."""
+    """Runs the planner of one pool, or without `pool`, stands for election in every pool."""
     if pool and pool not in (known := source.config.pools.all):
         raise ConfigError(f"there is no pool {quote(pool)}; the configuration has {', '.join(known)}")
     async with _client(settings) as client:
@@ -75,7 +78,10 @@ def _client(settings: Settings) -> Client:
 
 
 async def _serve(source: ConfigSource, pool: str, term: Term) -> None:
-    """A term has one configuration. A new one ends it with a hand-over, and enters the log with the next."""
+    """Serves one term, with one configuration.
+
+    A new configuration ends the term with a clean stop, and enters the log with the next term.
+    """
     config = source.config
     await ensure_consumer(term.log)
     view = await latest_view(term.log)
@@ -100,7 +106,7 @@ class _Shell:
         self._news = asyncio.Event()
         self._checkpoint_due = asyncio.Event()
         self._clock = (0, time.monotonic())
-        """The planner's time, and ours when it last moved."""
+        """The planner's log time, and the local monotonic time at which it last changed."""
 
     async def run(self) -> None:
         try:
@@ -175,7 +181,10 @@ class _Shell:
         return max(wait_ms / 1000 - (time.monotonic() - self._clock[1]), _SHORTEST_TICK_SECONDS)
 
     async def _write_checkpoints(self) -> None:
-        """One after each of the watcher's. It is also the proof, for trimming, that this planner has read that far."""
+        """Writes a checkpoint after each of the watcher's.
+
+        Trimming takes it as proof that this planner has read that far.
+        """
         while True:
             await self._checkpoint_due.wait()
             self._checkpoint_due.clear()
@@ -183,7 +192,7 @@ class _Shell:
             await write_checkpoint(self._term.writer, checkpoint.save(self._planner), self._view.sequence)
 
     async def _report(self) -> None:
-        """Says why nothing is being decided, once that has lasted, and when deciding starts again."""
+        """Logs why nothing is being decided, once that has lasted a while, and logs when deciding starts again."""
         said, since = None, time.monotonic()
         while True:
             obstacle = self._obstacle()

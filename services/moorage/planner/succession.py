@@ -1,4 +1,4 @@
-"""What a new planner must fence, from how those before it started and ended."""
+"""Works out what a new planner must fence, from how its predecessors started and stopped."""
 
 from moorage.bus.log import Log
 from moorage.events.base import PLANNER
@@ -10,7 +10,10 @@ from moorage.runtime.leadership import Term
 
 
 async def suspects(term: Term, config: PlannerConfig, latest_start: Record | None) -> tuple[str, ...] | None:
-    """The pods that must be fenced, or None for all that are unbound. With pools, any node may have changed hands."""
+    """The uids of the pods that must be fenced, or None for all unbound pods.
+
+    With pools it is always None, since any node may have changed pools.
+    """
     if config.pools.names or (latest_start and has_pools(latest_start)):
         return None
     if not term.previous_epoch:
@@ -20,7 +23,10 @@ async def suspects(term: Term, config: PlannerConfig, latest_start: Record | Non
 
 
 async def dropped_names(log: Log, config: PlannerConfig, latest_start: Record | None) -> tuple[str, ...]:
-    """They are passed on until a planner stops cleanly, since only that shows that it had finished fencing."""
+    """The scheduler names that earlier planners served and this one does not.
+
+    Each planner passes them on until one stops cleanly, since only that shows that their pods have been fenced.
+    """
     if not (latest_start and latest_start.origin and isinstance(started := latest_start.event, PlannerStarted)):
         return ()
     names = set(started.config.scheduler_names)

@@ -24,6 +24,8 @@ _PENDING = Observed(
 
 
 class Meters:
+    """The planner's timers and decision counters."""
+
     def __init__(self) -> None:
         self.step, self.append = STAGE_SECONDS.labels(PLANNER, "step"), STAGE_SECONDS.labels(PLANNER, "append")
         self._decisions: dict[type[Event], Callable[[int], None]] = {
@@ -52,13 +54,16 @@ def depths(planner: Planner) -> Readings:
 
 
 def pending(planner: Planner) -> Readings:
-    """A pod that has not had its first turn has no reason, and one that has been placed no longer has one."""
+    """The number of Pending pods by reason.
+
+    A pod has no reason before its first attempt, or once it has been placed.
+    """
     found = Counter(entry.refusal.reason for entry in planner.queue if entry.refusal and entry.stage is not Stage.HELD)
     return {(planner.name, reason.value): found[reason] for reason in PendingReason}
 
 
 class PodTraces:
-    """A decision goes under the latest fact about its pod."""
+    """Starts the spans of decisions, each as a child of the latest fact about its pod."""
 
     def __init__(self, tracer: Tracer) -> None:
         self._tracer = tracer
@@ -82,7 +87,7 @@ class PodTraces:
 
 
 def _pods(event: Event) -> Sequence[PodRef]:
-    """An eviction belongs to the trace of the pod that it makes room for."""
+    """The pods whose traces a decision belongs to. For an eviction, that is the preemptor."""
     match event:
         case decisions.PodDecision() | decisions.VolumeDecision():
             return [event.pod]

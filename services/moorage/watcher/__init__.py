@@ -1,1 +1,1 @@
-"""Turns Kubernetes objects into slim facts. It is the only service that watches."""
+"""Turns Kubernetes objects into facts, with only the fields that Moorage reads. It is the only service that watches."""

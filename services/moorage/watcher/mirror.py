@@ -24,10 +24,12 @@ logger = logging.getLogger("moorage.watcher")
 
 _DISCOVERY_SECONDS = 2
 _BETWEEN_WATCHES_SECONDS = 0.05
-"""From the start of one to the start of the next, in case the server ends each at once."""
+"""The least time from the start of one watch to the start of the next, in case the server ends each at once."""
 
 
 class Mirror:
+    """Lists and watches one collection, and publishes its facts."""
+
     def __init__(
         self, source: Source, client: Client, publisher: Publisher, trouble: Trouble, watch_seconds: int
     ) -> None:
@@ -54,7 +56,7 @@ class Mirror:
         await self._publisher.publish([ListStarted(name), ApiMissing(name, why), ListEnded(name)])
 
     async def _locate(self) -> str:
-        """While its API is not installed, the collection is empty."""
+        """Finds the collection's path, waiting until its API is installed. Meanwhile it is published as missing."""
         source = self._source
         if not source.group:
             return path_of("/api/v1", source.resource, source.namespace)
@@ -81,7 +83,7 @@ class Mirror:
         logger.info("listed %d %s", count, name)
 
     async def _watch(self, collection: Collection) -> None:
-        """Returns when the collection must be found and listed again."""
+        """Watches the collection, and returns when it must be located and listed again."""
         while True:
             try:
                 began = time.monotonic()

@@ -1,4 +1,4 @@
-"""Publishes facts, and remembers them, so that it can leave out what is not news and write checkpoints."""
+"""Publishes facts and remembers them, so that it can leave out repeats and write checkpoints."""
 
 import asyncio
 from collections.abc import Iterable
@@ -20,7 +20,7 @@ class Publisher:
     def __init__(self, writer: Writer, traces: PodTraces | None = None) -> None:
         self.facts = LiveFacts()
         self.waiting = 0
-        """Batches of facts that are not in the log yet."""
+        """How many batches of facts are not in the log yet."""
         self._writer = writer
         self._traces = traces
         self._seconds = STAGE_SECONDS.labels(WATCHER, "publish")
@@ -46,7 +46,7 @@ class Publisher:
             await self._writer.append(*facts, traces=list(map(traceparents, spans)))
 
     async def checkpoint(self) -> int | None:
-        """Returns its sequence, or None while a list is under way."""
+        """Writes a checkpoint and returns its sequence. Returns None, without writing, while a list is under way."""
         async with self._lock:
             if self.facts.unlisted:
                 return None

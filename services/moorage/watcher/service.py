@@ -1,4 +1,4 @@
-"""The watcher's term: mirror the collections, answer the planner, write checkpoints and trim the log."""
+"""The watcher service: it mirrors the collections, answers the planner, writes checkpoints and trims the log."""
 
 import asyncio
 import logging
@@ -79,7 +79,11 @@ async def _answer_planner(term: Term) -> None:
 
 
 async def _keep_log(term: Term, publisher: Publisher, own: WatcherSettings) -> None:
-    """A checkpoint is due when it would be quicker to load than the messages since the last, or is needed to trim."""
+    """Writes checkpoints and trims the log.
+
+    A checkpoint is due when it would be quicker to load than the messages since the last one, or when trimming needs
+    one.
+    """
     covered, written_at = term.started_at, time.monotonic()
     while True:
         await asyncio.sleep(own.checkpoint_seconds)

@@ -16,7 +16,10 @@ SCHEDULED_CONDITIONS = {
     "v1alpha3": "PodGroupInitiallyScheduled",
     "v1alpha2": "PodGroupScheduled",
 }
-"""By the version of the API, best first: Kubernetes 1.37 serves the first two, and 1.36 the last."""
+"""The type of the scheduled condition, by API version, best first.
+
+Kubernetes 1.37 serves the first two versions, and 1.36 the last.
+"""
 
 
 class _Gang(Wire):
@@ -38,7 +41,7 @@ class _Spec(Wire):
     parent_composite_pod_group_name: str = ""
     resource_claims: list[Raw] | None = None
     disruption_mode: str | dict[str, Raw] = ""
-    """A word in v1alpha2, and an object with one key after that."""
+    """A string in v1alpha2, and an object with one key in later versions."""
     priority: int | None = None
     preemption_policy: str | None = None
 
@@ -56,7 +59,7 @@ _decode = decoder(_PodGroupObject)
 
 
 def parse_native_group(raw: Raw, version: str) -> PodGroup:
-    """`version` is that of the API. The items of a list do not state theirs."""
+    """Parses a PodGroup of the given API version, which the items of a list do not state themselves."""
     wire = _decode(raw)
     meta, spec, policy = wire.metadata, wire.spec, wire.spec.scheduling_policy
     if (policy.gang is None) == (policy.basic is None):
@@ -79,7 +82,7 @@ def parse_native_group(raw: Raw, version: str) -> PodGroup:
 
 
 def scheduled_status(version: str, name: str, resource_version: str, now: str) -> dict[str, object]:
-    """The object to apply on the server's side, which leaves the group's other conditions as they are."""
+    """The body of a server-side apply that marks the group as scheduled, and keeps its other conditions."""
     condition = {
         "type": SCHEDULED_CONDITIONS[version],
         "status": "True",

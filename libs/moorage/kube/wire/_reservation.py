@@ -12,7 +12,7 @@ from moorage.model.values import InvalidValueError, quote
 _KEY = "node.koordinator.sh/reservation"
 _DEFAULT, _CPUS_ONLY = "Default", "ReservedCPUsOnly"
 _ALREADY_REDUCED = ("kubernetes.io/batch-cpu", "kubernetes.io/batch-memory")
-"""koord-manager takes the reservation off these before it publishes them."""
+"""The resources that koord-manager has already taken the reservation off when it publishes them."""
 
 
 class _Reservation(Wire):

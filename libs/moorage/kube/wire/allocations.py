@@ -12,6 +12,8 @@ Json = dict[str, object]
 
 
 class Config(Wire):
+    """One entry of `config`: a driver's opaque parameters, and the requests that they apply to."""
+
     requests: list[str] = []
     opaque: Raw = Raw(b"null")
 
@@ -25,7 +27,7 @@ class _Spec(_Configs):
 
 
 class Configured(Wire):
-    """A DeviceClass or a ResourceClaim."""
+    """A DeviceClass or a ResourceClaim, decoded only for its driver parameters."""
 
     spec: _Spec
 

@@ -1,6 +1,6 @@
 """Small changes to a ResourceClaim, as a patch or in protobuf.
 
-The API server compares a driver's parameters byte for byte and lets none of them change, but a patch writes them anew.
+The API server compares a driver's parameters byte for byte and lets none of them change, but a patch encodes them anew.
 So a claim whose parameters came with spaces or unsorted keys refuses every patch, and takes only protobuf.
 """
 
@@ -13,7 +13,7 @@ from moorage.model.pods import PodRef
 from moorage.model.protobuf import delimited, field, fields, joined
 
 _MAGIC = b"k8s\0"
-_OBJECT = 2  # of the envelope
+_OBJECT = 2  # protobuf field numbers, starting with the envelope's
 _METADATA, _STATUS = 1, 3
 _VERSION, _LABELS, _FINALIZERS = 6, 11, 14
 _RESERVED_FOR = 2
@@ -22,8 +22,10 @@ _KEY, _VALUE = 1, 2
 
 
 class Marking(NamedTuple):
+    """An edit that sets a claim's labels, and adds or removes its finalizer."""
+
     labels: Mapping[str, str | None]
-    """None takes a label off."""
+    """The labels to set. A value of None removes the label."""
     protected: bool
 
     def patch(self, version: str) -> Json:
@@ -38,6 +40,8 @@ class Marking(NamedTuple):
 
 
 class Reserving(NamedTuple):
+    """An edit that adds pods to a claim's `reservedFor`, or removes them."""
+
     joining: tuple[PodRef, ...] = ()
     leaving: tuple[str, ...] = ()
 
@@ -56,7 +60,10 @@ Edit = Marking | Reserving
 
 
 def edited(answer: bytes, edit: Edit, version: str) -> bytes:
-    """The body of an update that succeeds only on that version. Raises `ValueError`."""
+    """Applies the edit to a claim in protobuf, giving the body of an update that succeeds only at `version`.
+
+    Raises `ValueError` if `answer` cannot be parsed.
+    """
     if not answer.startswith(_MAGIC):
         raise ValueError("it is not protobuf")
     envelope = answer.removeprefix(_MAGIC)
@@ -66,7 +73,7 @@ def edited(answer: bytes, edit: Edit, version: str) -> bytes:
 
 
 def _edit(message: bytes, number: int, added: Iterable[bytes], drops: Callable[[bytes], bool] | None = None) -> bytes:
-    """Without `drops`, every value that the field had is dropped."""
+    """Replaces the values of one protobuf field by `added`. With `drops`, only the values that it picks are removed."""
     kept = (each for each in fields(message) if each[0] != number or (drops and not drops(each[2])))
     return joined(kept) + b"".join(delimited(number, content) for content in added)
 

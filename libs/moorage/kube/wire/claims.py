@@ -14,7 +14,7 @@ from moorage.model.values import InvalidValueError, quote
 PROTECTION = "resource.kubernetes.io/delete-protection"
 STAMP = "scheduling.moorage.io/allocation"
 FENCED = "scheduling.moorage.io/fenced"
-"""Labels, because a claim can always take one more of those, while its annotations may be full."""
+"""The stamp and the fence are labels: a claim can always take one more label, while its annotations may be full."""
 
 
 class _Capacity(Wire):
@@ -61,7 +61,7 @@ class _Condition(Wire):
 
 
 class _Result(Wire):
-    """Also an entry of `status.devices`, which names a result and gives its conditions."""
+    """An allocation result. Also an entry of `status.devices`, which names a result and gives its conditions."""
 
     request: str = ""
     driver: str = ""
@@ -109,7 +109,7 @@ _decode_claim = decoder(_ClaimObject)
 
 
 def parse_claim(raw: Raw | bytes) -> Claim:
-    """What it holds counts even if what it asks for cannot be understood."""
+    """Parses a ResourceClaim. Its allocation is kept even if its requests cannot be understood."""
     wire = _decode_claim(raw)
     meta, status, asked = wire.metadata, wire.status, wire.spec.devices
     claim = Claim(

@@ -39,9 +39,9 @@ _LONGEST_NAME = 253
 
 
 def parse_membership(meta: Metadata, phase: str, *, bound: bool, native: str = "") -> tuple[Membership | None, str]:
-    """The pod's gang, and what is wrong with its settings. A pod with a bad setting is still a member.
+    """The pod's gang, and what is wrong with its gang settings. A pod with a bad setting is still a member.
 
-    `native` is the Kubernetes PodGroup that the pod's spec names. It goes before any label or annotation.
+    `native` is the Kubernetes PodGroup that the pod's spec names. It overrides any label or annotation.
     """
     key = next((key for key in _NAMES if _setting(meta, key)), None)
     if native:

@@ -1,4 +1,4 @@
-"""A machine as a NodeResourceTopology, in the spelling that Koordinator reads."""
+"""Writes a node's hardware as a NodeResourceTopology, in the form that Koordinator reads."""
 
 from typing import Any
 
@@ -19,7 +19,7 @@ _KUBELETS_NAMES = {
 
 
 def topology_fields(hardware: Hardware) -> dict[str, Any]:
-    """Every key is always written, so that as a merge patch it replaces all that was there."""
+    """The NodeResourceTopology's fields. Every key is always written, so that as a merge patch they replace the old."""
     kubelet = hardware.kubelet
     documents = {
         keys.CPU_TOPOLOGY: {
@@ -51,14 +51,17 @@ def topology_fields(hardware: Hardware) -> dict[str, Any]:
 
 
 def topology_of(node: str, hardware: Hardware, version: str = "0") -> Topology:
-    """As the watcher will read it."""
+    """The topology that the watcher will read once this hardware is published."""
     fields = topology_fields(hardware)
     fields["metadata"] |= {"name": node, "resourceVersion": version}
     return keys.parse_topology(keys.decode_topology(msgspec.json.encode(fields)))
 
 
 def _policy_name(kubelet: Kubelet) -> str:
-    """Koordinator takes SingleNUMANode only with a scope, and the others only without."""
+    """The name for `topologyPolicies`.
+
+    Koordinator takes SingleNUMANode only with a scope, and the others only without.
+    """
     scope = "PodLevel" if kubelet.per_pod else "ContainerLevel"
     return kubelet.policy + scope * (kubelet.policy is Policy.SINGLE_ZONE)
 

@@ -71,7 +71,7 @@ def parse_numa_spec(metadata: Metadata, requests: Resources, kubernetes_qos: str
     }
 
     def field(name: str, choices: dict[str, T], keys: tuple[str, ...] = (NUMA_SPEC, RESOURCE_SPEC)) -> T | None:
-        """From the first annotation that sets it. A bad value is refused wherever it stands."""
+        """The field's value in the first annotation that sets it. A bad value is refused in any of them."""
         values = [_choose(choices, f"{name} in annotation {key}", specs[key].get(name)) for key in keys]
         return next((value for value in values if value is not None), None)
 
@@ -135,7 +135,10 @@ class _Cpuset(Wire):
 
 
 def parse_resource_status(metadata: Metadata) -> tuple[Allocation, str]:
-    """With what is wrong with it, if anything. Sound CPUs count even if the charges cannot be read."""
+    """A pod's allocation, and what is wrong with its annotation, if anything.
+
+    A valid CPU set is kept even if the zone amounts cannot be read.
+    """
     cpus = ""
     try:
         named: _Cpuset = annotation(metadata, RESOURCE_STATUS, _Cpuset) or _Cpuset()
@@ -149,7 +152,10 @@ def parse_resource_status(metadata: Metadata) -> tuple[Allocation, str]:
 
 
 def check_room_for_status(metadata: Metadata) -> None:
-    """A Binding can take a pod past the limit on annotations, and then nobody can update the pod."""
+    """Raises if the pod's annotations leave no room for `resource-status`.
+
+    A Binding can take a pod past the limit on annotations, and then nobody can update the pod.
+    """
     size = sum(len(key) + len(text.encode()) for key, text in metadata.annotations.items() if key != RESOURCE_STATUS)
     if size > _ANNOTATION_BYTES - _STATUS_BYTES:
         raise InvalidValueError(
@@ -167,7 +173,10 @@ def resource_status(allocation: Allocation) -> str:
 
 
 def binding_annotations(placement: Placement, resource_spec: str) -> dict[str, str]:
-    """`resource-status` is written even when it is empty, which replaces one that the pod came with."""
+    """The annotations that the Binding sets.
+
+    `resource-status` is written even when it is empty, to replace one that the pod came with.
+    """
     annotations = {RESOURCE_STATUS: resource_status(placement.allocation)}
     if placement.bind_policy:
         spec = (msgspec.json.decode(resource_spec) if resource_spec.strip() else None) or {}

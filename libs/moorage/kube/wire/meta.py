@@ -13,7 +13,10 @@ Quantities = dict[str, str | int | float]
 
 
 class Wire(msgspec.Struct, rename="camel", gc=False):
-    """Names only the fields that Moorage reads. The decoder skips the rest without building it."""
+    """The base of the structs that mirror Kubernetes' JSON.
+
+    Each names only the fields that Moorage reads, and the decoder skips the rest without building it.
+    """
 
 
 class Owner(Wire):
@@ -36,7 +39,7 @@ class Metadata(Wire):
 
     @property
     def controller(self) -> str:
-        """Its uid, if there is one."""
+        """The uid of the object's controller. Empty if it has none."""
         return next((owner.uid for owner in self.owner_references if owner.controller), "")
 
     @property

@@ -13,7 +13,10 @@ from moorage.model.selectors import Selector, equalities
 
 
 def pod_terms(wire: PodObject) -> Iterator[PodTerm]:
-    """The API server has merged `matchLabelKeys` and `mismatchLabelKeys` into their selectors."""
+    """The pod's affinity and anti-affinity terms.
+
+    The API server has already merged `matchLabelKeys` and `mismatchLabelKeys` into their selectors.
+    """
     affinity = wire.spec.affinity
     for rules, repels in ((affinity.pod_affinity, False), (affinity.pod_anti_affinity, True)):
         weighted = [

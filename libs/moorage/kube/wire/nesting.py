@@ -1,4 +1,4 @@
-"""Decodes JSON that the API server accepts but that is nested too deeply for Python. Any user can store such."""
+"""Decodes JSON that the API server accepts but that is nested too deeply for Python. Any user can store such JSON."""
 
 import re
 from collections.abc import Callable
@@ -26,7 +26,7 @@ def decoder(kind: type[T]) -> Callable[[bytes | Raw], T]:
 
 
 def pruned(data: bytes) -> bytes:
-    """With null in place of whatever lies below `DEEPEST` levels."""
+    """The JSON with null in place of whatever is nested more than `DEEPEST` levels deep."""
     kept, start, depth = [], 0, 0
     for token in _TOKENS.finditer(data):
         if token[1]:

@@ -39,7 +39,10 @@ def parse_node_bandwidth(meta: Metadata) -> BitsPerSecond | None:
 
 
 def parse_total(where: str, value: object) -> BitsPerSecond:
-    """A total that was meant in Mbit/s would all but cut the node off, so it is refused."""
+    """Parses a node's total bandwidth.
+
+    Less than 1M is refused: a number meant as Mbit/s would all but cut the node off.
+    """
     return parse_rate(where, str(value) if type(value) in (int, float) else value, least="1M")
 
 
@@ -55,7 +58,7 @@ def parse_rate(where: str, value: object, least: str = "0") -> BitsPerSecond:
 
 
 def folded(document: dict[str, Any]) -> dict[str, Any]:
-    """As Go would read it: keys match in any case, and a null is as good as absent."""
+    """A JSON object as Go would read it: keys in lower case, since they match in any case, and nulls left out."""
     return {key.lower(): value for key, value in document.items() if value is not None}
 
 

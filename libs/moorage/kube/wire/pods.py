@@ -31,7 +31,7 @@ decode_pod = decoder(PodObject)
 
 
 def parse_pod(wire: PodObject) -> Pod:
-    """A field that cannot be understood becomes the pod's `problem`. The other fields still count."""
+    """Parses a pod. A field that cannot be understood becomes the pod's `problem`, and the other fields still count."""
     meta, spec = wire.metadata, wire.spec
     pod = Pod(
         ref=PodRef(meta.uid, meta.namespace, meta.name),
@@ -63,13 +63,13 @@ def parse_pod(wire: PodObject) -> Pod:
         pod = replace(pod, numa=replace(numa, guaranteed=guaranteed, whole_cpus=whole_cpus, many_containers=many))
         check_room_for_status(meta)
     except InvalidValueError as error:
-        # Once a pod is bound its wishes are history, whoever bound it. What it holds is in its status.
+        # A bound pod's NUMA spec no longer matters, whoever bound it. What it holds is in its `resource-status`.
         pod = pod if pod.node else replace(pod, problem=pod.problem or str(error))
     native = spec.scheduling_group.pod_group_name
     gang, problem = parse_membership(meta, wire.status.phase, bound=bool(pod.node), native=native)
     pod = replace(pod, gang=gang) if gang else pod
     if not pod.node:
-        if spec.priority_class_name and spec.priority is None:  # only where the API server does not check that
+        if spec.priority_class_name and spec.priority is None:  # possible only without the Priority admission plugin
             problem = f"the PriorityClass {spec.priority_class_name} has given the pod no priority; does it exist?"
         reliances = (*pod_reliances(meta, pod.requests), *workload_reliance(spec))
         named = wire.status.extended_resource_claim_status
@@ -117,7 +117,8 @@ def _claims(wire: PodObject) -> Iterator[PodClaim]:
     for entry in wire.spec.resource_claims:
         if entry.resource_claim_name:
             yield PodClaim(entry.name, entry.resource_claim_name)
-        elif (name := generated.get(entry.name, "")) is not None:  # an entry without a name says that none is needed
+        # An entry without a name says that no claim is needed.
+        elif (name := generated.get(entry.name, "")) is not None:
             yield PodClaim(entry.name, name, generated=True)
 
 
@@ -129,7 +130,7 @@ def _host_ports(spec: PodSpec) -> Iterator[HostPort]:
 
 
 def _image(name: str) -> str:
-    """As a node lists it."""
+    """The image's name as a node lists it, with `:latest` if it has no tag."""
     return name if name.rfind(":") > name.rfind("/") else f"{name}:latest"
 
 

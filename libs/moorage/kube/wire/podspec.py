@@ -38,7 +38,7 @@ class Container(Wire):
 
     @property
     def is_sidecar(self) -> bool:
-        """Meaningful for an init container: it keeps running beside the others."""
+        """Whether an init container keeps running beside the others. Meaningless for other containers."""
         return self.restart_policy == "Always"
 
 
@@ -56,7 +56,7 @@ class NodeSelector(Wire):
 
     @property
     def terms(self) -> tuple[NodeTerm, ...]:
-        """A selector without terms matches no node, as one empty term does."""
+        """The selector's terms. A selector without any matches no node, so it becomes one empty term."""
         return tuple(each.term for each in self.node_selector_terms or [NodeSelectorTerm()])
 
 

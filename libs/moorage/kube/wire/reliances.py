@@ -18,7 +18,7 @@ _KUEUE_TOPOLOGY = (
     "kueue.x-k8s.io/podset-slice-required-topology-constraints",
 )
 _ASSIGNED_BY_KUEUE = "kueue.x-k8s.io/podset"
-"""Kueue has chosen the domain of a pod with this label, and writes its choice into the pod's node selector."""
+"""The label of a pod whose topology domain Kueue has chosen. Kueue writes its choice into the pod's node selector."""
 _ANNOTATIONS = {
     "scheduling.koordinator.sh/reservation-affinity": (Waiver.RESERVATIONS, "reservations"),
     "scheduling.koordinator.sh/device-allocate-hint": (Waiver.DEVICE_HINTS, "device hints"),
@@ -31,7 +31,8 @@ _PICKED_BY_THEIR_SCHEDULER = {
     *(f"volcano.sh/{name}" for name in ("gpu-memory", "gpu-number", "vgpu-number", "vgpu-memory", "vgpu-cores")),
     "volcano.sh/vgpu-memory-percentage",
 }
-"""The node's agent learns which device to hand over from an annotation that only that scheduler writes."""
+"""Resources whose node agent learns which device to hand over from an annotation that only their own scheduler writes.
+"""
 _LONGEST_NAME = 253
 
 
@@ -52,7 +53,7 @@ def pod_reliances(meta: Metadata, resources: Iterable[str]) -> Iterator[Reliance
 
 
 def workload_reliance(spec: PodSpec) -> Iterator[Reliance]:
-    """The Workload API of Kubernetes 1.35, which the PodGroup replaced in 1.36."""
+    """Finds use of Kubernetes 1.35's Workload API, which the PodGroup replaced in 1.36."""
     if spec.workload_ref:
         yield Reliance(Waiver.WORKLOADS, f"the gang of the Workload {quote(spec.workload_ref.name)} (spec.workloadRef)")
 
@@ -64,7 +65,7 @@ def queue_reliance(queue: str, where: str) -> Iterator[Reliance]:
 
 
 def topology_reliances(meta: Metadata) -> Iterator[Reliance]:
-    """Only the hard forms. The soft ones are preferences."""
+    """Finds hard network topology rules. The soft ones are only preferences, and can be ignored."""
     if "MustGather" in meta.annotations.get(_KOORDINATOR_TOPOLOGY, ""):
         yield Reliance(Waiver.NETWORK_TOPOLOGY, f"network topology ({_KOORDINATOR_TOPOLOGY})")
     if meta.annotations.get(_VOLCANO_TOPOLOGY, "").lower() == "hard":

@@ -1,4 +1,4 @@
-"""What a whole pod requests, by the sum that kubelet admits it on."""
+"""Sums a pod's requests, as kubelet does when it admits the pod."""
 
 from collections.abc import Iterator
 
@@ -47,14 +47,17 @@ def extended_requests(spec: PodSpec) -> Iterator[ExtendedRequest]:
 
 
 def asks_for_whole_cpus(spec: PodSpec) -> bool:
-    """In each container that keeps running. Kubelet pins no pod that has resources of its own."""
+    """Whether each container that keeps running requests whole CPUs.
+
+    False for a pod with pod-level resources, since kubelet pins no such pod.
+    """
     running = [each for each in spec.init_containers if each.is_sidecar] + spec.containers
     asked = (_requests(each.resources).get(CPU, 0) for each in running)
     return not _requests(spec.resources) and all(n and n % MILLICORES_PER_CPU == 0 for n in asked)
 
 
 def in_whole_cpus(requests: Resources) -> Resources:
-    """Rounded up."""
+    """The requests with CPU rounded up to whole CPUs."""
     return requests | {CPU: -(-requests.get(CPU, 0) // MILLICORES_PER_CPU) * MILLICORES_PER_CPU}
 
 
@@ -76,7 +79,10 @@ def _pod_level(pod: PodObject) -> Resources:
 
 
 def _held(pod: PodObject, asked: Resources, actual: ResourceRequirements | None, allocated: Quantities) -> Resources:
-    """What is held during an in-place resize: the largest of the three, but nothing of an infeasible request."""
+    """What is held during an in-place resize: the largest of the requested, actual and allocated amounts.
+
+    An infeasible request does not count.
+    """
     held = larger(_requests(actual), parse_resources(allocated))
     resize = pod.status.condition("PodResizePending")
     return held if resize and resize.reason == "Infeasible" else larger(asked, held)

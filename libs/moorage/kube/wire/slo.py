@@ -33,7 +33,7 @@ SLO_GROUP = "slo.koordinator.sh"
 SLO_VERSION = "v1alpha1"
 
 _AMOUNTS = {f"{way}{what}": f"{way}_{what.lower()}" for way in Direction for what in ("Request", "Limit")}
-"""The model's name for each."""
+"""The `ClassQos` field for each of Koordinator's keys."""
 _TOTAL = "totalNetworkBandwidth"
 _TAKES_VALUES = {"In": True, "NotIn": True, "Exists": False, "DoesNotExist": False}
 
@@ -97,7 +97,7 @@ def parse_slo(raw: Raw) -> NodeSlo:
 
 
 def slo_spec(qos: NetworkQos, total: BitsPerSecond) -> dict[str, Any]:
-    """As a merge patch, it leaves all other fields as they are."""
+    """The network fields of a NodeSLO's spec. As a merge patch, they leave all other fields as they are."""
 
     def of_class(each: ClassQos) -> dict[str, Any]:
         return {"networkQOS": {"enable": each.enable} | {key: getattr(each, name) for key, name in _AMOUNTS.items()}}

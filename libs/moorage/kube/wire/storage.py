@@ -24,7 +24,9 @@ _IN_TREE = {
     "portworxVolume": ("portworx-volume", "pxd.portworx.com", "volumeID"),
     "vsphereVolume": ("vsphere-volume", "csi.vsphere.vmware.com", "volumePath"),
 }
-"""Each old kind of disk: its provisioner, the CSI driver that has taken it over, and the field that names it."""
+"""For each in-tree volume type: its provisioner, the CSI driver that has replaced it, and the field that names the
+disk.
+"""
 
 
 def pod_volumes(wire: PodObject) -> Iterator[PodVolume]:
@@ -36,7 +38,10 @@ def pod_volumes(wire: PodObject) -> Iterator[PodVolume]:
 
 
 def pod_disks(wire: PodObject) -> Iterator[Disk]:
-    """Two pods of a node can name one iSCSI, RBD or GCE disk only to read it, and one EBS volume never."""
+    """The disks that a pod names inline.
+
+    Two pods on a node can share an iSCSI, RBD or GCE disk only read-only, and an EBS volume never.
+    """
     for volume in wire.spec.volumes:
         if target := volume.get("iscsi"):
             yield Disk("iscsi", target["iqn"], bool(target.get("readOnly")))
@@ -63,7 +68,7 @@ class _Affinity(Wire):
 
 
 class _Spec(Wire):
-    """Of a claim or a volume."""
+    """The spec of a PersistentVolumeClaim or a PersistentVolume."""
 
     storage_class_name: str | None = None
     access_modes: tuple[str, ...] = ()

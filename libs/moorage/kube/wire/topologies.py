@@ -29,7 +29,8 @@ TOPOLOGY_VERSIONS = ("v1alpha2", "v1alpha1")
 
 MOST_ZONES = 256
 
-# For a report without costs: what firmware commonly says of the same zone, the same socket and another.
+# The zone distances to assume when a report has no costs: what firmware commonly gives for the same zone, the same
+# socket and another socket.
 _LOCAL, _SAME_SOCKET, _REMOTE = 10, 12, 21
 _ZONE_NAME = re.compile(r"node-([0-9]{1,9})")
 _KUBELET_POLICY = re.compile(r"(none|besteffort|restricted|singlenumanode)(podlevel|containerlevel)?")
@@ -84,7 +85,7 @@ class _CpuManager(Wire):
 
 
 class Extras(Wire, omit_defaults=True):
-    """What Moorage's enforcer finds and Koordinator has no key for."""
+    """The `EXTRAS` annotation: what Moorage's enforcer discovers that Koordinator has no key for."""
 
     devices: tuple[PciDevice, ...] = ()
     last_level_caches: tuple[str, ...] = ()
@@ -120,7 +121,8 @@ def parse_topology(wire: TopologyObject) -> Topology:
         extras: Extras = annotation(meta, EXTRAS, Extras) or Extras()
         allocs: list[_PodAlloc] = annotation(meta, POD_CPU_ALLOCS, list[_PodAlloc]) or []
         pins = [(each.uid, _cpus(POD_CPU_ALLOCS, each.cpuset)) for each in allocs if each.managed_by_kubelet]
-        # Moorage has charged the pods on its own nodes to their zones, so their CPUs must not be taken off twice.
+        # On nodes that Moorage reports on, the pods that kubelet pins are already charged to their zones, so their CPUs
+        # must not be set aside as well.
         unshared = _set_aside(meta) | (0 if bare.version else union(cpus for _, cpus in pins))
         kubelet = replace(
             bare.kubelet,

@@ -1,1 +1,1 @@
-"""What a running service shows of itself: metrics, probes, logs and traces. All of it is per process."""
+"""Metrics, health probes, logs and traces. All of them are per process."""

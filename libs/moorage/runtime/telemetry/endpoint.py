@@ -15,16 +15,21 @@ from moorage.runtime.telemetry.health import STUCK_SECONDS, Pulse, why_not_ready
 from moorage.runtime.telemetry.metrics import REGISTRY
 
 _PATIENCE_SECONDS = 8
-"""Less than Prometheus' own, so that it is told why."""
+"""How long a scrape waits for the event loop.
+
+It is less than Prometheus' timeout, so that Prometheus is told the cause.
+"""
 _STOP_SECONDS = 0.2
 
 
 class Endpoint(ThreadingTCPServer):
+    """The HTTP server for metrics and health probes."""
+
     allow_reuse_address = daemon_threads = True
     request_queue_size = 64
 
     def __init__(self, host: str, port: int, stuck_seconds: float = STUCK_SECONDS) -> None:
-        """Raises `OSError` if it cannot listen there."""
+        """Binds the address. Raises `OSError` if it cannot."""
         self.address_family = socket.AF_INET6 if ":" in host else socket.AF_INET
         self._pulse = Pulse(stuck_seconds)
         super().__init__((host, port), _Handler)
@@ -50,7 +55,7 @@ class Endpoint(ThreadingTCPServer):
         return (HTTPStatus.SERVICE_UNAVAILABLE, f"{why}\n") if why else (HTTPStatus.OK, "ok\n")
 
     def handle_error(self, request: Any, client_address: Any) -> None:
-        if not isinstance(sys.exception(), OSError):  # a client that has gone away is no news
+        if not isinstance(sys.exception(), OSError):  # a client that has gone away is not worth logging
             super().handle_error(request, client_address)
 
     def _scrape(self) -> tuple[HTTPStatus, str]:
@@ -77,4 +82,4 @@ class _Handler(BaseHTTPRequestHandler):
         self.wfile.write(body)
 
     def log_message(self, format: str, *args: Any) -> None:
-        """Probes come every few seconds."""
+        """Logs nothing, since probes come every few seconds."""

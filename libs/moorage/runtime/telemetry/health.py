@@ -15,7 +15,10 @@ _obstacles: dict[object, tuple[str, Callable[[], str]]] = {}
 
 @contextmanager
 def ready_unless(component: str, obstacle: Callable[[], str]) -> Iterator[None]:
-    """`obstacle` says why the service cannot work, or nothing. It runs in another thread, so it must only read."""
+    """Registers a service's readiness check while the block runs.
+
+    `obstacle` returns why the service cannot work, or an empty string. It runs in another thread, so it must only read.
+    """
     _obstacles[key := object()] = component, obstacle
     try:
         with _READY.read_by(lambda: {(component,): not obstacle()}):
@@ -32,6 +35,8 @@ def why_not_ready() -> str:
 
 
 class Pulse:
+    """A heartbeat on the event loop, by which another thread can tell that the loop is stuck."""
+
     def __init__(self, stuck_seconds: float) -> None:
         self._stuck_seconds = stuck_seconds
         self._at = time.monotonic()

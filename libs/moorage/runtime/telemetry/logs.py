@@ -9,7 +9,10 @@ from moorage.runtime.telemetry.tracing import current_ids
 
 
 def configure(level: int, *, as_json: bool = False) -> None:
-    """The level is Moorage's own. Libraries never say more than warnings, since their details can hold secrets."""
+    """Sets up logging, with `level` for Moorage's own loggers.
+
+    Libraries log only warnings and errors, since their details can hold secrets.
+    """
     handler = logging.StreamHandler()
     handler.setFormatter(_Json() if as_json else _Text("%(asctime)s %(levelname)-7s %(name)s: %(message)s"))
     logging.basicConfig(handlers=[handler], level=max(level, logging.WARNING))

@@ -1,7 +1,7 @@
 """The metrics that all services share, and the means to declare more. Each has a row in docs/telemetry.md.
 
-A hot path counts on a child that it took from `labels` beforehand. Whatever can be read off a service's state
-is `Observed`, and costs nothing between scrapes.
+A hot path increments a child metric that it got from `labels` beforehand. Whatever can be read off a service's state is
+`Observed`, and costs nothing between scrapes.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -13,7 +13,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 Readings = Mapping[tuple[str, ...], float]
-"""By the values of the labels."""
+"""A metric's values, by the values of its labels."""
 
 prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
 REGISTRY = CollectorRegistry()
@@ -23,7 +23,10 @@ _BUCKET_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2
 
 
 class Observed(Collector):
-    """Read at each scrape, on the event loop, so a reader sees its service's state at rest."""
+    """A metric that is computed at each scrape.
+
+    Its readers run on the event loop, so they never see a service's state in the middle of a change.
+    """
 
     def __init__(self, name: str, meaning: str, labels: Sequence[str] = (), *, only_rises: bool = False) -> None:
         self._name, self._meaning, self._labels = name, meaning, labels
@@ -33,7 +36,10 @@ class Observed(Collector):
 
     @contextmanager
     def read_by(self, reader: Callable[[], Readings]) -> Iterator[None]:
-        """Its series end with the block, so a leader that has stepped down leaves no stale value."""
+        """Takes the metric's values from `reader` while the block runs.
+
+        The series end with the block, so a leader that has stepped down leaves no stale value.
+        """
         self._readers.append(reader)
         try:
             yield
