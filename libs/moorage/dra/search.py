@@ -78,8 +78,9 @@ class Search:
         self._choices: list[int] = []
         self._sizes: Counter[str] = Counter()
         self._values: dict[tuple[str, int], list[frozenset[Hashable]]] = {}
-        """By claim and constraint, a stack with an entry for each pick: the attribute values that all picks share, or
-        for a distinct constraint, that any pick has.
+        """By claim and constraint, a stack with an entry for each pick.
+
+        An entry holds the attribute values that all picks share, or for a distinct constraint, that any pick has.
         """
 
     def run(self, limit: Limit | None = None, choices: Sequence[int] = ()) -> Solution | None:

@@ -109,9 +109,7 @@ class ClaimAssigned(ClaimDecision, frozen=True):
     """Asks for a claim to be allocated, if need be, and reserved for pods. They are bound once a fact shows that."""
 
     stamp: str
-    """A unique value that the first of the allocation's two writes leaves on the claim, to tell it from any other
-    write.
-    """
+    """A unique value that the allocation's first write leaves on the claim, to tell that write from any other."""
     node: str
     pods: tuple[PodRef, ...]
     allocation: DeviceAllocation | None = None

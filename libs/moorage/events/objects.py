@@ -52,8 +52,9 @@ class CsiDriverSeen(NameSeen, frozen=True):
 
     reports_capacity: bool = False
     required_on_node: bool = False
-    """`preventPodSchedulingIfMissing`: a pod with one of the driver's volumes goes only to a node where the driver has
-    registered.
+    """The driver's `preventPodSchedulingIfMissing`.
+
+    A pod with one of the driver's volumes then goes only to a node where the driver has registered.
     """
 
 

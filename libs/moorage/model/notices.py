@@ -12,5 +12,4 @@ class Notice(NamedTuple):
     reason: str
     message: str
     occasion: str = ""
-    """Tells repeats apart: notices that are equal, this field included, become one Event however often they are sent.
-    """
+    """Tells repeats apart: equal notices, this field included, become one Event however often they are sent."""

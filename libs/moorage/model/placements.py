@@ -20,7 +20,7 @@ class ZoneAmounts(Value, frozen=True):
 
 
 class Allocation(Value, frozen=True):
-    """The CPUs that a pod is pinned to, and what it uses of each zone: the content of `resource-status`."""
+    """A pod's pinned CPUs, and its charges: what it uses of each zone. This is the content of `resource-status`."""
 
     cpus: str = ""
     charges: tuple[ZoneAmounts, ...] = ()

@@ -86,8 +86,7 @@ class NumaSpec(Value, frozen=True):
     bind_required: bool = False
     cpu_exclusivity: CpuExclusivity = CpuExclusivity.NONE
     whole_cpus: bool = False
-    """Whether the pod is Guaranteed and each container asks for whole CPUs, so that a static kubelet would pin it all.
-    """
+    """Whether the pod is Guaranteed with whole CPUs in each container, so that a static kubelet would pin it all."""
     many_containers: bool = False
     """Whether the pod has several containers.
 

@@ -24,9 +24,7 @@ class Pools(Value, frozen=True):
         return labels[self.label] if self.names and labels.get(self.label) in self.names else DEFAULT_POOL
 
     def of_pod(self, constraints: Constraints) -> str:
-        """The pool that the pod's node selector names, or else the one that every term of its required node affinity
-        names.
-        """
+        """The pool that the pod's node selector names, or else every term of its required node affinity."""
         if not self.names:
             return DEFAULT_POOL
         if (selected := self._required_by(constraints.node_selector)) != DEFAULT_POOL:

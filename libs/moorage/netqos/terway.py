@@ -59,8 +59,9 @@ def pods_config(desired: DesiredState, cgroups: Mapping[str, str], *, systemd: b
 
 
 def _accepted_bands(qos: NetworkQos, direction: Direction, total: BitsPerSecond) -> tuple[dict[Level, Band], list[str]]:
-    """The classes' rates, with the ceilings scaled down to fit the total and the guarantees kept whole. terway-qos
-    refuses the whole file if the limits add up to more than the total.
+    """The classes' rates, with the ceilings scaled down to fit the total and the guarantees kept whole.
+
+    terway-qos refuses the whole file if the limits add up to more than the total.
     """
     bands, notes = asked_bands(qos, direction, total, total)
     least, most = (sum(band[side] for band in bands.values()) for side in (0, 1))

@@ -30,8 +30,7 @@ class Offer(NamedTuple):
     cost: int = 0
     """The zone's cost under the pod's strategy. Lower is better."""
     special: bool = False
-    """Whether `Need.accepts` may depend on this zone, so that the search must neither drop it nor swap it for another.
-    """
+    """Whether `Need.accepts` may depend on this zone, so that the search must neither drop nor swap it."""
 
 
 class Need(NamedTuple):

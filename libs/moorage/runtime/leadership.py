@@ -48,8 +48,7 @@ class Term:
     """The previous leader's epoch. Zero if neither the Lease nor the log knows of one."""
 
     async def guard(self, view: View) -> None:
-        """Raises, to end the term, if the view stays faulty or has read past the term's `EpochStarted` without seeing
-        it.
+        """Ends the term by raising, if the view stays faulty or has read past the term's start without seeing it.
 
         A NATS server that is catching up can leave messages out for one reader alone, and then no relist comes.
         """

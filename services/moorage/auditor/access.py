@@ -1,4 +1,4 @@
-"""Who may ask, and what a browser may do with the answers."""
+"""Access control for the dashboard: who may use the API, and what a browser may do with its answers."""
 
 import hmac
 import ipaddress
@@ -30,8 +30,10 @@ _HOST = re.compile(r"(?:\[([0-9a-fA-F:]+)\]|([^:]+))(?::[0-9]+)?")
 
 @dataclass(frozen=True)
 class Access:
+    """The dashboard's address and token."""
+
     address: tuple[str, int] | None = None
-    """None is the usual port on loopback or, if that is taken, any free one."""
+    """The host and port to listen on. None is the usual port on loopback or, if that is taken, any free one."""
     token: str | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
@@ -43,7 +45,10 @@ class Access:
             )
 
     def check_host(self, request: web.Request) -> None:
-        """Without a token: a site whose name has been pointed at loopback must not read the answers as its own."""
+        """Refuses a `Host` that is not loopback, unless there is a token.
+
+        This stops DNS rebinding, by which another site could read the answers as its own.
+        """
         named = _HOST.fullmatch(request.headers.get("Host", ""))
         if not (self.token or (named and is_loopback(named[1] or named[2]))):
             raise web.HTTPForbidden(text="without a token, the auditor answers only to localhost or a loopback address")

@@ -1,4 +1,4 @@
-"""The routes: the page's files, and the questions that it asks. All are GET, and each answer is one bounded page."""
+"""The HTTP routes: the dashboard's files and its API. All are GET, and each answer is one bounded page."""
 
 import asyncio
 import re
@@ -103,7 +103,11 @@ class _Questions:
         return _json(stamp | {"explanation": found, "entries_left_out": left_out})
 
     async def _about(self, request: web.Request, name: str, pick: Callable[[Cluster], object]) -> web.Response:
-        """One at a time, and then a rest as long as the work, so that a crowd cannot hold up the event loop."""
+        """Answers a request about the cluster.
+
+        Requests run one at a time, each followed by a pause as long as its work, so that many clients cannot hold up
+        the event loop.
+        """
         async with self._lookout.at(_moment(request)) as scene, self._turn:
             began = time.monotonic()
             response = _json(_stamp(scene) | {name: pick(scene.cluster)})
@@ -112,7 +116,7 @@ class _Questions:
 
 
 def _stamp(scene: Scene) -> dict[str, object]:
-    """The point of the log that an answer is true of."""
+    """The point of the log that an answer describes, and any doubt about the view there."""
     return {"sequence": scene.view.sequence, "time": format_time(scene.time_ms), "doubt": scene.doubt}
 
 

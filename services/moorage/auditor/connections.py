@@ -1,4 +1,4 @@
-"""Bounds what clients can cost. There are only so many connections, each for one answer and for a limited time."""
+"""Limits what HTTP clients can cost: the number of connections, and the time and request bytes of each."""
 
 import asyncio
 from collections.abc import Callable
@@ -12,7 +12,7 @@ class Limits(NamedTuple):
 
 
 class Doorway:
-    """A protocol factory that stands in front of another."""
+    """A protocol factory that wraps another, and aborts the connections that exceed the limits."""
 
     def __init__(self, inner: Callable[[], asyncio.Protocol], limits: Limits) -> None:
         self.inner = inner

@@ -1,4 +1,4 @@
-"""Keeps the present and one past moment at hand while someone is looking, and reads nothing while nobody is."""
+"""Caches the cluster's present state and one past state while the dashboard is in use, and reads nothing otherwise."""
 
 import asyncio
 import time
@@ -27,6 +27,8 @@ _Outcome = asyncio.Future[Scene | Exception]
 
 
 class Lookout:
+    """Gives out the `Scene` for any moment of the log, and follows the log while requests keep coming."""
+
     def __init__(self, bus: Bus, linger_seconds: float = _LINGER_SECONDS) -> None:
         self._bus = bus
         self._linger_seconds = linger_seconds
@@ -35,13 +37,13 @@ class Lookout:
         self._wanted = asyncio.Event()
         self._asked_at = 0.0
         self._past: tuple[str, Scene] | None = None
-        """With the id of its log."""
+        """The past scene that was last asked for, with the id of its log."""
         self._past_expiry: asyncio.TimerHandle | None = None
         self._connecting, self._travelling = asyncio.Lock(), asyncio.Lock()
 
     @property
     def behind(self) -> int:
-        """How many messages the present has yet to take in. Zero while nobody looks."""
+        """How many messages the present scene has yet to take in. Zero while the log is not followed."""
         return self._followed.behind if self._followed else 0
 
     async def connect(self) -> None:
@@ -54,7 +56,10 @@ class Lookout:
 
     @asynccontextmanager
     async def at(self, moment: Moment = END) -> AsyncIterator[Scene]:
-        """The present moves on whenever its user awaits. Raises `BusError` or `HistoryError`."""
+        """Yields the scene at a moment.
+
+        The present scene can change at any `await`. Raises `BusError` or `HistoryError`.
+        """
         if moment == END:
             yield await self._now()
         else:
@@ -62,7 +67,10 @@ class Lookout:
                 yield await self._then(moment)
 
     async def run(self) -> None:
-        """A failure is handed to those who are waiting. Whoever asks next tries again."""
+        """Follows the log whenever the present is asked for.
+
+        A failure is handed to the waiting requests, and the next request tries again.
+        """
         while True:
             await self._wanted.wait()
             present = self._present
@@ -112,7 +120,7 @@ class Lookout:
                 await scene.apply(record)
             await scene.tidy()
         else:
-            del scene  # before the next is loaded
+            del scene  # free it before the next is loaded
             scene = await _load(source, Moment(sequence=sequence))
         scene.cluster.traffic.expire(scene.time_ms)
         self._past = source.id, scene

@@ -17,15 +17,20 @@ from moorage.model.config import ZONE_ATTRIBUTES
 
 _FACTS_PER_TURN = 500
 _NODES_PER_TURN = 50
-"""A few milliseconds of work each. `moorage run` has the planner on the same event loop."""
+"""How many facts or nodes to handle before yielding to the event loop, a few milliseconds of work.
+
+`moorage run` has the planner on the same loop.
+"""
 
 
 class Scene:
+    """The view and the displayed cluster at one sequence of the log."""
+
     def __init__(self, view: View, zone_attributes: tuple[str, ...], time_ms: int) -> None:
         self.view = view
         self.cluster = Cluster((), zone_attributes)
         self.time_ms = time_ms
-        """Of the last message that it has taken in."""
+        """The time of the last message that the scene has taken in."""
         self._zone_attributes = zone_attributes
 
     @classmethod
@@ -45,7 +50,7 @@ class Scene:
 
     @property
     def doubt(self) -> str:
-        """Why the picture may be wrong."""
+        """Why the scene may be wrong. Empty if the view is complete."""
         listing = "the watcher has not yet listed everything" if self.view.facts.unlisted else ""
         return self.view.too_new or self.view.fault or listing
 

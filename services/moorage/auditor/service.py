@@ -1,4 +1,4 @@
-"""The auditor's shell: a listening socket, the routes, and the lookout behind them."""
+"""The auditor service: it opens the listening socket, and serves the routes on it."""
 
 import asyncio
 import logging
@@ -71,7 +71,10 @@ async def run(nats_url: str, listener: socket.socket, access: Access, limits: Li
 
 
 async def _stay_connected(lookout: Lookout) -> None:
-    """Also while nobody looks, so that a wrong address or login shows in the log and in the readiness probe."""
+    """Stays connected to NATS even while the dashboard is unused.
+
+    A wrong address or login then shows in the service's logs and in the readiness probe.
+    """
     trouble = Trouble(logger)
     while True:
         try:
@@ -82,7 +85,7 @@ async def _stay_connected(lookout: Lookout) -> None:
 
 
 async def run_as_guest(nats_url: str, access: Access) -> None:
-    """Beside services that matter more. Neither a taken port nor a defect here may end them."""
+    """Runs the auditor in a process with other services. Neither a taken port nor a defect here may end them."""
     trouble = Trouble(logger)
     while True:
         try:

@@ -42,10 +42,15 @@ from moorage.runtime.trouble import Trouble
 logger = logging.getLogger("moorage.binder")
 
 FENCED = "scheduling.moorage.io/Fenced"
-"""A condition, because a pod can always take one more of those, while its annotations may be full."""
+"""The pod condition that a fence writes.
+
+A pod can always take one more condition, while its annotations may be full.
+"""
 
 
 class Writes:
+    """Carries out each decision as requests to the API server."""
+
     def __init__(self, client: Client, notices: Notices) -> None:
         self._notices = notices
         self._sender = Sender(client, Trouble(logger))
@@ -79,7 +84,10 @@ class Writes:
         return None
 
     async def _try(self, write: Work) -> None:
-        """For what has no outcome: the planner asks again until it sees the result."""
+        """Runs a write that has no outcome event, and only logs its failure.
+
+        The planner asks again until it sees the result as a fact.
+        """
         try:
             await write
         except KubeError as error:
@@ -128,7 +136,10 @@ class Writes:
     async def _patch_status(
         self, decision: PodDecision, condition: Condition | None, *, fence: bool
     ) -> StatusWriteFailed | None:
-        """None once the pod has left the version, whether by this write or another."""
+        """Writes a Pending condition, a fence or both.
+
+        Returns None once the pod has left the decision's resourceVersion, whether by this write or another.
+        """
         conditions = [{"type": FENCED, "status": "True", "message": uuid.uuid4().hex}] if fence else []
         if condition:
             fields = {"type": "PodScheduled", "status": "False", "lastTransitionTime": timestamp()}
@@ -147,7 +158,7 @@ class Writes:
         return failed if isinstance(failed, StatusWriteFailed) else None
 
     async def _write_status(self, decision: PodDecision, status: dict[str, object]) -> bool | StatusWriteFailed:
-        """Whether it was this write that changed the pod."""
+        """Patches the pod's status. True if this write changed the pod, and False if the pod had changed or gone."""
         patch = {"metadata": {"resourceVersion": decision.version}, "status": status}
         try:
             return await self._sender.send_unless_stale("PATCH", _path(decision.pod, "status"), patch, STRATEGIC_PATCH)
@@ -156,7 +167,10 @@ class Writes:
             return StatusWriteFailed(decision.pod, decision.version, str(error))
 
     async def _evict(self, decision: EvictionRequested) -> None:
-        """By deletion, with the pod's own grace period. The planner has weighed the disruption budgets."""
+        """Evicts a pod by deleting it, with its own grace period.
+
+        The planner has already considered disruption budgets.
+        """
         pod, reason = decision.pod, "Preempted" if decision.preemptor else "Released"
         if decision.preemptor:
             target = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}
@@ -178,7 +192,7 @@ class Writes:
             )
 
     async def _annotate(self, pod: PodRef, annotations: dict[str, str | None], **only_if: str) -> bool:
-        """Through the status, which may change annotations too, so that no right to edit pods is needed."""
+        """Patches annotations through the status subresource, so that no permission to edit pods is needed."""
         patch = {"metadata": {**only_if, "annotations": annotations}}
         return await self._sender.send_unless_stale("PATCH", _path(pod, "status"), patch, MERGE_PATCH)
 

@@ -14,14 +14,14 @@ _DEEPEST = 5
 
 class Cgroup(NamedTuple):
     path: str
-    """Below the folder that was searched."""
+    """The cgroup's path, relative to the folder that was searched."""
     id: int
     depth: int
-    """Below the root of its hierarchy."""
+    """How many levels the cgroup lies below the root of its hierarchy."""
 
 
 def pod_cgroups(folder: Path) -> dict[str, Cgroup]:
-    """By uid."""
+    """The pods' cgroups below a folder, by pod uid."""
     above = 0
     with suppress(OSError):
         while above < _DEEPEST and (folder / ("../" * (above + 1))).stat().st_dev == folder.stat().st_dev:
@@ -30,13 +30,16 @@ def pod_cgroups(folder: Path) -> dict[str, Cgroup]:
 
 
 def unified_pod_cgroups(root: Path) -> dict[str, Cgroup]:
-    """Those of cgroup v2, which a host with v1 may have too."""
+    """The pods' cgroups in the v2 hierarchy, which a host with cgroup v1 may have too."""
     folder = next((each for each in (root, root / "unified") if (each / "cgroup.controllers").exists()), None)
     return pod_cgroups(folder) if folder else {}
 
 
 def sees_above_own_namespace() -> bool:
-    """A cgroup v2 mount has its root above this process's cgroup namespace, from which nftables counts depths."""
+    """Whether a cgroup v2 mount has its root above this process's cgroup namespace.
+
+    nftables counts depths from that namespace, so the depths found in the mount would be wrong.
+    """
     with suppress(OSError):
         mounts = Path("/proc/self/mountinfo").read_text(errors="replace").splitlines()
         return any(" - cgroup2 " in mount and mount.split()[3].startswith("/..") for mount in mounts)

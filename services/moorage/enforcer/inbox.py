@@ -22,12 +22,12 @@ logger = logging.getLogger("moorage.enforcer")
 
 
 class Inbox:
-    """No message, or one that cannot be read, leaves the last one standing."""
+    """Keeps the node's latest desired state. A missing or unreadable message leaves the last good one in force."""
 
     def __init__(self, bus: Bus, node: str, changed: Callable[[], None]) -> None:
         self.latest: tuple[Origin, DesiredState] | None = None
         self.traces: Traceparents = ()
-        """Those that came with it, if it was pushed."""
+        """The trace parents that came with the latest state, if it was pushed."""
         self._bus = bus
         self._subject = desired_subject(node)
         self._node = node
@@ -52,7 +52,8 @@ class Inbox:
                 f"there is no desired state for the node {self._node}; is that its name, and is a registrar running?"
             )
         elif record and (message := self._read(record)):
-            # One stale answer may be a lagging replica's, or have been overtaken. The same one twice is the truth.
+            # An older state may come from a lagging replica, or have been overtaken by a push. It is accepted only when
+            # it has been fetched twice in a row.
             origin, doubted, self._doubted = message[0], self._doubted, message[0]
             if self._follows(origin) or (
                 self.latest is before and (origin == doubted or self._is_of_another_log(origin))
@@ -71,7 +72,11 @@ class Inbox:
                 await subscription.unsubscribe()
 
     async def _on_push(self, pushed: Msg) -> None:
-        """A push may come from a registrar that has been replaced, so only the stream can vouch for a new log."""
+        """Takes in a pushed state.
+
+        A push may come from a registrar that has been replaced, so one that names another log only triggers a fetch
+        from the stream.
+        """
         if message := self._read(decode(0, 0, pushed.subject, pushed.data)):
             if self._follows(message[0]):
                 self._accept(message, traceparents_in(pushed.headers))

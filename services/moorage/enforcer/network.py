@@ -1,4 +1,4 @@
-"""The node's network, under whichever back end its policy names. The other one cleans up."""
+"""Shapes the node's network with the back end that its policy names, tc or Terway. The other back end cleans up."""
 
 from collections.abc import Iterator
 
@@ -31,7 +31,7 @@ class Network:
         return replace(report, state=state, problems=problems[:_MOST_SAID], notes=notes[:_MOST_SAID])
 
     async def describe(self, desired: DesiredState) -> list[str]:
-        """What `apply` would put in force. It changes nothing."""
+        """Describes what `apply` would put in force, without changing anything."""
         kernel = await self.tc.survey()
         shaping, _ = self.tc.plan(desired, kernel)
         files = self.terway.plan(desired, self._uplink())

@@ -1,6 +1,6 @@
-"""Pods that start before the registrar has told of them, as their own labels and annotations describe them.
+"""Describes pods that start before the desired state lists them, from their own labels and annotations.
 
-That lasts only until the registrar lists them, and they get no CPU that a listed pod has.
+That description is used only until the registrar lists them, and they get no CPU that a listed pod has.
 """
 
 import re
@@ -28,7 +28,7 @@ _STATIC = "kubernetes.io/config.source"
 
 
 def pod_in(sandbox: Sandbox, host: Path) -> NodePod | None:
-    """None for a static pod, which the registrar knows under another uid."""
+    """The pod that a sandbox belongs to. None for a static pod, which the registrar knows under another uid."""
     if sandbox.annotations.get(_STATIC, "api") != "api":
         return None
     meta, parent = Metadata(labels=sandbox.labels, annotations=sandbox.annotations), sandbox.cgroup_parent
@@ -45,7 +45,10 @@ def pod_in(sandbox: Sandbox, host: Path) -> NodePod | None:
 
 
 def merged(listed: Iterable[NodePod], running: Iterable[NodePod]) -> tuple[NodePod, ...]:
-    """The runtime also knows a listed pod's addresses before kubelet has reported them."""
+    """The listed pods, followed by the running ones that are not listed.
+
+    Addresses come from the runtime where it has them, since it knows them before kubelet has reported them.
+    """
     pods = {pod.ref.uid: pod for pod in listed}
     for pod in running:
         known = pods.setdefault(pod.ref.uid, pod)
@@ -55,7 +58,7 @@ def merged(listed: Iterable[NodePod], running: Iterable[NodePod]) -> tuple[NodeP
 
 
 def _addresses(proc: Path, pid: int) -> list[str]:
-    """The kernel shows a process's network namespace to anyone, so it need not be entered."""
+    """The IP addresses in a process's network namespace. /proc shows them to anyone, so it need not be entered."""
     ipv4 = re.findall(r"-- ([0-9.]+)\n\s+/32 host LOCAL", read(proc / f"{pid}/net/fib_trie"))
     ipv6 = re.findall(r"^([0-9a-f]{32}) \w+ \w+ 00 ", read(proc / f"{pid}/net/if_inet6"), re.MULTILINE)
     return [

@@ -1,4 +1,4 @@
-"""Turns the classes' byte counters into rates, and picks the few that are worth a place in the log.
+"""Turns the traffic classes' byte counters into rates, and picks the few that are worth reporting to the log.
 
 Every node writes to the same log, so each has an allowance: a few reports at once, then one in ten minutes.
 """
@@ -12,7 +12,7 @@ _BURST = 6
 _SECONDS_PER_REPORT = 600
 _RENEW_SECONDS = TrafficReported.lifetime_seconds * 3 // 4
 _NOTABLE_PERCENT = 5
-"""Of the capacity."""
+"""By how much of the capacity a rate must change to be reported."""
 
 
 class Rates:
@@ -24,7 +24,7 @@ class Rates:
         self._allowance = float(_BURST)
 
     def measure(self, traffic: Traffic) -> TrafficReported | None:
-        """The means since the last measurement, if they are to be reported."""
+        """The mean rates since the last measurement, or None if they are not to be reported."""
         seconds = 0.0 if self._read_at is None else traffic.read_at - self._read_at
         if self._sent and seconds < self._window_seconds:
             return None
@@ -52,7 +52,7 @@ class Rates:
         return report
 
     def withdraw(self) -> TrafficReported | None:
-        """For a node that is not shaped: an empty report, if the last one had rates."""
+        """The report for a node that is no longer shaped: an empty one, or None if the last report was empty too."""
         last, self._reported, self._sent = self._reported, TrafficReported(self._reported.node), {}
         return None if last == self._reported else self._reported
 

@@ -14,7 +14,7 @@ from moorage.runtime.trouble import Trouble
 
 class Reporter:
     def __init__(self, bus: Bus, audience: Callable[[], Hashable]) -> None:
-        """`audience` changes when a registrar that has not heard the reports takes over."""
+        """`audience` returns a value that changes when a registrar that has not heard the reports takes over."""
         self.latest: dict[type[Report], Report] = {}
         self.news = asyncio.Event()
         self._bus = bus

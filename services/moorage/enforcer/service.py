@@ -1,6 +1,6 @@
-"""The enforcer: it gathers what the registrar, the runtime and the machine say, and hands that to those that act.
+"""The enforcer service: it passes the desired state, the runtime's pods and the hardware to the pinner and the shaper.
 
-None of them waits for the bus.
+Neither of those waits for NATS.
 """
 
 import asyncio
@@ -37,9 +37,9 @@ _CHECKS_PER_LOOK = 2
 """Fetching the desired state and discovering the machine go at half the pace of the checks for drift."""
 _CHECKS_PER_RATE = 3
 _HOLD_CONTAINER_SECONDS = 1
-"""The runtime drops a plugin that takes two."""
+"""How long a container's start may be delayed. The runtime drops a plugin that takes two seconds."""
 _FIRST_REPAIR_SECONDS = 0.5
-"""So that the runtime has told of the pods that the registrar has not."""
+"""The delay before the first repair, so that the runtime can list the pods that the registrar has not."""
 _RECHECK_SECONDS = 0.5
 
 
@@ -59,10 +59,10 @@ class Enforcer:
         self._pinner = Pinner(settings)
         self._plugin = Plugin(settings.nri_socket, self)
         self._running: dict[str, NodePod | None] = {}
-        """By sandbox."""
+        """The pods that the runtime runs, by sandbox id."""
         self._has_hardware, self._repin = asyncio.Event(), asyncio.Event()
         self._next_round = asyncio.Event()
-        """Is set when a round of repairs that has not begun yet has ended."""
+        """Set when the next round of cgroup repairs, one that has not begun yet, has ended."""
         self._said: dict[str, str] = {}
 
     async def run(self) -> None:
@@ -78,7 +78,7 @@ class Enforcer:
                 self._keep_pins(),
             )
 
-    # For the plugin
+    # The `Node` protocol, for the NRI plugin
 
     def sandboxes_changed(self) -> None:
         known = {
@@ -107,7 +107,7 @@ class Enforcer:
                 await self._next_round.wait()
                 await self._shaper.caught_up()
 
-    # Taking in
+    # Inputs: the desired state and the hardware
 
     def _registrar(self) -> tuple[int, str] | None:
         return (self._inbox.latest[0].epoch, self._inbox.latest[1].node_uid) if self._inbox.latest else None
@@ -140,7 +140,7 @@ class Enforcer:
         self._pinner.plan(pods)
         self._repin.set()
 
-    # Acting, and telling
+    # Pinning, shaping and reporting
 
     async def _serve_runtime(self) -> None:
         await self._has_hardware.wait()

@@ -1,4 +1,4 @@
-"""What an enforcer is told at start."""
+"""The enforcer's settings."""
 
 from dataclasses import dataclass, field
 from pathlib import Path

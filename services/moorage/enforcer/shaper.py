@@ -45,7 +45,10 @@ class Shaper:
         self._wake.set()
 
     async def _enforce(self) -> None:
-        """A change is applied to what is remembered of the kernel. Reading it anew, which finds drift, takes longer."""
+        """Applies each desired state, and checks for drift in between.
+
+        A change is applied against the cached kernel state, since reading that anew, which finds drift, takes longer.
+        """
         await self._watching.wait()  # without the watch on interfaces, nothing may be redirected
         applied = None
         while True:
@@ -66,7 +69,7 @@ class Shaper:
         due_at, self._check_due_at = self._check_due_at, time.monotonic() + self._check_seconds
         try:
             if desired.shapes() or not self._network.tc.is_idle:
-                with suppress(OSError):  # applying meets it too, and reports it
+                with suppress(OSError):  # `apply` meets the same error, and reports it
                     await self._network.tc.survey()
             self._checked_at = time.monotonic()
         except asyncio.CancelledError:

@@ -1,4 +1,4 @@
-"""The enforcer's metrics and spans. Traffic is as of the last check."""
+"""The enforcer's metrics and spans. Traffic figures are as of the last check for drift."""
 
 import time
 from collections import deque

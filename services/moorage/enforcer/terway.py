@@ -15,12 +15,14 @@ from moorage.netqos.shaping import NO_UPLINK, unknown_total
 from moorage.netqos.terway import GLOBAL_FILE, PODS_FILE, global_config, pods_config
 
 _MARK = ".moorage"
-"""Says that the files are Moorage's to remove."""
+"""The marker file that says that the other files are Moorage's to remove."""
 _READ_WITHIN_SECONDS = 6
 _NEUTRAL = {GLOBAL_FILE: global_config(NetworkQos(), 0)[0], PODS_FILE: b"{}"}
 
 
 class Files(NamedTuple):
+    """The files that terway-qos should have, with the problems and notes to report."""
+
     contents: dict[str, bytes]
     problems: list[str]
     notes: list[str]
@@ -64,7 +66,10 @@ class TerwayBackend:
         return NetworkReport(state, TERWAY, (), len(desired.pods), tuple(problems), tuple(notes))
 
     def _withdraw(self) -> None:
-        """The reader keeps the limits of a file that has gone, so it first gets time to read that there are none."""
+        """Removes Moorage's files.
+
+        terway-qos keeps the limits of a file that has gone, so it first gets time to read files without limits.
+        """
         if not self.is_idle:
             self._write(_NEUTRAL)
             if all(abs(time.time() - (self.folder / name).stat().st_mtime) > _READ_WITHIN_SECONDS for name in _NEUTRAL):

@@ -15,7 +15,10 @@ from moorage.events.subjects import DESIRED_SUBJECTS, pattern
 USER = "moorage"
 STREAMS = (log.STREAM, desired.STREAM)
 RELAYED = "anonymous."
-"""Anonymous requests for a consumer reach the streams' account with this before `$JS.API`, where NATS ignores them."""
+"""The prefix that anonymous requests to create a consumer get in the streams' account.
+
+NATS ignores them there, so that the relay can check them first.
+"""
 DELIVERIES = "_INBOX.*"
 """Where an anonymous push consumer may deliver. The inboxes of the login have more tokens, so none matches."""
 
@@ -27,7 +30,7 @@ logger = logging.getLogger("moorage.nats")
 
 
 def configuration(password: str) -> dict[str, object]:
-    """For nats-server, which reads JSON."""
+    """The configuration for nats-server, to be written as JSON."""
     reading = ["$JS.API.INFO", "$JS.API.STREAM.NAMES", "$JS.API.STREAM.LIST", "$JS.ACK.>", "$JS.FC.>"]
     reading.append(f"$JS.API.DIRECT.GET.{desired.STREAM}.>")
     for stream in STREAMS:
@@ -78,5 +81,8 @@ def adopt_streams(directory: Path) -> None:
 
 
 def _aside(subject: str) -> str:
-    """In an account without JetStream, NATS itself answers all of $JS.API with an error."""
+    """The subject that a JetStream request is mapped to in the anonymous account.
+
+    In an account without JetStream, NATS itself answers all of $JS.API with an error.
+    """
     return subject.replace("$JS.API.", "JS.")

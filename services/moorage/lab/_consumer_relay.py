@@ -20,9 +20,12 @@ from moorage.lab._accounts import DELIVERIES, RELAYED, STREAMS
 
 _SUBJECT = re.compile(r"\$JS\.API\.CONSUMER\.(?:DURABLE\.)?CREATE\.(?P<stream>[^.]+)(?:\.(?P<name>[^.]+)(?:\..+)?)?")
 _FIELD = re.compile(r"[a-z_]+")
-"""The server matches a field's name in any case, so it would obey a `Name` that was not checked."""
+"""The field names that a request may use.
+
+The server matches names in any case, so it would obey a `Name` that was not checked.
+"""
 _NAME = re.compile(r"[^\s./\\*>]*")
-"""A name becomes a folder in the store."""
+"""The consumer names that are allowed. A name becomes a folder in the server's store."""
 _INBOX = re.compile(r"_INBOX\.[\w-]+")
 _ANSWER_SECONDS = 5
 _BAD_REQUEST = 10003
@@ -33,7 +36,10 @@ class RefusedError(Exception):
 
 
 def checked(subject: str, body: bytes) -> bytes:
-    """Returns the body encoded anew, so that the server reads exactly what was checked."""
+    """Checks a request to create a consumer, and raises `RefusedError` if it is not allowed.
+
+    Returns the body encoded anew, so that the server reads exactly what was checked.
+    """
     named = _SUBJECT.fullmatch(subject)
     if not named or named["stream"] not in STREAMS:
         raise RefusedError(f"without a login, a consumer can read only {' or '.join(STREAMS)}")
@@ -63,7 +69,10 @@ def _fields(value: object) -> dict[str, Any]:
 
 @asynccontextmanager
 async def relaying(login_url: str) -> AsyncIterator[None]:
-    """It outlasts restarts of the server, which the services report."""
+    """Relays anonymous consumer requests while the block runs.
+
+    It survives restarts of the server, and leaves reporting them to the services.
+    """
     async with Bus(login_url, "relay", lambda _: None) as bus:
         client = await bus.connected()
 

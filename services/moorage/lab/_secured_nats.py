@@ -33,7 +33,10 @@ async def secured_nats_server(program: Path, directory: Path) -> AsyncIterator[t
 
 
 def _write_private(path: Path, text: str) -> None:
-    """As a new file: an old one may have a wider mode, be a link, or be open in another user's process."""
+    """Writes a file that only its owner can read.
+
+    It is always a new file: an old one may have a wider mode, be a link, or be open in another user's process.
+    """
     path.unlink(missing_ok=True)
     with open(path, "x", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
         file.write(f"{text}\n")

@@ -1,4 +1,7 @@
-"""Stand-ins for the custom resources that other projects install. Their schemas admit anything, as theirs might."""
+"""Stand-in CRDs for the custom resources that other projects install.
+
+Their schemas admit anything, as the real ones might.
+"""
 
 import asyncio
 
@@ -10,7 +13,7 @@ from moorage.model.gangs import GroupApi
 
 
 async def create(client: Client, path: str, manifest: object) -> None:
-    """Unless it is there, as in a lab that is started again."""
+    """Creates an object, unless it exists already, as in a lab that is started again."""
     try:
         await client.request("POST", path, manifest)
     except StatusError as error:
@@ -19,7 +22,7 @@ async def create(client: Client, path: str, manifest: object) -> None:
 
 
 async def install_pod_groups(client: Client, api: GroupApi, *, status: bool = True) -> None:
-    """Kubernetes' own PodGroup is left out: the API server serves no CRD in one of its built-in groups."""
+    """Installs a PodGroup CRD. Kubernetes' own is left out: the API server serves no CRD in a built-in group."""
     if api is not GroupApi.KUBERNETES:
         await install(client, api, "PodGroup", "podgroups", (GROUP_VERSIONS[api],), namespaced=True, status=status)
 
@@ -34,7 +37,7 @@ async def install(
     namespaced: bool = False,
     status: bool = False,
 ) -> None:
-    """`status` makes that a subresource."""
+    """Installs a CRD, and waits until it is served. `status` gives it a status subresource."""
     common = {
         "served": True,
         "schema": {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}},

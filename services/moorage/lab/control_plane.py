@@ -73,7 +73,7 @@ class ControlPlane:
         _write_kubeconfig(path, cluster, {"token": self._token})
 
     async def watch_over(self) -> None:
-        """Raises when one of its programs has ended."""
+        """Waits until one of the control plane's programs has ended, and then raises."""
         while not (ended := [each for each in self.processes.values() if not each.running]):  # noqa: ASYNC110
             await asyncio.sleep(1)
         raise ended[0].failure("has ended")
@@ -181,7 +181,7 @@ def _write_kubeconfig(path: Path, cluster: Mapping[str, str], user: Mapping[str,
 
 
 def _kept(path: Path, fresh: str) -> str:
-    """The secret in that file, which is `fresh` if it had none."""
+    """The secret that is stored in the file. If there is none, `fresh` is stored and returned."""
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     path.touch(0o600)
     if not path.read_text():

@@ -10,7 +10,7 @@ Manifest = dict[str, Any]
 
 GPUS = "gpu.example.com"
 NICS = "net.example.com"
-"""Each names a driver and its class."""
+"""`GPUS` and `NICS` each name both a driver and its DeviceClass."""
 
 
 def gpu(node: str, index: int, zone: int) -> Manifest:

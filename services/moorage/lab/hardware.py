@@ -24,9 +24,12 @@ class Hardware:
     threads: int = 2
     gib_per_zone: int = 16
     huge_gib_per_zone: int = 0
-    """In 1 GiB pages, beside `gib_per_zone`."""
+    """Each zone's 1 GiB hugepages, in addition to `gib_per_zone`."""
     siblings_adjacent: bool = True
-    """Otherwise numbered as Linux does on x86: the first thread of every core, then the second."""
+    """Whether a core's threads have consecutive ids.
+
+    Otherwise they are numbered as Linux does on x86: the first thread of every core, then the second.
+    """
     reserved_cpus: str = ""
     gpus_per_zone: int = 0
     nics_per_zone: int = 0

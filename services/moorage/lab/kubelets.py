@@ -1,4 +1,4 @@
-"""Stands in for the kubelet of every simulated node: it runs bound pods, finishes them, and lets deleted ones go."""
+"""Stands in for the kubelet of every simulated node: it runs bound pods, finishes them, and removes deleted ones."""
 
 import asyncio
 import logging

@@ -1,4 +1,4 @@
-"""Network namespaces without names. Each goes, with all that is in it, when nothing holds it any longer."""
+"""Anonymous network namespaces. Each is destroyed, with all that is in it, when nothing refers to it any longer."""
 
 import asyncio
 import ctypes
@@ -24,7 +24,7 @@ _libc = ctypes.CDLL(None, use_errno=True)
 
 
 class Namespace:
-    """Only threads and processes that are started for it ever enter it."""
+    """A new network namespace. Only threads and processes that are started for it ever enter it."""
 
     def __init__(self) -> None:
         def make() -> int:
@@ -52,7 +52,7 @@ class Namespace:
         return _in_a_thread(inside)
 
     def configure(self, work: Callable[[Any], T]) -> T:
-        """`work` is given pyroute2's `IPRoute`."""
+        """Calls `work` inside the namespace, with a pyroute2 `IPRoute`."""
 
         def with_route() -> T:
             with IPRoute() as route:
@@ -87,7 +87,7 @@ def can_make_namespaces() -> bool:
 
 
 def become_root_in_a_user_namespace() -> None:
-    """The process must have one thread."""
+    """Moves this process into a new user namespace, in which it is root. The process must have only one thread."""
     maps = {"setgroups": "deny", "uid_map": f"0 {os.geteuid()} 1", "gid_map": f"0 {os.getegid()} 1"}
     try:
         _check(_libc.unshare(_NEW_USER))

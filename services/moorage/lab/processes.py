@@ -25,7 +25,10 @@ def free_ports(count: int) -> list[int]:
 
 
 class Process:
-    """Start it from the main thread: Linux ends it when the thread that started it ends."""
+    """A child process with a log file.
+
+    Start it from the main thread: Linux ends it when the thread that started it ends.
+    """
 
     def __init__(
         self, name: str, command: Sequence[object], log: Path, prepare: Callable[[], None] = lambda: None

@@ -106,12 +106,12 @@ def _nats_from_suite(suite: str, version: str) -> Path:
 
 
 def promtool() -> Path:
-    """Until Debian 13 it was a part of the package prometheus."""
+    """Finds or fetches promtool. Until Debian 13 it was a part of the package prometheus."""
     return _from_debian("promtool", "install it on PATH", "prometheus")
 
 
 def _from_debian(program: str, advice: str, *other_packages: str) -> Path:
-    """The one on PATH, or else Debian's, which is unpacked without root."""
+    """The program on PATH, or else Debian's, which is unpacked without root."""
     if found := shutil.which(program):
         return Path(found)
     prefix = cache_directory() / program
@@ -134,7 +134,7 @@ def _unpacked(program: str, prefix: Path) -> Path:
 
 
 def gather(folder: Path) -> None:
-    """Copies those that `moorage lab` and its NATS need into one folder, unless they are there."""
+    """Copies the programs that `moorage lab` and its NATS need into one folder, unless they are there."""
     folder.mkdir(parents=True, exist_ok=True)
     for name in (*KUBERNETES_PROGRAMS, "nats-server"):
         if not (folder / name).exists():
@@ -143,7 +143,7 @@ def gather(folder: Path) -> None:
 
 @contextmanager
 def fetching(prefix: Path) -> Iterator[bool]:
-    """Yields whether there is work to do. Only a fetch that ends well counts, and only one runs at a time."""
+    """Yields whether `prefix` has yet to be fetched. Only a fetch that succeeds counts, and only one runs at a time."""
     done = prefix / ".complete"
     if done.exists():
         yield False
@@ -177,7 +177,7 @@ async def _install_from_conda(prefix: Path, what: str, packages: tuple[str, ...]
         with tempfile.TemporaryDirectory(dir=prefix.parent) as downloads:
             records = await rattler.solve(["conda-forge"], packages, virtual_packages=rattler.VirtualPackage.detect())
             await rattler.install(records, prefix, cache_dir=Path(downloads), show_progress=True)
-    except Exception as error:  # its errors share no base class
+    except Exception as error:  # rattler's errors share no base class
         raise LabError(f"cannot fetch {what} from conda-forge: {' '.join(str(error).split())}") from None
 
 

@@ -1,4 +1,4 @@
-"""Joins a wired node to a cluster: its objects in Kubernetes, and an enforcer in its namespace."""
+"""Joins a `Wiring` node, whose traffic is real, to a cluster: its Kubernetes objects, and its enforcer."""
 
 import asyncio
 import json
@@ -36,7 +36,10 @@ def apart(folder: Path) -> tuple[str, ...]:
 
 
 def start_enforcer(wired: Wiring, nats_url: str, log: Path, *flags: str) -> Process:
-    """The node's namespace needs a relay to that server. Unless flags say otherwise, it sees none of this machine."""
+    """Starts an enforcer in the node's namespace, which needs a `Namespace.relay` to NATS.
+
+    Unless `flags` say otherwise, the enforcer's host root is a folder beside the log, so it sees none of this machine.
+    """
     flags = (*apart(log.parent), *flags)
     command = [sys.executable, "-m", "moorage.cli", "enforcer", f"--node={NODE}", f"--nats={nats_url}", *flags]
     return Process("the enforcer", command, log, prepare=wired.node.namespace.enter)
@@ -56,7 +59,7 @@ async def set_config(client: Client, data: Mapping[str, str]) -> None:
 def config_data(
     total: object, ls: Mapping[str, Any] | None, be: Mapping[str, Any] | None, policy: str = "tc"
 ) -> dict[str, str]:
-    """A class that is given is enabled."""
+    """The data of the SLO ConfigMap. Each class that is given is enabled."""
     classes = {
         name: {"networkQOS": {"enable": True, **qos}}
         for name, qos in (("lsClass", ls), ("beClass", be))
@@ -77,7 +80,7 @@ async def run_pod(
     annotations: Mapping[str, str] | None = None,
     **spec: object,
 ) -> str:
-    """As its kubelet would report it. Returns its uid."""
+    """Creates a pod on the node, with the status that its kubelet would report. Returns its uid."""
     metadata = {"name": name, "labels": {"koordinator.sh/qosClass": qos} if qos else {}, "annotations": annotations}
     spec |= {"nodeName": NODE, "containers": [{"name": "main", "image": "none"}]}
     made = json.loads(await client.request("POST", _PODS, {"metadata": metadata, "spec": spec}))
@@ -87,7 +90,7 @@ async def run_pod(
 
 
 async def reported(log: Log, holds: Callable[[NetworkReport], object]) -> NetworkReport:
-    """Waits until the node's latest report is such."""
+    """Waits until the node's latest network report satisfies `holds`, and returns that report."""
     latest = None
     try:
         async with (

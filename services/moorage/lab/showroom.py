@@ -26,7 +26,10 @@ async def furnish(client: Client) -> None:
 
 
 async def add_real_node(client: Client, name: str) -> None:
-    """Of this machine's size. Its topology is left to its enforcer, and a taint keeps the examples off it."""
+    """Adds a Node of this machine's size.
+
+    Its topology is left to its enforcer, and a taint keeps the examples off it.
+    """
     gib = max(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") // 2**30, 1)
     machine = hardware.Hardware(sockets=1, cores_per_zone=os.cpu_count() or 1, threads=1, gib_per_zone=gib)
     taint = {"key": REAL_NODE_TAINT, "effect": "NoSchedule"}
@@ -34,13 +37,13 @@ async def add_real_node(client: Client, name: str) -> None:
 
 
 def examples() -> Path:
-    """A wheel carries them inside this package; a checkout has them at its top."""
+    """The folder of examples. A wheel carries it inside this package; a checkout has it at its top."""
     lab = Path(__file__).parent
     return lab / "examples" if (lab / "examples").is_dir() else lab.parents[2] / "examples"
 
 
 async def unanswered(client: Client) -> set[str]:
-    """The pods of the default namespace that are neither bound nor told why not."""
+    """The names of the pods in the default namespace that have neither a node nor a condition yet."""
     pods = json.loads(await client.request("GET", "/api/v1/namespaces/default/pods"))["items"]
     return {
         pod["metadata"]["name"] for pod in pods if not (pod["spec"].get("nodeName") or pod["status"].get("conditions"))

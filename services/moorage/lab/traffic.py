@@ -21,19 +21,22 @@ _SETTLE_SECONDS = 1
 
 
 class Latency(NamedTuple):
-    """In milliseconds."""
+    """Round-trip times, in milliseconds."""
 
     median: float
     p99: float
 
 
 def connect(client: socket.socket, listener: socket.socket, address: str, port: int = 0) -> Ends:
-    """`port` is where the client is to call, if NAT stands between them. The listener is closed."""
+    """Connects the client to the listener, which is then closed.
+
+    Returns both ends. `port` is the one to connect to, if NAT stands between them.
+    """
     with listener:
         for each in (client, listener):
             each.settimeout(_PATIENCE_SECONDS)
             each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            with suppress(OSError):  # the loss-based kind, which fills any queue, if this user may choose it
+            with suppress(OSError):  # cubic is loss-based and fills any queue; this user may not be allowed it
                 each.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, b"cubic")
         listener.listen()
         client.connect((address, port or listener.getsockname()[1]))
@@ -48,8 +51,10 @@ def between(client: Host, server: Host, address: str = "") -> Ends:
 
 
 class Flood:
+    """Bulk TCP traffic, sent as fast as the connections take it until it is stopped."""
+
     def __init__(self, connections: Sequence[Ends]) -> None:
-        """Each from its first end to its second."""
+        """Each connection sends from its first end to its second."""
         self._received = [0] * len(connections)
         self._ends = [end for ends in connections for end in ends]
         self._threads = [Thread(target=self._pour, args=(sender,)) for sender, _ in connections]
@@ -64,7 +69,7 @@ class Flood:
     def stop(self) -> None:
         for end in self._ends:
             with suppress(OSError):
-                end.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, bytes([1, 0, 0, 0, 0, 0, 0, 0]))  # drop what waits
+                end.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, bytes([1, 0, 0, 0, 0, 0, 0, 0]))  # drop unsent data
                 end.shutdown(socket.SHUT_RDWR)
         for thread in self._threads:
             thread.join()
@@ -95,7 +100,10 @@ def flooding(pod: Host, peer: Host, direction: Direction, flows: int = _FLOWS) -
 
 
 def round_trips(ends: Ends, seconds: float) -> Latency:
-    """One thread plays both ends, so that the time is the network's and not that of waking another."""
+    """Measures round trips for `seconds`.
+
+    One thread plays both ends, so that the time is the network's and not that of waking another thread.
+    """
     client, server = ends
     trips: list[float] = []
     deadline = time.monotonic() + seconds
@@ -112,7 +120,7 @@ def round_trips(ends: Ends, seconds: float) -> Latency:
 def beside_a_flood(
     service: Host, batch: Host, peer: Host, direction: Direction, seconds: float
 ) -> tuple[Latency, float]:
-    """The service's round trips, and the batch pod's bits per second meanwhile."""
+    """Measures the service's round trips while the batch pod floods the link, and the flood's bits per second."""
     with ExitStack() as stack:
         ends = between(service, peer)
         for end in ends:

@@ -15,7 +15,7 @@ from moorage.lab.errors import LabError
 from moorage.lab.namespaces import Namespace
 
 LINK = 500_000_000
-"""In bits per second."""
+"""The speed of the switch's ports, in bits per second."""
 UPLINK = "up0"
 
 _QUEUE_BYTES = 3 * 2**20
@@ -23,6 +23,8 @@ _GATEWAYS = "10.244.1.1", "fe80::1"
 
 
 class Host(NamedTuple):
+    """A node, pod or peer: its network namespace and addresses."""
+
     namespace: Namespace
     ipv4: str
     ipv6: str

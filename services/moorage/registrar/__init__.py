@@ -1,1 +1,1 @@
-"""Keeps each node's records in Kubernetes, and tells each node what it should enforce."""
+"""Writes each node's NodeSLO and NodeResourceTopology, and tells each node's enforcer what to enforce."""

@@ -1,4 +1,7 @@
-"""A node's pods as its enforcer is to know them. Anyone who may edit a pod can write its `resource-status`."""
+"""Builds the pod list of a node's desired state.
+
+Each `resource-status` is checked, since anyone who may edit a pod can write it.
+"""
 
 from collections.abc import Iterable, Mapping
 
@@ -17,7 +20,7 @@ from moorage.model.quantities import CPU, MEMORY, MILLICORES_PER_CPU
 def listed(
     node: Node, pods: Iterable[Pod], before: Iterable[NodePod], decided: Mapping[str, Allocation]
 ) -> tuple[tuple[NodePod, ...], dict[str, str]]:
-    """With why, by uid, each allocation that conflicts is not obeyed.
+    """The node's pods for its enforcer, and by uid, why each conflicting allocation is not obeyed.
 
     CPUs go first to a pod that the planner gave them to, then to one that has them already, then to the older.
     """
@@ -62,7 +65,10 @@ def _exceeds_request(pod: Pod, allocation: Allocation) -> bool:
 
 
 def _binds_memory(pod: Pod, allocation: Allocation, node: Node) -> bool:
-    """Not for a BestEffort pod whose zones lacked room for it all, which binding would starve."""
+    """Whether the pod's memory is to be bound to its zones.
+
+    Not if its policy is BestEffort and the zones lacked room for all of its memory, since binding would starve it.
+    """
     charged = sum(charge.resources.get(MEMORY, 0) for charge in allocation.charges)
     policy = node.rules.policy if pod.numa.policy is Policy.NONE else pod.numa.policy
     return policy is not Policy.NONE and charged > 0 and (policy.is_strict or charged >= pod.requests.get(MEMORY, 0))

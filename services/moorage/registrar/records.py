@@ -19,6 +19,8 @@ _INSTALL_SECONDS = 30
 
 
 class Kind(NamedTuple):
+    """An API whose objects the registrar writes, one for each node."""
+
     name: str
     plural: str
     group: str
@@ -29,23 +31,27 @@ SLOS = Kind("NodeSLO", "nodeslos", SLO_GROUP, (SLO_VERSION,))
 TOPOLOGIES = Kind("NodeResourceTopology", "noderesourcetopologies", TOPOLOGY_GROUP, TOPOLOGY_VERSIONS)
 
 Key = tuple[Kind, str]
-"""With the node's name."""
+"""A record's API and its node's name."""
 
 
 class Write(NamedTuple):
+    """A write that creates, patches or deletes one record."""
+
     version: str
-    """Empty if the object does not exist yet."""
+    """The record's resourceVersion. Empty if it does not exist yet."""
     fields: dict[str, Any] | None
-    """A merge patch. None deletes the object."""
+    """The fields to write, as a merge patch. None deletes the record."""
 
 
 class RecordWriter:
+    """Sends the writes that are due in rounds, retries them, and installs the CRDs that they need."""
+
     def __init__(self, sender: Sender, lacking: Callable[[], list[Kind]]) -> None:
         self._sender = sender
         self._lacking = lacking
         self._due: dict[Key, Write] = {}
         self._sent: dict[Key, Write] = {}
-        """Until a fact shows what came of it."""
+        """The writes that were sent, each kept until a fact shows what came of it."""
         self._not_before: dict[Key, float] = {}
 
     @property
@@ -63,7 +69,10 @@ class RecordWriter:
         await side_by_side(self._install(SLOS), self._install(TOPOLOGIES), self._write_in_rounds())
 
     async def _install(self, kind: Kind) -> None:
-        """Only by creating the API, so one that is installed is never replaced."""
+        """Installs the kind's CRD whenever it is needed and missing.
+
+        It only creates, so it never replaces an installed one.
+        """
         while True:
             await asyncio.sleep(_BETWEEN_ROUNDS_SECONDS)
             if kind in self._lacking():
@@ -95,7 +104,7 @@ class RecordWriter:
                     await asyncio.sleep(_BETWEEN_ROUNDS_SECONDS)
 
     async def _write(self, kind: Kind, node: str, write: Write) -> None:
-        """A conflict is no failure: what caused it comes back as a fact."""
+        """Sends one write. A conflict is no failure: what caused it comes back as a fact."""
         for version in kind.versions:
             try:
                 await self._sender.send(*_request(kind, version, node, write))

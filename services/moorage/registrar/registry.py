@@ -1,7 +1,7 @@
-"""Works out from the log what each node should enforce and what its records should say. It does no I/O.
+"""Works out from the log each node's desired state and records (NodeSLO and NodeResourceTopology). It does no I/O.
 
-Where a setting cannot be understood, its last good value stays. After a restart that comes from the node's NodeSLO
-or from its stored desired state, so the log need not remember it.
+Where a setting cannot be understood, its last good value stays. After a restart that comes from the node's NodeSLO or
+from its stored desired state, so the log need not remember it.
 """
 
 from collections.abc import Iterable, Iterator
@@ -29,7 +29,7 @@ from moorage.registrar.records import SLOS, TOPOLOGIES, Key, Kind, Write
 T = TypeVar("T")
 
 COLLECTIONS = (facts.NODES, facts.TOPOLOGIES, facts.PODS, facts.SLO_CONFIGS, facts.NODE_SLOS)
-"""All that its view has to keep."""
+"""The collections that the registrar's view has to keep."""
 
 _KINDS = {facts.NODE_SLOS: SLOS, facts.TOPOLOGIES: TOPOLOGIES}
 _INVALID = "InvalidNetworkQoS"
@@ -39,10 +39,12 @@ _NO_TOTALS = (NodeStrategy((), 0),)
 
 @dataclass
 class Changes:
+    """What one step of the registry wants published, removed, written and reported."""
+
     desired: list[DesiredState] = field(default_factory=list)
     gone: list[str] = field(default_factory=list)
     writes: dict[Key, Write | None] = field(default_factory=dict)
-    """None for a record that needs no write, or no longer does."""
+    """The write for each record. None for a record that needs no write, or no longer does."""
     notices: list[Notice] = field(default_factory=list)
 
 
@@ -56,20 +58,23 @@ class Registry:
         self._writes_slos = writes_slos
         self._qos: tuple[NodeStrategy[NetworkQos], ...] = _NO_QOS
         self._totals: tuple[NodeStrategy[BitsPerSecond], ...] = _NO_TOTALS
-        """These two are empty while no good value is known."""
+        """The bandwidth settings. This and `_qos` are empty while no good value is known."""
         self._nodes: dict[str, Node] = {}
         self._slos: dict[str, NodeSlo] = {}
         self._pods: dict[str, dict[str, Pod]] = {}
         self._desired = {state.node: state for state in stored}
         self._published: set[str] = set()
-        """Each node is published once in every term, over whatever a predecessor wrote last."""
+        """The nodes published in this term.
+
+        Each is published at least once a term, over whatever a predecessor wrote.
+        """
         self._dirty = set(self._desired)
         self._reports: dict[str, dict[type[Report], Report]] = {}
         self._topologies: dict[str, Topology] = {}
         self._agreed: dict[str, tuple[Report, Topology]] = {}
         self._decided: dict[str, Allocation] = {}
         self._told: dict[str, set[Notice]] = {}
-        """By node, and under the empty name for the ConfigMap."""
+        """The notices that were sent and still hold, by node. The ConfigMap's are under the empty name."""
         for fact in view.facts:
             self._take_in(fact)
 
@@ -79,7 +84,10 @@ class Registry:
 
     @property
     def obstacle(self) -> str:
-        """Why nothing can be published. Records that are only written need not be known for that."""
+        """Why nothing can be published.
+
+        Empty if it can. Collections that the registrar only writes need not be listed.
+        """
         written = {facts.TOPOLOGIES, *([facts.NODE_SLOS] if self._writes_slos and self._qos and self._totals else [])}
         unlisted = ", ".join(sorted(self.view.facts.unlisted - written))
         return self.view.too_new or self.view.fault or (unlisted and f"the watcher has yet to list {unlisted}")
@@ -109,7 +117,10 @@ class Registry:
         return changes
 
     def desired_state_of(self, name: str) -> DesiredState | None:
-        """For a reader of history, in place of `step`. While there is an obstacle, a node keeps what it has."""
+        """One node's desired state, for a reader of history to call in place of `step`.
+
+        While `obstacle` is set, the node keeps its last state.
+        """
         self._reports.setdefault(name, {})  # as if it had an enforcer, whose reports may have been trimmed away
         if not self.obstacle:
             self._attend(name, Changes())
@@ -126,7 +137,7 @@ class Registry:
                 self._decided.pop(ref.uid, None)
                 self._set_pod(node, ref.uid, None)
             case PodPlaced() | PodResized() if self.view.facts.pod(event.pod.uid) is None:
-                pass  # it was deleted while the planner decided, so no later fact would make us forget it
+                pass  # the pod was deleted while the planner decided, so no later fact would remove the entry
             case PodPlaced(placement=placement) if placement.allocation.cpus:
                 self._decided[event.pod.uid] = placement.allocation
             case PodResized():
@@ -175,7 +186,8 @@ class Registry:
         if config is None:
             self._qos, self._totals = _NO_QOS, _NO_TOTALS
         else:
-            # What came before a ConfigMap that is first seen broken is not known, so each node keeps what it has.
+            # If the ConfigMap is broken when first seen, its last good value is unknown, so each node keeps what it
+            # has.
             self._qos = config.qos.listed or (self._qos if self.config else ())
             self._totals = config.totals.listed or (self._totals if self.config else ())
         self.config = config
@@ -208,7 +220,10 @@ class Registry:
         return Write(slo.version if slo else "", {"spec": slo_spec(*settings)} if settings else None)
 
     def _topology_write(self, name: str) -> Write | None:
-        """Only Moorage's own have a version."""
+        """The write that the node's NodeResourceTopology needs, if any.
+
+        One without a version is another agent's, and is left alone.
+        """
         existing, reported = self._topologies.get(name), self._reports.get(name, {}).get(HardwareReported)
         if existing and not existing.version:
             return None
@@ -236,7 +251,11 @@ class Registry:
         return _select(self._qos, node, last.qos), total
 
     def _desired_state(self, node: Node, qos: NetworkQos, total: BitsPerSecond) -> tuple[DesiredState, dict[str, str]]:
-        """Until an enforcer is heard of, a node with nothing to enforce is spared a message for every pod."""
+        """The node's desired state, and its pods' CPU conflicts.
+
+        Pods are left out while the node has nothing to enforce and no enforcer has reported, which saves a message for
+        every pod.
+        """
         pods, before = self._pods.get(node.name, {}).values(), self._desired.get(node.name, DesiredState(node.name))
         needed = qos.enabled or before.pods or node.name in self._reports
         if not (needed or any(pod.network.limits != Limits() for pod in pods)):
@@ -267,14 +286,14 @@ class Registry:
         return notices
 
     def _tell(self, key: str, notices: list[Notice], changes: Changes) -> None:
-        """Each once for as long as it holds."""
+        """Adds the notices that are new to `changes`. Each is sent once for as long as it holds."""
         told, occasion = self._told.pop(key, set()), f"{self._epoch}.{self.view.sequence}"
         changes.notices += [notice._replace(occasion=occasion) for notice in notices if notice not in told]
         self._told |= {key: set(notices)} if notices else {}
 
 
 def _warnings(reported: Report) -> Iterator[tuple[str, str]]:
-    """Each with its reason."""
+    """The reason and message of each Event that a node's report calls for."""
     if isinstance(reported, HardwareReported):
         hardware = reported.hardware
         yield from (("HardwareUnknown", each) for each in hardware.problems)

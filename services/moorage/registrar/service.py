@@ -1,4 +1,4 @@
-"""The shell around the registry: feed it the log, and publish and write what it says has changed."""
+"""The registrar service: it feeds the log to the registry, and publishes and writes what has changed."""
 
 import asyncio
 import logging
@@ -30,7 +30,7 @@ logger = logging.getLogger("moorage.registrar")
 _GUARD_SECONDS = 1
 _PATIENCE_SECONDS = 10
 _BETWEEN_STEPS_SECONDS = 0.02
-"""So that a burst of pods on one node becomes few messages."""
+"""The pause after each step, so that a burst of pods on one node becomes few messages."""
 
 
 async def run(settings: Settings, *, writes_slos: bool = True) -> None:

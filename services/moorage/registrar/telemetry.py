@@ -9,7 +9,7 @@ from moorage.runtime.telemetry.tracing import Recent, Span, Tracer
 
 class PodTraces:
     def __init__(self, tracer: Tracer, after: int) -> None:
-        """What the log holds up to `after` was for an earlier term to trace."""
+        """Records up to the sequence `after` are not traced: an earlier term did that."""
         self._tracer = tracer
         self._after = after
         self._bound = Recent()
@@ -19,7 +19,10 @@ class PodTraces:
             self._bound.remember(record.event.pod.ref.uid, parents)
 
     def spans_of(self, states: list[DesiredState], since_ns: int) -> dict[str, list[Span | None]]:
-        """By node. A pod that none of them lists is on a node with nothing to enforce, and its trace ends here."""
+        """The spans for these states, by node.
+
+        A newly bound pod that no state lists is on a node with nothing to enforce, and its trace ends here.
+        """
         bound, self._bound = self._bound, Recent()
         return {
             state.node: [

@@ -31,8 +31,7 @@ _PICKED_BY_THEIR_SCHEDULER = {
     *(f"volcano.sh/{name}" for name in ("gpu-memory", "gpu-number", "vgpu-number", "vgpu-memory", "vgpu-cores")),
     "volcano.sh/vgpu-memory-percentage",
 }
-"""Resources whose node agent learns which device to hand over from an annotation that only their own scheduler writes.
-"""
+"""Resources whose node agent learns which device to hand over from an annotation by their own scheduler."""
 _LONGEST_NAME = 253
 
 

@@ -24,9 +24,7 @@ _IN_TREE = {
     "portworxVolume": ("portworx-volume", "pxd.portworx.com", "volumeID"),
     "vsphereVolume": ("vsphere-volume", "csi.vsphere.vmware.com", "volumePath"),
 }
-"""For each in-tree volume type: its provisioner, the CSI driver that has replaced it, and the field that names the
-disk.
-"""
+"""For each in-tree volume type: its provisioner, the CSI driver that replaced it, and the disk's name field."""
 
 
 def pod_volumes(wire: PodObject) -> Iterator[PodVolume]:

@@ -1,4 +1,4 @@
-// Asks the API. A token is kept for this tab only, and travels in a header, never in an address.
+// The client for the auditor's API. A token is kept for this tab only, and travels in a header, never in a URL.
 
 export class Refusal extends Error {
   constructor(status, message) {

@@ -1,12 +1,12 @@
-// The only way in which anything gets onto the page. Text becomes text nodes, and is never parsed.
+// Builds the DOM. Nothing gets onto the page any other way. Text becomes text nodes, and is never parsed as HTML.
 
 export const byId = (id) => document.getElementById(id);
 
-/** With the characters that would hide or reorder their neighbours spelled out. */
+/** The text with control and format characters escaped, since they could hide or reorder their neighbours. */
 export const printable = (text) =>
   String(text).replace(/[\p{Cc}\p{Cf}]/gu, (char) => `\\u{${char.codePointAt(0).toString(16)}}`);
 
-/** `el("div.card.wide", child, "text")`. Arrays are flattened, and false, null and "" are left out. */
+/** Makes an element: `el("div.card.wide", child, "text")`. Arrays are flattened; false, null and "" are left out. */
 export function el(kind, ...children) {
   const [tag, ...classes] = kind.split(".");
   const element = document.createElement(tag);
@@ -31,7 +31,7 @@ export function button(kind, act, ...children) {
   return element;
 }
 
-/** Each part is a class and a share of the whole. */
+/** A stacked bar. Each part is a CSS class and its share of the whole. */
 export function meter(...parts) {
   const fills = parts.map(([kind, share]) => {
     const fill = el(`i.${kind}`);
@@ -43,7 +43,7 @@ export function meter(...parts) {
 
 const drawnFrom = new WeakMap();
 
-/** Draws anew only if the data has changed, so that focus, selection and tooltips outlive a refresh. */
+/** Redraws `parent` only if the data has changed, so that focus, selection and tooltips outlive a refresh. */
 export function show(parent, data, draw) {
   const signature = JSON.stringify(data);
   if (drawnFrom.get(parent) !== signature) {
@@ -52,7 +52,7 @@ export function show(parent, data, draw) {
   }
 }
 
-/** The same for each of a list's items. */
+/** Like `show`, with one child of `parent` for each item of a list. */
 export function showEach(parent, kind, items, draw) {
   while (parent.children.length > items.length) parent.lastChild.remove();
   while (parent.children.length < items.length) parent.append(el(kind));

@@ -1,4 +1,4 @@
-// What is being looked at, and the loop that fetches it. One round of questions is open at a time.
+// The page's state, and the loop that fetches what it shows. Only one round of API requests runs at a time.
 
 import { Refusal, ask, hasToken, keepToken } from "./client.js";
 import { byId, el, printable, show, showEach } from "./dom.js";
@@ -139,7 +139,7 @@ function listen() {
   document.addEventListener("visibilitychange", () => change({}));
 }
 
-/** Returns whether asking again unprompted could show something new. */
+/** Fetches and draws the page once. Returns whether polling again could show something new. */
 async function round() {
   stale = false;
   writeAddress();

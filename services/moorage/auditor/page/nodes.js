@@ -7,7 +7,7 @@ import { bytes, count, cpus, share } from "./words.js";
 const COLOURS = 10;
 const MOST_SHARING_NAMED = 12;
 
-/** A pod's colour follows from its name, unless an older neighbour has that one. */
+/** Gives each of a node's pods a colour, derived from its name unless an older pod there has that colour. */
 function coloursOf(pods) {
   const colours = new Map();
   const taken = new Set();
@@ -106,7 +106,7 @@ export function nodeCard({ node, search }, choose) {
   ];
 }
 
-/** Rings all that one pod holds. */
+/** Highlights everything that one pod holds. */
 export function spotlight(parent, name) {
   for (const element of parent.querySelectorAll("[data-pod]")) {
     element.classList.toggle("lit", element.dataset.pod === name);

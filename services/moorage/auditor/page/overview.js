@@ -26,7 +26,7 @@ export function totals({ nodes, bound_pods, pending_pods, load }) {
 
 const MAP_HEIGHT = 96;
 
-/** One square for each node, column by column. Returns a function from a point to the index of its node. */
+/** Draws one square for each node, column by column. Returns a function from a point to the index of its node. */
 export function drawMap(canvas, loads, first, last) {
   const width = canvas.clientWidth;
   const side = Math.max(2, Math.min(16, Math.floor(Math.sqrt((width * MAP_HEIGHT) / loads.length))));

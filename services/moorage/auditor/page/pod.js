@@ -1,4 +1,4 @@
-// One pod: what it asked for, what it got or why not, and its timeline. Always the whole story, wherever the slider is.
+// One pod's panel: what it asked for, what it got or why not, and its whole timeline, wherever the time slider is.
 
 import { ask } from "./client.js";
 import { button, el, titled } from "./dom.js";
@@ -14,7 +14,7 @@ const TONES = {
 
 let kept = {};
 
-/** It costs the auditor a search of the log, so it is asked for less often than the rest. */
+/** A pod's explanation. It costs the auditor a search of the log, so it is cached, and fetched less often. */
 export async function storyOf(pod, uid, last) {
   const same = kept.story && kept.pod === pod && kept.uid === uid;
   if (same && (kept.sequence >= last || performance.now() - kept.at < KEEP_MS)) return kept.story;

@@ -13,7 +13,7 @@ function bar(flow) {
   return titled(meter(...parts), ...CLASSES.map((name, index) => `${name}: ${rate(flow.rates[index])}`));
 }
 
-/** A direction that is not shaped has no capacity, and is left out. */
+/** The shaped directions with their flows. One that is not shaped has no capacity, and is left out. */
 const flowsOf = (traffic) => DIRECTIONS.map((name) => [name, traffic?.[name]]).filter(([, flow]) => flow?.capacity);
 
 const usage = ([name, flow]) =>

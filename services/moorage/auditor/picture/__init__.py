@@ -1,1 +1,1 @@
-"""The cluster as people look at it. No I/O: events go in, and pages of plain structs come out."""
+"""The cluster's state, arranged for display. It does no I/O: events go in, and pages of plain structs come out."""

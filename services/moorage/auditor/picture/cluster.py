@@ -1,4 +1,4 @@
-"""The whole cluster, indexed so that a fact costs what it changes and a page costs what it shows."""
+"""The whole cluster, indexed so that a fact costs only the nodes that it changes, and a page those that it shows."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -19,16 +19,16 @@ from moorage.model.pods import Pod
 from moorage.numa.machine import Machine
 
 UNANSWERED = "Queued"
-"""Stands for the reason of a pod that no scheduler has answered yet."""
+"""The reason shown for a Pending pod that no scheduler has answered yet."""
 
 
 class _Line(NamedTuple):
     load: Load
     percent: int
     names: str
-    """The node's and its pods', to search in."""
+    """The names of the node and its pods, to search in."""
     machine: Machine
-    """Equal machines are laid out once, for as long as someone holds on to one."""
+    """Kept so that the weak cache of `Machine.of` does not lay out equal machines again."""
 
 
 class Cluster:
@@ -56,7 +56,7 @@ class Cluster:
                     self.traffic.forget(event.node)
 
     def tidy(self, most: int | None = None) -> bool:
-        """Sums up the nodes that have changed, or the first so many. Returns whether any are left."""
+        """Recomputes the totals of the nodes that have changed, or of `most` of them. Returns whether any are left."""
         for _ in range(min(len(self._changed), most or len(self._changed))):
             name = self._changed.pop()
             if before := self._lines.get(name):
@@ -81,12 +81,12 @@ class Cluster:
         )
 
     def percents(self) -> list[int]:
-        """How full each node is, in the order of their names: the most out of CPU, memory and devices."""
+        """How full each node is, in the order of their names: the highest percentage among CPU, memory and devices."""
         self.tidy()
         return [line.percent for line in self._lines.values()]
 
     def nodes(self, offset: int, limit: int, search: str = "", *, fullest_first: bool = False) -> shapes.NodePage:
-        """`search` is looked for in the names of a node and of its pods."""
+        """A page of nodes. `search` is looked for in the names of a node and of its pods."""
         self.tidy()
         names: Sequence[str] = self._lines.keys()
         if search:
@@ -97,7 +97,7 @@ class Cluster:
         return shapes.NodePage(len(names), offset, shown)
 
     def waiting(self, offset: int, limit: int, search: str = "") -> shapes.WaitingPage:
-        """The highest priority first, then the oldest."""
+        """A page of Pending pods: the highest priority first, then the oldest."""
         keys: Sequence[tuple[int, str, str, str]] = self._waiting.keys()
         if search:
             keys = [key for key in keys if search in key[2]]

@@ -1,4 +1,4 @@
-"""Who holds what on each node, kept up one fact at a time."""
+"""The pods and devices on each node, and who holds the devices, updated one fact at a time."""
 
 from collections.abc import Collection, Sequence
 
@@ -24,7 +24,7 @@ class Holdings:
         return self._pods.get(node, {}).values()
 
     def devices_on(self, node: str) -> list[tuple[Unit, list[Claim]]]:
-        """Those that are attached to it, each with the claims that hold it."""
+        """The devices that are attached to a node, each with the claims that hold it."""
         found = []
         for pool_id in sorted(self._pools.get(node, ())):
             holders: dict[str, dict[str, Claim]] = {}
@@ -42,7 +42,7 @@ class Holdings:
             del self._pods[node]
 
     def apply(self, fact: Event) -> set[str]:
-        """Any fact but a pod's. Returns the nodes that it concerns."""
+        """Takes in any fact but a pod's, and returns the nodes that it affects."""
         changed = self._note(self._inventory.record(fact))
         match fact:
             case facts.NodeSeen(node):
@@ -72,7 +72,10 @@ class Holdings:
         return {unit.reach.node for unit in units if unit}
 
     def _note(self, pools: list[Pool]) -> set[str]:
-        """`pools` has those that have changed, both as they were and as they are."""
+        """Updates which pools each node has, and returns the nodes affected.
+
+        `pools` holds the changed pools, in both their old and new forms.
+        """
         for pool in pools:
             current = self._inventory.pools.get(pool.id)
             for node in pool.nodes:

@@ -1,4 +1,4 @@
-"""Draws up one node: in brief for the totals, and in full for the page that it is on."""
+"""Describes one node: in brief for the totals, and in full for a page of nodes."""
 
 from moorage.auditor.picture import shapes
 from moorage.auditor.picture.holdings import Holdings

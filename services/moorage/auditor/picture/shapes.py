@@ -6,18 +6,20 @@ from moorage.model.desired import Flow
 
 
 class Use(Struct, frozen=True):
+    """How much of a resource is used, and how much there is."""
+
     used: int = 0
     total: int = 0
 
 
 class Load(Struct, frozen=True):
-    """Of one node, or of all."""
+    """The resource use of one node, or of the whole cluster."""
 
     millicores: Use = Use()
-    """Requested, of what is allocatable."""
+    """The CPU that is requested, out of what is allocatable."""
     memory: Use = Use()
     pinned_cpus: Use = Use()
-    """Of those that can be pinned."""
+    """The CPUs that are pinned, out of those that can be."""
     devices: Use = Use()
 
 
@@ -25,10 +27,12 @@ class Traffic(Struct, frozen=True):
     egress: Flow
     ingress: Flow
     nodes: int = 1
-    """How many report any."""
+    """How many nodes report traffic."""
 
 
 class Tenant(Struct, frozen=True):
+    """A pod that is bound to the node."""
+
     uid: str
     namespace: str
     name: str
@@ -47,7 +51,7 @@ class Device(Struct, frozen=True):
     driver: str
     zone: int | None
     holders: list[str]
-    """The uids of the pods."""
+    """The uids of the pods that hold the device."""
     claims: list[str]
     taints: list[str]
 
@@ -69,12 +73,14 @@ class Node(Struct, frozen=True):
     pinned: dict[int, str]
     """The uid of the pod that holds each pinned CPU."""
     devices: list[Device]
-    """Those attached to this node."""
+    """The devices that are attached to this node."""
     pods: list[Tenant]
     traffic: Traffic | None
 
 
 class Waiting(Struct, frozen=True):
+    """A Pending pod."""
+
     uid: str
     namespace: str
     name: str
@@ -88,7 +94,7 @@ class Waiting(Struct, frozen=True):
 
 class NodePage(Struct, frozen=True):
     total: int
-    """How many match."""
+    """How many nodes match the search, on all pages."""
     offset: int
     items: list[Node]
 

@@ -12,7 +12,7 @@ LIFETIME_MS = TrafficReported.lifetime_seconds * 1000
 class TrafficBook:
     def __init__(self) -> None:
         self._reports: OrderedDict[str, tuple[int, TrafficReported]] = OrderedDict()
-        """With their times, oldest first."""
+        """Each node's latest report with its time, oldest first."""
         self._egress = self._ingress = Flow()
 
     def record(self, report: TrafficReported, time_ms: int) -> None:

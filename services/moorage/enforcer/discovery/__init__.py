@@ -1,1 +1,1 @@
-"""Finds out what the machine has. Whatever cannot be read is left out or named, and never stops the enforcer."""
+"""Discovers the machine's hardware. What cannot be read is left out or reported, and never stops the enforcer."""

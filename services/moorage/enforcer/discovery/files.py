@@ -14,7 +14,7 @@ def read(path: Path) -> str:
 
 
 def read_number(path: Path) -> int | None:
-    """None for a negative one too, by which the kernel says that it does not know."""
+    """The number in a file, or None. A negative one gives None too: it is how the kernel says that it does not know."""
     return int(text) if re.fullmatch(r"[0-9]{1,18}", text := read(path)) else None
 
 

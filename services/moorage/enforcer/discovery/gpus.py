@@ -1,4 +1,4 @@
-"""Keeps what NVML last said, and the process that asks it."""
+"""Keeps NVML's latest report on the GPUs, and manages the child process that queries it."""
 
 import asyncio
 import sys
@@ -15,9 +15,11 @@ from moorage.model.hardware import PciDevice
 
 
 class Answer(msgspec.Struct):
+    """One reply from the NVML child process."""
+
     gpus: tuple[PciDevice, ...] = ()
     unnamed: dict[int, str] = {}
-    """The faults of those that have never said which they are, by NVML's index."""
+    """The faults of the GPUs that NVML has never been able to identify, by NVML's index."""
     cannot_start: str = ""
 
 
@@ -31,7 +33,10 @@ class Gpus:
         self._stuck = False
 
     async def ask(self) -> bool:
-        """False where there is no NVML. A child that does not answer is waited for again, not joined by another."""
+        """Queries NVML, and returns False if it is absent or not working.
+
+        If the child process hangs, the next call waits for it again and starts no other.
+        """
         if self._child is None:
             command = sys.executable, "-m", "moorage.enforcer.discovery.nvml"
             self._child = await asyncio.create_subprocess_exec(
@@ -66,7 +71,10 @@ class Gpus:
         return True
 
     def _left_out(self, answer: Answer) -> list[PciDevice]:
-        """The unnamed GPUs are those of the driver that NVML does not list, unless more than they are left out."""
+        """Identifies the GPUs that NVML cannot, as the driver's PCI devices that NVML does not list.
+
+        Returns none if there are more such devices than unidentified GPUs.
+        """
         bound = entries(self._host / "sys/bus/pci/drivers/nvidia") if answer.unnamed else []
         left_out = {each.name for each in bound if ":" in each.name} - {each.address for each in answer.gpus}
         if len(left_out) > len(answer.unnamed):
@@ -83,7 +91,7 @@ class Gpus:
                     await child.communicate()
 
     def joined_to(self, devices: Sequence[PciDevice]) -> tuple[PciDevice, ...]:
-        """sysfs knows their zones and roots."""
+        """Merges NVML's GPUs into the PCI devices from sysfs, which supply their zones and PCIe roots."""
         by_address = {each.address: each for each in devices}
         for gpu in self.found:
             place = by_address.get(gpu.address, gpu)

@@ -47,7 +47,10 @@ class _DeviceState(msgspec.Struct, rename="pascal"):
 
 
 def processes(host: Path) -> dict[str, Path]:
-    """The folder in /proc of kubelet and of koordlet. Only the host's own count: a pod can use any name."""
+    """The folders in /proc of kubelet and koordlet, by name.
+
+    Only processes in the host's PID namespace count, since a pod can use any name.
+    """
     found: dict[str, Path] = {}
     for folder in (each for each in entries(host / "proc") if each.name.isdecimal()):
         if (name := read(folder / "comm")) in ("kubelet", "koordlet"):
@@ -58,7 +61,11 @@ def processes(host: Path) -> dict[str, Path]:
 
 
 class KubeletReader:
-    """It remembers flags and files, so that nothing changes while kubelet restarts or a file is being replaced."""
+    """Reads kubelet's settings.
+
+    It remembers the last flags and files, so that the result does not change while kubelet restarts or a file is being
+    replaced.
+    """
 
     def __init__(self, host: Path) -> None:
         self._host = host
@@ -66,7 +73,10 @@ class KubeletReader:
         self._files: dict[Path, dict[str, Any]] = {}
 
     def read(self, process: Path | None) -> tuple[Kubelet, list[str]]:
-        """Its state overrules its flags, and those its configuration. With what cannot be read."""
+        """Returns kubelet's settings, and what could not be read.
+
+        Its state files override its flags, and those override its configuration files.
+        """
         if command := read(process / "cmdline") if process else "":
             self._flags = dict(_flags(command.split("\0")))
         flags, problems = self._flags, []
@@ -92,7 +102,10 @@ class KubeletReader:
 
 
 def _settings_in(text: str) -> dict[str, Any]:
-    """YAML's scalars stay text, since PyYAML fails on some that only look like a date or a number."""
+    """Parses a kubelet configuration file.
+
+    YAML's scalars stay text, since PyYAML fails on some that only look like a date or a number.
+    """
     try:
         document = msgspec.json.decode(text)
     except msgspec.DecodeError:

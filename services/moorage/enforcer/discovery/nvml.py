@@ -34,7 +34,7 @@ def main() -> None:
                 handle = pynvml.nvmlDeviceGetHandleByIndex(index)
                 known[index] = _describe(handle)
                 handles[index] = handle
-            except pynvml.NVMLError as error:  # a GPU that has fallen off the bus cannot even say which it is
+            except pynvml.NVMLError as error:  # a GPU that has fallen off the bus cannot even be identified
                 if index in known:
                     known[index] = replace(known[index], fault=str(error))
                 elif error.value != pynvml.NVML_ERROR_NO_PERMISSION:
@@ -55,7 +55,10 @@ def _describe(handle: Any) -> PciDevice:
 
 
 def _fault(handle: Any) -> str:
-    """A GPU that remaps rows contains its memory errors, so only on older ones do they count."""
+    """The GPU's fault, or an empty string.
+
+    A GPU that remaps rows isolates its memory errors, so uncorrectable errors count only on older ones.
+    """
     try:
         try:
             *_, pending, failed = pynvml.nvmlDeviceGetRemappedRows(handle)
@@ -78,7 +81,7 @@ def _fault(handle: Any) -> str:
 
 
 def _peers(handle: Any, others: dict[str, Any]) -> Iterator[str]:
-    """At the far end of a link, or behind an NVSwitch."""
+    """The addresses of the GPUs that this one reaches by NVLink, directly or through an NVSwitch."""
     for link in range(pynvml.NVML_NVLINK_MAX_LINKS):
         with suppress(pynvml.NVMLError):
             if pynvml.nvmlDeviceGetNvLinkState(handle, link):
@@ -93,7 +96,7 @@ def _peers(handle: Any, others: dict[str, Any]) -> Iterator[str]:
 
 
 def _address(info: Any) -> str:
-    """NVML writes the domain in eight digits, and sysfs in four."""
+    """The PCI address as sysfs writes it, with four digits for the domain where NVML has eight."""
     domain, _, rest = str(info.busId).lower().partition(":")
     return f"{domain.lstrip('0'):0>4}:{rest}"
 

@@ -12,7 +12,7 @@ from moorage.model.hardware import Cpu, Hardware, MemoryZone, PciDevice
 from moorage.model.quantities import HUGEPAGES_PREFIX, MEMORY, Resources, format_amount
 
 _KINDS = {"0x02": "nic", "0x03": "gpu", "0x12": "gpu"}
-"""By PCI class: network controllers, display controllers and accelerators."""
+"""The kind of device for each PCI class: network controllers, display controllers and accelerators."""
 
 
 def read_machine(host: Path) -> Hardware:
@@ -51,7 +51,10 @@ def read_machine(host: Path) -> Hardware:
 
 
 def _cpus(folder: Path, zone_of: dict[int, int]) -> Iterator[Cpu]:
-    """A core is a set of siblings. `core_id` is not used, since it repeats between the dies of one socket."""
+    """The CPUs, with cores numbered by their sets of sibling threads.
+
+    `core_id` is not used, since it repeats between the dies of one socket.
+    """
     cores: dict[int, list[CpuSet]] = {}
     for cpu, zone in sorted(zone_of.items()):
         topology = folder / f"cpu{cpu}/topology"
@@ -82,7 +85,10 @@ def _zone(zone: int, folder: Path, hugepages: Path, ids: list[int]) -> MemoryZon
 
 
 def _devices(folder: Path) -> Iterator[PciDevice]:
-    """Without virtual functions, which can be hundreds and lie under the same root as their NIC."""
+    """The machine's GPUs and NICs.
+
+    Virtual functions are left out: they can be hundreds, and lie under the same PCIe root as their NIC.
+    """
     for each in entries(folder):
         if (kind := _KINDS.get(read(each / "class")[:4])) and not os.path.lexists(each / "physfn"):
             root = ""

@@ -1,4 +1,4 @@
-"""Keeps the picture of the machine current. Reading happens in a thread, so a slow file delays nothing else."""
+"""Discovers the hardware again at intervals. Files are read in a thread, so a slow one delays nothing else."""
 
 import asyncio
 from collections.abc import Callable
@@ -13,11 +13,11 @@ from moorage.model.hardware import Hardware
 from moorage.runtime.tasks import side_by_side
 
 _WITHOUT_NVML_SECONDS = 300
-"""A driver may be installed later."""
+"""How often to try NVML again where it is absent, since a driver may be installed later."""
 
 
 def discover(host: Path, reader: KubeletReader | None = None) -> Hardware:
-    """All but what NVML knows. Whoever looks more than once keeps a `reader`."""
+    """Reads the hardware, except what only NVML knows. Repeated calls should pass the same `reader`."""
     machine, running = read_machine(host), processes(host)
     kubelet, problems = (reader or KubeletReader(host)).read(running.get("kubelet"))
     return replace(
@@ -35,7 +35,7 @@ class Discovery:
         self._machine: Hardware | None = None
         self._told: Hardware | None = None
         self.has_asked_nvml = False
-        """Until then a report would take the zones of the GPUs away."""
+        """Whether NVML has been queried once. A report before that would take the GPUs' zones away."""
 
     async def run(self) -> None:
         try:

@@ -23,7 +23,7 @@ class Message(NamedTuple):
 
 
 def attribute(kind: int, value: bytes | str | int) -> bytes:
-    """An integer is 32 bits in network order, and a string ends in a zero."""
+    """Encodes one attribute. An integer is 32 bits in network order, and a string ends in a zero."""
     if isinstance(value, int):
         value = value.to_bytes(4, "big", signed=value < 0)
     elif isinstance(value, str):
@@ -36,13 +36,13 @@ def nested(kind: int, *attributes: bytes) -> bytes:
 
 
 def attributes(data: bytes) -> Iterator[tuple[int, bytes]]:
-    """Raises `ValueError` on what is not a list of them."""
+    """The type and value of each attribute in `data`. Raises `ValueError` if it is malformed."""
     for (_, kind), value in _frames(data, _ATTRIBUTE):
         yield kind & _TYPE_BITS, value
 
 
 def find(data: bytes, *path: int) -> bytes:
-    """The first attribute of each type in turn, each inside the one before. Empty if there is none."""
+    """The value at a path of attribute types, each nested in the one before. Empty if there is none."""
     for wanted in path:
         data = next((value for kind, value in attributes(data) if kind == wanted), b"")
     return data
@@ -53,7 +53,7 @@ def text(value: bytes) -> str:
 
 
 def messages(data: bytes) -> Iterator[Message]:
-    """Raises `ValueError` on what is not a list of them."""
+    """The netlink messages in `data`. Raises `ValueError` if it is malformed."""
     for (_, kind, flags, sequence, _), body in _frames(data, _MESSAGE):
         yield Message(kind, flags, sequence, body)
 

@@ -25,7 +25,10 @@ class Family(IntEnum):
 
 
 class Thing(IntEnum):
-    """The message that adds one. The next reads them, and the one after that deletes."""
+    """A kind of nftables object, numbered as the message type that adds one.
+
+    The next number gets, and the one after that deletes.
+    """
 
     TABLE = 0
     CHAIN = 3
@@ -35,15 +38,17 @@ class Thing(IntEnum):
 
 
 class Change(NamedTuple):
+    """One addition or deletion in an nftables transaction."""
+
     thing: Thing
     attributes: bytes
     what: str
-    """For the error, if it is refused."""
+    """Names the change in the error, if the kernel refuses it."""
     deletes: bool = False
 
 
 class Connection:
-    """A table that it owns lasts only until it is closed, however its process ends."""
+    """A netlink socket to nftables. A table that it owns lasts only until it is closed, however its process ends."""
 
     def __init__(self) -> None:
         self._socket = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW | socket.SOCK_NONBLOCK, _NETLINK_NETFILTER)
@@ -53,7 +58,10 @@ class Connection:
         self._socket.close()
 
     def commit(self, family: Family, changes: Sequence[Change]) -> None:
-        """All of them or none. Raises `OSError`, with the first that was refused as its filename."""
+        """Applies the changes as one transaction.
+
+        Raises `OSError`, whose filename names the first change that was refused.
+        """
         if not changes:
             return
         border = struct.pack(">BBH", 0, 0, _SUBSYSTEM)
@@ -66,7 +74,7 @@ class Connection:
             _check(answer, changes[answer.sequence - 1].what if 0 < answer.sequence <= len(changes) else "the rules")
 
     def dump(self, family: Family, thing: Thing, within: bytes = b"") -> list[bytes]:
-        """The attributes of each."""
+        """Lists the kernel's objects of one kind, each as its encoded attributes."""
         answers = list(self._exchange(_request(thing + 1, _REQUEST | _DUMP, 0, family, within).encode()))
         for answer in answers:
             _check(answer, "a listing")
@@ -77,7 +85,7 @@ class Connection:
             self._socket.setsockopt(socket.SOL_SOCKET, _SO_SNDBUFFORCE, len(data))
         self._socket.send(data)
         overrun = None
-        while True:  # to the end in any case, or the next exchange would read what is left
+        while True:  # read to the end even after an error, or the next exchange would get the rest
             try:
                 yield from messages(self._socket.recv(2**17))
             except BlockingIOError:

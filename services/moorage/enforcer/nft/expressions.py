@@ -8,13 +8,15 @@ from moorage.enforcer.nft.codec import attribute, nested
 KEY = 8
 """The first register of a value that is compared or looked up. The longest, an IPv6 flow, takes eleven."""
 DATA = 20
-"""The register for what a map holds."""
+"""The register for a map's value."""
 
 _VERDICT = 0
 _ACCEPT = 1
 
 
 class Meta(IntEnum):
+    """The keys of nftables' `meta` expression."""
+
     ETHER_TYPE = 1
     PRIORITY = 2
     INPUT_INTERFACE = 4
@@ -24,12 +26,14 @@ class Meta(IntEnum):
 
 
 class Header(IntEnum):
+    """The packet headers that a `payload` expression can read."""
+
     NETWORK = 1
     TRANSPORT = 2
 
 
 def native(value: int, size: int = 4) -> bytes:
-    """Priorities, interface indexes and cgroup ids are in the machine's byte order."""
+    """An integer in the machine's byte order, which priorities, interface indexes and cgroup ids are in."""
     return value.to_bytes(size, sys.byteorder)
 
 
@@ -44,7 +48,7 @@ def payload(header: Header, offset: int, size: int, register: int = KEY) -> byte
 
 
 def socket_cgroup(level: int) -> bytes:
-    """The id of the ancestor, at that depth, of the socket's cgroup."""
+    """Loads the id of the socket's ancestor cgroup at that depth."""
     return _expression("socket", attribute(1, 3), attribute(2, KEY), attribute(3, level))
 
 
@@ -68,7 +72,10 @@ def priority_from(name: str) -> bytes:
 
 
 def remember_priority(name: str) -> bytes:
-    """It is read back from the packet: `nft list` aborts on a rule that stores what a lookup returned."""
+    """Stores the packet's priority in a map, under the key.
+
+    The priority is read back from the packet: `nft list` aborts on a rule that stores what a lookup returned.
+    """
     update = attribute(1, name), attribute(3, 1), attribute(4, KEY), attribute(5, DATA)
     return meta(Meta.PRIORITY, DATA) + _expression("dynset", *update)
 

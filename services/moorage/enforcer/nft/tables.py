@@ -21,13 +21,13 @@ _ELEMENTS_PER_MESSAGE = 512
 
 
 class Map(NamedTuple):
-    """From a key to a packet priority."""
+    """An nftables map from a key to a packet priority."""
 
     name: str
     key_type: int
     key_size: int
     elements: Mapping[bytes, int] | None
-    """None for a map that rules fill."""
+    """The map's entries. None for a map that rules fill as packets pass."""
     native_key: bool = False
     size: int = 0
     timeout_ms: int = 0
@@ -46,7 +46,7 @@ class Chain(NamedTuple):
     device: str = ""
 
     def label(self, rule: Rule) -> str:
-        """The comment, with a digest that lets a rule be recognised without decoding it."""
+        """The rule's comment, with a digest that lets the rule be recognised without decoding it."""
         digest = hashlib.blake2b(
             f"{self.hook} {self.priority} {self.device!a}".encode() + rule.expressions, digest_size=3
         )
@@ -54,17 +54,21 @@ class Chain(NamedTuple):
 
 
 class Found(NamedTuple):
+    """Moorage's table as the kernel has it."""
+
     flags: int
     chains: dict[str, list[str]]
-    """The labels of each one's rules."""
+    """The labels of each chain's rules."""
     maps: dict[str, Mapping[bytes, int]]
-    """Those that rules fill are shown empty."""
+    """The entries of each map. Maps that rules fill are shown empty."""
     bytes_counted: int = 0
     packets_counted: int = 0
-    """By all of its counters together."""
+    """This and `bytes_counted` are the sums of all the table's counters."""
 
 
 class Table(NamedTuple):
+    """Moorage's table as it should be. An `owned` table is removed when the socket that made it is closed."""
+
     chains: list[Chain]
     maps: tuple[Map, ...] = ()
     owned: bool = False
@@ -94,7 +98,10 @@ def read(connection: Connection, family: Family) -> Found | None:
 
 
 def changes(found: Found | None, wanted: Table | None) -> Iterator[Change]:
-    """The maps outlive a change of rules, so that what they have learnt is kept."""
+    """The changes that turn `found` into `wanted`.
+
+    Maps outlive a change of rules, so that the flows that they have learnt are kept.
+    """
     target = wanted.installed() if wanted else None
     if found and not (target and (found.flags, found.maps.keys()) == (target.flags, target.maps.keys())):
         yield Change(Thing.TABLE, _TABLE, "removing its table", deletes=True)

@@ -26,7 +26,7 @@ class Connection:
         self._waiting: dict[int, asyncio.Future[bytes]] = {}
 
     async def serve(self) -> None:
-        """Until the connection ends, which is an `NriError` or an `OSError`."""
+        """Handles the runtime's calls and replies until the connection ends, then raises `NriError` or `OSError`."""
         decoder = Decoder()
         while data := await self._reader.read(2**18):
             try:
@@ -41,7 +41,7 @@ class Connection:
         raise NriError("the runtime closed the connection")
 
     async def call(self, method: str, payload: bytes) -> str:
-        """Returns why the runtime refused, if it did."""
+        """Calls a method of the runtime. Returns why the runtime refused, or an empty string."""
         stream = next(self._streams)
         self._waiting[stream] = asyncio.get_running_loop().create_future()
         self._writer.write(Frame(TO_RUNTIME, stream, REQUEST, messages.call(method, payload)).encode())
@@ -53,7 +53,11 @@ class Connection:
             del self._waiting[stream]
 
     async def _answer(self, frame: Frame) -> bytes:
-        """Whatever goes wrong, the container starts, and the reconciler sees to it."""
+        """Answers one call.
+
+        On any error the answer is an empty success, so that the container starts and the next round of cgroup repairs
+        pins it.
+        """
         try:
             return messages.answer(await self._handle(*messages.called(frame.body)))
         except ValueError as error:

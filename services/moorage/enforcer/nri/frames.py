@@ -31,7 +31,10 @@ class Decoder:
         self._channels: dict[int, bytearray] = defaultdict(bytearray)
 
     def feed(self, data: bytes) -> list[Frame]:
-        """The frames that are whole now. After a `ValueError` the stream cannot be picked up again."""
+        """Takes in bytes, and returns the frames that are now complete.
+
+        After a `ValueError` the stream cannot be resumed.
+        """
         self._unread += data
         frames: list[Frame] = []
         while len(self._unread) >= _CHUNK.size:

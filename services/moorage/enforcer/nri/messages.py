@@ -17,7 +17,7 @@ NO_QUOTA = -1
 
 
 class Event(IntEnum):
-    """Those that the plugin asks for, by the names of the methods that newer runtimes call for them."""
+    """The events that the plugin subscribes to, named as the methods that newer runtimes call for them."""
 
     RunPodSandbox = 1
     StopPodSandbox = 2
@@ -39,7 +39,7 @@ class Sandbox(NamedTuple):
     on_host_network: bool
     pid: int
     addresses: tuple[str, ...]
-    """Older runtimes give none."""
+    """The pod's IP addresses. Older runtimes give none."""
     shares: int
     """The pod's CPU request, in 1024ths of a CPU. Zero if the runtime does not say."""
 
@@ -49,16 +49,16 @@ class Container(NamedTuple):
     sandbox: str
     stopped: bool
     quota: int
-    """In the runtime's stored spec. Zero if it has none."""
+    """The container's CFS quota in the runtime's stored spec. Zero if it has none."""
 
 
 class Resources(NamedTuple):
-    """What the runtime is to give one container."""
+    """The cpuset and quota that the runtime is to give one container."""
 
     cpus: CpuSet
     zones: int = 0
     quota: int = 0
-    """Microseconds in each period, or `NO_QUOTA`. Zero leaves it alone, as it does for the zones."""
+    """The CFS quota in microseconds a period, or `NO_QUOTA`. Zero, here or in `zones`, leaves the setting alone."""
 
 
 def sandbox(message: bytes) -> Sandbox:
@@ -84,7 +84,7 @@ def container(message: bytes) -> Container:
 
 
 def quota(resources: bytes) -> int:
-    """Zero if they set no limit."""
+    """The CFS quota in a `LinuxResources` message. Zero if it sets no limit."""
     microseconds = integer(field(field(resources, 2), 2), 1)
     return microseconds if microseconds < 2**63 else 0
 
@@ -98,7 +98,7 @@ def called(request: bytes) -> tuple[str, bytes]:
 
 
 def answer(payload: bytes) -> bytes:
-    """Always a success: an error would keep the container from starting."""
+    """Wraps a payload in a ttrpc response. It is always a success: an error would keep the container from starting."""
     return delimited(1, b"") + delimited(2, payload)
 
 
@@ -126,7 +126,7 @@ def updates(containers: Mapping[str, Resources]) -> bytes:
 
 
 def _updates(number: int, containers: Mapping[str, Resources]) -> bytes:
-    """One that has gone meanwhile does not fail the others."""
+    """Encodes container updates with `ignore_failure`, so that a container that has gone does not fail the others."""
     return b"".join(
         delimited(number, delimited(1, name.encode()) + delimited(2, delimited(1, _resources(each))) + numeric(3, 1))
         for name, each in containers.items()

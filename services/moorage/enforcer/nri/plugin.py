@@ -23,37 +23,45 @@ logger = logging.getLogger("moorage.enforcer")
 _POSITION = "40"
 _RECONNECT_SECONDS = 0.5
 _APPLYING_SECONDS = 5
-"""The runtime does not say when it has applied an answer."""
+"""How long the runtime is assumed to need to apply an answer. It does not say when it has."""
 _SYNCHRONIZE_SECONDS = 10
 _LINGER_SECONDS = 1
-"""The runtime may drop an answer that arrives together with the end of the connection."""
+"""How long to stay connected after the last answer.
+
+The runtime may drop an answer that arrives together with the end of the connection.
+"""
 _MORE = numeric(2, 1)
 
 
 class Node(Protocol):
+    """What the plugin needs from the enforcer."""
+
     def sandboxes_changed(self) -> None: ...
 
     def resources_of(self, uid: str, container: str) -> Resources | None: ...
 
     def note_quota(self, uid: str, container: str, quota: int) -> None:
-        """What kubelet has given the container, which an answer may be about to lift."""
+        """Records the quota that kubelet has given the container, which an answer may be about to lift."""
 
     def note_answer(self) -> None:
-        """The runtime is about to be told of cpusets, which must one day be given back."""
+        """Records that the runtime is about to be given cpusets, which must be undone later."""
 
     async def make_ready(self) -> None:
-        """Puts in force what the pods need before another container runs, or gives up in good time."""
+        """Applies the pinning and shaping that must be in force before another container runs.
+
+        It gives up before the runtime's deadline.
+        """
 
 
 class Plugin:
     def __init__(self, socket: Path, node: Node) -> None:
         self.connected = False
         self.sandboxes: dict[str, Sandbox] = {}
-        """Those that run, by id. They are kept while the runtime is away, since their containers go on."""
+        """The running sandboxes, by id. They are kept while the runtime is away, since their containers go on."""
         self._socket = socket
         self._node = node
         self._containers: dict[str, str] = {}
-        """The uid of each one's pod."""
+        """The uid of each container's pod, by container id."""
         self._told: dict[str, Resources] = {}
         self._listing: list[bytes] = []
         self._synchronized = asyncio.Event()
@@ -86,11 +94,14 @@ class Plugin:
 
     @property
     def may_be_applying(self) -> bool:
-        """A recent answer may yet overwrite a cgroup that has changed since."""
+        """Whether the runtime may still be applying an answer, and so overwrite a cgroup that has changed since."""
         return time.monotonic() < self._applied_by
 
     def untold(self) -> set[str] | None:
-        """The pods whose stored specs are out of date. None if that is not known."""
+        """The uids of the pods whose specs in the runtime are out of date.
+
+        None while it is not connected.
+        """
         return {self._containers[name] for name in self._changes()} if self.connected else None
 
     async def _serve(self) -> None:
@@ -112,7 +123,7 @@ class Plugin:
             return messages.subscription()
         if method == "Synchronize":
             return self._synchronize(request)
-        if method == "StateChange":  # how older runtimes tell of what needs no answer
+        if method == "StateChange":  # how older runtimes send the events that need no answer
             await self._on_event(integer(request, 1), field(request, 2), field(request, 3))
             return b""
         if method in Event.__members__:
@@ -135,11 +146,11 @@ class Plugin:
             case Event.CreateContainer:
                 return await self._create(uid, container)
             case Event.StartContainer if self._node.resources_of(uid, name) != self._told.get(name):
-                await self._node.make_ready()  # its set has changed since it was made, and only now has it a cgroup
+                await self._node.make_ready()  # its cpuset has changed since its creation, and only now has it a cgroup
             case Event.UpdateContainer:
                 self._node.note_quota(uid, name, messages.quota(update))
                 self._containers[name] = uid
-                self._told.pop(name, None)  # or kubelet's own values would stand
+                self._told.pop(name, None)  # always answer, or kubelet's own values would stand
                 return messages.updates(self._tell())
             case Event.PostUpdateContainer:
                 self._node.sandboxes_changed()  # a resize gives the pod's own cgroup a quota again
@@ -148,7 +159,11 @@ class Plugin:
         return b""
 
     async def _create(self, uid: str, container: Container) -> bytes:
-        """The runtime moves the others before it makes this one, even if their cgroups could not be written in time."""
+        """Answers CreateContainer with the new container's cpuset, and updates for the others.
+
+        The runtime applies the updates before it makes the container, even if their cgroups could not be written in
+        time.
+        """
         await self._node.make_ready()
         self._node.note_quota(uid, container.id, container.quota)
         own = self._node.resources_of(uid, container.id)
@@ -156,7 +171,10 @@ class Plugin:
         return messages.creation(own, {name: each for name, each in self._tell().items() if name != container.id})
 
     def _synchronize(self, request: bytes) -> bytes:
-        """A long list comes in parts. The answer repairs whatever started while the plugin was away."""
+        """Takes in the runtime's list of pods and containers, which may come in parts.
+
+        The answer corrects whatever started while the plugin was away.
+        """
         self._listing.append(request)
         if integer(request, 3):
             return _MORE
@@ -179,7 +197,10 @@ class Plugin:
         return {name: new for name, new in wanted if new and new != self._told.get(name)}
 
     def _tell(self) -> dict[str, Resources]:
-        """The changes, for an answer that is about to carry them."""
+        """The updates that the runtime has not been sent yet.
+
+        They count as sent, so the caller must put them in its answer.
+        """
         if changes := self._changes():
             self._node.note_answer()
             self._told |= changes

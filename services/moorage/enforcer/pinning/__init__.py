@@ -1,1 +1,1 @@
-"""Puts containers on their CPUs and memory: through NRI as they are made, and through their cgroups ever after."""
+"""Pins containers to their CPUs and memory: through NRI when they are created, and through their cgroups after that."""

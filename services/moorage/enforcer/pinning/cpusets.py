@@ -13,13 +13,13 @@ from moorage.enforcer.nri.messages import NO_QUOTA
 from moorage.model.cpusets import CpuSet, format_cpus
 
 POD = ""
-"""Stands for the pod's own cgroup among the ids of its containers."""
+"""The key for the pod's own cgroup, in maps that are otherwise by container id."""
 
 
 class PodCgroup(NamedTuple):
     cpuset: Path
     cpu: Path
-    """The same pod in the hierarchy that has the quota."""
+    """The pod's folder in the hierarchy that has the CPU quota. In cgroup v2 it is the same as `cpuset`."""
     unified: bool
 
     @property
@@ -27,13 +27,14 @@ class PodCgroup(NamedTuple):
         return "besteffort" in self.cpuset.parent.name
 
     def allowed(self, what: str) -> CpuSet:
-        """The `cpus` or `mems` that its containers can be given. Empty if that is not known."""
+        """The `cpus` or `mems` that the pod's containers can be given. Empty if that is not known."""
         return read_list(self.cpuset / (f"cpuset.{what}.effective" if self.unified else f"cpuset.effective_{what}"))
 
     def confine(self, what: str, wanted: CpuSet) -> None:
-        """Only its containers, since v1 lets no parent be narrower than a child. An empty set is left as it is.
+        """Sets the `cpus` or `mems` of the pod's containers. An empty set changes nothing.
 
-        Writing `mems` returns only when the pages have moved, and meanwhile can hold up other cpusets' writes.
+        The pod's own cgroup is left alone, since v1 lets no parent be narrower than a child. Writing `mems` returns
+        only when the pages have moved, and meanwhile can hold up other cpusets' writes.
         """
         for container in _children(self.cpuset) if wanted else ():
             if read_list(container / f"cpuset.{what}") != wanted:
@@ -42,18 +43,18 @@ class PodCgroup(NamedTuple):
                 _write(container / f"cpuset.{what}", format_cpus(wanted))
 
     def quotas(self) -> dict[str, int]:
-        """Its own and its containers', in microseconds a period. Zero for one that has none."""
+        """The CFS quotas of the pod and its containers, in microseconds a period. Zero for one that has none."""
         found = ((name, re.match(r"[0-9]{1,18}", read(file))) for name, file in self._quota_files().items())
         return {name: int(number[0]) if number else 0 for name, number in found}
 
     def set_quotas(self, quotas: Mapping[str, int]) -> None:
-        """The pod's first, since v1 lets no child have more than its parent. The periods stay."""
+        """Writes CFS quotas, and keeps the periods. The pod's goes first, since v1 lets no child exceed its parent."""
         for name, file in self._quota_files().items() if quotas else ():
             if name in quotas:
                 _write(file, "max" if self.unified and quotas[name] == NO_QUOTA else str(quotas[name]))
 
     def _quota_files(self) -> dict[str, Path]:
-        """systemd's driver names a container's folder as `cri-containerd-ID.scope`."""
+        """The quota files by container id. systemd's driver names a container's folder `cri-containerd-ID.scope`."""
         ids = {re.sub(r"^(?:cri-containerd|crio)-|\.scope$", "", each.name): each for each in _children(self.cpu)}
         file = "cpu.max" if self.unified else "cpu.cfs_quota_us"
         return {name: folder / file for name, folder in ({POD: self.cpu} | ids).items()}
@@ -66,7 +67,7 @@ def cpuset_hierarchy(root: Path) -> Path | None:
 
 
 def find_pods(root: Path) -> dict[str, PodCgroup]:
-    """By uid."""
+    """The pods' cgroups in the cpuset hierarchy, by pod uid."""
     if (hierarchy := cpuset_hierarchy(root)) is None:
         return {}
     quotas = root if hierarchy == root else root / "cpu"

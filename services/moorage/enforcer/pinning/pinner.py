@@ -21,17 +21,17 @@ from moorage.numa.pins import Cpuset, Pins
 
 _MOST_SAID = 8
 _MOST_WITHOUT_CGROUP = 8
-"""The quotas that are kept of a pod's containers that have ended, or are yet to start."""
+"""How many quotas are kept, for each pod, of containers that have ended or are yet to start."""
 
 
 class Touch(msgspec.Struct, frozen=True):
-    """What must be given back to a pod when it no longer needs a cpuset, beside the CPUs."""
+    """What the enforcer has changed about a pod beside its CPUs, to be undone when the pod no longer needs a cpuset."""
 
     memory: bool = False
     quotas: dict[str, int] = {}
-    """Those that were lifted, by container, as kubelet last set them."""
+    """The CFS quotas that were lifted, by container, as kubelet last set them."""
     by_nri: bool = False
-    """The runtime may have stored its cpuset, and would put that back at the next resize."""
+    """Whether the runtime may have stored the pod's cpuset, which it would put back at the next resize."""
 
 
 class _Repair(NamedTuple):
@@ -39,14 +39,17 @@ class _Repair(NamedTuple):
     cgroup: PodCgroup
     cpuset: Cpuset
     quotas: dict[str, int]
-    """Only those that must change."""
+    """Only the quotas that must change."""
 
 
 class _Memory(msgspec.Struct):
-    """Kept in a file that should last as long as cgroups do: through a restart, and not through a reboot."""
+    """The pinner's saved state.
+
+    Its file should last as long as cgroups do: through a restart, and not through a reboot.
+    """
 
     pods: tuple[NodePod, ...] = ()
-    """As the registrar last listed them, so that a restart without the bus still knows of resizes and conflicts."""
+    """The pods as the registrar last listed them, so that a restart without NATS knows of resizes and conflicts."""
     touched: dict[str, Touch] = {}
 
 
@@ -60,14 +63,14 @@ class Pinner:
         except msgspec.DecodeError:
             self.memory = _Memory()
         self.pins: Pins | None = None
-        """None until the hardware is known."""
+        """The cpuset of each pod. None until the hardware is known."""
         self.obstacle = ""
-        """Why it does not pin."""
+        """Why the enforcer does not pin on this node. Empty if it does."""
         self._hardware = Hardware()
         self._machine: Machine | None = None
         self._cgroups: dict[str, PodCgroup] = {}
         self._given_back: set[str] = set()
-        """Those whose cgroups the last round has restored."""
+        """The uids of the pods whose cgroups the last round has restored."""
 
     def set_hardware(self, hardware: Hardware) -> None:
         topology = topology_of("", hardware)
@@ -90,7 +93,11 @@ class Pinner:
         self._cgroups = find_pods(self._settings.cgroup_root) if needed else {}
 
     def cpuset_of(self, uid: str) -> Cpuset | None:
-        """Within what its cgroup allows, since the runtime fails a container over a CPU that it cannot have."""
+        """The cpuset to apply to a pod, or None to leave the pod alone.
+
+        It stays within what the pod's cgroup allows, since the runtime fails a container over a CPU that it cannot
+        have.
+        """
         if self.pins is None or self.obstacle:
             return None
         cgroup, touch = self._cgroups.get(uid), self.memory.touched.get(uid)
@@ -109,7 +116,10 @@ class Pinner:
         return Resources(cpuset.cpus, cpuset.zones, quota)
 
     def note_quota(self, uid: str, container: str, quota: int) -> None:
-        """From the runtime, since a quota that is lifted in an answer never shows in a cgroup."""
+        """Records a container's quota as the runtime gives it.
+
+        A quota that an NRI answer lifts never shows in a cgroup.
+        """
         touch, cpuset = self.memory.touched.get(uid, Touch()), self.cpuset_of(uid)
         if quota and cpuset and (cpuset.lifts_quota or container in touch.quotas):
             live = self._cgroups[uid].quotas() if uid in self._cgroups else {}
@@ -120,7 +130,10 @@ class Pinner:
         self.save()
 
     async def reconcile(self, *, by_nri: bool) -> PinningReport:
-        """Shared pods leave a CPU before a pinned one is put there."""
+        """Makes the cgroups match the plan, and reports on that.
+
+        Shared pods leave a CPU before a pinned pod is put there.
+        """
         if (pins := self.pins) is None or self.obstacle:
             said = (f"Moorage does not pin here: {self.obstacle}",)
             asked = any(pod.allocation.cpus for pod in self.memory.pods) and not self._hardware.has_koordlet
@@ -147,7 +160,10 @@ class Pinner:
         return PinningReport(state, by_nri, pinned, format_cpus(pins.shared), tuple(problems[:_MOST_SAID]), notes)
 
     def forget_what_is_given_back(self, untold: Container[str] | None) -> None:
-        """Once both the cgroups and the runtime have it. `untold` is None while the runtime is away."""
+        """Drops the records of pods that have gone, or that both the cgroups and the runtime have restored.
+
+        `untold` holds the pods that the runtime is out of date on, and is None while the runtime is away.
+        """
 
         def is_done(uid: str, touch: Touch) -> bool:
             told = not touch.by_nri or (untold is not None and uid not in untold)
@@ -161,7 +177,7 @@ class Pinner:
             self.save()
 
     def save(self) -> list[str]:
-        """A node that has nothing pinned gets no file."""
+        """Writes the state file, and returns any problem with that. A node that has nothing pinned gets no file."""
         worth_keeping = self.memory.touched or any(pod.allocation.cpus for pod in self.memory.pods)
         if (content := msgspec.json.encode(self.memory) if worth_keeping else b"") != self._saved:
             try:
@@ -182,7 +198,10 @@ class Pinner:
         return self.pins.cpuset_of(uid, Qos.BE if cgroup and cgroup.is_best_effort else Qos.LS)
 
     def _note_touches(self, *, by_nri: bool) -> dict[str, dict[str, int]]:
-        """Returns the quotas that it saw, by pod. Only those may be lifted, or one could go unrecorded."""
+        """Records what is about to be changed about each pod, and returns the quotas that it read, by pod.
+
+        Only those may be lifted, or one could go unrecorded.
+        """
         seen = {}
         for uid, cgroup in self._cgroups.items():
             if (wanted := self._wanted(uid)) or uid in self.memory.touched:
@@ -205,7 +224,7 @@ class Pinner:
                 yield _Repair(uid, self._cgroups[uid], cpuset, changes)
 
     def _not_allowed(self) -> Iterator[str]:
-        """A shared pod needs only some of its pool."""
+        """A problem for each pod whose cgroup does not allow its cpuset. A shared pod needs only some of its pool."""
         for uid, cgroup in self._cgroups.items():
             if wanted := self._wanted(uid):
                 cpus = wanted.cpus & ~(cgroup.allowed("cpus") or wanted.cpus)
@@ -216,7 +235,11 @@ class Pinner:
 
 
 def _to_restore(before: dict[str, int], seen: dict[str, int], *, lifts: bool, by_nri: bool) -> dict[str, int]:
-    """The runtime tells of a container's new quota before its cgroup shows it, so there its word stands."""
+    """The quotas to put back later, updated from those that the cgroups show.
+
+    The runtime reports a container's new quota before its cgroup shows it, so with NRI a recorded container quota is
+    not overwritten.
+    """
     news = {
         name: quota
         for name, quota in seen.items()
@@ -228,7 +251,11 @@ def _to_restore(before: dict[str, int], seen: dict[str, int], *, lifts: bool, by
 
 
 def _updated(before: dict[str, int], news: dict[str, int], live: Container[str]) -> dict[str, int]:
-    """When a container grows, kubelet's write to the pod's cgroup can be lifted unseen, so that is worked out."""
+    """Merges new quotas into the recorded ones.
+
+    When a container grows, kubelet's new quota for the pod's own cgroup can be lifted before it is seen, so it is
+    computed as the sum of the containers'.
+    """
     quotas = before | news
     if POD in before and POD not in news and any(quota > before.get(name, quota) for name, quota in news.items()):
         quotas[POD] = max(quotas[POD], sum(quota for name, quota in quotas.items() if name != POD and name in live))
@@ -236,7 +263,10 @@ def _updated(before: dict[str, int], news: dict[str, int], live: Container[str])
 
 
 def _carry_out(repairs: list[_Repair]) -> dict[str, str]:
-    """In a thread, and memory last, since moving it can take seconds. Returns what failed, by uid."""
+    """Writes the repairs to the cgroups, and returns what failed, by uid.
+
+    It runs in a thread and writes `mems` last, since moving memory can take seconds.
+    """
     failures = {}
     for moves_memory in (False, True):
         for uid, cgroup, cpuset, quotas in repairs:

@@ -1,4 +1,4 @@
-"""Gives back all that was pinned, for a node whose enforcer has been stopped."""
+"""Undoes all pinning, on a node whose enforcer has been stopped."""
 
 from pathlib import Path
 
@@ -8,7 +8,7 @@ from moorage.enforcer.pinning.pinner import Pinner
 
 
 class _Leaving:
-    """The node, as a plugin sees it that has only come to give back."""
+    """The plugin's `Node` for a connection that is made only to undo pinning."""
 
     def __init__(self, pinner: Pinner) -> None:
         self.resources_of = pinner.resources_of
@@ -16,14 +16,14 @@ class _Leaving:
         self.note_answer = pinner.note_answer
 
     def sandboxes_changed(self) -> None:
-        """No pod gets a set, whatever runs."""
+        """Does nothing: no pod is to be pinned, whatever runs."""
 
     async def make_ready(self) -> None:
-        """The cgroups are as they should be already."""
+        """Does nothing: the cgroups have been restored already."""
 
 
 async def release(pinner: Pinner, nri_socket: Path) -> list[str]:
-    """Returns why some of it is left. That stays on record, for another try."""
+    """Undoes all pinning, and returns why any of it is left. What is left stays in the state file, for another try."""
     pinner.memory.pods = ()
     pinner.plan(())
     problems = list((await pinner.reconcile(by_nri=False)).problems)

@@ -26,12 +26,12 @@ from moorage.netqos.shaping import Shaper, Shaping, Tuning, shaping_for
 BUSY = "another enforcer is shaping this network namespace"
 
 _LOCK = "\0moorage-enforcer"
-"""An abstract socket's name belongs to one network namespace, and goes with its process."""
+"""The lock between enforcers. An abstract socket's name belongs to one network namespace, and goes with its process."""
 _BEFORE_WATCHING_AGAIN_SECONDS = 0.1
 
 
 def _must_be_told_apart(pod: NodePod, desired: DesiredState) -> bool:
-    """From the node's own traffic, which is SYSTEM."""
+    """Whether the pod's traffic must be told apart from the node's own, which is SYSTEM."""
     has_a_class = desired.qos.enabled and pod.network.level is not Level.SYSTEM
     return desired.qos.policy == TC and bool(has_a_class or pod.limits)
 
@@ -40,20 +40,20 @@ class TcBackend:
     def __init__(self, tuning: Tuning, cgroup_root: Path) -> None:
         self.traffic = Traffic()
         self.kernel: Kernel | None = None
-        """As it was last read and has since been changed. None if it must be read again."""
+        """The kernel's state as last read, with the changes made since. None if it must be read again."""
         self._tuning = tuning
         self._cgroup_root = cgroup_root
         self._nft: Connection | None = None
         self._lock: socket.socket | None = None
         self._shaped: dict[int, Shaped] = {}
         self._ifbs: set[int] = set()
-        """Those that are redirected to."""
+        """The indexes of the IFBs that ingress is redirected to."""
         self._lost: set[int] = set()
         """The interfaces that have gone down since the kernel was last read."""
         self._failed = False
 
     def close(self) -> None:
-        """All stays in force but the redirect."""
+        """Closes the sockets. That removes the ingress redirect, and leaves all other shaping in force."""
         for each in (self._nft, self._lock):
             if each:
                 each.close()
@@ -64,18 +64,18 @@ class TcBackend:
         return self._lock is None and self.kernel is not None and self.kernel.is_clean
 
     async def survey(self) -> Kernel:
-        """It may be cancelled at any point."""
+        """Reads the kernel's interfaces, classes, tables and counters anew. It may be cancelled at any point."""
         lost = set(self._lost)
         kernel = await Kernel.read(self._tuning)
         self._lost -= lost
-        with suppress(OSError):  # without the right to read them there is none to change them, and that is reported
+        with suppress(OSError):  # whoever may not read the tables may not change them, and that is reported
             kernel.read_tables(self._connection())
         self.traffic.read(kernel, self._shaped)
         self.kernel = kernel
         return kernel
 
     def plan(self, desired: DesiredState, kernel: Kernel) -> tuple[Shaping, set[int]]:
-        """With the depths of the cgroups that it names."""
+        """The shaping that the node should have, and the depths of the pod cgroups that it classifies by."""
         on_host = {pod.ref.uid for pod in desired.pods if pod.network.on_host and _must_be_told_apart(pod, desired)}
         every: dict[str, Cgroup] = unified_pod_cgroups(self._cgroup_root) if on_host else {}
         ids = {uid: every[uid].id for uid in on_host & every.keys()}
@@ -95,10 +95,10 @@ class TcBackend:
     async def apply(self, desired: DesiredState) -> NetworkReport:
         try:
             if self.is_idle and desired.qos.policy == TC and desired.shapes():
-                self.kernel = None  # an idle node is not looked at
+                self.kernel = None  # an idle node is not checked, so the cached state may be old
             was_known = self.kernel is not None
             report = await self._apply(desired, self.kernel or await self.survey())
-            if self._failed and was_known:  # what was remembered of the kernel may have been wrong
+            if self._failed and was_known:  # the cached kernel state may have been wrong
                 report = await self._apply(desired, await self.survey())
         except OSError as error:
             self.kernel = None
@@ -106,7 +106,7 @@ class TcBackend:
         return report
 
     async def resume(self) -> None:
-        """While no desired state is known: puts back the redirect, which went with the last enforcer."""
+        """Restores the ingress redirect, which ended with the last enforcer, while no desired state is known."""
         with suppress(OSError):
             kernel = await self.survey()
             carriers = uplinks(kernel.links, self._tuning.interfaces)
@@ -115,7 +115,10 @@ class TcBackend:
                 self._redirect(kernel, ifbs, tunnels(kernel.links, carriers))
 
     async def watch_links(self, changed: Callable[[], None]) -> None:
-        """An IFB that is down or gone drops all that is sent to it, so the redirect is taken away at once."""
+        """Watches the interfaces, and calls `changed` when the shaping may need to change.
+
+        An IFB that is down or gone drops all that is sent to it, so the redirect is then removed at once.
+        """
         while True:
             with suppress(OSError):
                 async with routing() as route:
@@ -133,7 +136,7 @@ class TcBackend:
                                 or any(s.uplink == news.id for s in self._shaped.values())
                             ):
                                 changed()
-            self._stop_redirecting()  # news has been lost
+            self._stop_redirecting()  # notifications may have been lost
             await asyncio.sleep(_BEFORE_WATCHING_AGAIN_SECONDS)
 
     async def _apply(self, desired: DesiredState, kernel: Kernel) -> NetworkReport:
@@ -187,7 +190,10 @@ class TcBackend:
     def _classify(
         self, kernel: Kernel, shaping: Shaping, depths: set[int], inbound: list[Link]
     ) -> tuple[Direction, ...]:
-        """Does without what the kernel refuses. Returns the directions that are classified."""
+        """Installs the classifier, less the parts that the kernel refuses.
+
+        Returns the directions that are classified.
+        """
         leaf_of, ports = shaping.membership.leaf_of, {link.vxlan_port for link in shaping.tunnels}
         with self._part("bridged pods count as SYSTEM", shaping):
             self._set_table(kernel, Family.BRIDGE, rules.bridge_classifier(leaf_of) if shaping.bridged else None)
@@ -242,7 +248,7 @@ class TcBackend:
             self.traffic.restart()
 
     def _stop_redirecting(self) -> None:
-        """By closing the socket that owns the table, which cannot fail."""
+        """Removes the ingress redirect by closing the socket that owns its table, which cannot fail."""
         if self._nft:
             self._nft.close()
         self._nft, self.kernel, self._ifbs = None, None, set()

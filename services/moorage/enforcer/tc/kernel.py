@@ -1,4 +1,4 @@
-"""What the kernel holds, and the steps that change it. Each step applies only a difference, and notes what it did."""
+"""The kernel's shaping state, and the steps that change it. Each step applies only a difference, and records it."""
 
 import errno
 from dataclasses import dataclass, field
@@ -26,10 +26,12 @@ def refusal(error: OSError) -> str:
 
 @dataclass
 class Kernel:
+    """A cached copy of the kernel's interfaces, HTB trees, counters and nftables tables."""
+
     links: dict[int, Link]
     trees: dict[int, Tree] = field(default_factory=dict)
     counts: dict[int, dict[int, Counts]] = field(default_factory=dict)
-    """These two by interface, for those with our qdisc."""
+    """The classes' counters. This and `trees` are by interface index, for the interfaces with Moorage's qdisc."""
     tables: dict[Family, Found | None] = field(default_factory=dict)
 
     @classmethod
@@ -73,7 +75,7 @@ class Kernel:
         for minor, each in wanted.items():
             if (before := tree.get(minor)) != each:
                 if before and before.own_queue and not each.own_queue:
-                    await route.delete_class(link, minor)  # with the queue that someone gave it
+                    await route.delete_class(link, minor)  # also removes the qdisc that someone gave it
                 await route.set_class(link, minor, each)
                 tree[minor] = each
 
@@ -94,7 +96,7 @@ class Kernel:
         self.trees.pop(ifb.id, None)
 
     def set_table(self, nft: Connection, family: Family, wanted: Table | None) -> bool:
-        """In one transaction. Returns whether its rules were replaced, which resets their counters."""
+        """Changes a table in one transaction. Returns whether its rules were replaced, which resets their counters."""
         found, target = self.tables.get(family), wanted.installed() if wanted else None
         nft.commit(family, list(tables.changes(found, wanted)))
         self.tables[family] = target

@@ -22,12 +22,15 @@ _ETHERNET = 1
 _NANOSECONDS_PER_TICK = 64
 
 _IFB_PACKETS = 128
-"""The length of each shared ingress queue. A longer one would leave the queue in the switch, where it hurts all."""
+"""The length of each shared ingress queue.
+
+With a longer one the backlog would form in the switch, where it delays every class.
+"""
 _QUANTUM_BYTES = 60_000
 _LEAST_BURST_BYTES = 3_200
 _BURSTS_PER_SECOND = 1_000
 _LEAST_QUEUE_BYTES = 128 * 1024
-"""It must hold a whole segmentation offload."""
+"""The smallest queue of a pod's leaf, which must hold a whole segmentation-offload packet."""
 _QUEUES_PER_SECOND = 40
 
 
@@ -46,7 +49,7 @@ def is_our_ifb(link: Link) -> bool:
 
 
 class _ClassMessage(nlmsg):  # type: ignore[misc]
-    """Without the rate tables that the kernel no longer reads, and that take pyroute2 most of its time."""
+    """An HTB class message without rate tables, which the kernel no longer reads and which slow pyroute2 down."""
 
     fields = tcmsg.fields
     nla_map = (("TCA_UNSPEC", "none"), ("TCA_KIND", "asciiz"), ("TCA_OPTIONS", "options"))
@@ -59,14 +62,14 @@ class _ClassMessage(nlmsg):  # type: ignore[misc]
 
 
 class _QueueMessage(nlmsg):  # type: ignore[misc]
-    """For bfifo, which pyroute2 does not know."""
+    """A message for a bfifo qdisc, which pyroute2 does not know."""
 
     fields = tcmsg.fields
     nla_map = (("TCA_UNSPEC", "none"), ("TCA_KIND", "asciiz"), ("TCA_OPTIONS", "uint32"))
 
 
 class Routing:
-    """Every failure is an `OSError`, with what was refused as its filename."""
+    """An rtnetlink socket. Every failure is an `OSError`, whose filename names what was refused."""
 
     def __init__(self, socket: Any) -> None:
         self._socket = socket
@@ -108,12 +111,12 @@ class Routing:
             await self._socket.link("del", index=link.id)
 
     async def add_root(self, link: Link) -> None:
-        """Until its default leaf exists, HTB lets everything through."""
+        """Installs the root HTB qdisc. Until its default leaf exists, it lets everything through."""
         with _asking_for("an HTB qdisc"):
             await self._socket.tc("add", "htb", link.id, HANDLE, default=DEFAULT_LEAF)
 
     async def delete_root(self, link: Link) -> None:
-        """The kernel puts its default back."""
+        """Removes the root qdisc. The kernel puts its default back."""
         with _asking_for(f"removing the qdisc of {link.name}"):
             await self._socket.tc("del", index=link.id, handle=link.root_handle, parent=rtnl.TC_H_ROOT)
 
@@ -153,22 +156,24 @@ class Routing:
 
 
 class News(NamedTuple):
+    """A netlink notification that an interface or one of its addresses has changed."""
+
     id: int
     lost: bool | None = None
-    """The interface is down or gone. None for news of an address."""
+    """Whether the interface is down or gone. None for a notification about an address."""
     subnet: bool = False
-    """It has gained or lost one, which may make it an uplink."""
+    """Whether the interface has gained or lost a subnet, which may change whether it is an uplink."""
 
 
 @asynccontextmanager
 async def routing() -> AsyncIterator[Routing]:
-    """One for each piece of work, so that work that is cancelled leaves no answers behind."""
+    """Opens an rtnetlink socket. Use one for each piece of work, so that cancelled work leaves no answers behind."""
     async with AsyncIPRoute() as socket:
         yield Routing(socket)
 
 
 def speed_of(link: Link) -> BitsPerSecond:
-    """Zero if the driver does not say."""
+    """The link's speed. Zero if the driver does not say."""
     with suppress(OSError, NotSupportedError, NoSuchDevice), closing(IoctlEthtool(link.name)) as ethtool:
         settings = ethtool.get_cmd()
         megabits: int = settings.speed_hi << 16 | settings.speed
@@ -217,6 +222,9 @@ def _news(message: Any) -> News:
 
 
 def _burst_ticks(bytes_per_second: int) -> int:
-    """A millisecond of traffic. A larger bucket would let a pod start far above its limit."""
+    """The bucket size for a rate, in HTB's ticks: a millisecond of traffic.
+
+    A larger bucket would let a pod start far above its limit.
+    """
     size = max(bytes_per_second // _BURSTS_PER_SECOND, _LEAST_BURST_BYTES)
     return min(size * 10**9 // bytes_per_second // _NANOSECONDS_PER_TICK, 2**32 - 1)

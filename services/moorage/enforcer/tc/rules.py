@@ -18,7 +18,10 @@ _INPUT, _FORWARD, _OUTPUT, _POSTROUTING, _INET_INGRESS = 1, 2, 3, 4, 5
 _NETDEV_INGRESS = 0
 _MANGLE, _AFTER_NAT = -150, 200
 _LAST = 10_000
-"""What comes back from an IFB skips the ingress hook, so every other chain there must have had its turn."""
+"""The redirect chain's priority.
+
+What comes back from an IFB skips the ingress hook, so every other chain there must run first.
+"""
 _LOOPBACK = x.native(1)
 _UDP = b"\x11"
 _PROTOCOL_TYPE, _PORT_TYPE, _CGROUP_TYPE = 12, 13, 46
@@ -51,7 +54,7 @@ class _Ip(NamedTuple):
         return x.payload(x.Header.NETWORK, self.source_at + (0 if source else self.size), self.size, register)
 
     def flow(self, *, mirrored: bool = False) -> bytes:
-        """Addresses, protocol and ports, as in this packet or in its reply."""
+        """Loads the flow's key: addresses, protocol and ports, as in this packet or, if `mirrored`, as in its reply."""
         rest = x.KEY + self.size // 2
         addresses = self.address(source=not mirrored) + self.address(source=mirrored, register=x.KEY + self.size // 4)
         ports = (
@@ -75,7 +78,10 @@ _IPS = (_Ip(4, b"\x02", b"\x08\x00", 7, 4, 12), _Ip(6, b"\x0a", b"\x86\xdd", 8, 
 def classifier(
     leaf_of: Mapping[Key, int], depths: Collection[int], entrances: Collection[Link], tunnel_ports: Collection[int]
 ) -> Table:
-    """`depths` are those of the pods' cgroups, and `entrances` the interfaces whose ingress is shaped."""
+    """The table that classifies routed and local traffic.
+
+    `depths` are those of the pods' cgroups, and `entrances` the interfaces whose ingress is shaped.
+    """
     by_cgroup = {depth: x.socket_cgroup(depth) + x.priority_from(_CGROUPS) for depth in sorted(depths)}
     chains = [
         Chain("forward", _FORWARD, _MANGLE, [Rule("from a pod", ip.only + _from_pod(ip)) for ip in _IPS]),
@@ -104,7 +110,11 @@ def bridge_classifier(leaf_of: Mapping[Key, int]) -> Table:
 
 
 def redirector(ifbs: Mapping[Link, int], tunnel_ports: Collection[int]) -> Table:
-    """It is owned, because a redirect to an IFB that nobody looks after could cut the node off."""
+    """The table that redirects ingress to the IFBs.
+
+    It is owned by the enforcer's socket and ends with it, because a redirect to an IFB that nobody looks after could
+    cut the node off.
+    """
     chains = []
     for link, ifb in ifbs.items():
         rules = [] if link.vxlan_port else [Rule("arrived", x.counter()), *_skip_tunnels(tunnel_ports)]
@@ -144,7 +154,7 @@ def _arrived() -> Iterator[Rule]:
 
 
 def _skip_tunnels(ports: Collection[int]) -> Iterator[Rule]:
-    """The packet inside is dealt with at the tunnel's own interface."""
+    """Rules that let VXLAN packets pass. The inner packet is handled at the tunnel's own interface."""
     udp_to = x.meta(x.Meta.TRANSPORT) + x.equals(_UDP) + x.payload(x.Header.TRANSPORT, 2, 2)
     return (Rule("VXLAN", udp_to + x.equals(port.to_bytes(2)) + x.accept()) for port in sorted(ports))
 

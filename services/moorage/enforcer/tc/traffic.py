@@ -1,4 +1,4 @@
-"""What the kernel's counters say: each class's traffic, and whether any goes round the classifier."""
+"""Reads the kernel's counters: each class's traffic, and whether any bypasses the classifier."""
 
 import time
 from collections import Counter
@@ -19,12 +19,16 @@ _LEVELS = {minor: level for level, minor in CLASSES.items()}
 
 
 class Series(NamedTuple):
+    """One traffic class in one direction of one interface: the labels of a metric."""
+
     interface: str
     direction: Direction
     level: Level
 
 
 class Shaped(NamedTuple):
+    """An HTB tree that is in force, with the index of the uplink that it shapes."""
+
     uplink: int
     summary: ShapedUplink
 
@@ -32,7 +36,7 @@ class Shaped(NamedTuple):
 class Traffic:
     def __init__(self) -> None:
         self.by_class: dict[Series, Counts] = {}
-        """Replaced whole, since the thread that serves metrics reads it."""
+        """Each class's counters. The dict is replaced whole, since the thread that serves metrics reads it."""
         self.capacities: Counter[Direction] = Counter()
         """What the shaped uplinks may carry together."""
         self.read_at = 0.0
@@ -45,7 +49,7 @@ class Traffic:
             detector.restart()
 
     def read(self, kernel: Kernel, shaped: Mapping[int, Shaped]) -> None:
-        """`shaped` is by the interface that has the tree."""
+        """Takes in the kernel's counters. `shaped` is by the index of the interface that has the HTB tree."""
         shaped = {
             index: each for index, each in shaped.items() if index in kernel.counts and each.uplink in kernel.links
         }
@@ -76,7 +80,10 @@ class Traffic:
                 yield f"{direction} traffic bypasses netfilter, as under eBPF host routing, so it has no class or limit"
 
     def _read_classes(self, kernel: Kernel, shaped: Mapping[int, Shaped]) -> None:
-        """A class's drops are its leaves', and must not fall when a pod's leaf goes."""
+        """Updates `by_class`.
+
+        A class's drops are the sum of its leaves', and must not fall when a pod's leaf is removed.
+        """
         by_class, leaf_drops = {}, {}
         for index, (_, summary) in shaped.items():
             counts, backlog = kernel.counts[index], Counter[Level]()
