@@ -32,13 +32,13 @@ from moorage.events.checkpoints import CheckpointStarted
 from moorage.events.control import EpochStarted
 from moorage.events.facts import PodSeen, Seen
 from moorage.events.records import encode_event
+from moorage.kube._facts import sources
 from moorage.lab import programs
 from moorage.lab.hardware import Hardware
 from moorage.lab.nats_server import nats_server
 from moorage.model.placements import Allocation, Condition
 from moorage.model.pods import Pod, PodRef
 from moorage.runtime.tasks import cancel_all
-from moorage.watcher import sources
 
 MACHINE = Hardware(cores_per_zone=16, gib_per_zone=128, gpus_per_zone=2)
 SMALL = 50

@@ -17,6 +17,7 @@ from moorage.events.decisions import ClaimAssigned, PodPlaced
 from moorage.events.facts import COLLECTIONS, ClaimSeen, ListEnded, ListStarted, PodSeen, TopologySeen
 from moorage.events.records import Origin, Record
 from moorage.events.view import View
+from moorage.kube._facts import sources
 from moorage.kube.wire.koordinator import NUMA_SPEC
 from moorage.lab import devices, hardware
 from moorage.model.claims import Claim, ClaimRef
@@ -25,7 +26,6 @@ from moorage.model.cpusets import members, parse_cpus
 from moorage.model.placements import Placement
 from moorage.model.pods import Constraints, Pod, PodClaim, PodRef
 from moorage.scheduling.planner import Planner
-from moorage.watcher import sources
 
 LOG = "synthetic"
 GPU_MACHINE = hardware.Hardware(cores_per_zone=24, gib_per_zone=384, reserved_cpus="0,1", gpus_per_zone=4)

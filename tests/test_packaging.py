@@ -40,5 +40,5 @@ def test_the_demo_runs_when_installed(source, pytestconfig, tmp_path):
 
 def test_help_and_the_services_that_need_no_numpy_do_not_import_it():
     probe = "import sys, moorage.cli.main; print(sorted({'nats', 'aiohttp'} & sys.modules.keys()))"
-    probe += "; import moorage.cli.hosting; print('numpy' in sys.modules)"
+    probe += "; import moorage.cli._hosting.services; print('numpy' in sys.modules)"
     assert run(sys.executable, "-c", probe).split() == ["[]", "False"]

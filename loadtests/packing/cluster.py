@@ -14,13 +14,13 @@ from moorage.events.facts import COLLECTIONS, Fact, ListEnded, ListStarted
 from moorage.events.records import Origin, Record
 from moorage.events.subjects import subject_of
 from moorage.events.view import View
+from moorage.kube._facts import sources
 from moorage.kube.wire.allocations import allocation_status, consumers
 from moorage.kube.wire.claims import STAMP
 from moorage.kube.wire.koordinator import binding_annotations
 from moorage.model.config import PlannerConfig
 from moorage.model.placements import PendingReason
 from moorage.scheduling.planner import Planner
-from moorage.watcher import sources
 
 _LOG = "packing"
 _WATCHER = "watcher"

@@ -5,9 +5,9 @@ import copy
 import msgspec
 import pytest
 
-from moorage.cli.explain.command import gather
-from moorage.cli.explain.report import show
+from moorage.cli._render.explanation import show
 from moorage.events.nodes import PinningReported
+from moorage.history._report import gather
 from moorage.history.errors import HistoryError
 from moorage.history.moments import Moment
 from moorage.lab.devices import GPUS

@@ -3,9 +3,9 @@
 import pytest
 from msgspec.structs import replace
 
-from moorage.cli.explain.command import gather
-from moorage.cli.explain.report import show
+from moorage.cli._render.explanation import show
 from moorage.events.decisions import Decision, PodPlaced
+from moorage.history._report import gather
 from moorage.history.inquiry import config_at
 from moorage.model.pools import Pools
 from tests.scenarios.test_brakes import switch

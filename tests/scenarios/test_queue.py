@@ -1,4 +1,4 @@
-from moorage.cli.plan.rehearsal import Rehearsal
+from moorage._simulation.simulator import Simulator
 from moorage.events.decisions import EvictionRequested, PodPlaced, PodRefused
 from tests.support.manifests import SNN, lsr, node, pod
 from tests.support.world import World
@@ -146,5 +146,5 @@ def test_a_pod_is_not_spared_its_turn_if_a_neighbour_may_have_come_since():
 
 def test_a_rehearsal_gives_each_waiting_pod_a_verdict(world):
     world.add(node("n"), pod("a", 17), pod("b", 17))
-    rehearsal = Rehearsal(list(world.planner.view.facts), world.config)
+    rehearsal = Simulator(list(world.planner.view.facts), world.config)
     assert sorted(each.pod.name for each in rehearsal.decisions.values()) == ["a", "b"]

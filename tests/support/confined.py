@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from moorage.cli.setup.apis import make_crds
+from moorage.cli.commands._handlers.setup.apis import make_crds
 from moorage.lab.processes import Process
 from moorage.lab.shaped import CONFIG_MAPS
 from moorage.runtime.tasks import cancel_all

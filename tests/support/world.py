@@ -30,6 +30,7 @@ from moorage.events.outcomes import BindFailed, BindVoided, PodBound
 from moorage.events.records import Origin, decode, encode, encode_event
 from moorage.events.subjects import subject_of
 from moorage.events.view import LiveFacts, View
+from moorage.kube._facts import sources
 from moorage.kube.wire._native_groups import scheduled_status
 from moorage.kube.wire.allocations import extended_claim_status
 from moorage.kube.wire.gangs import PROVISIONAL
@@ -39,7 +40,6 @@ from moorage.model.config import PlannerConfig
 from moorage.model.gangs import GroupApi
 from moorage.scheduling import checkpoint
 from moorage.scheduling.planner import Planner
-from moorage.watcher import sources
 from tests.support.answers import Answer
 from tests.support.claim_writes import Allocator, control_claims
 from tests.support.volume_writes import write_volume

@@ -8,8 +8,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from msgspec.structs import replace
 
-from moorage.cli.commands.groups import PlannerFlags
-from moorage.cli.hosting import config_source
+from moorage.cli._flags.groups import PlannerFlags
+from moorage.cli._hosting.services import config_source
 from moorage.kube.errors import StatusError, UnreachableError
 from moorage.kube.manifests import shipped
 from moorage.model.config import PlannerConfig

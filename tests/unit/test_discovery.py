@@ -7,7 +7,7 @@ import shutil
 
 import pytest
 
-from moorage.cli.doctor.node import _kubelet as kubelet_findings
+from moorage.cli.commands._handlers.doctor.node import _kubelet as kubelet_findings
 from moorage.enforcer.discovery.neighbours import KubeletReader
 from moorage.enforcer.discovery.watching import discover
 from moorage.enforcer.settings import NodeSettings

@@ -7,7 +7,7 @@ import re
 import pytest
 import yaml
 
-from moorage.cli.plan.manifests import LARGEST_BYTES
+from moorage._simulation.manifests import LARGEST_BYTES
 from moorage.kube.documents import read_documents
 from moorage.planner.configuration.parsing import parse
 from tests.support.claims import ONE_GPU_PER_ZONE, device_class

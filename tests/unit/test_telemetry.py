@@ -111,9 +111,9 @@ def python(script):
 def test_without_tracing_the_enforcer_loads_neither_the_sdk_nor_numpy(monkeypatch):
     monkeypatch.delenv(ENDPOINT, raising=False)
     script = """
-import asyncio, sys, moorage.cli.main, moorage.cli.node
-from moorage.cli.commands.groups import TelemetryFlags
-moorage.cli.serving.serve_with(TelemetryFlags(), asyncio.sleep(0), asyncio.run)
+import asyncio, sys, moorage.cli.main, moorage.cli._hosting.node
+from moorage.cli._flags.groups import TelemetryFlags
+moorage.cli._hosting.serving.serve_with(TelemetryFlags(), asyncio.sleep(0), asyncio.run)
 print(sorted({"opentelemetry", "numpy"} & sys.modules.keys()))
 """
     assert python(script).stdout == "[]\n"
@@ -136,11 +136,11 @@ logging.getLogger("moorage.binder").warning("%s", 'a\\n"b"\\x1b')
 def test_an_address_that_is_taken_is_one_line():
     script = """
 import asyncio
-from moorage.cli.commands.groups import TelemetryFlags
-from moorage.cli.serving import CommandError, serve_with
+from moorage.cli._flags.groups import TelemetryFlags
+from moorage.cli._hosting.serving import MoorageError, serve_with
 try:
     serve_with(TelemetryFlags("{}"), asyncio.sleep(0))
-except CommandError as error:
+except MoorageError as error:
     print(error)
 """
     with socket.create_server((LOOPBACK, 0)) as taken:

@@ -11,8 +11,9 @@ from moorage.events.facts import PodDeleted, PodSeen
 from moorage.events.records import KINDS, Record
 from moorage.model.placements import PendingReason
 from moorage.model.pods import PodRef
+from moorage.runtime.telemetry._trace_ids import Attributes
 from moorage.runtime.telemetry.metrics import QUEUE_DEPTH, STAGE_SECONDS, Observed, Readings, counter
-from moorage.runtime.telemetry.tracing import Attributes, Recent, Span, Tracer
+from moorage.runtime.telemetry.tracing import Recent, Span, Tracer
 from moorage.scheduling._queueing.queue import Stage
 from moorage.scheduling.planner import Planner
 

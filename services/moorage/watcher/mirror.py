@@ -10,6 +10,7 @@ from msgspec import Raw
 
 from moorage.events.control import UnreviewedFieldFound
 from moorage.events.facts import ApiMissing, ListEnded, ListStarted
+from moorage.kube._facts.sources import Source
 from moorage.kube._review import FieldReview
 from moorage.kube.client import Client, path_of
 from moorage.kube.errors import KubeError, StatusError
@@ -17,7 +18,6 @@ from moorage.kube.watching import Collection, HistoryLostError, served_version
 from moorage.runtime.pace import Pace
 from moorage.runtime.trouble import Trouble
 from moorage.watcher.publisher import Publisher
-from moorage.watcher.sources import Source
 from moorage.watcher.telemetry import UNREVIEWED_FIELDS
 
 logger = logging.getLogger("moorage.watcher")

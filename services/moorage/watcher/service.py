@@ -12,6 +12,7 @@ from moorage.events.base import WATCHER
 from moorage.events.control import SyncRequested, ViewConfirmed
 from moorage.events.facts import ADDED_COLLECTIONS, ListStarted
 from moorage.events.subjects import pattern
+from moorage.kube._facts import sources
 from moorage.model.network import CONFIG_NAME, CONFIG_NAMESPACE
 from moorage.runtime.leadership import Term, lead
 from moorage.runtime.settings import Settings
@@ -19,7 +20,6 @@ from moorage.runtime.tasks import side_by_side
 from moorage.runtime.telemetry import tracing
 from moorage.runtime.telemetry.metrics import QUEUE_DEPTH
 from moorage.runtime.trouble import Trouble
-from moorage.watcher import sources
 from moorage.watcher.mirror import Mirror
 from moorage.watcher.publisher import Publisher
 from moorage.watcher.telemetry import PodTraces

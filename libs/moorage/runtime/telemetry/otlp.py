@@ -18,8 +18,8 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 from moorage.bus.headers import TRACEPARENT
 from moorage.model.pods import PodRef
 from moorage.model.values import shorten
+from moorage.runtime.telemetry._trace_ids import Attributes, logger, trace_id
 from moorage.runtime.telemetry.metrics import counter
-from moorage.runtime.telemetry.tracing import Attributes, logger, trace_id
 
 _FLUSH_SECONDS = 2
 _REMIND_SECONDS = 60

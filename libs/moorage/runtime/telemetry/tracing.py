@@ -3,8 +3,6 @@
 Only the watcher begins traces. Any other service makes a span only under one that a message's headers name.
 """
 
-import hashlib
-import logging
 import os
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping
@@ -15,10 +13,7 @@ from urllib.parse import urlsplit
 
 from moorage.bus.headers import Traceparents
 from moorage.model.pods import PodRef
-
-logger = logging.getLogger("moorage.tracing")
-
-Attributes = Mapping[str, str | int]
+from moorage.runtime.telemetry._trace_ids import Attributes, logger, trace_id
 
 _MOST_REMEMBERED = 100_000
 
@@ -82,11 +77,6 @@ def is_asked_for(environment: Mapping[str, str]) -> bool:
     if protocol not in ("", "http/protobuf"):
         raise ValueError(f"{variable} is {protocol!r}, and Moorage speaks only http/protobuf")
     return True
-
-
-def trace_id(uid: str) -> str:
-    """So a pod keeps its trace through any restart. Hashed, since a UUID's fixed bits would skew ratio sampling."""
-    return hashlib.sha256(uid.encode()).hexdigest()[:32]
 
 
 def by_pod(pods: Iterable[PodRef], parents: Traceparents) -> list[tuple[PodRef, str]]:

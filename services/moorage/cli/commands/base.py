@@ -9,7 +9,7 @@ from typing import Any
 
 import typer
 
-from moorage.cli.commands.login import LoginFlags
+from moorage.cli._flags.login import LoginFlags
 
 Command = Callable[..., None]
 
@@ -62,14 +62,14 @@ def _is_group(annotation: Any) -> bool:
 @contextmanager
 def _plain_errors() -> Iterator[None]:
     from moorage.bus.errors import BusError
-    from moorage.cli.errors import CommandError
     from moorage.history.errors import HistoryError
     from moorage.kube.errors import KubeError
     from moorage.lab.errors import LabError
+    from moorage.model._errors import MoorageError
     from moorage.planner.configuration.errors import ConfigError
 
     try:
         yield
-    except (BusError, CommandError, ConfigError, HistoryError, KubeError, LabError) as error:
+    except (BusError, MoorageError, ConfigError, HistoryError, KubeError, LabError) as error:
         typer.echo(f"moorage: {error}", err=True)
         raise typer.Exit(1) from None

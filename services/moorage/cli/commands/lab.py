@@ -7,9 +7,9 @@ from typing import Annotated
 
 import typer
 
-from moorage.cli import options as o
+from moorage.cli._flags import options as o
+from moorage.cli._flags.groups import TelemetryFlags
 from moorage.cli.commands.base import command
-from moorage.cli.commands.groups import TelemetryFlags
 
 commands = typer.Typer()
 
@@ -29,24 +29,24 @@ def _shares(texts: list[str] | None) -> list[str] | None:
 
 
 def _node(text: str | None) -> str | None:
-    return text if text is None else o._object_name(text)
+    return text if text is None else o.object_name(text)
 
 
 Listen = Annotated[
     str | None,
-    o._option("listen", "The API server's. Default: a free port on loopback.", metavar="IP:PORT", callback=_listen),
+    o.option("listen", "The API server's. Default: a free port on loopback.", metavar="IP:PORT", callback=_listen),
 ]
 Share = Annotated[
     list[str] | None,
-    o._option("share", "Write a kubeconfig with this URL; may be repeated.", metavar="FILE=URL", callback=_shares),
+    o.option("share", "Write a kubeconfig with this URL; may be repeated.", metavar="FILE=URL", callback=_shares),
 ]
 RealNode = Annotated[
-    str | None, o._option("real-node", "Add a tainted node for an enforcer to serve.", metavar="NAME", callback=_node)
+    str | None, o.option("real-node", "Add a tainted node for an enforcer to serve.", metavar="NAME", callback=_node)
 ]
-Examples = Annotated[bool, o._option("examples", "Apply the examples, each when the last has its answer.")]
-DataDir = Annotated[Path | None, o._option("data-dir", "Keep the cluster there. Default: throw it away at the end.")]
+Examples = Annotated[bool, o.option("examples", "Apply the examples, each when the last has its answer.")]
+DataDir = Annotated[Path | None, o.option("data-dir", "Keep the cluster there. Default: throw it away at the end.")]
 Programs = Annotated[
-    Path | None, o._option("programs", "A folder with etcd and Kubernetes. Default: fetch them.", metavar="FOLDER")
+    Path | None, o.option("programs", "A folder with etcd and Kubernetes. Default: fetch them.", metavar="FOLDER")
 ]
 
 
@@ -62,7 +62,7 @@ def lab(
     telemetry: TelemetryFlags,
 ) -> None:
     """Run the demo's cluster with its simulated nodes, and no scheduler."""
-    from moorage.cli.lab import LabSettings, run_lab
+    from moorage.cli._hosting.lab import LabSettings, run_lab
 
     kubeconfigs = {Path(file): url for file, _, url in (each.partition("=") for each in share or ())}
     settings = LabSettings(o.address(listen) if listen else None, kubeconfigs, real_node, examples)

@@ -4,9 +4,9 @@ from typing import Annotated
 
 import typer
 
-from moorage.cli import options as o
+from moorage.cli._flags import options as o
+from moorage.cli._flags.groups import TelemetryFlags
 from moorage.cli.commands.base import NODES, command
-from moorage.cli.commands.groups import TelemetryFlags
 from moorage.enforcer.settings import NodeSettings
 from moorage.netqos.shaping import Tuning
 
@@ -14,7 +14,7 @@ commands = typer.Typer()
 
 _NODE = NodeSettings()
 
-Stay = Annotated[bool, o._option("stay", "Then keep running and be ready, as a DaemonSet's pod must.")]
+Stay = Annotated[bool, o.option("stay", "Then keep running and be ready, as a DaemonSet's pod must.")]
 
 
 @command(commands, NODES)
@@ -38,7 +38,7 @@ def enforcer(
     check_interval: o.CheckInterval = "5s",
 ) -> None:
     """Report this node's hardware, pin its containers and shape its traffic. It needs no Kubernetes credentials."""
-    from moorage.cli.node import print_plan, run_enforcer
+    from moorage.cli._hosting.node import print_plan, run_enforcer
 
     interfaces = tuple(name for each in interface or () for name in each.split(",") if name)
     tuning = Tuning(interfaces, replace_qdisc, egress_percent, ingress_percent)
@@ -62,7 +62,7 @@ def clean_up(
     telemetry: TelemetryFlags,
 ) -> None:
     """Remove all that an enforcer has installed on this node, and unpin its containers. Stop the enforcer first."""
-    from moorage.cli import node
+    from moorage.cli._hosting import node
 
     node.clean_up(NodeSettings(host_root, cgroup_root, nri_socket, state_dir, terway_dir))
     if stay:

@@ -2,9 +2,9 @@
 
 import typer
 
-from moorage.cli import options as o
+from moorage.cli._flags import options as o
+from moorage.cli._flags.groups import DashboardFlags
 from moorage.cli.commands.base import command
-from moorage.cli.commands.groups import DashboardFlags
 from moorage.enforcer.settings import NodeSettings
 
 commands = typer.Typer()
@@ -16,11 +16,11 @@ _NODE = NodeSettings()
 def demo(*, once: o.Once = False, network: o.ShowNetwork = False, showing: DashboardFlags) -> None:
     """Start a throwaway cluster with simulated nodes, schedule the examples on it, and show the result."""
     if network:
-        from moorage.cli.network_demo import run_network_demo
+        from moorage.cli.commands._handlers.network_demo import run_network_demo
 
         run_network_demo()
     else:
-        from moorage.cli.demo import run_demo
+        from moorage.cli.commands._handlers.demo import run_demo
 
         run_demo(showing, once=once)
 
@@ -28,7 +28,7 @@ def demo(*, once: o.Once = False, network: o.ShowNetwork = False, showing: Dashb
 @command(commands)
 def top(nats: o.FoundNats = None, rows: o.TopRows = None, json: o.Json = False) -> None:
     """Show the fullest nodes, the pending pods and the traffic: live on a terminal, and otherwise once."""
-    from moorage.cli.top import run_top
+    from moorage.cli.commands._handlers.top import run_top
 
     run_top(nats, rows, as_json=json)
 
@@ -44,6 +44,6 @@ def doctor(
     nri_socket: o.NriSocket = None,
 ) -> None:
     """Check a node or a cluster, and say how to fix what is found. It exits with 1 on a failure."""
-    from moorage.cli.doctor.command import run_doctor
+    from moorage.cli.commands._handlers.doctor.command import run_doctor
 
     raise typer.Exit(run_doctor(part, kubeconfig, nats, NodeSettings(host_root, cgroup_root, nri_socket), as_json=json))

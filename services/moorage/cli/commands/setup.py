@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from moorage.cli import options as o
+from moorage.cli._flags import options as o
 from moorage.cli.commands.base import command
 
 commands = typer.Typer()
@@ -20,11 +20,11 @@ def _hosts(names: list[str] | None) -> list[str] | None:
     return names
 
 
-Namespace = Annotated[str, o._option("namespace", "Where Moorage is installed.", callback=o._object_name)]
-TlsSecret = Annotated[str | None, o._option("tls-secret", "The NATS servers' key and certificates.", metavar="NAME")]
+Namespace = Annotated[str, o.option("namespace", "Where Moorage is installed.", callback=o.object_name)]
+TlsSecret = Annotated[str | None, o.option("tls-secret", "The NATS servers' key and certificates.", metavar="NAME")]
 ServerNames = Annotated[
     list[str] | None,
-    o._option(
+    o.option(
         "server-name",
         "A name in a new certificate; may be repeated. Without one, the TLS Secret must exist.",
         metavar="HOST",
@@ -32,12 +32,12 @@ ServerNames = Annotated[
     ),
 ]
 LoginSecrets = Annotated[
-    list[str] | None, o._option("login-secret", "A password, with the authority; may be repeated.", metavar="NAME")
+    list[str] | None, o.option("login-secret", "A password, with the authority; may be repeated.", metavar="NAME")
 ]
-TokenSecret = Annotated[str | None, o._option("token-secret", "The dashboard's token.", metavar="NAME")]
-Release = Annotated[str, o._option("release", "The name of the chart's release.", callback=o._object_name)]
-Timeout = Annotated[str, o._duration_option("timeout", "How long to wait for the nodes.")]
-HelmHook = Annotated[bool, o._option("helm-hook", "Do nothing unless Helm has installed the enforcers.")]
+TokenSecret = Annotated[str | None, o.option("token-secret", "The dashboard's token.", metavar="NAME")]
+Release = Annotated[str, o.option("release", "The name of the chart's release.", callback=o.object_name)]
+Timeout = Annotated[str, o.duration_option("timeout", "How long to wait for the nodes.")]
+HelmHook = Annotated[bool, o.option("helm-hook", "Do nothing unless Helm has installed the enforcers.")]
 
 
 @command(commands, _INSTALLING)
@@ -52,7 +52,7 @@ def credentials(
     """Create the Secrets for NATS and the dashboard. Those that exist keep their keys and passwords."""
     import asyncio
 
-    from moorage.cli.setup.secrets import Wanted, make_secrets
+    from moorage.cli.commands._handlers.setup.secrets import Wanted, make_secrets
 
     wanted = Wanted(namespace, tls_secret, server_name or (), login_secret or (), token_secret)
     asyncio.run(make_secrets(kubeconfig, wanted))
@@ -63,7 +63,7 @@ def crds(kubeconfig: o.Kubeconfig = None) -> None:
     """Create the CRDs for NodeResourceTopology and NodeSLO, unless the cluster has them."""
     import asyncio
 
-    from moorage.cli.setup.apis import make_crds
+    from moorage.cli.commands._handlers.setup.apis import make_crds
 
     asyncio.run(make_crds(kubeconfig))
 
@@ -79,6 +79,6 @@ def clean_up_nodes(
     """Before an uninstall: stop the chart's enforcers, and run `moorage clean-up` on each of their nodes."""
     import asyncio
 
-    from moorage.cli.setup import removal
+    from moorage.cli.commands._handlers.setup import removal
 
     asyncio.run(removal.clean_up_nodes(kubeconfig, namespace, release, o.seconds(timeout), helm_hook))

@@ -1,0 +1,17 @@
+"""Reads the cluster that a simulation starts from out of the event log."""
+
+from moorage.events.facts import Seen
+from moorage.history.inquiry import config_at
+from moorage.history.sources import Source
+from moorage.history.state import state_at
+from moorage.model._errors import MoorageError
+from moorage.model.config import PlannerConfig
+
+
+async def cluster_in_log(source: Source) -> tuple[list[Seen], PlannerConfig]:
+    """The facts about every object at the end of the log, and the planner's configuration at that time."""
+    view = await state_at(source)
+    if not view.complete:
+        why = view.fault or view.too_new or "the watcher has yet to list it"
+        raise MoorageError(f"the log does not show the whole cluster just now: {why}")
+    return list(view.facts), await config_at(source, view.sequence) or PlannerConfig()

@@ -1,0 +1,110 @@
+"""What applying some manifests to a cluster would come to, pod by pod."""
+
+from collections.abc import Sequence
+from enum import StrEnum
+
+import msgspec
+
+from moorage._simulation.applying import Application
+from moorage._simulation.manifests import Manifest
+from moorage._simulation.simulator import Simulator
+from moorage.events.decisions import PodPlaced, PodRefused
+from moorage.events.facts import Seen
+from moorage.model.config import PlannerConfig
+from moorage.model.placements import Condition, NodeScore, Placement, RefusalGroup
+from moorage.model.pods import Pod, PodRef
+from moorage.model.quantities import Resources
+from moorage.scheduling._cluster.eviction_limiter import pauses_all
+from moorage.scheduling.whatif.remedies import Remedy, remedies_for
+
+_ADVISED = 10
+"""How many different Pending pods are searched for remedies."""
+
+
+class Fate(StrEnum):
+    PLACED = "placed"
+    PENDING = "pending"
+    EXISTS = "exists"
+    """It is in the cluster, and applying it again does not move it."""
+    PREASSIGNED = "preassigned"
+    """It has a `nodeName`, so no scheduler sees it."""
+    NOT_OURS = "other-scheduler"
+
+
+class PodForecast(msgspec.Struct, omit_defaults=True):
+    pod: str
+    origin: str
+    """The object that it comes from."""
+    fate: Fate
+    scheduler: str
+    requests: Resources
+    placement: Placement | None = None
+    scores: tuple[NodeScore, ...] = ()
+    condition: Condition | None = None
+    refusals: tuple[RefusalGroup, ...] = ()
+    remedies: list[Remedy] | None = None
+    """Only for the first of several that are alike."""
+
+
+class Eviction(msgspec.Struct):
+    pod: str
+    node: str
+    preemptor: str
+
+
+class Forecast(msgspec.Struct):
+    fits: bool
+    pods: list[PodForecast]
+    evictions: list[Eviction]
+    notes: list[str]
+
+
+def forecast(
+    stored: Sequence[Seen],
+    policies: Sequence[Manifest],
+    manifests: Sequence[Manifest],
+    config: PlannerConfig,
+    *,
+    namespace: str = "default",
+    any_scheduler: bool = False,
+) -> Forecast:
+    """The pods that are waiting in the cluster get their turn first."""
+    application = Application(stored, namespace, config.scheduler_names[0] if any_scheduler else None)
+    application.apply(manifests, policies)
+    simulator = Simulator(stored, config)
+    anyway = len(simulator.evictions)
+    simulator.add(application.facts)
+
+    pods: list[PodForecast] = []
+    advised: set[tuple[str, Condition | None]] = set()
+    for pod, origin in application.pods:
+        pods.append(each := _forecast_of(pod, origin, simulator, is_new=application.is_new(pod)))
+        planner = simulator.planner_for(pod)
+        waiting, has_room = planner.queue.get(pod.ref.uid), pod.ref.uid in planner.ledger.pods
+        if waiting and not has_room and (kind := (origin, each.condition)) not in advised and len(advised) < _ADVISED:
+            advised.add(kind)
+            each.remedies = remedies_for(planner, waiting[0])
+    evictions = [Eviction(str(e.pod), e.node, _name(e.preemptor)) for e in simulator.evictions[anyway:]]
+    notes = application.notes + ["Moorage is paused; this is what it would do once it goes on."] * pauses_all(stored)
+    return Forecast(all(each.fate is not Fate.PENDING for each in pods), pods, evictions, notes)
+
+
+def _forecast_of(pod: Pod, origin: str, simulator: Simulator, *, is_new: bool) -> PodForecast:
+    result = PodForecast(str(pod.ref), origin, Fate.PENDING, pod.scheduler, pod.requests)
+    planner = simulator.planner_for(pod)
+    decision, afterwards = simulator.decisions.get(pod.ref.uid), planner.view.facts.pod(pod.ref.uid)
+    if afterwards is None:
+        result.condition = Condition("Evicted", "It would be evicted for a pod of higher priority")
+    elif pod.node:
+        result.fate, result.placement = Fate.PREASSIGNED if is_new else Fate.EXISTS, Placement(pod.node, pod.allocation)
+    elif not planner.backlog.waits(pod):
+        result.fate = Fate.NOT_OURS if is_new else Fate.EXISTS
+    elif isinstance(decision, PodPlaced):
+        result.fate, result.placement, result.scores = Fate.PLACED, decision.placement, decision.scores
+    elif isinstance(decision, PodRefused):
+        result.condition, result.refusals = decision.condition, decision.groups
+    return result
+
+
+def _name(pod: PodRef | None) -> str:
+    return str(pod) if pod else ""

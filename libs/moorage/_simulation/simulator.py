@@ -1,0 +1,191 @@
+"""The real planners on copies of the facts, where every write that they ask for succeeds at once."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from msgspec.structs import replace
+
+from moorage.events import decisions as d
+from moorage.events.base import Event, planner_of
+from moorage.events.control import ClockTicked, PlannerStarted, ViewConfirmed
+from moorage.events.facts import ClaimSeen, PodDeleted, PodSeen, Seen
+from moorage.events.objects import NamespaceSeen, VolumeClaimSeen, VolumeSeen
+from moorage.events.records import Origin, Record
+from moorage.events.view import View
+from moorage.model.claims import Claim
+from moorage.model.config import PlannerConfig
+from moorage.model.pods import Constraints, Pod
+from moorage.model.selectors import NodeTerm, equalities, selects
+from moorage.model.storage import Disk, Volume, VolumeClaim
+from moorage.scheduling._cluster.eviction_limiter import PAUSE_LABEL, pauses_all
+from moorage.scheduling._handle import PATIENCE_MS
+from moorage.scheduling.planner import Planner
+
+_LOG = "plan"
+_EPOCH = 1
+_HOSTNAME = "kubernetes.io/hostname"
+_UNLIMITED = 10**9
+_WAITS = 4
+"""How often time may pass, for the pods that are told nothing at first or whose search ran out of budget."""
+
+
+class Simulator:
+    def __init__(self, facts: Sequence[Seen], config: PlannerConfig) -> None:
+        """The pause switch and the limit on the rate of evictions only delay an outcome, so both are lifted."""
+        self.decisions: dict[str, d.PodPlaced | d.PodRefused] = {}
+        """The latest on each pod, by uid."""
+        self.evictions: list[d.EvictionRequested] = []
+        self._now_ms = 0
+        self._config = replace(config, evictions_per_minute=_UNLIMITED)
+        self._planners = {pool: _start(facts, replace(self._config, pool=pool)) for pool in config.pools.all}
+        reader = self._planners[config.pools.all[0]]  # each of them is told every fact
+        self._view, self._ledger = reader.view, reader.ledger
+        self._claims, self._volumes = reader.ledger.claims, reader.ledger.volumes
+        self._tell(ViewConfirmed(_EPOCH, planner.name) for planner in self._planners.values())
+        self._come_to_rest()
+
+    def planner_for(self, pod: Pod) -> Planner:
+        return self._planners[self._config.for_pod(pod).pool]
+
+    def add(self, facts: Iterable[Seen]) -> None:
+        """Returns when each new pod is bound or has been told why not."""
+        self._tell(new := list(map(_resumed, facts)))
+        for fact in new:
+            if isinstance(fact, VolumeClaimSeen):
+                self._tell(self._bind_at_once(fact.claim))
+        self._come_to_rest()
+        for _ in range(_WAITS):
+            if all(entry.refusal and not entry.failures for each in self._planners.values() for entry in each.queue):
+                return
+            self._now_ms += PATIENCE_MS
+            self._tell([ClockTicked()])
+            self._come_to_rest()
+
+    def _tell(self, events: Iterable[Event]) -> None:
+        for event in events:
+            record = Record(self._view.sequence + 1, self._now_ms, "", None, event)
+            for planner in self._planners.values():
+                planner.apply(record)
+
+    def _come_to_rest(self) -> None:
+        while sum(map(self._step, self._planners.values())):
+            pass
+
+    def _step(self, planner: Planner) -> int:
+        events = planner.step()
+        for event in events:
+            self._tell(self._carry_out(event))
+        return len(events)
+
+    @property
+    def _version(self) -> str:
+        return f"simulated-{self._view.sequence}"
+
+    def _carry_out(self, event: Event) -> Iterator[Event]:
+        match event:
+            case d.PodDecision() if pod := self._view.facts.pod(event.pod.uid):
+                if isinstance(event, d.PodPlaced | d.PodRefused):
+                    self.decisions[pod.ref.uid] = event
+                if pod.version == event.version and not (isinstance(event, d.PodRefused) and event.already_told):
+                    yield PodSeen(_written(replace(pod, version=self._version), event))
+            case d.ClaimAssigned():
+                yield ClaimSeen(self._assigned(event))
+            case d.ReleaseRequested() if claim := self._claims.stored.get(str(event.claim)):
+                yield ClaimSeen(self._released(claim, event.uids, deallocate=event.deallocate))
+            case d.VolumeAssigned():
+                volume_claim = self._volumes.claims[f"{event.pod.namespace}/{event.claim}"]
+                volume = self._volumes.volumes.get(event.volume) or self._provision(volume_claim, event.node)
+                yield from self._bind(volume_claim, volume)
+            case d.EvictionRequested() if self._view.facts.pod(event.pod.uid):
+                self.evictions.append(event)
+                yield PodDeleted(event.pod, event.node)
+                for key in sorted(self._claims.reserved.get(event.pod.uid, ())):
+                    claim = self._claims.stored[key]
+                    is_last = claim.protected and len(claim.reserved_for) == 1
+                    yield ClaimSeen(self._released(claim, (event.pod.uid,), deallocate=is_last))
+
+    def _assigned(self, decision: d.ClaimAssigned) -> Claim:
+        """Its devices attach at once."""
+        claim = self._claims.stored.get(str(decision.claim)) or Claim(decision.claim, owner=decision.pods[0].uid)
+        allocation = decision.allocation or claim.allocation
+        return replace(
+            claim,
+            version=self._version,
+            spec=decision.spec or claim.spec,
+            allocation=allocation,
+            reserved_for=(*claim.reserved_for, *(pod.uid for pod in decision.pods)),
+            conditions={result.key: result.binding_conditions for result in (allocation.results if allocation else ())},
+            protected=True,
+            stamp=decision.stamp,
+        )
+
+    def _released(self, claim: Claim, uids: tuple[str, ...], *, deallocate: bool) -> Claim:
+        kept = tuple(uid for uid in claim.reserved_for if uid not in uids)
+        claim = replace(claim, version=self._version, reserved_for=kept)
+        return replace(claim, allocation=None, conditions={}, protected=False, stamp="") if deallocate else claim
+
+    def _bind_at_once(self, claim: VolumeClaim) -> Iterator[Event]:
+        """As the volume controller does, unless the claim's class has it wait for a pod."""
+        of_class = self._volumes.classes.get(claim.shape.storage_class)
+        if of_class and of_class.waits_for_pod and not claim.volume:
+            return
+        suitable = (each for each in self._volumes.volumes.values() if _would_bind(claim, each))
+        if volume := min(suitable, key=lambda each: (not each.claim, each.shape.size, each.name), default=None):
+            yield from self._bind(claim, volume)
+        elif of_class and of_class.provisioner and not claim.volume:
+            yield from self._bind(claim, self._provision(claim, ""))
+
+    def _provision(self, claim: VolumeClaim, node: str) -> Volume:
+        """How far a volume will reach is the provisioner's secret. One made for a node is taken to stay there."""
+        of_class, name = self._volumes.classes[claim.shape.storage_class], f"pvc-{claim.uid}"
+        host = self._ledger.nodes[node].node.labels.get(_HOSTNAME) if node else None
+        is_local = not {"ReadWriteMany", "ReadOnlyMany"} & set(claim.shape.access_modes)
+        terms = (NodeTerm(equalities({_HOSTNAME: host})),) if host and is_local else of_class.node_terms
+        return Volume(name, shape=claim.shape, node_terms=terms, disk=Disk(of_class.provisioner, name))
+
+    def _bind(self, claim: VolumeClaim, volume: Volume) -> Iterator[Event]:
+        yield VolumeSeen(replace(volume, version=self._version, claim=claim.key, claim_uid=claim.uid, available=False))
+        yield VolumeClaimSeen(replace(claim, version="", volume=volume.name, bound=True))
+
+
+def _start(facts: Iterable[Seen], config: PlannerConfig) -> Planner:
+    view = View(_LOG)
+    view.facts.unlisted.clear()
+    for fact in facts:
+        view.facts.apply(_resumed(fact))
+    view.sequence = 1
+    origin = Origin(_LOG, planner_of(config.pool), _EPOCH)
+    return Planner.start(view, Record(view.sequence, 0, "", origin, PlannerStarted("", config, fence=())))
+
+
+def _resumed(fact: Seen) -> Seen:
+    if isinstance(fact, NamespaceSeen) and pauses_all([fact]):
+        return replace(fact, labels=fact.labels | {PAUSE_LABEL: "false"})
+    if isinstance(fact, PodSeen) and fact.pod.condition:
+        return PodSeen(replace(fact.pod, condition=None))  # or it might be spared its turn, and get no verdict
+    return fact
+
+
+def _written(pod: Pod, decision: d.PodDecision) -> Pod:
+    match decision:
+        case d.PodPlaced(placement=placement):
+            unbound_only = replace(pod, version="", condition=None, nominated="", constraints=Constraints(), claims=())
+            return replace(unbound_only, extended=(), node=placement.node, allocation=placement.allocation)
+        case d.PodResized(allocation=allocation):
+            return replace(pod, version="", allocation=allocation)
+        case d.PodRefused(condition=condition, nominated=nominated):
+            return replace(pod, condition=condition, nominated=pod.nominated if nominated is None else nominated)
+        case d.ExtendedClaimNamed(claim=claim):
+            return replace(pod, extended_claim=claim)
+    return pod
+
+
+def _would_bind(claim: VolumeClaim, volume: Volume) -> bool:
+    return (
+        volume.available
+        and volume.claim in ("", claim.key)
+        and claim.volume in ("", volume.name)
+        and volume.shape.storage_class == claim.shape.storage_class
+        and volume.shape.suits(claim.shape)
+        and set(claim.shape.access_modes) <= set(volume.shape.access_modes)
+        and selects(claim.selector, volume.labels)
+    )

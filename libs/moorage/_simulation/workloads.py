@@ -1,0 +1,209 @@
+"""The objects that Kubernetes' and Volcano's controllers would make of a workload."""
+
+import copy
+import hashlib
+from collections.abc import Callable, Iterator, Sequence
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, field
+
+from moorage._simulation.manifests import Json, Manifest
+from moorage.kube.wire.meta import Wire
+from moorage.model.gangs import GroupApi
+from moorage.model.nodes import Node, Taint
+from moorage.model.pods import Toleration
+
+MOST_PODS = 50_000
+
+_Count = Annotated[int, Meta(ge=0, le=MOST_PODS)]
+_DAEMON_SET = "apps", "DaemonSet"
+_DAEMONS_TOLERATE = ("not-ready", "unreachable", "disk-pressure", "memory-pressure", "pid-pressure", "unschedulable")
+
+
+class _TemplateMeta(Wire):
+    name: str = ""
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+
+
+class Template(Wire):
+    spec: dict[str, Any]
+    metadata: _TemplateMeta = field(default_factory=_TemplateMeta)
+
+    def make(self, api_version: str, kind: str, name: str, namespace: str, **meta: Any) -> Json:
+        own = {"labels": self.metadata.labels | meta.pop("labels", {})}
+        own["annotations"] = self.metadata.annotations | meta.pop("annotations", {})
+        metadata = {"name": name, "namespace": namespace, **own, **meta}
+        return {"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": copy.deepcopy(self.spec)}
+
+
+class _Ordinals(Wire):
+    start: int = 0
+
+
+class _Spec(Wire):
+    """Of any workload with one template."""
+
+    template: Template
+    replicas: _Count = 1
+    parallelism: _Count = 1
+    completions: int | None = None
+    completion_mode: str = ""
+    suspend: bool = False
+    ordinals: _Ordinals = field(default_factory=_Ordinals)
+    volume_claim_templates: list[Template] = []
+
+
+class _Workload(Wire):
+    spec: _Spec
+
+
+class _CronSpec(Wire):
+    job_template: _Workload
+
+
+class _CronJob(Wire):
+    spec: _CronSpec
+
+
+class _Task(Wire):
+    template: Template
+    name: str = ""
+    replicas: _Count = 0
+    min_available: int | None = None
+
+
+class _VolcanoSpec(Wire):
+    tasks: list[_Task]
+    min_available: int = 0
+    scheduler_name: str = "volcano"
+    queue: str = "default"
+    priority_class_name: str = ""
+    network_topology: dict[str, Any] | None = None
+
+
+class _VolcanoJob(Wire):
+    spec: _VolcanoSpec
+
+
+def is_workload(manifest: Manifest) -> bool:
+    return (manifest.group, manifest.kind) in _CONTROLLERS
+
+
+def is_daemon_set(manifest: Manifest) -> bool:
+    return (manifest.group, manifest.kind) == _DAEMON_SET
+
+
+def made_from(workload: Manifest) -> Iterator[Manifest]:
+    """Where Kubernetes would end a name in random letters, it ends in a number."""
+    with workload.blamed():
+        for body in _CONTROLLERS[workload.group, workload.kind](workload):
+            yield Manifest(body, workload.place)
+
+
+def daemon_template(workload: Manifest) -> Manifest:
+    with workload.blamed():
+        pod = _pod(workload, _spec(workload).template, workload.name, {})
+        tolerations = msgspec.convert(pod["spec"].get("tolerations", []), list[Any])
+    always = [{"key": f"node.kubernetes.io/{name}", "operator": "Exists"} for name in _DAEMONS_TOLERATE]
+    pod["spec"]["tolerations"] = tolerations + always
+    return Manifest(pod, workload.place)
+
+
+def daemons(template: Manifest, nodes: Sequence[Node]) -> Iterator[Manifest]:
+    """One for each of these nodes whose taints it tolerates, tied to that node. The template has been checked."""
+    tolerations = msgspec.convert(template.body["spec"]["tolerations"], list[Toleration])
+
+    def keeps_off(taint: Taint) -> bool:
+        return taint.effect != "PreferNoSchedule" and not any(each.tolerates(taint) for each in tolerations)
+
+    for node in (node for node in nodes if not any(map(keeps_off, node.taints))):
+        pod = copy.deepcopy(template.body)
+        pod["metadata"]["name"] += f"-{node.name}"
+        term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [node.name]}]}
+        affinity = pod["spec"].setdefault("affinity", {}).setdefault("nodeAffinity", {})
+        affinity["requiredDuringSchedulingIgnoredDuringExecution"] = {"nodeSelectorTerms": [term]}
+        yield Manifest(pod, template.place)
+
+
+def owned_by(kind: str, uid: str) -> list[Json]:
+    return [{"kind": kind, "uid": uid, "controller": True}]
+
+
+def _spec(workload: Manifest) -> _Spec:
+    return msgspec.convert(workload.body, _Workload).spec
+
+
+def _pod(workload: Manifest, template: Template, name: str, labels: dict[str, str], **meta: Any) -> Json:
+    kind = {"Deployment": "ReplicaSet", "CronJob": "Job"}.get(workload.kind, workload.kind)
+    owners = owned_by(kind, workload.meta["uid"])
+    return template.make("v1", "Pod", name, workload.namespace, labels=labels, ownerReferences=owners, **meta)
+
+
+def _revision(template: Template) -> str:
+    return hashlib.blake2b(msgspec.json.encode(template, order="sorted"), digest_size=5).hexdigest()
+
+
+def _replicas(workload: Manifest) -> Iterator[Json]:
+    spec = _spec(workload)
+    labels = {"pod-template-hash": _revision(spec.template)} if workload.kind == "Deployment" else {}
+    for number in range(spec.replicas):
+        yield _pod(workload, spec.template, f"{workload.name}-{number}", labels)
+
+
+def _stateful_set(workload: Manifest) -> Iterator[Json]:
+    spec = _spec(workload)
+    revision = {"controller-revision-hash": f"{workload.name}-{_revision(spec.template)}"}
+    own = msgspec.convert(spec.template.spec.get("volumes", []), list[dict[str, Any]])
+    for number in range(spec.ordinals.start, spec.ordinals.start + spec.replicas):
+        name = f"{workload.name}-{number}"
+        labels = {"statefulset.kubernetes.io/pod-name": name, "apps.kubernetes.io/pod-index": str(number)}
+        volumes = {str(volume.get("name")): volume for volume in own}
+        for template in spec.volume_claim_templates:
+            volume, claim = template.metadata.name, f"{template.metadata.name}-{name}"
+            volumes[volume] = {"name": volume, "persistentVolumeClaim": {"claimName": claim}}
+            yield template.make("v1", "PersistentVolumeClaim", claim, workload.namespace)
+        pod = _pod(workload, spec.template, name, labels | revision)
+        pod["spec"]["volumes"] = list(volumes.values())
+        yield pod
+
+
+def _job(workload: Manifest) -> Iterator[Json]:
+    """The pods that run at once. Of a CronJob, those of one run."""
+    is_cron = workload.kind == "CronJob"
+    spec = msgspec.convert(workload.body, _CronJob).spec.job_template.spec if is_cron else _spec(workload)
+    known_by = {"job-name": workload.name, "controller-uid": workload.meta["uid"]}
+    labels = known_by | {f"batch.kubernetes.io/{key}": value for key, value in known_by.items()}
+    count = spec.parallelism if spec.completions is None else min(spec.parallelism, spec.completions)
+    for number in range(0 if spec.suspend else count):
+        index = {"batch.kubernetes.io/job-completion-index": str(number)} if spec.completion_mode == "Indexed" else {}
+        yield _pod(workload, spec.template, f"{workload.name}-{number}", labels | index)
+
+
+def _volcano_job(workload: Manifest) -> Iterator[Json]:
+    spec, gang = msgspec.convert(workload.body, _VolcanoJob).spec, workload.name
+    tasks = {task.name or f"default{at}": task for at, task in enumerate(spec.tasks)}
+    least = {name: task.replicas if task.min_available is None else task.min_available for name, task in tasks.items()}
+    group = {"minMember": spec.min_available or sum(least.values()), "minTaskMember": least, "queue": spec.queue}
+    group |= {"networkTopology": spec.network_topology} if spec.network_topology else {}
+    yield Template(group).make(f"{GroupApi.VOLCANO}/v1beta1", "PodGroup", gang, workload.namespace)
+    inherited = {"schedulerName": spec.scheduler_name, "priorityClassName": spec.priority_class_name}
+    for name, task in tasks.items():
+        labels = {"volcano.sh/job-name": workload.name, "volcano.sh/task-spec": name}
+        for number in range(task.replicas):
+            annotations = {"scheduling.k8s.io/group-name": gang}
+            pod = _pod(workload, task.template, f"{workload.name}-{name}-{number}", labels, annotations=annotations)
+            yield pod | {"spec": inherited | pod["spec"]}
+
+
+_CONTROLLERS: dict[tuple[str, str], Callable[[Manifest], Iterator[Json]]] = {
+    ("apps", "Deployment"): _replicas,
+    ("apps", "ReplicaSet"): _replicas,
+    ("", "ReplicationController"): _replicas,
+    ("apps", "StatefulSet"): _stateful_set,
+    ("batch", "Job"): _job,
+    ("batch", "CronJob"): _job,
+    ("batch.volcano.sh", "Job"): _volcano_job,
+}
+WORKLOADS = frozenset([*_CONTROLLERS, _DAEMON_SET])

@@ -1,0 +1,1 @@
+"""Turns Kubernetes objects into facts: the log's events that say what an object looks like now."""

@@ -1,0 +1,1 @@
+"""Declares and validates command-line flags. It imports nothing heavy, since `--help` loads it."""

@@ -1,0 +1,56 @@
+"""The flags of `moorage plan`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from moorage.cli._flags import options as o
+
+Filenames = Annotated[
+    list[str],
+    typer.Option(
+        "--filename",
+        "-f",
+        envvar="MOORAGE_FILENAME",
+        metavar="PATH",
+        help="A YAML or JSON file, a folder, or - for standard input; may be repeated.",
+    ),
+]
+Recursive = Annotated[bool, typer.Option("--recursive", "-R", envvar="MOORAGE_RECURSIVE", help="Read subfolders too.")]
+Namespace = Annotated[
+    str,
+    typer.Option(
+        "--namespace", "-n", envvar="MOORAGE_NAMESPACE", callback=o.object_name, help="For objects that name none."
+    ),
+]
+Dumps = Annotated[
+    list[str] | None,
+    o.option("cluster", "Plan offline, on the output of `kubectl get -o yaml`; may be repeated.", metavar="PATH"),
+]
+OtherConfig = Annotated[
+    Path | None, o.option("config", "Default: the running planner's settings, or offline none.", metavar="FILE")
+]
+PolicyReader = Annotated[
+    str | None,
+    o.option(
+        "kubeconfig",
+        "Read what the log lacks: PriorityClasses, claim templates, LimitRanges and the like.",
+        metavar="FILE",
+    ),
+]
+AnyScheduler = Annotated[bool, o.option("any-scheduler", "Plan every pod, whichever scheduler it names.")]
+
+
+@dataclass(frozen=True)
+class PlanFlags:
+    filename: Filenames
+    recursive: Recursive = False
+    namespace: Namespace = "default"
+    cluster: Dumps = None
+    config: OtherConfig = None
+    any_scheduler: AnyScheduler = False
+    kubeconfig: PolicyReader = None
+    nats: o.FoundNats = None
+    json: o.Json = False

@@ -1,0 +1,1 @@
+"""Runs services in this process: settings from flags, the event loop, logs, metrics and signals."""

@@ -1,0 +1,37 @@
+"""Lets commands find the demo or `moorage run` on this machine. A lock that ends with it marks it as live."""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+
+from moorage.cli._flags.options import state_directory
+from moorage.model._errors import MoorageError
+
+
+@contextmanager
+def announced(nats_url: str) -> Iterator[None]:
+    """It is only a convenience, so a home that cannot be written to is no error."""
+    path = state_directory() / "running" / str(os.getpid())
+    with ExitStack() as stack:
+        with suppress(OSError):
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            note = stack.enter_context(path.open("w"))
+            stack.callback(path.unlink, missing_ok=True)
+            fcntl.flock(note, fcntl.LOCK_EX)
+            print(nats_url, file=note, flush=True)
+        yield
+
+
+def find_nats() -> str:
+    urls = set()
+    for path in (state_directory() / "running").glob("*"):
+        with suppress(FileNotFoundError), path.open() as note:
+            try:
+                fcntl.flock(note, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                urls.add(note.read().strip())
+    if len(urls) == 1:
+        return urls.pop()
+    found = f"{len(urls)} copies of Moorage are" if urls else "no demo or `moorage run` is"
+    raise MoorageError(f"{found} running on this machine; name the log with --nats URL")

@@ -1,0 +1,76 @@
+"""The report of `moorage plan`: placements, Pending pods with their reasons, and evictions."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from rich.console import RenderableType
+
+from moorage._simulation.forecast import Fate, Forecast, PodForecast
+from moorage.cli._render import tables
+from moorage.cli._render.tables import heading, indented
+from moorage.cli._render.terminal import plain
+from moorage.cli._render.wording import counted
+from moorage.history.entries import describe_allocation
+
+_ROWS = 200
+
+_PODS_NAMED = 3
+
+_FATE_WORDS = {
+    Fate.PLACED: "would be placed",
+    Fate.PENDING: "would stay Pending",
+    Fate.EXISTS: "in the cluster already",
+    Fate.PREASSIGNED: "not checked, because of spec.nodeName",
+    Fate.NOT_OURS: "left to another scheduler",
+}
+
+
+def report(result: Forecast) -> Iterator[RenderableType]:
+    if placed := [each for each in result.pods if each.placement]:
+        yield from (*_placements(placed), "")
+    alike: dict[object, list[PodForecast]] = defaultdict(list)
+    for each in result.pods:
+        if each.fate is Fate.PENDING:
+            alike[each.origin, each.condition].append(each)
+    for pods in alike.values():
+        yield heading(f"{_named(pods)} would stay Pending")
+        yield from map(indented, _why_pending(pods[0]))
+        yield ""
+    if result.evictions:
+        yield heading(f"{counted(len(result.evictions), 'pod')} would be evicted")
+        for eviction in result.evictions[:_ROWS]:
+            reason = f", for {eviction.preemptor}" * bool(eviction.preemptor)
+            yield plain(f"  {eviction.pod} from {eviction.node}{reason}")
+        yield ""
+    yield from (plain(note, "dim") for note in dict.fromkeys(result.notes))
+    fates = Counter(each.fate for each in result.pods)
+    sums = ", ".join(f"{fates[fate]} {words}" for fate, words in _FATE_WORDS.items() if fates[fate])
+    yield heading(f"{counted(len(result.pods), 'pod')}: {sums}")
+
+
+def _placements(pods: Sequence[PodForecast]) -> Iterator[RenderableType]:
+    table = tables.columns(["pod", "node", "gets"])
+    for each in pods[:_ROWS]:
+        assert each.placement is not None
+        parts = [describe_allocation(each.placement.allocation), *(given.device for given in each.placement.devices)]
+        parts += [f"{volume.volume or 'a new volume'} for {volume.claim}" for volume in each.placement.volumes]
+        parts += [f"not met: {compromise}" for compromise in each.placement.compromises]
+        parts += [] if each.fate is Fate.PLACED else [f"({_FATE_WORDS[each.fate]})"]
+        table.add_row(plain(each.pod), plain(each.placement.node), plain(", ".join(filter(None, parts))))
+    yield table
+    if len(pods) > _ROWS:
+        yield f"and {len(pods) - _ROWS} more, which --json lists"
+
+
+def _named(pods: Sequence[PodForecast]) -> str:
+    more = f" and {len(pods) - _PODS_NAMED} more" * (len(pods) > _PODS_NAMED)
+    return ", ".join(each.pod for each in pods[:_PODS_NAMED]) + more
+
+
+def _why_pending(pod: PodForecast) -> Iterator[RenderableType]:
+    if pod.condition and not (pod.refusals and pod.condition.message.startswith("0/")):
+        yield plain(f"{pod.condition.reason}: {pod.condition.message}")
+    for group in pod.refusals:
+        yield from tables.refusals(group, pod.requests)
+    if pod.remedies is not None and (pod.remedies or pod.refusals):
+        yield from tables.remedies(pod.remedies)

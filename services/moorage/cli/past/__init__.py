@@ -1,1 +1,0 @@
-"""`moorage events` and `moorage replay`: what they read, work out and print."""

@@ -1,1 +1,0 @@
-"""`moorage plan`: plays Kubernetes' part around a real planner, in memory, and reports what that decides."""
