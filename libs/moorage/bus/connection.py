@@ -105,5 +105,6 @@ class Bus:
     def _note(self, error: Exception) -> None:
         cause = "connection refused" if isinstance(error, ConnectionRefusedError) else str(error).removeprefix("nats: ")
         if isinstance(error, BrokenPipeError | ConnectionResetError) and (not self._client or self._client.is_closed):
-            cause = "it hung up, as it does after an Authorization Violation"  # before nats-py has read why
+            # The server closed the socket before nats-py had read the reason.
+            cause = "it hung up, as it does after an Authorization Violation"
         self._failure = BusError(f"cannot reach NATS at {self._shown}: {cause or 'no answer in time'}")

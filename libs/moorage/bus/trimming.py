@@ -11,7 +11,7 @@ from moorage.events.control import EpochStarted
 from moorage.events.subjects import pattern
 
 _RETIRED_MS = 3_600_000
-"""A planner that has been silent this much longer than another is taken to have lost its pool."""
+"""A planner that has been silent this much longer than another is assumed to be of a pool that was removed."""
 
 
 class Retention(NamedTuple):

@@ -19,10 +19,11 @@ class DeviceRequest(NamedTuple):
 
 
 def device_requests(asked: Mapping[int, ExtendedRequest], *, several_per_container: bool) -> dict[int, DeviceRequest]:
-    """The keys of `asked` give the order in which the containers start. A request has the key of its first container.
+    """The claim's requests, each under the key of its first container.
 
-    Without `several_per_container`, which needs Kubernetes 1.35, the init containers that no single later request
-    covers share a request of their full size, so the claim may hold more than the peak.
+    The keys of `asked` give the order in which the containers start. Without `several_per_container`, which needs
+    Kubernetes 1.35, the init containers that no single later request covers share a request of their full size, so the
+    claim may hold more than the peak.
     """
     requests = {key: DeviceRequest(each.count, [each]) for key, each in asked.items() if not each.init}
     lacking: dict[str, dict[int, int]] = {}

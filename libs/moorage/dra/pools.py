@@ -169,7 +169,7 @@ def _zone_of(unit: Unit, names: Sequence[str]) -> int | None:
         return ANY_ZONE
     for name in names:
         value = unit.device.attributes.get(name if "/" in name else f"{unit.pool.id[0]}/{name}")
-        # A list begins with the device's own zone. The rest are zones that lie near it.
+        # A list attribute begins with the device's own zone. The rest are zones that lie near it.
         if value is not None and re.fullmatch(r"-1|[0-9]{1,9}", text := str(elements(value)[0])):
             return int(text)
     return None

@@ -16,7 +16,7 @@ class CheckpointEvent(Event, frozen=True):
 
 
 class CheckpointStarted(CheckpointEvent, frozen=True):
-    """Marks the point in the watcher's numbering at which its state was taken."""
+    """Marks the point in the watcher's numbering at which it took the state for a checkpoint."""
 
 
 class ChunkWritten(CheckpointEvent, frozen=True):

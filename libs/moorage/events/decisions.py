@@ -73,7 +73,7 @@ class PodRefused(PodDecision, frozen=True):
 
 
 class FenceRequested(PodDecision, frozen=True):
-    """Asks for a write that voids every other write that carries the same version."""
+    """Asks for a fence: a write to the pod that voids every other write that carries the same resourceVersion."""
 
     condition: Condition | None = None
 
@@ -115,7 +115,7 @@ class ClaimAssigned(ClaimDecision, frozen=True):
     allocation: DeviceAllocation | None = None
     """The devices to allocate. None if the claim is allocated already."""
     spec: ClaimSpec | None = None
-    """Set if the claim is to be created, for the extended resources of its one pod."""
+    """The claim's spec. Set only if the claim is to be created, for the extended resources of its one pod."""
 
     def about(self) -> About:
         return About(self.node, self.claim.namespace, self.claim.name)

@@ -8,7 +8,7 @@ from moorage.model.hardware import Hardware
 
 
 class DesiredStateSet(Event, frozen=True):
-    """All that one node should enforce. Its envelope's epoch and number are its version."""
+    """All that one node should enforce. The envelope's epoch and number are the state's version."""
 
     family: ClassVar[Family] = Family.DESIRED
 

@@ -96,7 +96,10 @@ class View:
         It stays set until the watcher starts a new epoch and lists everything again.
         """
         self.too_new = ""
-        """Set when the watcher writes facts that this version does not know. Listing again cannot help."""
+        """Why the view cannot be complete, if the watcher writes facts that this version does not know.
+
+        Listing again cannot help.
+        """
         if checkpoint:
             self._load(checkpoint)
 

@@ -23,7 +23,7 @@ class Fit(NamedTuple):
 
     offers: tuple[Offer, ...]
     aligned: bool = True
-    """False for a BestEffort pod that no set of zones has room for."""
+    """Whether the pod is aligned to zones. False for a BestEffort pod that no set of zones has room for."""
     conflict: bool = False
     unwelcome: bool = False
 

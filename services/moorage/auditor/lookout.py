@@ -19,7 +19,10 @@ from moorage.runtime.telemetry.metrics import STAGE_SECONDS
 
 _LINGER_SECONDS = 60.0
 _NEAR = 2_000
-"""Reading on through this many messages, and one more for each object, is quicker than loading a checkpoint."""
+"""A past scene is moved forward by up to this many messages, plus one for each object.
+
+Beyond that, loading a checkpoint is quicker.
+"""
 
 _LOADING = STAGE_SECONDS.labels(AUDITOR, "load")
 

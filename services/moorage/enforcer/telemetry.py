@@ -36,7 +36,7 @@ class _Arrival(NamedTuple):
 
 
 class Telemetry:
-    """Each desired state is timed from its arrival to the first pass of pinning, and of shaping, that has seen it."""
+    """Times each desired state, from its arrival to the first pass of pinning, and of shaping, that has seen it."""
 
     def __init__(self, node: str, traffic: Traffic) -> None:
         self._node = node

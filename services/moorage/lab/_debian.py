@@ -30,7 +30,7 @@ def unpack(names: tuple[str, ...], prefix: Path, suite: str | None = None) -> No
             return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=check)
 
         try:
-            run(*apt, "update", check=not suite)  # of the machine's sources, a suite needs only the Debian mirror
+            run(*apt, "update", check=not suite)  # with a suite, only the Debian mirror among the sources has to work
             if suite:
                 mirrors = run(*apt, "indextargets", "--format=$(REPO_URI)", "Label: Debian").stdout.split()
                 if not mirrors:

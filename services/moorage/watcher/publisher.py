@@ -25,7 +25,7 @@ class Publisher:
         self._traces = traces
         self._seconds = STAGE_SECONDS.labels(WATCHER, "publish")
         self._lock = asyncio.Lock()
-        """Held from remembering a fact to numbering it, so that a checkpoint holds exactly what precedes it."""
+        """The lock is held from recording a fact to numbering it, so that a checkpoint has exactly what precedes it."""
 
     async def publish(self, facts: Iterable[Fact], *, only_news: bool = False) -> None:
         self.waiting += 1
