@@ -38,6 +38,7 @@ from moorage.lab.hardware import Hardware
 from moorage.lab.nats_server import nats_server
 from moorage.model.placements import Allocation, Condition
 from moorage.model.pods import Pod, PodRef
+from moorage.runtime._gc import raise_gc_thresholds
 from moorage.runtime.tasks import cancel_all
 
 MACHINE = Hardware(cores_per_zone=16, gib_per_zone=128, gpus_per_zone=2)
@@ -153,5 +154,5 @@ if __name__ == "__main__":
     parser.add_argument("--pods-per-node", type=int, default=20)
     arguments = parser.parse_args()
     gc.freeze()
-    gc.set_threshold(20_000, 20, 20)  # as the services do
+    raise_gc_thresholds()
     sys.exit(not asyncio.run(main(arguments.nodes, arguments.pods_per_node)))

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 
 from loadtests.synthetic import MIXES, Cluster, nodes
 from moorage.events.base import Event
+from moorage.runtime._gc import raise_gc_thresholds
 
 _AT_ONCE = 256
 _WARM_UP_PODS = 200
@@ -46,7 +47,7 @@ def main() -> int:
     parser.add_argument("--pods", type=int, default=6000)
     parser.add_argument("--mix", choices=MIXES, default="mixed")
     arguments = parser.parse_args()
-    gc.set_threshold(20_000, 20, 20)  # as the services do
+    raise_gc_thresholds()
 
     print(f"{'nodes':>8}{f'first {_WARM_UP_PODS}, s':>14}{'µs a pod':>10}{'pods/s':>8}{'wall, s':>9}")
     costs = {}

@@ -1,12 +1,13 @@
-import gc
 import os
 import warnings
 
 import pytest
 from hypothesis import HealthCheck, settings
 
+from moorage.runtime._gc import raise_gc_thresholds
+
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"  # or a stand-in driver's threads abort the programs that tests start
-gc.set_threshold(20_000, 20, 20)  # as the services do
+raise_gc_thresholds()
 pytest.register_assert_rewrite("tests.support")
 
 settings.register_profile(

@@ -14,6 +14,7 @@ from moorage.kube.errors import StatusError, UnreachableError
 from moorage.kube.manifests import shipped
 from moorage.model.config import PlannerConfig
 from moorage.model.waivers import Waiver
+from moorage.planner.configuration import checking
 from moorage.planner.configuration import source as sources
 from moorage.planner.configuration.errors import ConfigError
 from moorage.planner.configuration.names import USUAL_LEASES, name_in_use
@@ -127,18 +128,31 @@ def test_yaml_and_json_are_read_as_any_editor_saves_them(text, encoding):
         ("a: 1\n---\nb: 1", "line 3 starts a second document"),
         ("preemption: 2024-02-31", "preemption is '2024-02-31', but must be true or false"),
         ("a: \x01", "line 1 is not valid YAML"),
-        ("timeouts:\n  gang: 1s\n  gang: 2s", "line 3 gives 'timeouts.gang' a second value"),
+        ("timeouts:\n  gang: 1s\n  gang: 2s", "line 3 gives 'gang' a second value"),
         ('{"waivers": [],\n"waivers": ["a"]}', "line 2 gives 'waivers' a second value"),
         ("plugins: &a {numa: *a}", "line 1 has the alias 'a', but no such anchor ends above"),
         ("\n".join(f"k{n}: 1" for n in range(7)), "; and 2 more"),
         pytest.param("[" * 100_000, "line 1 is nested more than 100 levels deep", id="deep"),
-        ("\ufeffa: \udcff", "line 1 is not UTF-8 text"),
+        ("schedulerNames: [Zürich\udcff]", "schedulerNames[0] is 'Zürich\ufffd', but must be a name"),
+        ("# üüüüüüüü\n\na: \x01\n\n\n", "line 3 is not valid YAML: it holds the character '\\x01'"),
+        ("timeouts: {gang:1s}", "timeouts.gang:1s is not a known key"),
+        ("waivers: [~]", "waivers[0] is empty, but must be one of"),
+        ("waivers: {a: [b]}", "waivers is a mapping, but must be a list"),
+        ("schedulerLeases: {a: [b/c], d: [e]}", "schedulerLeases.d[0] is 'e'"),
     ],
 )
 def test_a_mistake_is_named_in_one_line(text, words):
     with pytest.raises(ConfigError, match=re.escape(words)) as raised:
         parse(text.encode(errors="surrogateescape"))
     assert "\n" not in str(raised.value)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_every_fault_is_found_as_the_validator_of_0_1_0_found_it():
+    wrong = {"a": {"b": 1, "c": 2}, "timeouts": {"gang": 5, "attach": None, "x": None}, "schedulerLeases": {"A": None}}
+    wrong |= {"plugins": {"cordon": {"weight": 1, "enabled": False}, "y": {}}, "waivers": ["z"], "preemption": {"a": 1}}
+    assert checking.faults_in(wrong) == list(checking.faults(wrong, schema()))
+    assert len(checking.faults_in(wrong)) == 9
 
 
 def test_what_is_no_file_is_refused_with_its_path(tmp_path):

@@ -88,6 +88,15 @@ def test_values_are_read_as_kubectl_reads_them():
     assert document.value == expected
 
 
+def test_a_stray_byte_spoils_no_other_character():
+    [document] = read_documents("city: Zürich\n# ".encode() + b"\xff")
+    assert document.value == {"city": "Zürich"}
+
+
+def test_an_anchor_may_be_used_again_and_an_alias_means_the_latest():
+    assert read_documents(b"[&x 1, *x, &x 2, *x, ! 3]")[0].value == [1, 1, 2, 2, "3"]
+
+
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(30))
 STACK = "a0: &a0 []\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}]\n" for n in range(200))
 MISTAKES = {

@@ -57,6 +57,7 @@ NAMES: dict[str, dict[str, str]] = {
         "PolicyReader": "moorage.cli._flags.plan:PolicyReader",
         "AnyScheduler": "moorage.cli._flags.plan:AnyScheduler",
     },
+    "moorage.planner.configuration.checking": {"faults": "moorage._compat.v0_1.checking:faults"},
     "moorage.cli.errors": {"CommandError": "MoorageError"},
     "moorage.cli.plan.rehearsal": {"Rehearsal": "Simulator"},
 }

@@ -1,7 +1,7 @@
-"""Reads YAML and JSON as people save them, for manifests and the configuration alike.
+"""Reads YAML and JSON files, for manifests and the configuration alike.
 
-Values are built from the parser's events, so that a file is refused as soon as it passes a limit. They come out as
-kubectl would send them: every key is text, and so is a date.
+Values come out as kubectl would send them: every key is text, and so is a date. A byte that is not valid in the file's
+encoding becomes U+FFFD. Names are ASCII, so that affects only comments and free text.
 """
 
 import json
@@ -18,8 +18,6 @@ ALIASED_CHARACTERS = 4 * 2**20
 """How much text all the aliases of one file may stand for."""
 
 _TOO_DEEP = f"is nested more than {DEEPEST} levels deep"
-_LOCATED_DEPTH = 2
-"""Deep enough for the items of a List."""
 _TAG = "tag:yaml.org,2002:"
 _WORDS: dict[str, bool | None] = {
     spelling: value
@@ -29,7 +27,6 @@ _WORDS: dict[str, bool | None] = {
 } | {"": None}
 _INTEGER = re.compile(r"[-+]?(?:0[xX][0-9a-fA-F]{1,16}|0o[0-7]{1,22}|(?P<octal>0[0-7]{1,22})|0|[1-9][0-9_]{0,30})")
 _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]{1,30}(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]{1,2})?")
-_FORBIDDEN = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]")
 _SPACE = re.compile(r"\s*")
 _USUAL_CAUSES = {
     r"^ *\t+[\w-]": "it is indented with a tab; use spaces",
@@ -40,26 +37,32 @@ _USUAL_CAUSES = {
 
 
 class DocumentError(Exception):
+    """A file cannot be read as YAML or JSON. The message starts with the line number."""
+
     def __init__(self, line: int, fault: str) -> None:
         super().__init__(f"line {line} {fault}")
         self.line = line
 
 
 class Document(NamedTuple):
+    """One YAML document or top-level JSON value, with the line on which it starts."""
+
     value: Any
     line: int
     lines: dict[int, int]
-    """Where its outermost mappings start, by their `id`. JSON does not tell."""
+    """The line on which each mapping starts, by the `id` of its dict. Empty for JSON."""
 
 
 def read_documents(content: bytes) -> list[Document]:
-    """Without the empty ones."""
-    text = _text_of(content)
+    """Parses the bytes of a file into its documents, leaving out empty ones. Raises `DocumentError`."""
+    text = content.decode(json.detect_encoding(content), "replace")
+    # Joining files leaves byte order marks and DOS's end-of-file character behind.
+    text = re.sub("\r\n?", "\n", text).replace("\n\ufeff", "\n").lstrip("\ufeff").removesuffix("\x1a")
     try:
         found = list(_json_documents(text))
     except DocumentError as as_json:
         try:
-            found = list(_YamlReader(text).documents())
+            found = _yaml_documents(text)
         except DocumentError as as_yaml:
             raise as_json if as_json.line > as_yaml.line else as_yaml from None
     for document in found:
@@ -68,7 +71,7 @@ def read_documents(content: bytes) -> list[Document]:
 
 
 def without_nulls(value: Any) -> Any:
-    """A copy in which a key with nothing after it is left out."""
+    """A deep copy of a value, without the mapping keys whose value is null."""
     if isinstance(value, list):
         return [without_nulls(item) for item in value]
     if isinstance(value, dict):
@@ -76,22 +79,8 @@ def without_nulls(value: Any) -> Any:
     return value
 
 
-def _text_of(content: bytes) -> str:
-    """Names are ASCII, so taking another code page for Windows' western one can garble only comments and the like."""
-    encoding = json.detect_encoding(content)
-    try:
-        text = content.decode(encoding)
-    except UnicodeDecodeError as error:
-        if encoding != "utf-8":
-            line = content[: error.start].decode(encoding, "replace").count("\n") + 1
-            raise DocumentError(line, f"is not {encoding.upper()[:6].rstrip('-')} text, as the rest is") from None
-        text = content.decode("cp1252", "replace")
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
-    return text.replace("\n\ufeff", "\n").lstrip("\ufeff").removesuffix("\x1a")  # what joining files leaves behind
-
-
 def _json_documents(text: str) -> Iterator[Document]:
-    """One after another, as `jq` prints them. Whatever is wrong within one, the YAML reader can say better."""
+    """Parses JSON values that follow one another, as `jq` prints them. YAML has no such form."""
     decoder = json.JSONDecoder(object_pairs_hook=_json_object, parse_float=_number, parse_constant=str)
     start = end = 0
     line = 1
@@ -123,7 +112,7 @@ def _json_object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _check_depth(document: Document) -> None:
-    """For JSON, and for what aliases have stacked up."""
+    """Refuses nesting that the YAML loader does not see: in JSON, or built up through aliases."""
     level = [document.value]
     for _ in range(DEEPEST):
         inner = (each.values() if isinstance(each, dict) else each for each in level if isinstance(each, dict | list))
@@ -133,103 +122,106 @@ def _check_depth(document: Document) -> None:
     raise DocumentError(document.line, f"starts a document that {_TOO_DEEP}")
 
 
-class _YamlReader:
+def _yaml_documents(text: str) -> list[Document]:
+    try:
+        return list(yaml.load_all(text, _Loader))
+    except yaml.reader.ReaderError as error:
+        line = text.encode().count(b"\n", 0, error.position) + 1
+        raise DocumentError(line, f"is not valid YAML: it holds the character {quote(chr(error.character))}") from None
+    except yaml.MarkedYAMLError as error:
+        raise _syntax_error(error, text.rstrip("\n").split("\n")) from None
+
+
+def _syntax_error(error: Any, lines: list[str]) -> DocumentError:
+    """Rewords libyaml's error, naming the usual cause if the line shows one."""
+    at = min(error.problem_mark.line, len(lines) - 1)
+    cause = error.problem
+    if "nesting depth" in cause:  # libyaml reads ahead, and may meet its own limit first
+        return DocumentError(at + 1, _TOO_DEEP)
+    if error.context and error.context_mark and error.context_mark.line < at:
+        cause += f", {error.context} from line {error.context_mark.line + 1}"
+    for number in dict.fromkeys((at, max(at - 1, 0), 0)):  # the parser may notice only a line later
+        if usual := next((why for sign, why in _USUAL_CAUSES.items() if re.search(sign, lines[number])), ""):
+            return DocumentError(number + 1, f"is not valid YAML: {usual}")
+    return DocumentError(at + 1, f"is not valid YAML: {shorten(printable(cause), 200)}")
+
+
+class _Loader(yaml.composer.Composer, yaml.CBaseLoader):  # type: ignore[misc]
+    """Loads a `Document` as kubectl would, and refuses duplicate keys, deep nesting and aliases that expand too far.
+
+    libyaml parses. The composer is PyYAML's Python one, since that in C cannot be stopped at a limit.
+    """
+
+    DEFAULT_SCALAR_TAG = "?"
+    """The tag of a scalar that was written without one, so that `5` differs from `!!str 5`."""
+
     def __init__(self, text: str) -> None:
-        if found := _FORBIDDEN.search(text):
-            line = text.count("\n", 0, found.start()) + 1
-            raise DocumentError(line, f"is not valid YAML: it holds the control character {quote(found[0])}")
-        self._text = text
-        self._events = yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-        self._anchors: dict[str, tuple[Any, int]] = {}
-        self._aliased = 0
-        self._lines: dict[int, int] = {}
-        self._last: Any = None
+        yaml.CBaseLoader.__init__(self, text)
+        yaml.composer.Composer.__init__(self)
+        self._depth = self._aliased = 0
+        self._anchor_sizes: dict[Any, int] = {}
+        """How many characters each anchored node stands for, with its own aliases expanded."""
 
-    def documents(self) -> Iterator[Document]:
-        try:
-            for event in self._events:
-                if isinstance(event, yaml.DocumentStartEvent):
-                    self._anchors, self._lines, first = {}, {}, self._next()
-                    yield Document(self._value(first, ()), _line_of(first), self._lines)
-        except yaml.MarkedYAMLError as error:
-            raise self._reworded(error) from None
-
-    def _reworded(self, error: Any) -> DocumentError:
-        lines = self._text.rstrip("\n").split("\n")
-        at = min(error.problem_mark.line, len(lines) - 1)
-        cause = error.problem
-        if "nesting depth" in cause:  # libyaml reads ahead, and may meet its own limit first
-            return DocumentError(at + 1, _TOO_DEEP)
-        if error.context and error.context_mark and error.context_mark.line < at:
-            cause += f", {error.context} from line {error.context_mark.line + 1}"
-        for number in dict.fromkeys((at, max(at - 1, 0), 0)):  # the parser may notice only a line later
-            if usual := next((why for sign, why in _USUAL_CAUSES.items() if re.search(sign, lines[number])), ""):
-                return DocumentError(number + 1, f"is not valid YAML: {usual}")
-        return DocumentError(at + 1, f"is not valid YAML: {shorten(printable(cause), 200)}")
-
-    def _next(self) -> Any:
-        self._last = next(self._events)
-        return self._last
-
-    def _value(self, event: Any, path: tuple[str, ...]) -> Any:
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        event, aliased_before = self.peek_event(), self._aliased
         if isinstance(event, yaml.AliasEvent):
-            return self._alias(event)
-        aliased_before = self._aliased
-        if event.tag not in (None, "!") and not event.tag.startswith(_TAG):
-            raise DocumentError(_line_of(event), f"has the tag {quote(event.tag)}, which Kubernetes does not know")
-        if isinstance(event, yaml.ScalarEvent):
-            is_text = event.tag in ("!", f"{_TAG}str") or (event.style and not event.tag)
-            value = event.value if is_text else _scalar(event.value)
-        elif len(path) >= DEEPEST:
-            raise DocumentError(_line_of(event), _TOO_DEEP)
-        elif isinstance(event, yaml.SequenceStartEvent):
-            value = []
-            while not isinstance(item := self._next(), yaml.SequenceEndEvent):
-                value.append(self._value(item, (*path, str(len(value)))))
-        else:
-            value = self._mapping(path)
-            if len(path) <= _LOCATED_DEPTH:
-                self._lines[id(value)] = _line_of(event)
+            self._count_alias(event)
+            return super().compose_node(parent, index)
+        if event.tag == "!":
+            event.tag = f"{_TAG}str"
+        if event.tag and not event.tag.startswith(_TAG):
+            raise _fault(event, f"has the tag {quote(event.tag)}, which Kubernetes does not know")
+        if self._depth > DEEPEST:
+            raise _fault(event, _TOO_DEEP)
+        self.anchors.pop(event.anchor, None)  # YAML lets a name be used again; PyYAML would refuse
+        self._depth += 1
+        node = super().compose_node(parent, index)
+        self._depth -= 1
         if event.anchor:
-            written = self._last.end_mark.index - event.start_mark.index
-            self._anchors[event.anchor] = value, written + self._aliased - aliased_before
-        return value
+            self._anchor_sizes[node] = node.end_mark.index - node.start_mark.index + self._aliased - aliased_before
+        return node
 
-    def _alias(self, event: Any) -> Any:
-        if event.anchor not in self._anchors:
-            raise DocumentError(_line_of(event), f"has the alias {quote(event.anchor)}, but no such anchor ends above")
-        value, characters = self._anchors[event.anchor]
-        self._aliased += characters
+    def _count_alias(self, event: Any) -> None:
+        if (size := self._anchor_sizes.get(self.anchors.get(event.anchor))) is None:
+            raise _fault(event, f"has the alias {quote(event.anchor)}, but no such anchor ends above")
+        self._aliased += size
         if self._aliased > ALIASED_CHARACTERS:
-            raise DocumentError(_line_of(event), f"takes what aliases stand for past {ALIASED_CHARACTERS >> 20} MiB")
-        return value
+            raise _fault(event, f"takes what aliases stand for past {ALIASED_CHARACTERS >> 20} MiB")
 
-    def _mapping(self, path: tuple[str, ...]) -> dict[str, Any]:
-        """YAML would let the last of two values win without a word, as when a `---` is missing."""
+    def construct_document(self, node: Any) -> Document:
+        self._lines: dict[int, int] = {}
+        return Document(super().construct_document(node), node.start_mark.line + 1, self._lines)
+
+    def construct_scalar(self, node: Any) -> Any:
+        is_text = node.tag == f"{_TAG}str" or (node.style and node.tag == self.DEFAULT_SCALAR_TAG)
+        return node.value if is_text else _scalar(node.value)
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> dict[str, Any]:
         own: dict[str, Any] = {}
         merged: dict[str, Any] = {}
-        while not isinstance(event := self._next(), yaml.MappingEndEvent):
-            key = self._key(event, path)
-            value = self._value(self._next(), (*path, key))
-            if key == "<<":
+        for key, item in node.value:
+            if not isinstance(key, yaml.ScalarNode):
+                raise _fault(key, "has a key that is not text; is it a template that is not filled in?")
+            value = self.construct_object(item)
+            if key.value == "<<":
                 for other in value if isinstance(value, list) else [value]:
                     if not isinstance(other, dict):
-                        raise DocumentError(_line_of(event), "merges something that is not a mapping")
+                        raise _fault(key, "merges something that is not a mapping")
                     merged = other | merged
-            elif own.setdefault(key, value) != value:
-                hint = "; is a --- missing above it?" if not path and "kind" in own else ""
-                raise DocumentError(_line_of(event), f"gives {quote('.'.join((*path, key)))} a second value{hint}")
-        return merged | own if merged else own
+            elif own.setdefault(key.value, value) != value:  # PyYAML would silently keep the last
+                hint = "; is a --- missing above it?" if key.start_mark.column == 0 and "kind" in own else ""
+                raise _fault(key, f"gives {quote(key.value)} a second value{hint}")
+        mapping = merged | own if merged else own
+        self._lines[id(mapping)] = node.start_mark.line + 1
+        return mapping
 
-    def _key(self, event: Any, path: tuple[str, ...]) -> str:
-        if not isinstance(event, yaml.ScalarEvent | yaml.AliasEvent):
-            raise DocumentError(_line_of(event), "has a key that is not text; is it a template that is not filled in?")
-        if event.anchor:
-            return str(self._value(event, path))
-        return str(event.value)
+
+def _fault(node_or_event: Any, fault: str) -> DocumentError:
+    return DocumentError(node_or_event.start_mark.line + 1, fault)
 
 
 def _scalar(text: str) -> Any:
+    """The value of an unquoted YAML scalar by kubectl's rules, which know no dates and no base-60 numbers."""
     if text in _WORDS:
         return _WORDS[text]
     if number := _INTEGER.fullmatch(text):
@@ -238,10 +230,6 @@ def _scalar(text: str) -> Any:
 
 
 def _number(text: str) -> float:
-    """kubectl sends 2.0 as 2."""
+    """Parses a float. A whole one becomes an int, since kubectl sends 2.0 as 2."""
     value = float(text)
     return int(value) if value.is_integer() and abs(value) < 2**63 else value
-
-
-def _line_of(event: Any) -> int:
-    return int(event.start_mark.line) + 1

@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from moorage.cli.commands import history, lab, nodes, people, planning, services, setup
+from moorage.runtime._gc import raise_gc_thresholds
 
 app = typer.Typer(
     help="A NUMA-aware Kubernetes scheduler whose every decision is in an event log.",
@@ -36,7 +37,6 @@ def _show_version(asked: bool) -> None:
 def _root(
     _: Annotated[bool, typer.Option("--version", help="Print the version.", callback=_show_version)] = False,
 ) -> None:
-    # Most objects live long and form no cycles, and by default they would be rescanned all the time, and at the exit.
-    gc.set_threshold(20_000, 20, 20)
-    atexit.register(gc.freeze)
+    raise_gc_thresholds()
+    atexit.register(gc.freeze)  # skips the collection at exit, which would scan every object
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or numpy starts one for each core, which nothing here uses

@@ -4,12 +4,13 @@ Only the watcher begins traces. Any other service makes a span only under one th
 """
 
 import os
-from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Protocol
 from urllib.parse import urlsplit
+
+from cachetools import LRUCache
 
 from moorage.bus.headers import Traceparents
 from moorage.model.pods import PodRef
@@ -111,10 +112,11 @@ def traceparents(*spans: Span | None) -> Traceparents:
     return tuple(span.traceparent for span in spans if span)
 
 
-class Recent(OrderedDict[str, Traceparents]):
-    """What later spans will go under. It forgets the oldest, so an entry whose end was missed cannot pile up."""
+class Recent(LRUCache[str, Traceparents]):
+    """The parents for spans that start later, by pod or claim. It is bounded, in case an entry is never removed."""
+
+    def __init__(self) -> None:
+        super().__init__(_MOST_REMEMBERED)
 
     def remember(self, key: str, parents: Traceparents) -> None:
         self[key] = parents
-        if len(self) > _MOST_REMEMBERED:
-            self.popitem(last=False)

@@ -1,6 +1,6 @@
-"""Checks a decoded file against the schema, and words each fault with its path and the nearest valid name.
+"""Finds the faults in a decoded configuration file, and words each with its key and the nearest valid spelling.
 
-It knows only the keywords that `schema` uses.
+msgspec judges the values, by the structs in `document`. The JSON Schema supplies the valid keys and the wording.
 """
 
 import difflib
@@ -8,65 +8,84 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+import msgspec
+
+from moorage._compat import keep_old_names
 from moorage.model.values import printable, quote, shorten
-from moorage.planner.configuration.schema import Schema
+from moorage.planner.configuration.document import Configuration
+from moorage.planner.configuration.schema import Schema, schema
 
-_TYPES: dict[str, tuple[type, str]] = {
-    "object": (dict, "a mapping"),
-    "array": (list, "a list"),
-    "string": (str, "text"),
-    "integer": (int, "a whole number"),
-    "boolean": (bool, "true or false"),
-}
+keep_old_names(__name__)
+
+_TYPE_NAMES = {"object": "a mapping", "array": "a list", "string": "text", "boolean": "true or false"}
+_TYPE_NAMES["integer"] = "a whole number"
 
 
-def faults(value: Any, schema: Schema, path: str = "") -> Iterator[str]:
-    if not _fits(value, schema):
-        guess = _guess(value, schema.get("enum", ()))
-        yield f"{path or 'the file'} is {_shown(value)}, but must be {_expected(schema)}{guess}"
-    elif isinstance(value, list):
-        for index, item in enumerate(value):
-            yield from faults(item, schema["items"], f"{path}[{index}]")
-    elif isinstance(value, dict):
-        for key, item in value.items():
-            yield from _entry_faults(key, item, schema, path)
+def faults_in(document: Any) -> list[str]:
+    """All faults of a decoded file. Each setting is converted alone, since msgspec stops at the first fault."""
+    return list(dict.fromkeys(filter(None, map(_fault_in, _single_settings(document)))))
 
 
-def _entry_faults(key: Any, item: Any, schema: Schema, parent: str) -> Iterator[str]:
-    known = schema.get("properties", {})
-    path = f"{parent}{'.' if parent else ''}{shorten(printable(str(key)), 100)}"
-    inner = known.get(key) or schema["additionalProperties"]
-    if not inner:
-        names = [name for name in known if not name.startswith("$")]
-        yield f"{path} is not a known key{_guess(key, names) or ' (known: ' + ', '.join(names) + ')'}"
-    elif not _fits(key, keys := {"type": "string", **schema.get("propertyNames", {})}):
-        yield f"the key {path} must be {_expected(keys)}"
-    elif item is not None:  # a key with nothing after it counts as left out
-        yield from faults(item, inner, path)
+def _single_settings(value: Any) -> Iterator[Any]:
+    """Splits `{a: {b: 1, c: 2}}` into `{a: {b: 1}}` and `{a: {c: 2}}`."""
+    if isinstance(value, dict) and value:
+        yield from ({key: part} for key, item in value.items() for part in _single_settings(item))
+    else:
+        yield value
 
 
-def _fits(value: Any, schema: Schema) -> bool:
-    if "enum" in schema:
-        return value in schema["enum"]
-    if type(value) is not _TYPES[schema["type"]][0] or value != schema.get("const", value):
-        return False
-    if isinstance(value, str):
-        return "pattern" not in schema or re.fullmatch(schema["pattern"], value) is not None
-    if isinstance(value, list):
-        return bool(len(value) >= schema.get("minItems", 0))
-    return "minimum" not in schema or bool(schema["minimum"] <= value <= schema["maximum"])
+def _fault_in(setting: Any) -> str:
+    """The fault in a document that has one setting, or nothing."""
+    try:
+        msgspec.convert(setting, Configuration)
+        error = ""
+    except msgspec.ValidationError as refusal:
+        error = str(refusal)
+    path, value, rule = "", setting, schema()
+    while value and isinstance(value, dict) and rule.get("type") == "object":
+        [(key, value)] = value.items()
+        path, parent = path_of(key, path), rule
+        if not (rule := parent.get("properties", {}).get(key) or parent["additionalProperties"]):
+            return unknown_key(path, key, parent)
+        if "propertyNames" in parent and " - at `key` in " in error:
+            return wrong_key(path, parent["propertyNames"])
+    if value is None:  # a key with nothing after it counts as left out
+        return ""
+    if index := re.search(r"\[([0-9]+)\]`$", error):
+        path, value, rule = f"{path}[{index[1]}]", value[int(index[1])], rule["items"]
+    # Only the schema knows which plugins cannot be switched off, or have no score.
+    return wrong_value(path, value, rule) if error or value != rule.get("const", value) else ""
 
 
-def _expected(schema: Schema) -> str:
-    if "enum" in schema:
-        return f"one of {', '.join(schema['enum'])}"
-    if "title" in schema and schema["type"] != "object":
-        return str(schema["title"])
-    if "minimum" in schema:
-        return f"a whole number from {schema['minimum']} to {schema['maximum']}"
-    if "properties" in schema:
-        return f"a mapping, with keys out of {', '.join(key for key in schema['properties'] if key[0] != '$')}"
-    return _TYPES[schema["type"]][1] + (" of at least one" if schema.get("minItems") else "")
+def path_of(key: object, parent: str) -> str:
+    return f"{parent}{'.' if parent else ''}{shorten(printable(str(key)), 100)}"
+
+
+def unknown_key(path: str, key: object, parent: Schema) -> str:
+    names = [name for name in parent.get("properties", ()) if not name.startswith("$")]
+    return f"{path} is not a known key{_guess(key, names) or ' (known: ' + ', '.join(names) + ')'}"
+
+
+def wrong_key(path: str, rule: Schema) -> str:
+    return f"the key {path} must be {_expected({'type': 'string', **rule})}"
+
+
+def wrong_value(path: str, value: Any, rule: Schema) -> str:
+    return (
+        f"{path or 'the file'} is {_shown(value)}, but must be {_expected(rule)}{_guess(value, rule.get('enum', ()))}"
+    )
+
+
+def _expected(rule: Schema) -> str:
+    if "enum" in rule:
+        return f"one of {', '.join(rule['enum'])}"
+    if "title" in rule and rule["type"] != "object":
+        return str(rule["title"])
+    if "minimum" in rule:
+        return f"a whole number from {rule['minimum']} to {rule['maximum']}"
+    if "properties" in rule:
+        return f"a mapping, with keys out of {', '.join(key for key in rule['properties'] if key[0] != '$')}"
+    return _TYPE_NAMES[rule["type"]] + (" of at least one" if rule.get("minItems") else "")
 
 
 def _shown(value: Any) -> str:

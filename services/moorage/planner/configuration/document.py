@@ -14,24 +14,27 @@ from moorage.model.waivers import Waiver
 HEAVIEST = 100
 
 _NAME = "[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?"
+_END = r"$(?!\n)"  # in Python, `$` alone also matches before a final line break
 _EXAMPLES = "such as 500ms, 15s, 10m, 12h or 14d"
 
 # A title completes the sentence "it must be ...".
-Name = Annotated[str, Meta(pattern=f"^{_NAME}$", title="a name that Kubernetes allows")]
-LeaseName = Annotated[str, Meta(pattern=f"^{_NAME}/{_NAME}$", title="a Lease, as NAMESPACE/NAME")]
+Name = Annotated[str, Meta(pattern=f"^{_NAME}{_END}", title="a name that Kubernetes allows")]
+LeaseName = Annotated[str, Meta(pattern=f"^{_NAME}/{_NAME}{_END}", title="a Lease, as NAMESPACE/NAME")]
 PoolName = Annotated[
     str,
     Meta(
-        pattern=f"^(?!{DEFAULT_POOL}$)[a-z0-9]([-a-z0-9]{{0,30}}[a-z0-9])?$",
+        pattern=f"^(?!{DEFAULT_POOL}$)[a-z0-9]([-a-z0-9]{{0,30}}[a-z0-9])?{_END}",
         title=f"up to 32 lower-case letters, digits and dashes, other than {DEFAULT_POOL}",
     ),
 ]
-Label = Annotated[str, Meta(pattern=f"^({_NAME}/)?[A-Za-z0-9][-A-Za-z0-9_.]{{0,62}}$", title="a label's key")]
-Attribute = Annotated[str, Meta(pattern=r"^([^\s/,]+/)?[^\s/,]+$", title="an attribute, as NAME or DOMAIN/NAME")]
-Driver = Annotated[str, Meta(pattern="^[A-Za-z0-9]([-A-Za-z0-9.]{0,61}[A-Za-z0-9])?$", title="a DRA driver's name")]
-Duration = Annotated[str, Meta(pattern=f"^(?=.*[1-9]){DURATION}$", title=f"a duration above zero, {_EXAMPLES}")]
+Label = Annotated[str, Meta(pattern=f"^({_NAME}/)?[A-Za-z0-9][-A-Za-z0-9_.]{{0,62}}{_END}", title="a label's key")]
+Attribute = Annotated[str, Meta(pattern=rf"^([^\s/,]+/)?[^\s/,]+{_END}", title="an attribute, as NAME or DOMAIN/NAME")]
+Driver = Annotated[
+    str, Meta(pattern=f"^[A-Za-z0-9]([-A-Za-z0-9.]{{0,61}}[A-Za-z0-9])?{_END}", title="a DRA driver's name")
+]
+Duration = Annotated[str, Meta(pattern=f"^(?=.*[1-9]){DURATION}{_END}", title=f"a duration above zero, {_EXAMPLES}")]
 DurationOrNever = Annotated[
-    str, Meta(pattern=f"^(never|(?=.*[1-9]){DURATION})$", title=f"never, or a duration {_EXAMPLES}")
+    str, Meta(pattern=f"^(never|(?=.*[1-9]){DURATION}){_END}", title=f"never, or a duration {_EXAMPLES}")
 ]
 
 
@@ -41,7 +44,7 @@ class Section(msgspec.Struct, frozen=True, rename="camel", forbid_unknown_fields
 
 class PluginSettings(Section, frozen=True):
     enabled: bool = True
-    weight: int | UnsetType = UNSET
+    weight: Annotated[int, Meta(ge=0, le=HEAVIEST)] | UnsetType = UNSET
 
 
 class Strategies(Section, frozen=True):

@@ -3,10 +3,9 @@
 import msgspec
 
 from moorage.kube.documents import DocumentError, read_documents, without_nulls
-from moorage.planner.configuration.checking import faults
+from moorage.planner.configuration.checking import faults_in
 from moorage.planner.configuration.document import Configuration
 from moorage.planner.configuration.errors import ConfigError
-from moorage.planner.configuration.schema import schema
 
 _MOST_FAULTS_NAMED = 5
 
@@ -19,7 +18,7 @@ def parse(content: bytes) -> Configuration:
     if len(documents) > 1:
         raise ConfigError(f"line {documents[1].line} starts a second document, but there must be only one")
     value = documents[0].value if documents else {}
-    if found := list(faults(value, schema())):
+    if found := faults_in(value):
         more = len(found) - _MOST_FAULTS_NAMED
         raise ConfigError("; ".join(found[:_MOST_FAULTS_NAMED]) + (f"; and {more} more" if more > 0 else ""))
     return msgspec.convert(without_nulls(value), Configuration)

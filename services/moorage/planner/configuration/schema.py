@@ -7,18 +7,22 @@ from typing import Any
 import msgspec
 
 from moorage.planner.configuration.document import HEAVIEST, Configuration
+from moorage.scheduling import plugins
 from moorage.scheduling._framework.plugin import Plugin
-from moorage.scheduling.plugins import PLUGINS
 
 Schema = dict[str, Any]
 
 
-@cache
 def schema() -> Schema:
-    """Without references, so that each part can be read where it stands."""
+    """The JSON Schema, with every registered plugin. References are inlined, so each part can be read alone."""
+    return _schema(plugins.PLUGINS)  # type: ignore[arg-type]  # a class is hashable, whatever mypy says
+
+
+@cache
+def _schema(kinds: tuple[type[Plugin], ...]) -> Schema:
     _, components = msgspec.json.schema_components([Configuration], ref_template="{name}")
     whole: Schema = _inlined(json.loads(msgspec.json.encode(components["Configuration"])), components)
-    whole["properties"]["plugins"] |= _closed({kind.name: _plugin(kind) for kind in PLUGINS})
+    whole["properties"]["plugins"] |= _closed({kind.name: _plugin(kind) for kind in kinds})
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **whole}
 
 
