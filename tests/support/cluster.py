@@ -126,10 +126,10 @@ class Cluster:
     async def logged(self, kind):
         return [record.event for record in (await self.records())[1] if isinstance(record.event, kind)]
 
-    def start(self, service, *flags, kubeconfig=None, own_nats=False):
+    def start(self, service, *flags, kubeconfig=None, own_nats=False, program=(sys.executable, "-m", "moorage.cli")):
         settings = QUICK | {"MOORAGE_KUBECONFIG": kubeconfig or self.plane.kubeconfig, "XDG_STATE_HOME": self.folder}
         settings |= {} if own_nats else {"MOORAGE_NATS": self.nats.url}
-        command = ["env", *(f"{key}={value}" for key, value in settings.items()), sys.executable, "-m", "moorage.cli"]
+        command = ["env", *(f"{key}={value}" for key, value in settings.items()), *program]
         process = Process(service, [*command, service, *flags], self.folder / f"{service}-{len(self.processes)}.log")
         self.processes.append(process)
         return process

@@ -1,6 +1,10 @@
-"""Reads the cluster that a simulation starts from out of the event log."""
+"""Reads the cluster that a simulation starts from: out of the event log, or out of a dump of its objects."""
 
-from moorage.events.facts import Seen
+from collections.abc import Sequence
+
+from moorage._simulation.applying import stored_facts
+from moorage._simulation.manifests import Manifest
+from moorage.events.facts import NodeSeen, Seen
 from moorage.history.inquiry import config_at
 from moorage.history.sources import Source
 from moorage.history.state import state_at
@@ -15,3 +19,11 @@ async def cluster_in_log(source: Source) -> tuple[list[Seen], PlannerConfig]:
         why = view.fault or view.too_new or "the watcher has yet to list it"
         raise MoorageError(f"the log does not show the whole cluster just now: {why}")
     return list(view.facts), await config_at(source, view.sequence) or PlannerConfig()
+
+
+def cluster_in_dump(dump: Sequence[Manifest], argument: str) -> tuple[list[Seen], PlannerConfig]:
+    """The facts about the objects in a dump, and the default configuration. An error names `argument` as the source."""
+    facts = stored_facts(dump)
+    if not any(isinstance(fact, NodeSeen) for fact in facts):
+        raise MoorageError(f"the files of {argument} hold no Node; start with `kubectl get nodes,pods -A -o yaml`")
+    return facts, PlannerConfig()

@@ -10,6 +10,7 @@ from moorage._simulation.manifests import Manifest
 from moorage._simulation.simulator import Simulator
 from moorage.events.decisions import PodPlaced, PodRefused
 from moorage.events.facts import Seen
+from moorage.model._errors import MoorageError
 from moorage.model.config import PlannerConfig
 from moorage.model.placements import Condition, NodeScore, Placement, RefusalGroup
 from moorage.model.pods import Pod, PodRef
@@ -87,6 +88,15 @@ def forecast(
     evictions = [Eviction(str(e.pod), e.node, _name(e.preemptor)) for e in simulator.evictions[anyway:]]
     notes = application.notes + ["Moorage is paused; this is what it would do once it goes on."] * pauses_all(stored)
     return Forecast(all(each.fate is not Fate.PENDING for each in pods), pods, evictions, notes)
+
+
+def require_own_pods(result: Forecast, config: PlannerConfig, option: str) -> None:
+    """Refuses a forecast that fits only because nothing was planned. `option` is how to ask for `any_scheduler`."""
+    if not result.pods:
+        raise MoorageError(" ".join(["the manifests make no pods.", *result.notes]))
+    if all(each.fate is Fate.NOT_OURS for each in result.pods):
+        names = " or ".join(config.scheduler_names)
+        raise MoorageError(f"no pod has the schedulerName {names}; {option} plans them as if they had")
 
 
 def _forecast_of(pod: Pod, origin: str, simulator: Simulator, *, is_new: bool) -> PodForecast:

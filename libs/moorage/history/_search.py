@@ -8,8 +8,10 @@ from typing import BinaryIO, NamedTuple
 from moorage._compat import keep_old_members
 from moorage.events.base import Event, Family
 from moorage.events.facts import PodSeen
+from moorage.events.numbering import Numbering, Verdict
 from moorage.events.records import KINDS, Record
 from moorage.events.subjects import matches, pattern
+from moorage.history.errors import HistoryError
 from moorage.history.exports import write_export
 from moorage.history.moments import END, Moment
 from moorage.history.sources import BusSource, Message, Source
@@ -62,6 +64,17 @@ async def matching(source: Source, search: Search, *, follow: bool = False) -> A
     async with aclosing(_matching_after(source, search, await _start_of(source, search), follow)) as messages:
         async for message in messages:
             yield message
+
+
+async def valid_records(source: Source, after: int = 0, *, follow: bool = False) -> AsyncGenerator[Record]:
+    """The records after a sequence, without repeats and without those of another log or of a replaced leader."""
+    if follow and not isinstance(source, BusSource):
+        raise HistoryError("an export cannot be followed; give the URL of NATS")
+    numbering = Numbering(source.id)
+    async with aclosing(_matching_after(source, search_for(None, None, (), None, None), after, follow)) as messages:
+        async for record, _ in messages:
+            if not record.origin or numbering.judge(record.origin) not in (Verdict.REPEAT, Verdict.VOID):
+                yield record
 
 
 async def export_matching(source: Source, search: Search, file: BinaryIO) -> int:

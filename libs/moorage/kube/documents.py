@@ -18,6 +18,8 @@ ALIASED_CHARACTERS = 4 * 2**20
 """How much text all the aliases of one file may stand for."""
 
 _TOO_DEEP = f"is nested more than {DEEPEST} levels deep"
+_LOCATED_DEPTH = 2
+"""How deep the lines of mappings are recorded: far enough for the items of a List."""
 _TAG = "tag:yaml.org,2002:"
 _WORDS: dict[str, bool | None] = {
     spelling: value
@@ -50,7 +52,7 @@ class Document(NamedTuple):
     value: Any
     line: int
     lines: dict[int, int]
-    """The line on which each mapping starts, by the `id` of its dict. Empty for JSON."""
+    """The line on which each outer mapping starts, by the `id` of its dict. Empty for JSON."""
 
 
 def read_documents(content: bytes) -> list[Document]:
@@ -159,6 +161,7 @@ class _Loader(yaml.composer.Composer, yaml.CBaseLoader):  # type: ignore[misc]
         yaml.CBaseLoader.__init__(self, text)
         yaml.composer.Composer.__init__(self)
         self._depth = self._aliased = 0
+        self._lines: dict[int, int] = {}
         self._anchor_sizes: dict[Any, int] = {}
         """How many characters each anchored node stands for, with its own aliases expanded."""
 
@@ -177,6 +180,9 @@ class _Loader(yaml.composer.Composer, yaml.CBaseLoader):  # type: ignore[misc]
         self._depth += 1
         node = super().compose_node(parent, index)
         self._depth -= 1
+        if not isinstance(node, yaml.ScalarNode):
+            node.built, node.value = self.construct_object(node), None  # its children take several times the memory
+            self.constructed_objects.clear()
         if event.anchor:
             self._anchor_sizes[node] = node.end_mark.index - node.start_mark.index + self._aliased - aliased_before
         return node
@@ -189,8 +195,13 @@ class _Loader(yaml.composer.Composer, yaml.CBaseLoader):  # type: ignore[misc]
             raise _fault(event, f"takes what aliases stand for past {ALIASED_CHARACTERS >> 20} MiB")
 
     def construct_document(self, node: Any) -> Document:
-        self._lines: dict[int, int] = {}
-        return Document(super().construct_document(node), node.start_mark.line + 1, self._lines)
+        lines, self._lines = self._lines, {}
+        return Document(self.construct_object(node), node.start_mark.line + 1, lines)
+
+    def construct_object(self, node: Any, deep: bool = False) -> Any:
+        if isinstance(node, yaml.ScalarNode):
+            return self.construct_scalar(node)
+        return node.built if node.value is None else super().construct_object(node)
 
     def construct_scalar(self, node: Any) -> Any:
         is_text = node.tag == f"{_TAG}str" or (node.style and node.tag == self.DEFAULT_SCALAR_TAG)
@@ -212,7 +223,8 @@ class _Loader(yaml.composer.Composer, yaml.CBaseLoader):  # type: ignore[misc]
                 hint = "; is a --- missing above it?" if key.start_mark.column == 0 and "kind" in own else ""
                 raise _fault(key, f"gives {quote(key.value)} a second value{hint}")
         mapping = merged | own if merged else own
-        self._lines[id(mapping)] = node.start_mark.line + 1
+        if self._depth <= _LOCATED_DEPTH:
+            self._lines[id(mapping)] = node.start_mark.line + 1
         return mapping
 
 

@@ -4,9 +4,8 @@ import asyncio
 
 import msgspec
 
-from moorage._simulation.applying import stored_facts
-from moorage._simulation.cluster import cluster_in_log
-from moorage._simulation.forecast import Fate, forecast
+from moorage._simulation.cluster import cluster_in_dump, cluster_in_log
+from moorage._simulation.forecast import forecast, require_own_pods
 from moorage._simulation.manifests import STANDARD_INPUT, Manifest, read_manifests
 from moorage._simulation.policies import fetch_policies
 from moorage.cli._flags.plan import PlanFlags
@@ -14,7 +13,7 @@ from moorage.cli._render.forecast import report
 from moorage.cli._render.terminal import console
 from moorage.cli._render.wording import say_json
 from moorage.cli.commands._handlers.log_source import opened
-from moorage.events.facts import NodeSeen, Seen
+from moorage.events.facts import Seen
 from moorage.kube.client import Client
 from moorage.kube.credentials import Credentials
 from moorage.model._errors import MoorageError
@@ -31,20 +30,14 @@ def run_plan(flags: PlanFlags) -> int:
     config = ConfigSource(flags.config).config if flags.config else None
     if flags.cluster:
         dump = read_manifests(flags.cluster, recursive=flags.recursive)
-        stored, in_force = stored_facts(dump), PlannerConfig()
-        if not any(isinstance(fact, NodeSeen) for fact in stored):
-            raise MoorageError("the files of --cluster hold no Node; start with `kubectl get nodes,pods -A -o yaml`")
+        stored, in_force = cluster_in_dump(dump, "--cluster")
     else:
         dump, (stored, in_force) = [], asyncio.run(_live(flags.nats))
     policies = [*dump, *(asyncio.run(_policies(flags.kubeconfig)) if flags.kubeconfig else ())]
 
     config = config or in_force
     result = forecast(stored, policies, manifests, config, namespace=flags.namespace, any_scheduler=flags.any_scheduler)
-    if not result.pods:
-        raise MoorageError(" ".join(["the manifests make no pods.", *result.notes]))
-    if all(each.fate is Fate.NOT_OURS for each in result.pods):
-        names = " or ".join(config.scheduler_names)
-        raise MoorageError(f"no pod has the schedulerName {names}; --any-scheduler plans them as if they had")
+    require_own_pods(result, config, "--any-scheduler")
     if flags.json:
         say_json(msgspec.json.format(msgspec.json.encode(result)))
     else:
