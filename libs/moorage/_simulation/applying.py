@@ -1,4 +1,4 @@
-"""What `kubectl apply` would lead to: the facts that the watcher would report, once the controllers had acted."""
+"""Works out the facts that the watcher would report after `kubectl apply`, once Kubernetes' controllers had acted."""
 
 import itertools
 import re
@@ -23,13 +23,13 @@ from moorage.model.values import InvalidValueError
 _READ = WATCHED | POLICIES | WORKLOADS
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
 _NAME_LABEL = "kubernetes.io/metadata.name"
-_KEPT = ("ResourceClaim", "PersistentVolumeClaim", "PersistentVolume")
-"""Applying one that exists changes nothing that scheduling reads."""
-_WRITTEN_BY_PEOPLE = ("name", "namespace", "labels", "annotations", "ownerReferences")
+_IMMUTABLE_KINDS = ("ResourceClaim", "PersistentVolumeClaim", "PersistentVolume")
+"""The kinds for which applying an object that exists changes nothing that scheduling reads."""
+_USER_METADATA = ("name", "namespace", "labels", "annotations", "ownerReferences")
 
 
 def stored_facts(dump: Sequence[Manifest]) -> list[Seen]:
-    """A dump that was written by hand may lack what an API server adds."""
+    """The facts about the objects in a dump. A hand-written object gets the fields that an API server would add."""
     facts = []
     for number, manifest in enumerate(filter(is_watched, dump)):
         manifest.meta.setdefault("resourceVersion", "1")
@@ -48,11 +48,13 @@ def stored_facts(dump: Sequence[Manifest]) -> list[Seen]:
 
 
 class Application:
+    """One simulated `kubectl apply` to a cluster. It collects the new facts, the pods, and notes for the user."""
+
     def __init__(self, stored: Sequence[Seen], namespace: str, scheduler: str | None) -> None:
-        """`scheduler` is put in place of every pod's own."""
+        """If `scheduler` is given, it replaces the `schedulerName` of every pod."""
         self.facts: list[Seen] = []
         self.pods: list[tuple[Pod, str]] = []
-        """Each with the object that it comes from. Those that exist already are among them."""
+        """Each pod with the name of the object that makes it, including pods that exist already."""
         self.notes: list[str] = []
         self._known: dict[Identity, Seen] = {fact.identity(): fact for fact in stored}
         self._stored_pods = {str(fact.pod.ref): fact.pod for fact in stored if isinstance(fact, PodSeen)}
@@ -61,7 +63,7 @@ class Application:
         self._policies = Policies([])
 
     def apply(self, manifests: Sequence[Manifest], policies: Sequence[Manifest]) -> None:
-        """Their order counts only among those that make pods."""
+        """Creates the objects: first those that make no pods, then the pods and workloads in the order given."""
         skipped = Counter(each.kind for each in manifests if not _bears_on_scheduling(each))
         if skipped:
             self.notes.append(f"Skipped: {', '.join(f'{count} {kind}' for kind, count in sorted(skipped.items()))}.")
@@ -96,7 +98,7 @@ class Application:
                 yield manifest
 
     def _create(self, manifest: Manifest) -> None:
-        meta = {key: value for key, value in manifest.meta.items() if key in _WRITTEN_BY_PEOPLE}
+        meta = {key: value for key, value in manifest.meta.items() if key in _USER_METADATA}
         uid = f"planned-{next(self._numbers):08}"
         manifest.body["metadata"] = meta | {"uid": uid, "resourceVersion": uid, "creationTimestamp": self._now}
         if manifest.kind not in ("Node", "PodDisruptionBudget"):
@@ -110,7 +112,7 @@ class Application:
             self._add_made(made, workload)
 
     def _running_like(self, workload: Manifest) -> int:
-        """Told by their names, since the log has no workloads."""
+        """How many running pods seem to belong to a workload. Their names decide, since the log holds no workloads."""
         random_parts = 2 if workload.kind == "Deployment" else 1
         return sum(
             bool(pod.controller) and not pod.finished
@@ -138,7 +140,7 @@ class Application:
             return
         lacks_class = manifest.kind == "PersistentVolumeClaim" and not self._give_storage_class(manifest)
         fact = fact_of(manifest, stored=False)
-        if not (manifest.kind in _KEPT and fact.identity() in self._known):
+        if not (manifest.kind in _IMMUTABLE_KINDS and fact.identity() in self._known):
             self._record(fact)
             if lacks_class:
                 self.notes.append(f"A volume claim of {origin} names no StorageClass, and no default is known.")
@@ -152,8 +154,8 @@ class Application:
 
     def _add_pod(self, manifest: Manifest, origin: Manifest) -> None:
         name, body = f"{manifest.namespace}/{manifest.name}", manifest.body
-        is_named_for_good = origin.kind in ("Pod", "StatefulSet") or origin.group == "batch.volcano.sh"
-        if is_named_for_good and (stored := self._stored_pods.get(name)):
+        has_stable_name = origin.kind in ("Pod", "StatefulSet") or origin.group == "batch.volcano.sh"
+        if has_stable_name and (stored := self._stored_pods.get(name)):
             self.pods.append((stored, str(origin)))
             return
         with origin.blamed():
@@ -198,7 +200,7 @@ class Application:
 
 
 def _complete(manifest: Manifest, namespace: str) -> None:
-    """The defaults of kinds other than pods."""
+    """Fills in the namespace, and the API server's defaults for kinds other than Pod."""
     body, meta = manifest.body, manifest.meta
     if not msgspec.convert(body, Object).metadata.name:
         raise InvalidValueError("it has no name")
@@ -227,7 +229,7 @@ def _makes_pods(manifest: Manifest) -> bool:
 
 
 def _bears_on_scheduling(manifest: Manifest) -> bool:
-    """A slip in a kind or its group is refused, since skipping the object would change the plan."""
+    """Whether scheduling reads this kind. A misspelt kind or group raises, since skipping it would change the plan."""
     if (manifest.group, manifest.kind) in _READ:
         return True
     for group, kind in sorted(_READ):

@@ -14,7 +14,7 @@ from moorage.kube.wire.podspec import Affinity, Container, PodObject, PodSpec
 from moorage.model.quantities import CPU, MEMORY, add, format_amount, parse_resources
 from moorage.model.values import InvalidValueError, quote
 
-_LIKENESS = 0.88
+_MIN_SIMILARITY = 0.88
 _MERGED_KEYS = {"matchLabelKeys": "In", "mismatchLabelKeys": "NotIn"}
 
 
@@ -38,7 +38,7 @@ class _BoundedPod(Wire):
 
 
 def check_form(pod: Json) -> None:
-    """After this, the fields that defaulting reads have their types."""
+    """Checks a pod's field types and spelling, so that the other functions here can trust them."""
     msgspec.convert(pod, PodObject)
     msgspec.convert(pod, _BoundedPod)
     spec = pod["spec"]
@@ -70,7 +70,7 @@ def default_containers(spec: Json) -> None:
 
 
 def finish(pod: Json) -> None:
-    """What follows admission."""
+    """Does what the API server does to a pod after admission: validation, the last defaults, and the QoS class."""
     spec = pod["spec"]
     for container in containers(spec):
         _check_bounds(container)
@@ -84,7 +84,10 @@ def finish(pod: Json) -> None:
 
 
 def _check_spelling(written: Json, known: type[Wire], *, closed: bool = False) -> None:
-    """Skipping `resource:` would plan a pod that requests nothing. Unless it is `closed`, other fields exist."""
+    """Refuses a key that resembles a known field, or with `closed` any unknown key.
+
+    Ignoring `resource:` would plan a pod that requests nothing.
+    """
     for key in written:
         meant = _nearest(key, known.__struct_encode_fields__)
         if meant != key and (meant or closed):
@@ -93,7 +96,7 @@ def _check_spelling(written: Json, known: type[Wire], *, closed: bool = False) -
 
 @lru_cache(maxsize=1024)
 def _nearest(key: str, names: tuple[str, ...]) -> str:
-    return next(iter(difflib.get_close_matches(key[:100], names, 1, _LIKENESS if len(key) > 7 else 0.8)), "")
+    return next(iter(difflib.get_close_matches(key[:100], names, 1, _MIN_SIMILARITY if len(key) > 7 else 0.8)), "")
 
 
 def _check_bounds(container: Json) -> None:
@@ -107,7 +110,7 @@ def _check_bounds(container: Json) -> None:
 
 
 def _default_pod_requests(spec: Json) -> None:
-    """A pod with limits of its own requests what its containers do or, if they do not, its limit."""
+    """Defaults the pod-level requests: to those of the containers, or else to the pod-level limits."""
     requests, limits = bounds_of(spec)
     lasting = [each for each in spec.get("initContainers", ()) if each.get("restartPolicy") == "Always"]
     total = reduce(add, (parse_resources(bounds_of(each)[0]) for each in lasting + spec["containers"]))

@@ -1,4 +1,4 @@
-"""What applying some manifests to a cluster would come to, pod by pod."""
+"""Simulates applying manifests to a cluster, and collects the result for each pod."""
 
 from collections.abc import Sequence
 from enum import StrEnum
@@ -23,19 +23,23 @@ _ADVISED = 10
 
 
 class Fate(StrEnum):
+    """What would become of a pod of the manifests."""
+
     PLACED = "placed"
     PENDING = "pending"
     EXISTS = "exists"
-    """It is in the cluster, and applying it again does not move it."""
+    """The pod is in the cluster, and applying it again does not move it."""
     PREASSIGNED = "preassigned"
-    """It has a `nodeName`, so no scheduler sees it."""
+    """The pod has a `nodeName`, so no scheduler sees it."""
     NOT_OURS = "other-scheduler"
 
 
 class PodForecast(msgspec.Struct, omit_defaults=True):
+    """The result for one pod: its placement, or why it would stay Pending."""
+
     pod: str
     origin: str
-    """The object that it comes from."""
+    """The kind and name of the object that makes the pod."""
     fate: Fate
     scheduler: str
     requests: Resources
@@ -44,16 +48,20 @@ class PodForecast(msgspec.Struct, omit_defaults=True):
     condition: Condition | None = None
     refusals: tuple[RefusalGroup, ...] = ()
     remedies: list[Remedy] | None = None
-    """Only for the first of several that are alike."""
+    """Changes that would make the pod fit. Of pods with the same origin and reason, only the first has them."""
 
 
 class Eviction(msgspec.Struct):
+    """A pod that would be evicted from a node, and the pod that it would make room for."""
+
     pod: str
     node: str
     preemptor: str
 
 
 class Forecast(msgspec.Struct):
+    """The result of a simulation. `fits` means that no pod would stay Pending."""
+
     fits: bool
     pods: list[PodForecast]
     evictions: list[Eviction]
@@ -69,7 +77,7 @@ def forecast(
     namespace: str = "default",
     any_scheduler: bool = False,
 ) -> Forecast:
-    """The pods that are waiting in the cluster get their turn first."""
+    """Simulates applying `manifests` to the cluster in `stored`. Pods that already wait there are scheduled first."""
     application = Application(stored, namespace, config.scheduler_names[0] if any_scheduler else None)
     application.apply(manifests, policies)
     simulator = Simulator(stored, config)

@@ -57,7 +57,7 @@ def is_watched(manifest: Manifest) -> bool:
 
 
 def fact_of(manifest: Manifest, *, stored: bool) -> Seen:
-    """An object that is `stored` in a cluster counts as the watcher would have it, however wrong it is."""
+    """The fact about an object. A malformed one raises, unless it is `stored`: then it is read as the watcher would."""
     source, body = _SOURCES[manifest.group, manifest.kind], manifest.body
     with manifest.blamed():
         check_version(manifest)
@@ -73,14 +73,14 @@ def fact_of(manifest: Manifest, *, stored: bool) -> Seen:
 
 
 def check_version(manifest: Manifest) -> None:
-    """Earlier versions of DRA have other fields, which would be read as absent."""
+    """Refuses old versions of the DRA API, whose fields have other names and would be read as absent."""
     version = manifest.body["apiVersion"].rpartition("/")[2]
     if manifest.group == DRA_GROUP and manifest.kind != "DeviceTaintRule" and version not in _DRA_VERSIONS:
         raise InvalidValueError(f"its version is {version}, and Moorage reads {DRA_GROUP}/v1")
 
 
 def _with_quantities_as_text(value: Any, field: str = "") -> Any:
-    """As the API server sends them back."""
+    """A copy in which quantities that were written as numbers are strings, as the API server returns them."""
     if isinstance(value, dict):
         return {
             key: _with_quantities_as_text(item, field if field == "requests" else key) for key, item in value.items()

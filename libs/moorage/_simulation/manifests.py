@@ -22,6 +22,8 @@ Json = dict[str, Any]
 
 
 class Manifest(NamedTuple):
+    """One Kubernetes object, and where it was written."""
+
     body: Json
     place: str
     """The file and line."""
@@ -52,7 +54,7 @@ class Manifest(NamedTuple):
 
     @contextmanager
     def blamed(self) -> Iterator[None]:
-        """Whatever is found wrong within is reported as this object's fault."""
+        """Turns a validation error within the block into a `MoorageError` that names this object, its file and line."""
         try:
             yield
         except (InvalidValueError, msgspec.ValidationError, UnicodeError) as error:
@@ -87,7 +89,7 @@ def _files(path: str, recursive: bool) -> list[str]:
 
 
 def _is_incidental(file: Path) -> bool:
-    """Such as an editor's lock, macOS's `._` twin of a file, or what lies in `.git`."""
+    """Whether a file in a folder is no manifest: a kustomization, or anything hidden, such as an editor's lock file."""
     return any(part.startswith(".") for part in file.parts) or file.stem == "kustomization"
 
 
@@ -104,7 +106,7 @@ def _read(path: str) -> Iterator[Manifest]:
 
 
 def _objects(value: Any, implied: Json, document: Document, name: str, place: str) -> Iterator[Manifest]:
-    """`implied` is what a list such as a PodList says of its items."""
+    """The objects in a value, with lists unpacked. `implied` is the kind and version that a PodList gives its items."""
     if id(value) in document.lines:
         place = f"{name}: line {document.lines[id(value)]}"
     if isinstance(value, list):

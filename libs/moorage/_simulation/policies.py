@@ -1,4 +1,4 @@
-"""The objects that shape a new pod before any scheduler sees it. The log does not hold them."""
+"""The objects that admission and the controllers apply to a new pod, such as PriorityClasses. The log lacks them."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
@@ -85,8 +85,10 @@ async def fetch_policies(client: Client) -> list[Manifest]:
 
 
 class Policies:
+    """A cluster's PriorityClasses, RuntimeClasses, LimitRanges, ResourceClaimTemplates and StorageClasses."""
+
     def __init__(self, manifests: Iterable[Manifest]) -> None:
-        """Of two with one name, the later counts."""
+        """Of two objects with the same kind and name, the later one counts."""
         self._objects: dict[tuple[type, str, str], Object] = {}
         for manifest in (each for each in manifests if (each.group, each.kind) in _KINDS):
             kind = _KINDS[manifest.group, manifest.kind][0]
@@ -103,7 +105,7 @@ class Policies:
         return self._named(_ClaimTemplate, "ResourceClaimTemplate", name, namespace).spec
 
     def default_storage_class(self) -> str | None:
-        """The newest of those that say so."""
+        """The name of the newest StorageClass that is marked as the default."""
         marked = [
             each.metadata for each in self._all(Object) if each.metadata.annotations.get(_DEFAULT_CLASS) == "true"
         ]

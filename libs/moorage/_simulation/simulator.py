@@ -1,4 +1,4 @@
-"""The real planners on copies of the facts, where every write that they ask for succeeds at once."""
+"""Runs the real planners on facts in memory, where every write that they ask for succeeds at once."""
 
 from collections.abc import Iterable, Iterator, Sequence
 
@@ -24,63 +24,63 @@ _LOG = "plan"
 _EPOCH = 1
 _HOSTNAME = "kubernetes.io/hostname"
 _UNLIMITED = 10**9
-_WAITS = 4
-"""How often time may pass, for the pods that are told nothing at first or whose search ran out of budget."""
+_CLOCK_ADVANCES = 4
+"""How often the clock is advanced, for pods whose refusal is delayed or whose search ran out of budget."""
 
 
 class Simulator:
     def __init__(self, facts: Sequence[Seen], config: PlannerConfig) -> None:
-        """The pause switch and the limit on the rate of evictions only delay an outcome, so both are lifted."""
+        """Starts a planner for each pool. A pause and the eviction rate limit only delay results, so both are off."""
         self.decisions: dict[str, d.PodPlaced | d.PodRefused] = {}
-        """The latest on each pod, by uid."""
+        """The latest decision on each pod, by uid."""
         self.evictions: list[d.EvictionRequested] = []
         self._now_ms = 0
         self._config = replace(config, evictions_per_minute=_UNLIMITED)
         self._planners = {pool: _start(facts, replace(self._config, pool=pool)) for pool in config.pools.all}
-        reader = self._planners[config.pools.all[0]]  # each of them is told every fact
+        reader = self._planners[config.pools.all[0]]  # any will do: each planner gets every fact
         self._view, self._ledger = reader.view, reader.ledger
         self._claims, self._volumes = reader.ledger.claims, reader.ledger.volumes
-        self._tell(ViewConfirmed(_EPOCH, planner.name) for planner in self._planners.values())
-        self._come_to_rest()
+        self._publish(ViewConfirmed(_EPOCH, planner.name) for planner in self._planners.values())
+        self._run_until_idle()
 
     def planner_for(self, pod: Pod) -> Planner:
         return self._planners[self._config.for_pod(pod).pool]
 
     def add(self, facts: Iterable[Seen]) -> None:
-        """Returns when each new pod is bound or has been told why not."""
-        self._tell(new := list(map(_resumed, facts)))
+        """Adds objects to the cluster, and runs until each new pod is bound or refused."""
+        self._publish(new := list(map(_resumed, facts)))
         for fact in new:
             if isinstance(fact, VolumeClaimSeen):
-                self._tell(self._bind_at_once(fact.claim))
-        self._come_to_rest()
-        for _ in range(_WAITS):
+                self._publish(self._bind_at_once(fact.claim))
+        self._run_until_idle()
+        for _ in range(_CLOCK_ADVANCES):
             if all(entry.refusal and not entry.failures for each in self._planners.values() for entry in each.queue):
                 return
             self._now_ms += PATIENCE_MS
-            self._tell([ClockTicked()])
-            self._come_to_rest()
+            self._publish([ClockTicked()])
+            self._run_until_idle()
 
-    def _tell(self, events: Iterable[Event]) -> None:
+    def _publish(self, events: Iterable[Event]) -> None:
         for event in events:
             record = Record(self._view.sequence + 1, self._now_ms, "", None, event)
             for planner in self._planners.values():
                 planner.apply(record)
 
-    def _come_to_rest(self) -> None:
+    def _run_until_idle(self) -> None:
         while sum(map(self._step, self._planners.values())):
             pass
 
     def _step(self, planner: Planner) -> int:
         events = planner.step()
         for event in events:
-            self._tell(self._carry_out(event))
+            self._publish(self._apply_decision(event))
         return len(events)
 
     @property
     def _version(self) -> str:
         return f"simulated-{self._view.sequence}"
 
-    def _carry_out(self, event: Event) -> Iterator[Event]:
+    def _apply_decision(self, event: Event) -> Iterator[Event]:
         match event:
             case d.PodDecision() if pod := self._view.facts.pod(event.pod.uid):
                 if isinstance(event, d.PodPlaced | d.PodRefused):
@@ -104,7 +104,7 @@ class Simulator:
                     yield ClaimSeen(self._released(claim, (event.pod.uid,), deallocate=is_last))
 
     def _assigned(self, decision: d.ClaimAssigned) -> Claim:
-        """Its devices attach at once."""
+        """The claim after an allocation is written. Its devices attach at once."""
         claim = self._claims.stored.get(str(decision.claim)) or Claim(decision.claim, owner=decision.pods[0].uid)
         allocation = decision.allocation or claim.allocation
         return replace(
@@ -124,7 +124,7 @@ class Simulator:
         return replace(claim, allocation=None, conditions={}, protected=False, stamp="") if deallocate else claim
 
     def _bind_at_once(self, claim: VolumeClaim) -> Iterator[Event]:
-        """As the volume controller does, unless the claim's class has it wait for a pod."""
+        """Binds a volume claim as the volume controller would, unless its class has WaitForFirstConsumer."""
         of_class = self._volumes.classes.get(claim.shape.storage_class)
         if of_class and of_class.waits_for_pod and not claim.volume:
             return
@@ -135,7 +135,7 @@ class Simulator:
             yield from self._bind(claim, self._provision(claim, ""))
 
     def _provision(self, claim: VolumeClaim, node: str) -> Volume:
-        """How far a volume will reach is the provisioner's secret. One made for a node is taken to stay there."""
+        """A new volume for a claim. Its real topology is unknown, so one made for a node is tied to that node."""
         of_class, name = self._volumes.classes[claim.shape.storage_class], f"pvc-{claim.uid}"
         host = self._ledger.nodes[node].node.labels.get(_HOSTNAME) if node else None
         is_local = not {"ReadWriteMany", "ReadOnlyMany"} & set(claim.shape.access_modes)

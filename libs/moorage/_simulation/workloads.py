@@ -28,6 +28,8 @@ class _TemplateMeta(Wire):
 
 
 class Template(Wire):
+    """A template for pods or claims, from which `make` builds an object."""
+
     spec: dict[str, Any]
     metadata: _TemplateMeta = field(default_factory=_TemplateMeta)
 
@@ -43,7 +45,7 @@ class _Ordinals(Wire):
 
 
 class _Spec(Wire):
-    """Of any workload with one template."""
+    """The spec of any workload that has a single pod template."""
 
     template: Template
     replicas: _Count = 1
@@ -96,7 +98,7 @@ def is_daemon_set(manifest: Manifest) -> bool:
 
 
 def made_from(workload: Manifest) -> Iterator[Manifest]:
-    """Where Kubernetes would end a name in random letters, it ends in a number."""
+    """The pods, claims and PodGroups that a workload's controller would create, with numbers for random suffixes."""
     with workload.blamed():
         for body in _CONTROLLERS[workload.group, workload.kind](workload):
             yield Manifest(body, workload.place)
@@ -112,7 +114,7 @@ def daemon_template(workload: Manifest) -> Manifest:
 
 
 def daemons(template: Manifest, nodes: Sequence[Node]) -> Iterator[Manifest]:
-    """One for each of these nodes whose taints it tolerates, tied to that node. The template has been checked."""
+    """A DaemonSet's pods: one for each node whose taints the validated template tolerates, tied to that node."""
     tolerations = msgspec.convert(template.body["spec"]["tolerations"], list[Toleration])
 
     def keeps_off(taint: Taint) -> bool:
@@ -170,7 +172,7 @@ def _stateful_set(workload: Manifest) -> Iterator[Json]:
 
 
 def _job(workload: Manifest) -> Iterator[Json]:
-    """The pods that run at once. Of a CronJob, those of one run."""
+    """The pods of a Job that run at the same time. For a CronJob, those of one run."""
     is_cron = workload.kind == "CronJob"
     spec = msgspec.convert(workload.body, _CronJob).spec.job_template.spec if is_cron else _spec(workload)
     known_by = {"job-name": workload.name, "controller-uid": workload.meta["uid"]}

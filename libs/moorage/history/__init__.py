@@ -1,1 +1,1 @@
-"""The past, from the bus or from an exported file: searching it, the cluster at a moment, and replay."""
+"""Reads the log, from NATS or from an export: search, the cluster at a past moment, explanation and replay."""

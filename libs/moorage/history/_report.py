@@ -11,6 +11,8 @@ from moorage.scheduling.whatif.remedies import Remedy
 
 
 class Report(NamedTuple):
+    """A pod's explanation, with the changes that would make it fit and the plugins' verdicts on one node."""
+
     explanation: Explanation
     remedies: list[Remedy] | None
     """None unless the pod is waiting for Moorage."""
@@ -20,6 +22,7 @@ class Report(NamedTuple):
 async def gather(
     source: Source, namespace: str, name: str, *, uid: str = "", node: str = "", moment: Moment = END
 ) -> Report:
+    """Builds the report on a pod as of a moment. With `node`, it includes how every plugin judged that node."""
     view = await state_at(source, moment)
     explanation = await explain_pod(source, namespace, name, uid=uid, view=view)
     judgement = await judgement_of(source, view, explanation, node) if node else None

@@ -26,15 +26,17 @@ _KINDS: dict[str, type[Event] | Family] = {
 
 @keep_old_members
 class Search(NamedTuple):
+    """Which messages of the log are wanted. `selection` is the filter in words, for an export's header."""
+
     subjects: tuple[str, ...]
-    """A message is wanted if it has any of them."""
+    """Subject patterns, of which a message must match one."""
     of_pod: bool
     selection: str
     since: Moment | None
     until: Moment | None
 
     def wants(self, record: Record) -> bool:
-        """A claim or a PodGroup can have a pod's name, and with that its subject."""
+        """Whether a record matches. A claim or PodGroup with a pod's name shares its subject, and is left out here."""
         event = record.event
         if self.of_pod and isinstance(event, Event) and not _names_a_pod(event):
             return False

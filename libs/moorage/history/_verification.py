@@ -1,4 +1,4 @@
-"""`moorage replay --verify` and `--config`, which both run the planner over the log."""
+"""Runs the planner over the log again, to verify its decisions or to compare them with another configuration's."""
 
 from contextlib import aclosing
 from importlib.metadata import version
@@ -20,12 +20,16 @@ from moorage.scheduling.replay import Difference, ReplayedStep
 
 
 class Field(msgspec.Struct):
+    """A field or setting that differs, with its recorded value and the one that replay derived or was given."""
+
     path: str
     recorded: object
     derived: object
 
 
 class FirstDifference(msgspec.Struct):
+    """The first event in the log that differs from what the planner derives now."""
+
     sequence: int
     time: str
     planner: str
@@ -37,6 +41,8 @@ class FirstDifference(msgspec.Struct):
 
 @keep_old_members
 class Verification(msgspec.Struct):
+    """The result of `verify`."""
+
     version: str
     recorded_by: list[str] = []
     verified: bool = False
@@ -50,13 +56,16 @@ class Verification(msgspec.Struct):
 
 @keep_old_members
 class Alternative(msgspec.Struct):
+    """The decisions that another configuration would have changed."""
+
     settings: list[Field] = []
-    """Those that differ, with the recorded value and the file's."""
+    """The settings that differ, with the recorded value and the other configuration's."""
     compared: int = 0
     changes: list[Change] = []
 
 
 async def verify(source: Source, until: int, comparison: Comparison | None = None) -> Verification:
+    """Derives every decision up to a sequence again, and compares it with the recorded one."""
     replay = Replay(source, until, comparison.step) if comparison else Replay(source, until)
     result = Verification(version("moorage"))
     async with aclosing(replay.steps()) as steps:
@@ -81,7 +90,7 @@ async def verify(source: Source, until: int, comparison: Comparison | None = Non
 
 
 async def compare(source: Source, after: int, until: int, config: PlannerConfig) -> tuple[Verification, Alternative]:
-    """The recorded states are rebuilt by replaying, so the comparison goes as far as the log verifies."""
+    """Finds the decisions that `config` would have changed. It replays the log, so it ends at the first difference."""
     result = Alternative()
     comparison = Comparison(config, result.changes.append, after)
     verification = await verify(source, until, comparison)

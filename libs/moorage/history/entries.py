@@ -1,4 +1,4 @@
-"""Words the events of one pod as the lines of its timeline."""
+"""Turns the events about one pod into the entries of its timeline."""
 
 from collections.abc import Iterable, Iterator
 from datetime import datetime
@@ -19,6 +19,8 @@ from moorage.model.quantities import describe_amount
 
 
 class Stage(StrEnum):
+    """The kind of a timeline entry."""
+
     SEEN = "seen"
     CHANGED = "changed"
     REFUSED = "refused"
@@ -40,13 +42,15 @@ class Stage(StrEnum):
 
 
 class Entry(msgspec.Struct):
+    """One line of a pod's timeline."""
+
     sequence: int
     time: datetime
     stage: Stage
     text: str
-    """It holds what users wrote, so it must be shown as text."""
+    """What happened. It quotes users' input, so it must never be rendered as markup."""
     count: int = 1
-    """How often it happened in a row. Sequence and time are the first's."""
+    """How many times in a row this happened. `sequence` and `time` are those of the first time."""
 
 
 _Line = tuple[Stage, str]

@@ -1,5 +1,5 @@
-"""Why a question about the past has no answer."""
+"""The error for a question that the log cannot answer."""
 
 
 class HistoryError(Exception):
-    """One line for a person: an export is damaged, or the log does not reach back to a moment."""
+    """An export is damaged, or the log does not reach back to a moment. The message is one line for the user."""

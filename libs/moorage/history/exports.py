@@ -1,4 +1,4 @@
-"""Writes and reads exports. One is checked whole before any of it is used, and is never held in memory."""
+"""Writes and reads exports: copies of the log in a file. An export is validated before use, and read as a stream."""
 
 import asyncio
 import codecs
@@ -23,12 +23,14 @@ from moorage.model.values import printable, shorten
 _LINES_PER_BOOKMARK = 1024
 _YEARS = range(1970, 9999)
 _BAD_JSON = (msgspec.DecodeError, UnicodeDecodeError)
-_LANDMARKS = tuple(pattern(kind).rstrip("*.") + "." for kind in (EpochStarted, PlannerStarted, CheckpointWritten))
-"""How their subjects begin. They are few, and looked for before every other read, so their places are remembered."""
+_INDEXED_SUBJECTS = tuple(
+    pattern(kind).rstrip("*.") + "." for kind in (EpochStarted, PlannerStarted, CheckpointWritten)
+)
+"""The subject prefixes of epoch starts and checkpoints. Every query looks for these first, so they are indexed."""
 
 
 async def write_export(file: BinaryIO, log: str, messages: AsyncIterable[Message], selection: str = "") -> int:
-    """Returns how many messages it wrote."""
+    """Writes messages to a file as an export, and returns their number."""
     file.write(msgspec.json.encode(Header(lines.FORMAT, lines.VERSION, log, selection)) + b"\n")
     count = 0
     async for message in messages:
@@ -38,29 +40,33 @@ async def write_export(file: BinaryIO, log: str, messages: AsyncIterable[Message
     return count
 
 
-class _Place(NamedTuple):
+class _Position(NamedTuple):
     offset: int
     number: int
-    """Of the line."""
+    """The line number."""
 
 
 class _Bookmark(NamedTuple):
+    """An entry of the sparse index by which a read seeks to a sequence or a time."""
+
     sequence: int
     time_ms: int
-    place: _Place
+    place: _Position
 
 
 class Export(Source):
+    """An export as a source of history."""
+
     def __init__(self, path: Path, *, allow_changes: bool = False) -> None:
-        """With `allow_changes`, the first line that fails its checksum is named in `changed` and not refused."""
+        """Validates the whole file. With `allow_changes`, a wrong checksum is noted in `changed` and not refused."""
         self.path = path
         self.changed = ""
         self._span = Span()
         self._bookmarks: list[_Bookmark] = []
-        self._landmarks: dict[str, list[_Place]] = {}
+        self._indexed: dict[str, list[_Position]] = {}
         self._allow_changes = allow_changes
         with self._open() as file:
-            self._check(self._texts(file, _Place(0, 1)))
+            self._check(self._texts(file, _Position(0, 1)))
 
     async def span(self) -> Span:
         return self._span
@@ -68,8 +74,8 @@ class Export(Source):
     async def messages(self, subject: str | None = None, *, after: int = 0) -> AsyncGenerator[Message]:
         with self._open() as file:
             found: Iterator[Line]
-            if subject and subject.startswith(_LANDMARKS):
-                places = (place for key, ours in self._landmarks.items() if matches(subject, key) for place in ours)
+            if subject and subject.startswith(_INDEXED_SUBJECTS):
+                places = (place for key, ours in self._indexed.items() if matches(subject, key) for place in ours)
                 found = (line for place in sorted(places) for line in self._lines(file, place, 1))
             else:
                 found = self._lines_from(file, bisect_right(self._bookmarks, after, key=lambda each: each.sequence))
@@ -90,8 +96,8 @@ class Export(Source):
 
     # Checking
 
-    def _check(self, texts: Iterator[tuple[_Place, bytes]]) -> None:
-        place, text = next(texts, (_Place(0, 1), b""))
+    def _check(self, texts: Iterator[tuple[_Position, bytes]]) -> None:
+        place, text = next(texts, (_Position(0, 1), b""))
         self._check_header(place, text)
         for count, (place, text) in enumerate(texts):
             try:
@@ -102,11 +108,11 @@ class Export(Source):
             self._check_line(place, line)
             if count % _LINES_PER_BOOKMARK == 0:
                 self._bookmarks.append(_Bookmark(line.sequence, line.time_ms, place))
-            if line.subject.startswith(_LANDMARKS):
-                self._landmarks.setdefault(line.subject, []).append(place)
+            if line.subject.startswith(_INDEXED_SUBJECTS):
+                self._indexed.setdefault(line.subject, []).append(place)
         raise self._refusal(place, "the export is cut short: the line that marks its end is missing")
 
-    def _check_header(self, place: _Place, text: bytes) -> None:
+    def _check_header(self, place: _Position, text: bytes) -> None:
         try:
             header = msgspec.json.decode(text, type=Header)
         except _BAD_JSON:
@@ -120,7 +126,7 @@ class Export(Source):
             raise self._refusal(place, f"its format is version {header.version}, which needs a later Moorage")
         self.id, self.selection = header.log, printable(header.selection)
 
-    def _check_line(self, place: _Place, line: Line) -> None:
+    def _check_line(self, place: _Position, line: Line) -> None:
         span = self._span
         if line.sequence <= span.last:
             raise self._refusal(place, f"message {line.sequence} is out of order: it follows message {span.last}")
@@ -135,9 +141,9 @@ class Export(Source):
         self._span = Span(first, line.sequence, first_ms, line.time_ms)
 
     def _check_end(
-        self, place: _Place, text: bytes, count: int, error: Exception, following: tuple[_Place, bytes] | None
+        self, place: _Position, text: bytes, count: int, error: Exception, following: tuple[_Position, bytes] | None
     ) -> None:
-        """The line is not a message, for that error, so it has to be the last."""
+        """Checks a line that failed to decode as a message. It must be the end marker, and the last line."""
         try:
             end = msgspec.json.decode(text, type=End)
         except _BAD_JSON:
@@ -148,7 +154,7 @@ class Export(Source):
         if end.messages != count:
             raise self._refusal(place, f"the export was written with {end.messages} messages, but holds {count}")
 
-    def _refusal(self, place: _Place, why: str) -> HistoryError:
+    def _refusal(self, place: _Position, why: str) -> HistoryError:
         return HistoryError(printable(f"{self.path}:{place.number}: {why}"))
 
     # Reading
@@ -167,12 +173,12 @@ class Export(Source):
         except OSError as error:
             raise HistoryError(f"{name}: it cannot be read: {error.strerror}") from None
 
-    def _texts(self, file: BinaryIO, start: _Place) -> Iterator[tuple[_Place, bytes]]:
-        """The lines that are not blank."""
+    def _texts(self, file: BinaryIO, start: _Position) -> Iterator[tuple[_Position, bytes]]:
+        """The file's lines from `start` on, with their positions. Blank ones are skipped."""
         offset, number = start
         file.seek(offset)
         while text := file.readline(lines.LONGEST_LINE_BYTES + 1):
-            place = _Place(offset, number)
+            place = _Position(offset, number)
             offset, number = offset + len(text), number + 1
             if len(text) > lines.LONGEST_LINE_BYTES:
                 raise self._refusal(place, f"the line is longer than {lines.LONGEST_LINE_BYTES >> 20} MiB")
@@ -185,7 +191,7 @@ class Export(Source):
         if self._bookmarks:
             yield from self._lines(file, self._bookmarks[max(bookmarks_passed - 1, 0)].place)
 
-    def _lines(self, file: BinaryIO, start: _Place, most: int | None = None) -> Iterator[Line]:
+    def _lines(self, file: BinaryIO, start: _Position, most: int | None = None) -> Iterator[Line]:
         for count, (_, text) in enumerate(self._texts(file, start), 1):
             try:
                 line = lines.decode_line(text)

@@ -27,6 +27,8 @@ _DEPTH_CHANGE = {ord("["): 1, ord("{"): 1, ord("]"): -1, ord("}"): -1}
 
 
 class Header(msgspec.Struct, omit_defaults=True):
+    """The first line of an export."""
+
     format: str
     version: int
     log: str
@@ -34,16 +36,20 @@ class Header(msgspec.Struct, omit_defaults=True):
 
 
 class End(msgspec.Struct):
+    """The last line of an export, with the number of messages before it."""
+
     messages: int
 
 
 class Line(msgspec.Struct, gc=False):
+    """One message of an export."""
+
     sequence: Annotated[int, Meta(ge=1)]
     time: Annotated[datetime, Meta(tz=True)]
     subject: str
     message: Raw = Raw()
     base64: bytes = b""
-    """In place of a message that is not one line of JSON."""
+    """The message's bytes, in place of `message` if they are not one line of JSON."""
     crc32: int | None = None
 
     @property
@@ -87,7 +93,7 @@ def is_nested_deeper(data: bytes, limit: int) -> bool:
 
 
 def _fits_in_a_line(record: Record, data: bytes) -> bool:
-    """Anyone who may publish can put anything on the log, and that must not spoil an export."""
+    """Whether a message can be embedded as JSON. A publisher can put any bytes on the log; those go in as base64."""
     if record.origin is None or b"\n" in data or b"\r" in data or data != data.strip():
         return False
     try:

@@ -13,7 +13,7 @@ _MILLISECOND = timedelta(milliseconds=1)
 
 
 class Moment(NamedTuple):
-    """Just after the message with that sequence, or after the last one stored by that time. With neither, the end."""
+    """A point in the log: just after a sequence, or after the last message stored by a time. With neither, the end."""
 
     sequence: int | None = None
     time_ms: int | None = None
@@ -28,7 +28,7 @@ END = Moment()
 
 
 def parse_moment(text: str, now_ms: int | None = None) -> Moment:
-    """A sequence, a duration before now, `end`, or an ISO 8601 time, which is in UTC unless it says otherwise."""
+    """Parses a sequence, a duration before now, `now`, `end`, or an ISO 8601 time, which is in UTC by default."""
     if text in ("end", "now"):
         return END
     if re.fullmatch("[0-9]{1,18}", text):
@@ -53,5 +53,5 @@ def to_datetime(time_ms: int) -> datetime:
 
 
 def format_time(time_ms: int) -> str:
-    """`parse_moment` reads it back."""
+    """The time in ISO 8601 and UTC, in a form that `parse_moment` reads."""
     return to_datetime(time_ms).isoformat(timespec="milliseconds").replace("+00:00", "Z")

@@ -1,6 +1,7 @@
-"""Replays a log with two readers: one ahead, for the recorded steps, and one that feeds the planner up to each.
+"""Runs the planner over a recorded log again, step by step.
 
-So it holds one planner and one step, however long the log is. The planners of node pools are replayed in turn.
+One reader runs ahead to collect each recorded step, and a second feeds the planner its inputs up to that step. So only
+one planner and one step are in memory, however long the log is. Node pools are replayed one after another.
 """
 
 from collections.abc import AsyncGenerator, Callable
@@ -22,21 +23,24 @@ from moorage.scheduling.replay import RecordedStep, ReplayedStep, StepReader
 
 
 class Replay:
-    """Covers each epoch from its start or, if that was trimmed away, from its first checkpoint."""
+    """A replay of every planner epoch, from its start or, if that was trimmed away, from its first checkpoint."""
 
     def __init__(self, source: Source, until: int, step: Callable[[Planner], list[Event]] = Planner.step) -> None:
         self.passed_over = 0
-        """The steps before the first checkpoint of a trimmed log, whose inputs are gone."""
+        """How many steps were skipped because their inputs have been trimmed from the log."""
         self.versions: dict[tuple[str, int], str] = {}
         """By planner and epoch, the version of Moorage that it was recorded with."""
         self.unreadable: Record | None = None
-        """A decision that cannot be decoded."""
+        """The first decision that could not be decoded."""
         self._source, self._until, self._step = source, until, step
         self._writers = [PLANNER]
-        """It grows as the log is read."""
+        """The planners to replay, by writer name. More are found as the log is read."""
 
     async def steps(self) -> AsyncGenerator[ReplayedStep]:
-        """Nothing past a difference is read, so the last step that differs is the first in the log."""
+        """Yields each step as recorded and as derived again.
+
+        Nothing past a difference is read, so the last step that differs is the earliest in the log.
+        """
         for writer in self._writers:
             async with aclosing(self._steps_of(writer)) as steps:
                 async for step in steps:
@@ -94,7 +98,7 @@ class Replay:
 
 
 async def started_by(source: Source, record: Record) -> Planner | None:
-    """As it was at its `PlannerStarted`. None if what it had read by then was trimmed away."""
+    """The planner as it was at a `PlannerStarted` record. None if its inputs have been trimmed from the log."""
     if not isinstance(started := record.event, PlannerStarted):
         return None
     base = None
@@ -106,7 +110,7 @@ async def started_by(source: Source, record: Record) -> Planner | None:
 
 
 async def restored_from(source: Source, own: Manifest) -> Planner | None:
-    """As it was at one of its own checkpoints. None unless that and an earlier one of the watcher are whole."""
+    """The planner as of one of its checkpoints. None unless that and an earlier one of the watcher are complete."""
     earlier = [base for base in reversed(await bases(source)) if base.event.sequence <= own.event.sequence]
     saved = await load_checkpoint(source, own) if earlier else None
     if not (saved and (base := await first_whole(source, earlier))):

@@ -1,4 +1,4 @@
-"""Where history is read from: the bus, or an export. Both stream, and neither is ever written to."""
+"""The sources of history: the log on NATS, or an export. Both are read as streams, and never written to."""
 
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator
@@ -27,27 +27,31 @@ class Span(NamedTuple):
 
 
 class Message(NamedTuple):
+    """A decoded record with its original bytes."""
+
     record: Record
     data: bytes
-    """As it was published, with the kinds and fields that this version does not know."""
+    """The message as it was published, with any kinds and fields that this version does not know."""
 
 
 class Source(ABC):
+    """A sequence of the log's messages that can be searched by subject, sequence and time."""
+
     id: str
-    """The log's."""
+    """The id of the log."""
     selection: str = ""
-    """What was searched for, if it holds only some of the messages in its span."""
+    """The filter, in words, if the source is an export of only some of the messages."""
 
     @abstractmethod
     async def span(self) -> Span: ...
 
     @abstractmethod
     def messages(self, subject: str | None = None, *, after: int = 0) -> AsyncGenerator[Message]:
-        """In order, void and repeated ones included. `subject` is from `subjects.pattern`."""
+        """The messages after a sequence, including void and repeated ones. `subjects.pattern` builds `subject`."""
 
     @abstractmethod
     async def last_by(self, time_ms: int) -> int:
-        """The sequence of the last message stored by then. It is less than the span's first if there is none."""
+        """The sequence of the last message stored by a time. If there is none, a number below the span's first."""
 
     async def sequence_at(self, moment: Moment) -> int:
         if moment.time_ms is not None:
@@ -55,7 +59,7 @@ class Source(ABC):
         return (await self.span()).last if moment.sequence is None else moment.sequence
 
     async def sequence_before(self, moment: Moment) -> int:
-        """The `after` with which a read begins at that moment."""
+        """The value of `after` with which a read begins at a moment."""
         if moment.time_ms is not None:
             return await self.last_by(moment.time_ms - 1)
         return await self.sequence_at(END) if moment.sequence is None else max(moment.sequence - 1, 0)
@@ -63,7 +67,7 @@ class Source(ABC):
     async def read(
         self, subject: str | None = None, *, after: int = 0, until: int | None = None
     ) -> AsyncGenerator[Record]:
-        """Up to and including `until`. Close it with `aclosing` if you may stop early."""
+        """The records up to and including `until`. Wrap the call in `aclosing` if you may stop early."""
         if until is not None and until <= after:
             return
         async with aclosing(self.messages(subject, after=after)) as messages:
@@ -73,7 +77,7 @@ class Source(ABC):
                 yield record
 
     async def between(self, subject: str | None, since: Moment, until: Moment = END) -> AsyncGenerator[Record]:
-        """Both ends are included."""
+        """The records from one moment to another, both included."""
         after, last = await self.sequence_before(since), await self.sequence_at(until)
         async with aclosing(self.read(subject or LOG_SUBJECTS, after=after, until=last)) as records:
             async for record in records:
@@ -96,6 +100,8 @@ class _Answer(msgspec.Struct):
 
 
 class BusSource(Source):
+    """The live log on NATS as a source of history."""
+
     def __init__(self, log: Log) -> None:
         self.id = log.id
         self.log = log
@@ -123,7 +129,7 @@ class BusSource(Source):
         return low
 
     async def _next_from(self, sequence: int) -> tuple[int, int] | None:
-        """The sequence and time of that message, or of the next that is left. Not every nats-py tells the time."""
+        """The sequence and time of the first message at or after a sequence. Not every nats-py reports the time."""
         request = msgspec.json.encode({"seq": max(sequence, 1), "next_by_subj": LOG_SUBJECTS})
         with attempting("read the log"):
             reply = await self.log.client.request(f"$JS.API.STREAM.MSG.GET.{STREAM}", request, _ANSWER_SECONDS)

@@ -1,4 +1,4 @@
-"""The cluster at a past moment: the nearest checkpoint before it, and the messages since."""
+"""Rebuilds the cluster at a past moment, from the nearest checkpoint before it and the messages since."""
 
 import asyncio
 from collections.abc import Iterable, Sequence
@@ -13,7 +13,7 @@ from moorage.history.sources import Source
 
 
 async def state_at(source: Source, moment: Moment = END, collections: Sequence[str] = FOR_SCHEDULING) -> View:
-    """Its `sequence` is the moment's. It is not `complete` if a list was under way then, or facts had been lost."""
+    """The cluster at a moment. The view is not `complete` if the watcher was listing then, or facts were lost."""
     sequence = await locate(source, moment)
     return await view_from(source, await base_for(source, sequence), sequence, collections)
 
@@ -29,7 +29,7 @@ async def view_from(
 
 
 async def locate(source: Source, moment: Moment) -> int:
-    """The moment's sequence. Raises unless the source holds all that happened around it."""
+    """The sequence of a moment. Raises if the source is filtered, or does not cover that moment."""
     require_whole(source)
     sequence, span = await source.sequence_at(moment), await source.span()  # in this order, since the log grows
     if sequence < span.first:
@@ -46,7 +46,7 @@ def require_whole(source: Source) -> None:
 
 
 async def base_for(source: Source, sequence: int, *, earliest: bool = False) -> Checkpoint | None:
-    """The watcher's latest whole checkpoint by then, or its earliest. None to read the log from its beginning."""
+    """The watcher's latest complete checkpoint by a sequence, or its earliest. None: read the log from its start."""
     is_trimmed, usable = (await source.span()).first > 1, await bases(source)
     if earliest and not is_trimmed:
         return None
@@ -59,7 +59,7 @@ async def base_for(source: Source, sequence: int, *, earliest: bool = False) -> 
 
 
 async def bases(source: Source) -> list[Manifest]:
-    """The watcher's checkpoints that a reader can go on from, oldest first."""
+    """The watcher's checkpoints after which no message has been trimmed, oldest first."""
     first = (await source.span()).first
     return [each for each in await manifests(source, WATCHER) if each.event.sequence + 1 >= first]
 

@@ -1,4 +1,4 @@
-"""What the log says about one pod, from first seen to enforced, as values that encode to JSON."""
+"""Collects what the log says about one pod, from its first sighting to its enforcement on a node."""
 
 from collections.abc import AsyncIterator
 from contextlib import aclosing
@@ -30,7 +30,7 @@ class UnknownPodError(HistoryError):
 
 
 class Namesake(msgspec.Struct):
-    """Another pod that has had the name."""
+    """Another pod that has had the same namespace and name."""
 
     uid: str
     created: str
@@ -38,25 +38,27 @@ class Namesake(msgspec.Struct):
 
 
 class Explanation(msgspec.Struct):
+    """A pod's state, the decision on it, and its timeline. It encodes to JSON."""
+
     pod: Pod
-    """As it was last seen."""
+    """The pod as it was last seen."""
     deleted: bool = False
     decision: PodPlaced | PodRefused | None = None
-    """For a bound pod the one that bound it, otherwise the latest."""
+    """The decision that bound the pod or, while it is unbound, the latest."""
     decided_at: datetime | None = None
     decided_by: str = ""
-    """The planner, as a writer."""
+    """The writer name of the planner that decided."""
     paused: bool = False
-    """The pod is Pending, and the pause switch holds every decision back."""
+    """Whether the pod is Pending while Moorage is paused."""
     failure: str = ""
     """Why that decision could not be written."""
     eviction: EvictionRequested | None = None
-    """Its `preemptor` is the pod that it had to make room for."""
+    """The request to evict this pod. Its `preemptor` is the pod that needed the room."""
     victims: list[PodRef] = []
-    """The pods that were evicted for it."""
+    """The pods that were evicted for this one."""
     timeline: list[Entry] = []
     trimmed: bool = False
-    """The pod is older than the log's first message, so the timeline may lack its beginning."""
+    """Whether the pod is older than the log's first message, so the timeline may lack its beginning."""
     namesakes: list[Namesake] = []
 
     @property
@@ -67,7 +69,7 @@ class Explanation(msgspec.Struct):
 async def explain_pod(
     source: Source, namespace: str, name: str, *, uid: str = "", moment: Moment = END, view: View | None = None
 ) -> Explanation:
-    """Of the latest pod of that name, or the one whose uid starts so. A `view` that is at hand replaces the moment."""
+    """Explains the latest pod of a name, or the one whose uid starts with `uid`. A given `view` replaces `moment`."""
     view = view or await state_at(source, moment)
     live = [fact.pod for fact in view.facts if isinstance(fact, PodSeen) and _is_named(fact.pod, namespace, name)]
     until = view.sequence
@@ -89,7 +91,7 @@ async def explain_pod(
         own += [record async for record in _of_node(source, pod, own, until)]
     own.sort(key=lambda record: record.sequence)
     for record in own:
-        _take_in(explanation, record)
+        _apply_record(explanation, record)
     explanation.timeline = entries_of(pod.ref, own)
     return explanation
 
@@ -114,7 +116,7 @@ def _subject_of(record: Record) -> PodRef | None:
 
 
 async def _read(source: Source, subject: str, after: int, until: int) -> AsyncIterator[Record]:
-    """Without repeats, and without what a leader wrote after its successor, as far as one subject shows that."""
+    """The records of a subject, without repeats and writes of replaced leaders, as far as one subject reveals those."""
     latest: dict[str, Origin] = {}
     async with aclosing(source.read(subject, after=after, until=until)) as records:
         async for record in records:
@@ -137,7 +139,7 @@ async def _of_claims(source: Source, pod: PodRef, own: list[Record], after: int,
                 case ReleaseRequested(uids=uids):
                     ours = pod.uid in uids
                 case ClaimWriteFailed():
-                    pass  # it answers the latest of those
+                    pass  # it is the outcome of the latest assignment or release, so `ours` stands
                 case _:
                     continue
             if ours:
@@ -152,7 +154,7 @@ async def _of_victims(source: Source, pod: PodRef, own: list[Record], after: int
 
 
 async def _of_node(source: Source, pod: Pod, own: list[Record], until: int) -> AsyncIterator[Record]:
-    """The reports that change the pod's CPUs. Those on the network name no pods, so only the next one counts."""
+    """The node's reports that change the pod's CPUs, and the first network report after the pod was bound."""
     placed = (r.sequence for r in own if isinstance(r.event, PodSeen) and r.event.pod.node)
     if (bound_at := next(placed, None)) is None:
         return
@@ -170,7 +172,7 @@ async def _of_node(source: Source, pod: Pod, own: list[Record], until: int) -> A
                 yield record
 
 
-def _take_in(explanation: Explanation, record: Record) -> None:
+def _apply_record(explanation: Explanation, record: Record) -> None:
     pod = explanation.pod
     match event := record.event:
         case BindFailed() | StatusWriteFailed() | ClaimWriteFailed() if not pod.node:

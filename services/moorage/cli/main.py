@@ -1,4 +1,4 @@
-"""The `moorage` command. Each module of `commands` adds its own, and `--help` lists them in this order."""
+"""Assembles the `moorage` command from the modules of `commands`. `--help` lists them in this order."""
 
 import atexit
 import gc
@@ -39,4 +39,4 @@ def _root(
 ) -> None:
     raise_gc_thresholds()
     atexit.register(gc.freeze)  # skips the collection at exit, which would scan every object
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or numpy starts one for each core, which nothing here uses
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # or NumPy starts an idle thread for each core

@@ -1,4 +1,4 @@
-"""`moorage replay --node`: runs the registrar's and the enforcer's pure parts over the log, for one node."""
+"""Works out from the log what one node should have had in force at a past moment, for `moorage replay --node`."""
 
 from collections.abc import Iterator
 
@@ -34,8 +34,10 @@ class ClassRates(msgspec.Struct):
 
 
 class Shaped(msgspec.Struct):
+    """The traffic shaping of one uplink in one direction."""
+
     uplink: str
-    """Empty if no enforcer has named it."""
+    """The interface's name. Empty if no enforcer has reported it."""
     direction: Direction
     total: BitsPerSecond
     rate: BitsPerSecond
@@ -43,18 +45,22 @@ class Shaped(msgspec.Struct):
 
 
 class PodRules(msgspec.Struct):
+    """One pod's cpuset, traffic class and bandwidth limits."""
+
     pod: PodRef
     network_class: str
     addresses: tuple[str, ...]
     limits: dict[Direction, BitsPerSecond]
     cpus: str = ""
-    """Empty if its cpuset is left alone."""
+    """The pod's cpuset. Empty if the enforcer leaves it alone."""
     memory_zones: str = ""
     pinned: bool = False
 
 
 @keep_old_members
 class InForce(msgspec.Struct):
+    """What a node should have enforced, and what its enforcer last reported."""
+
     desired: DesiredState
     shaped: list[Shaped]
     pods: list[PodRules]
@@ -64,7 +70,10 @@ class InForce(msgspec.Struct):
 
 
 async def in_force(source: Source, node: str, sequence: int, *, writes_slos: bool) -> InForce:
-    """From the earliest point that the log allows, since a bad setting leaves the last good one in force."""
+    """Runs the registrar's logic over the log up to a sequence.
+
+    It starts as early as the log allows, since a bad setting leaves the last good one in force.
+    """
     view = View(source.id, await base_for(source, sequence, earliest=True), COLLECTIONS)
     registry = Registry(view, 0, (), writes_slos=writes_slos)
     desired, own, was_hindered = registry.desired_state_of(node), pattern(node=node), bool(registry.obstacle)
@@ -102,7 +111,7 @@ def _pod_rules(desired: DesiredState, pod: NodePod, pins: Pins | None) -> PodRul
 
 
 def _shaped(desired: DesiredState, report: NetworkReport | None) -> Iterator[Shaped]:
-    """Only a report tells the uplinks, their speed and the enforcer's flags. Without one, the defaults are taken."""
+    """The rates of each uplink. The uplinks and the enforcer's flags come from its report, or else are defaults."""
     defaults = dict(zip(Direction, (Tuning().egress_percent, Tuning().ingress_percent), strict=True))
     uplinks = report.uplinks if report else ()
     for direction in (each for each in Direction if desired.qos.policy == TC and desired.shapes(each)):

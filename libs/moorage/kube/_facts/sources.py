@@ -37,25 +37,27 @@ from moorage.model.pods import Constraints, Pod, PodRef
 from moorage.model.values import InvalidValueError, shorten
 
 LARGEST_FACT = 256 * 1024
-"""Well within what NATS takes in one message. A message that it refused would stop the watcher."""
+"""The most bytes in one fact. It is well within NATS's limit, since a refused message would stop the watcher."""
 
 _TOO_LARGE = f"the fields that scheduling reads take more than {LARGEST_FACT // 1024} KiB"
 
 
 class Source(NamedTuple):
+    """One collection of the Kubernetes API, and how to turn its objects into facts."""
+
     collection: str
     resource: str
     readings: Callable[[Raw], Iterator[Seen]]
-    """The whole fact first, then ever smaller ones."""
+    """Parses an object. It yields the complete fact first, then ever smaller ones in case that is too large."""
     stand_in: Callable[[Raw, str], Seen]
     """The fact about an object that cannot be read at all, with the reason as its problem."""
     group: str = ""
-    """An API group that may not be installed."""
+    """The API group, which may not be installed. Empty for the core group."""
     versions: tuple[str, ...] = ()
-    """Of that group, best first."""
+    """The versions of the group that can be read, most preferred first."""
     namespace: str = ""
     name: str = ""
-    """Of the one object to watch, if it is not all."""
+    """With `namespace`, the one object to watch. Empty to watch the whole collection."""
     readings_in: Callable[[str], Callable[[Raw], Iterator[Seen]]] | None = None
     """Gives the `readings` for a version of the API, if they depend on it."""
 
@@ -63,6 +65,7 @@ class Source(NamedTuple):
         return self._replace(readings=self.readings_in(version)) if self.readings_in else self
 
     def fact_of(self, raw: Raw) -> Seen:
+        """The most complete fact about an object that fits in a message, or else a fact that names the problem."""
         try:
             for fact in self.readings(raw):
                 if len(encode_event(fact)) <= LARGEST_FACT:
@@ -78,20 +81,20 @@ class Source(NamedTuple):
         return self.stand_in(raw, shorten(problem, 300))
 
 
-class _Whereabouts(Wire):
+class _SchedulerAndNode(Wire):
     scheduler_name: str = ""
     node_name: str = ""
 
 
-class _BarePod(Object):
-    spec: _Whereabouts
+class _MinimalPod(Object):
+    spec: _SchedulerAndNode
 
 
-_decode_bare_pod = decoder(_BarePod)
+_decode_minimal_pod = decoder(_MinimalPod)
 
 
 def _pod(raw: Raw) -> Iterator[Seen]:
-    """A bound pod must go on counting for what it holds, so that is given up last."""
+    """Ever smaller facts about a pod. Its requests are dropped last, since they must keep counting against its node."""
     yield PodSeen(pod := parse_pod(decode_pod(raw)))
     yield PodSeen(pod := replace(pod, problem=_TOO_LARGE, labels={}, constraints=Constraints(), resource_spec=""))
     yield PodSeen(pod := replace(pod, terms=(), volumes=(), disks=(), host_ports=(), claims=(), extended=(), gang=None))
@@ -100,7 +103,7 @@ def _pod(raw: Raw) -> Iterator[Seen]:
 
 
 def _unread_pod(raw: Raw, problem: str) -> Seen:
-    wire = _decode_bare_pod(raw)
+    wire = _decode_minimal_pod(raw)
     meta, node = wire.metadata, wire.spec.node_name
     ref, version = PodRef(meta.uid, meta.namespace, meta.name), "" if node else meta.resource_version
     return PodSeen(Pod(ref, version, wire.spec.scheduler_name, node, problem=problem))
@@ -142,7 +145,7 @@ def _unread_slice(raw: Raw, problem: str) -> Seen:
 
 
 def _taint_rule(raw: Raw) -> Iterator[Seen]:
-    """Without its selectors it taints more devices, never fewer."""
+    """The rule, then the rule without its selectors, which taints more devices and never fewer."""
     yield facts.TaintRuleSeen(rule := devices.parse_taint_rule(raw))
     yield facts.TaintRuleSeen(replace(rule, selectors=()))
 
@@ -152,7 +155,7 @@ def _unread_taint_rule(raw: Raw, problem: str) -> Seen:
 
 
 def _claim(raw: Raw) -> Iterator[Seen]:
-    """What it holds must go on counting. A spec must leave room for that."""
+    """Ever smaller facts about a claim. Its allocation must keep counting, so the spec may take only half the room."""
     if len(encode_event((claim := parse_claim(raw)).spec)) <= LARGEST_FACT // 2:
         yield facts.ClaimSeen(claim)
     yield facts.ClaimSeen(

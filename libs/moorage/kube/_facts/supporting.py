@@ -18,6 +18,8 @@ _STORAGE = "storage.k8s.io"
 
 
 class Reader(NamedTuple):
+    """How to parse one kind of object. `blank` builds the fact about an object that cannot be parsed."""
+
     group: str
     read: Callable[[Raw], Seen]
     blank: Callable[[Metadata, str], Seen]

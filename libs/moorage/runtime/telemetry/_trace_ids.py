@@ -10,5 +10,5 @@ Attributes = Mapping[str, str | int]
 
 
 def trace_id(uid: str) -> str:
-    """So a pod keeps its trace through any restart. Hashed, since a UUID's fixed bits would skew ratio sampling."""
+    """A pod's trace id, derived from its uid so that it survives restarts. A UUID's fixed bits would skew sampling."""
     return hashlib.sha256(uid.encode()).hexdigest()[:32]

@@ -1,4 +1,4 @@
-"""OpenTelemetry's SDK behind `tracing.Tracer`. It exports from a thread, and drops what its queue cannot hold."""
+"""Implements `tracing.Tracer` with OpenTelemetry's SDK. A thread exports the spans; a full queue drops them."""
 
 import logging
 import threading
@@ -29,14 +29,14 @@ _W3C = TraceContextTextMapPropagator()
 
 
 class Exporter:
-    """The services of one process share its queue, and each has its own service name."""
+    """The span queue that the services of one process share. Each gets a tracer with its own service name."""
 
     def __init__(self) -> None:
         """Raises `ValueError` for a variable that the SDK cannot use."""
         self._limits = SpanLimits()
         self._processor = BatchSpanProcessor(_Sender())
         self._tracers: dict[str, _Tracer] = {}
-        # It would log every span that it drops. The sender's one line a minute says why they pile up.
+        # The SDK would log every span that it drops. `_Sender` gives the cause once a minute.
         logging.getLogger("opentelemetry.sdk._shared_internal").setLevel(logging.ERROR)
 
     def tracer(self, component: str) -> "_Tracer":
@@ -45,7 +45,7 @@ class Exporter:
         return self._tracers[component]
 
     def close(self) -> None:
-        """The SDK would wait for a dead collector for longer than Kubernetes waits for a pod to end."""
+        """Flushes the queue briefly. The SDK alone would wait for a dead collector past the pod's grace period."""
         (flushing := threading.Thread(target=self._processor.shutdown, daemon=True)).start()
         flushing.join(_FLUSH_SECONDS)
 
@@ -78,7 +78,7 @@ class _Span:
         self.traceparent = headers[TRACEPARENT]
 
     def end(self, failure: str = "") -> None:
-        """Only the first end counts."""
+        """Ends the span. Later calls do nothing."""
         if self._span.is_recording():
             if failure:
                 self._span.set_status(trace.StatusCode.ERROR, failure)
@@ -87,14 +87,14 @@ class _Span:
 
 class _Ids(RandomIdGenerator):
     uid = ""
-    """Of the pod whose span is being started."""
+    """The uid of the pod whose span is being started."""
 
     def generate_trace_id(self) -> int:
         return int(trace_id(self.uid), 16)
 
 
 class _Sender(OTLPSpanExporter):
-    """Turns the exporter's line for every retry into one a minute."""
+    """The OTLP exporter, with one warning a minute in place of a log line for every retry."""
 
     def __init__(self) -> None:
         super().__init__()

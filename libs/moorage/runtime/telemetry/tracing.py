@@ -1,6 +1,6 @@
-"""Spans about pods. While tracing is off there is no `Tracer`, and nothing of OpenTelemetry is imported.
+"""Traces each pod through the services. While tracing is off there is no `Tracer`, and OpenTelemetry is not imported.
 
-Only the watcher begins traces. Any other service makes a span only under one that a message's headers name.
+Only the watcher begins traces. Any other service starts a span only under a parent from a message's headers.
 """
 
 import os
@@ -29,7 +29,7 @@ class Span(Protocol):
 
 class Tracer(Protocol):
     def start(self, name: str, pod: PodRef, parent: str, attributes: Attributes, since_ns: int = 0) -> Span | None:
-        """Without a parent it begins the pod's trace. None if the sampler declines."""
+        """Starts a span, or without a `parent` the pod's trace. Returns None if it is not sampled."""
 
 
 class _Exporter(Protocol):
@@ -45,7 +45,7 @@ def tracer(component: str) -> Tracer | None:
 
 @contextmanager
 def exporting() -> Iterator[None]:
-    """If the `OTEL_*` variables ask for it. A setting that cannot be used costs a warning, not the service."""
+    """Exports spans within the block, if the `OTEL_*` variables ask for it. A bad setting causes only a warning."""
     global _exporter
     try:
         if is_asked_for(os.environ):
@@ -81,7 +81,7 @@ def is_asked_for(environment: Mapping[str, str]) -> bool:
 
 
 def by_pod(pods: Iterable[PodRef], parents: Traceparents) -> list[tuple[PodRef, str]]:
-    """Those of a message's pods that its headers name a span for."""
+    """Pairs each pod with its parent span from a message's headers. Pods without one are left out."""
     by_trace = {parent.split("-")[1]: parent for parent in parents}
     return [(pod, parent) for pod in pods if (parent := by_trace.get(trace_id(pod.uid)))] if parents else []
 
@@ -93,7 +93,7 @@ def current_ids() -> dict[str, str]:
 
 @contextmanager
 def during(spans: Iterable[Span | None]) -> Iterator[None]:
-    """Ends the spans with the block, as failed if that raises. Lines logged within it name the span if there is one."""
+    """Ends the spans with the block, as failed if it raises. Log lines in the block carry a single span's ids."""
     sampled = [span for span in spans if span]
     token = _current.set(sampled[0].traceparent if len(sampled) == 1 else "")
     failure = ""

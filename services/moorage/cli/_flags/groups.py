@@ -1,4 +1,4 @@
-"""Flags that several commands take together, with their defaults. `hosting` turns them into settings."""
+"""Groups of flags that several commands share, with their defaults. `_hosting` turns them into settings."""
 
 from dataclasses import dataclass
 
@@ -32,7 +32,7 @@ class WatcherFlags:
 
 @dataclass(frozen=True)
 class PlannerFlags:
-    """A flag that is None was not given, and leaves its setting to the file."""
+    """The planner's flags. One that is None was not given, and leaves its setting to the configuration file."""
 
     config: o.Config = None
     scheduler_name: o.SchedulerName = None

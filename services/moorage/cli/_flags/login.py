@@ -1,4 +1,4 @@
-"""The flags that go with `--nats`. Every command that has that gets them, and sees them as part of the URL."""
+"""The flags for logging in to NATS. Every command with `--nats` gets them, merged into that URL."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,7 +25,7 @@ class LoginFlags:
     nats_password_file: PasswordFile = None
 
     def added_to(self, url: str) -> str:
-        """It raises for files that cannot be used, so that a service refuses to start."""
+        """The URL with these flags as parameters. An unusable file raises, so that a service refuses to start."""
         from moorage.bus.access import Access
 
         named = Access.parse(url)

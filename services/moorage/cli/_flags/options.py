@@ -1,4 +1,4 @@
-"""The flags, each also a `MOORAGE_*` variable, and the checks on their values."""
+"""The flags that commands share, and the checks on their values. Each flag is also a `MOORAGE_*` variable."""
 
 import os
 import re
@@ -39,6 +39,7 @@ class LogLevel(StrEnum):
 
 
 def option(flag: str, text: str, **more: Any) -> Any:
+    """Declares the flag `--FLAG`, with its help text and its environment variable."""
     return typer.Option(f"--{flag}", envvar=f"MOORAGE_{flag.upper().replace('-', '_')}", help=text, **more)
 
 

@@ -1,4 +1,4 @@
-"""`moorage auditor`, and the flags of the dashboard wherever it is served."""
+"""Hosts the dashboard: by itself as `moorage auditor`, or within `moorage run` and the demo."""
 
 import socket
 
@@ -13,7 +13,7 @@ from moorage.model.values import InvalidValueError
 
 
 def access(given: DashboardFlags) -> Access | None:
-    """None if the dashboard is off."""
+    """The dashboard's address and token, from its flags. None if the dashboard is off."""
     if given.dashboard == "off":
         return None
     token = given.dashboard_token.strip() if given.dashboard_token else None  # a Secret often ends in a newline

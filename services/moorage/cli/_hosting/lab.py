@@ -27,13 +27,13 @@ _POLL_SECONDS = 0.5
 class LabSettings:
     address: tuple[str, int] | None
     kubeconfigs: Mapping[Path, str]
-    """With the URL that each is to name."""
+    """The kubeconfigs to write, each with the API server's URL that it should name."""
     real_node: str | None
     examples: bool
 
 
 def run_lab(settings: LabSettings, data_dir: Path | None, folder: Path | None, telemetry: TelemetryFlags) -> None:
-    """`folder` has the programs."""
+    """Runs the lab's cluster until a signal. `folder` holds the programs of etcd and Kubernetes."""
     if settings.real_node in showroom.NODES:
         raise MoorageError(f"{settings.real_node} is one of the simulated nodes; give --real-node another name")
     folder = folder or programs.kubernetes()
@@ -62,7 +62,7 @@ async def _run(settings: LabSettings, data_dir: Path, folder: Path) -> None:
 
 
 async def _apply_examples(plane: ControlPlane, client: Client) -> None:
-    """Once for each cluster, and one at a time, since where a pod lands depends on those before it."""
+    """Applies the examples once per cluster, and one at a time, since where a pod lands depends on those before it."""
     if (done := plane.directory / "examples-applied").exists():
         return
     top = showroom.examples()

@@ -1,4 +1,7 @@
-"""Lets commands find the demo or `moorage run` on this machine. A lock that ends with it marks it as live."""
+"""Lets commands find the NATS URL of a demo or `moorage run` on this machine.
+
+Each of those writes its URL to a file, and holds a lock on the file for as long as it runs.
+"""
 
 import fcntl
 import os
@@ -11,7 +14,7 @@ from moorage.model._errors import MoorageError
 
 @contextmanager
 def announced(nats_url: str) -> Iterator[None]:
-    """It is only a convenience, so a home that cannot be written to is no error."""
+    """Publishes the URL within the block. This is only a convenience, so a read-only home folder is no error."""
     path = state_directory() / "running" / str(os.getpid())
     with ExitStack() as stack:
         with suppress(OSError):

@@ -1,4 +1,4 @@
-"""The commands that work on one node. They run on asyncio's own loop, since uvloop takes no netlink socket."""
+"""Runs `moorage enforcer` and `moorage clean-up`, on asyncio's own loop, since uvloop takes no netlink socket."""
 
 import asyncio
 from collections.abc import Iterator

@@ -79,9 +79,9 @@ async def all_services(
     dashboard: "Access | None" = None,
     readers_url: str = "",
 ) -> None:
-    """Commands on this machine find the log at `readers_url`, or else at the services' own."""
+    """Runs all services but the enforcer. Other commands on this machine find the log at `readers_url`, if given."""
     from moorage.auditor import service as auditor
-    from moorage.planner import service as planner  # it brings NumPy, which no other service needs
+    from moorage.planner import service as planner  # it imports NumPy, which no other service needs
 
     await planner.admit(common, config)
     with nearby.announced(readers_url or common.nats_url):
@@ -101,6 +101,7 @@ def run_all(
     writes_slos: bool,
     dashboard: "Access | None",
 ) -> None:
+    """Runs `all_services` until a signal. Without a NATS URL it starts a nats-server that stores in `data_dir`."""
     if common.nats_url:
         serve_with(telemetry, all_services(common, own, config, writes_slos=writes_slos, dashboard=dashboard))
         return

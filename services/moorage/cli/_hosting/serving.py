@@ -18,7 +18,7 @@ Runner = Callable[[Work], None]
 
 @contextmanager
 def claimed(data_dir: Path, content: str, command: str) -> Iterator[None]:
-    """Makes the folder, and keeps a second copy of the command out of it."""
+    """Creates and locks a data folder, so that a second copy of the command cannot use it."""
     with ExitStack() as stack:
         try:
             data_dir.mkdir(parents=True, exist_ok=True)
@@ -30,7 +30,7 @@ def claimed(data_dir: Path, content: str, command: str) -> Iterator[None]:
 
 
 def serve_with(telemetry: TelemetryFlags, work: Work, run: Runner | None = None) -> None:
-    """With the logs, metrics and probes that the flags ask for."""
+    """Runs `work` until a signal, with the logging, metrics and probes that the flags ask for."""
     from moorage.runtime.telemetry.endpoint import Endpoint
 
     level = logging.getLevelNamesMapping()[telemetry.log_level.upper()]
@@ -47,7 +47,7 @@ def serve_with(telemetry: TelemetryFlags, work: Work, run: Runner | None = None)
 
 
 async def _beside(helper: Work, work: Work) -> None:
-    """The helper outlasts the work's clean-up, so that probes are answered to the end."""
+    """Runs `helper` until `work` has ended and cleaned up, so that probes are answered to the end."""
     helping = asyncio.create_task(helper)
     try:
         await work
@@ -56,11 +56,11 @@ async def _beside(helper: Work, work: Work) -> None:
 
 
 def serve(work: Work, level: int = logging.INFO, run: Runner | None = None, *, json_logs: bool = False) -> None:
-    """On uvloop, unless `run` is given."""
+    """Sets up logging and tracing, and runs `work` until a signal: on uvloop, unless `run` is given."""
     from moorage.runtime.telemetry import logs, tracing
 
     logs.configure(level, as_json=json_logs)
-    gc.freeze()  # all that the imports made stays
+    gc.freeze()  # what the imports created lives for ever, so the collector can skip it
     if run is None:
         import uvloop
 

@@ -21,7 +21,7 @@ _SHARED, _RESERVED = Text("·", "dim"), Text("#", "dim")
 KEY = "One mark per CPU, grouped by core: a letter is pinned, · shared, # reserved. Devices follow, with their holders."
 
 Marks = dict[str, Text]
-"""By the uid of the pod."""
+"""The letter that stands for each pod, by uid."""
 
 
 def letters() -> Iterator[Text]:
@@ -42,7 +42,7 @@ def draw_cluster(facts: LiveFacts) -> Iterator[RenderableType]:
     cluster, supply = Cluster(facts), letters()
     for node in cluster.nodes(0, sys.maxsize).items:
         marks = marks_of(node, supply)
-        yield from (plain(node.name, "bold"), _zones(node, marks), _tenants(node, marks), "")
+        yield from (plain(node.name, "bold"), _zones(node, marks), _pods(node, marks), "")
     if pending := cluster.waiting(0, sys.maxsize).items:
         yield from (Text("Pending", "bold"), _pending(pending))
 
@@ -62,7 +62,7 @@ def _zones(node: Node, marks: Marks) -> Table:
     return table
 
 
-def _tenants(node: Node, marks: Marks) -> Table:
+def _pods(node: Node, marks: Marks) -> Table:
     table = _grid()
     for pod in node.pods:
         details = [

@@ -1,4 +1,4 @@
-"""Words one pod's explanation for a terminal."""
+"""The report of `moorage explain` on one pod."""
 
 from collections.abc import Iterator
 
@@ -58,10 +58,10 @@ def _parts(report: Report) -> Iterator[RenderableType]:
 
 def _summary(explanation: Explanation) -> Iterator[tuple[str, str]]:
     pod, decision = explanation.pod, explanation.decision
-    wishes = [pod.numa.policy] * (pod.numa.policy is not Policy.NONE) + ["pinned"] * (
+    numa_requests = [pod.numa.policy] * (pod.numa.policy is not Policy.NONE) + ["pinned"] * (
         pod.numa.pinning is not Pinning.NO
     )
-    yield "Requests", "; ".join([amounts(pod.requests) or "nothing", *wishes])
+    yield "Requests", "; ".join([amounts(pod.requests) or "nothing", *numa_requests])
     if pod.claims:
         yield "Claims", ", ".join(each.claim or f"{each.name} (not made yet)" for each in pod.claims)
     if pod.gang:

@@ -45,7 +45,7 @@ def labelled(rows: Iterable[tuple[str, str]]) -> Table:
 
 
 def columns(left: Sequence[str], right: Sequence[str] = ()) -> Table:
-    """The names of those that hold words, and of those that hold numbers."""
+    """An empty table. `left` names its columns of text, and `right` its columns of numbers."""
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, header_style="dim", pad_edge=False)
     for name in left:
         table.add_column(plain(name), overflow="fold")
@@ -84,7 +84,7 @@ def remedies(found: Sequence[Remedy]) -> Iterator[RenderableType]:
 
 
 def timeline(entries: Sequence[Entry]) -> Table:
-    """A long one loses its middle."""
+    """A pod's timeline as a table. A long one is cut in the middle."""
     grid = Table.grid(padding=(0, 2))
     grid.add_column(style="dim", no_wrap=True)
     grid.add_column(no_wrap=True)

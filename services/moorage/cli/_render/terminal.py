@@ -1,4 +1,4 @@
-"""Printing for people. Names and messages come from users, so they are shown as text, never obeyed as markup."""
+"""The console. Names and messages come from users, so they are printed as plain text and never read as markup."""
 
 from rich.console import Console
 from rich.text import Text

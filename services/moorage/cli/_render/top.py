@@ -17,6 +17,8 @@ _BAR = 8
 
 
 class Frame(NamedTuple):
+    """The data for one screen. `doubt` says why it may be out of date, if so."""
+
     sequence: int
     time: str
     doubt: str
@@ -57,7 +59,7 @@ def draw_frame(frame: Frame) -> Iterator[RenderableType]:
 
 
 def _table(*headings: str) -> Table:
-    """The last column takes what room is left."""
+    """An empty table whose last column takes the remaining width."""
     table = Table(box=None, pad_edge=False, header_style="dim", expand=True)
     for heading in headings[:-1]:
         table.add_column(heading, no_wrap=True, max_width=max(console.width // 3, 16))

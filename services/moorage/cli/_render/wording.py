@@ -1,4 +1,4 @@
-"""Events as one line each. Whatever is printed passes through `say` or `say_json`, so that users' text stays text."""
+"""Describes events in one line each. Print through `say` or `say_json`, which escape control characters."""
 
 import json
 import re
@@ -17,7 +17,7 @@ from moorage.model.values import printable, shorten
 
 _LONGEST_SUMMARY = 300
 _BEYOND_ASCII = re.compile("[^\0-~]")
-_IN_THE_HEADING = {"kind", "step", "pod", "node", "namespace", "name"}
+_ALREADY_SHOWN = {"kind", "step", "pod", "node", "namespace", "name"}
 
 
 def say(*lines: str) -> None:
@@ -26,7 +26,7 @@ def say(*lines: str) -> None:
 
 
 def say_json(data: bytes) -> None:
-    """JSON may hold the controls from 0x7f on as they are, and some terminals obey them."""
+    """Prints JSON as ASCII. JSON allows raw control characters from 0x7f on, and some terminals obey them."""
     print(_BEYOND_ASCII.sub(lambda found: json.dumps(found[0])[1:-1].replace("\x7f", r"\u007f"), data.decode().strip()))
 
 
@@ -38,30 +38,36 @@ def line_of(record: Record, mark: str = "") -> str:
     event, writer = record.event, record.origin.writer if record.origin else ""
     kind = shorten(event.kind, 60) if isinstance(event, Unknown) else type(event).__name__
     about = (event.about() if isinstance(event, Event) else None) or About(name=writer)
-    parts = f"{format_time(record.time_ms)} {record.sequence:>7}", f"{kind:<18}", _whom(about), _summary(event), mark
+    parts = (
+        f"{format_time(record.time_ms)} {record.sequence:>7}",
+        f"{kind:<18}",
+        _object_name(about),
+        _summary(event),
+        mark,
+    )
     return "  ".join(filter(None, parts))
 
 
 def describe(event: Event | None) -> str:
     if event is None:
         return "nothing"
-    return "  ".join(filter(None, (type(event).__name__, _whom(event.about() or About()), _summary(event))))
+    return "  ".join(filter(None, (type(event).__name__, _object_name(event.about() or About()), _summary(event))))
 
 
 def holdings(allocation: Allocation, devices: tuple[str, ...] = ()) -> str:
     return _listed(describe_allocation(allocation), *devices)
 
 
-def _whom(about: About) -> str:
+def _object_name(about: About) -> str:
     name = f"{about.namespace}/{about.name}".removeprefix("/")
     return f"{name} on {about.node}" if name and about.node else name or about.node
 
 
 def _summary(event: Event | Unknown | Undecodable) -> str:
-    return shorten(_gist(event), _LONGEST_SUMMARY)
+    return shorten(_details(event), _LONGEST_SUMMARY)
 
 
-def _gist(event: Event | Unknown | Undecodable) -> str:
+def _details(event: Event | Unknown | Undecodable) -> str:
     match event:
         case Unknown():
             return "a kind that this version does not know; --json shows it"
@@ -103,7 +109,7 @@ def _gist(event: Event | Unknown | Undecodable) -> str:
         case checkpoints.CheckpointWritten(sequence, count):
             return f"{counted(count, 'item')}, the state at message {sequence}"
     fields = msgspec.json.decode(encode_event(event))
-    return _listed(*(f"{key} {_plainly(value)}" for key, value in fields.items() if key not in _IN_THE_HEADING))
+    return _listed(*(f"{key} {_plainly(value)}" for key, value in fields.items() if key not in _ALREADY_SHOWN))
 
 
 def _state(pod: Pod) -> str:

@@ -1,4 +1,4 @@
-"""What makes a function a command: flags that come in groups, and errors that are one line."""
+"""Turns a function into a command, with flags that come in groups and errors that are printed as one line."""
 
 import functools
 import inspect
@@ -20,9 +20,10 @@ _LOGIN = inspect.Parameter("login", inspect.Parameter.KEYWORD_ONLY, annotation=L
 
 
 def command(commands: typer.Typer, panel: str | None = None) -> Callable[[Command], Command]:
-    """Adds a function to `commands`. A parameter whose type is a dataclass stands for one flag per field.
+    """A decorator that adds a function to `commands`.
 
-    One that is named `nats` brings the flags for logging in.
+    A parameter whose type is a dataclass stands for one flag per field. A parameter named `nats` adds the flags for
+    logging in to NATS.
     """
 
     def add(function: Command) -> Command:

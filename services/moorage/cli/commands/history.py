@@ -1,4 +1,4 @@
-"""The commands that read the past."""
+"""The commands that read the log: `events` and `replay`."""
 
 from pathlib import Path
 from typing import Annotated

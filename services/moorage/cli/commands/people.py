@@ -1,4 +1,4 @@
-"""The commands that a person runs and reads."""
+"""The interactive commands: `demo`, `top` and `doctor`."""
 
 import typer
 

@@ -1,1 +1,1 @@
-"""The configuration file: its format, its checks, and following it as it changes."""
+"""The planner's configuration file: its format, its validation, and reloading it when it changes."""

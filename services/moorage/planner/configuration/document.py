@@ -1,4 +1,4 @@
-"""The file as its author writes it, and what it means for a planner. The schema and the checks follow these structs."""
+"""The structs of the configuration file, and their conversion to a `PlannerConfig`. The schema is built from them."""
 
 from typing import Annotated, Literal
 

@@ -1,5 +1,5 @@
-"""How a configuration is refused."""
+"""The error for a configuration that cannot be used."""
 
 
 class ConfigError(Exception):
-    """One line for an operator. At start it ends the process; on a reload the last good configuration stays."""
+    """A fault in the configuration. At start it ends the process; on a reload the last good configuration stays."""

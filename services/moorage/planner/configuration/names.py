@@ -1,4 +1,4 @@
-"""A scheduler name can be taken over only from a scheduler that has stopped, which its Lease shows."""
+"""Checks that another scheduler has stopped, by its Lease, before Moorage takes over its scheduler name."""
 
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
@@ -25,7 +25,7 @@ class _Spec(Wire):
 
     @property
     def is_held(self) -> bool:
-        """By our clock. Waiting to see a renewal instead would delay every start by the Lease's duration."""
+        """Whether the Lease is live by our clock. Watching for a renewal would delay each start by its duration."""
         if not (self.holder_identity and self.renew_time):
             return False
         return (datetime.now(UTC) - self.renew_time).total_seconds() < (self.lease_duration_seconds or 0)
@@ -36,7 +36,7 @@ class _Lease(Wire):
 
 
 async def name_in_use(client: Client, names: Iterable[str], leases: Mapping[str, tuple[str, ...]]) -> str:
-    """Says which name is still its original scheduler's. Empty if none is."""
+    """A message about the first name whose original scheduler still holds its Lease. Empty if there is none."""
     for name in names:
         for lease in leases.get(name, USUAL_LEASES.get(name, ())):
             if (spec := await _read(client, *lease.split("/"))).is_held:

@@ -1,4 +1,4 @@
-"""From the bytes of a YAML or JSON file to a configuration that is known to be sound."""
+"""Parses and validates the bytes of a configuration file in YAML or JSON."""
 
 import msgspec
 

@@ -1,4 +1,4 @@
-"""The file's JSON Schema, made from its structs and the plugin classes. Run as a module, this prints it."""
+"""Builds the configuration file's JSON Schema from its structs and the plugins. Run as a module, it prints it."""
 
 import json
 from functools import cache
@@ -38,7 +38,7 @@ def _inlined(part: Any, components: dict[str, Schema]) -> Any:
 
 
 def _plugin(kind: type[Plugin]) -> Schema:
-    """A title completes the sentence "it must be ..."."""
+    """The schema of one plugin's settings. Each `title` completes an error's "but must be ..."."""
     enabled: Schema = {"type": "boolean", "default": True}
     weight: Schema = {"type": "integer", "minimum": 0, "maximum": HEAVIEST, "default": kind.weight}
     if kind.has_hard_rule():

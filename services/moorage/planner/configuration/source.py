@@ -24,11 +24,11 @@ logger = logging.getLogger("moorage.planner")
 POLL_SECONDS = 1.0
 _NAME_CHECK_SECONDS = 15.0
 _LARGEST_BYTES = 2**20
-"""As much as a ConfigMap holds."""
+"""The size limit of the file, which is that of a ConfigMap."""
 
 
 class Flag(NamedTuple):
-    """One that was given, and the field of `PlannerConfig` that it sets."""
+    """A command-line flag that was given, and the field of `PlannerConfig` that it sets."""
 
     name: str
     field: str
@@ -36,6 +36,8 @@ class Flag(NamedTuple):
 
 
 class ConfigSource:
+    """Holds the configuration in force as `config`, and reloads it from the file."""
+
     def __init__(self, path: Path | None = None, flags: Sequence[Flag] = ()) -> None:
         """Reads the file, so that a bad one is refused before anything starts."""
         self._path, self._flags = path, flags
@@ -50,7 +52,7 @@ class ConfigSource:
         self.config = self._with_flags(self._document)
 
     async def admit(self, client: Client) -> None:
-        """Refuses a scheduler name that is in use. It waits for as long as the Leases cannot be read."""
+        """Raises if another scheduler still uses one of our names. It retries until the Leases can be read."""
         trouble = Trouble(logger)
         while not self._admitted:
             try:
@@ -70,13 +72,13 @@ class ConfigSource:
             await self.until_other_than(self.config)
 
     async def follow(self, client: Client) -> None:
-        """Polls the content, since a ConfigMap's volume changes by swapping a symlink further up the path."""
+        """Keeps reloading the file. It polls, since a ConfigMap changes by a symlink swap further up the path."""
         while self._path:
             await asyncio.sleep(POLL_SECONDS)
             await self.poll(client)
 
     async def poll(self, client: Client) -> None:
-        """Content counts once two polls have seen it, so that a file caught half written is never taken."""
+        """Reads the file once. New content counts when two polls in a row see it, as it may be half written."""
         try:
             before, self._seen = self._seen, await asyncio.to_thread(self._read)
             if self._seen == self._accepted:
@@ -90,7 +92,7 @@ class ConfigSource:
                 logger.error("cannot reload %s, so the last good configuration stays: %s", self._path, error)
 
     async def watch_names(self, client: Client) -> None:
-        """Says when an original scheduler comes back. Stopping for it would leave our other names unserved too."""
+        """Warns when a scheduler whose name we took over comes back. Stopping would leave our other names unserved."""
         said = ""
         while True:
             await asyncio.sleep(_NAME_CHECK_SECONDS)

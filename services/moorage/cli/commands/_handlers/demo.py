@@ -1,4 +1,4 @@
-"""`moorage demo`: the lab, all services and the examples, in one process."""
+"""`moorage demo`: a throwaway cluster, all services and the examples, in one process."""
 
 import asyncio
 import logging
@@ -42,14 +42,14 @@ _SETTLE_SECONDS = 120
 def run_demo(showing: DashboardFlags, *, once: bool) -> None:
     with ExitStack() as stack:
         access = None if once else dashboard.access(showing)
-        door = (stack.enter_context(dashboard.listen(access)), access) if access else None
+        listener = (stack.enter_context(dashboard.listen(access)), access) if access else None
         kubernetes, nats = programs.kubernetes(), programs.nats_server()
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="moorage-demo-")))
-        serve(_demo(kubernetes, nats, folder, door, once), logging.WARNING)
+        serve(_demo(kubernetes, nats, folder, listener, once), logging.WARNING)
 
 
 async def _demo(
-    kubernetes: Path, nats: Path, folder: Path, door: tuple[socket.socket, Access] | None, once: bool
+    kubernetes: Path, nats: Path, folder: Path, listener: tuple[socket.socket, Access] | None, once: bool
 ) -> None:
     console.print("Starting etcd, Kubernetes and NATS on loopback", style="dim")
     async with (
@@ -60,12 +60,12 @@ async def _demo(
     ):
         await showroom.furnish(client)
         services = hosting.all_services(Settings(server.url, str(plane.kubeconfig)), WatcherSettings(), ConfigSource())
-        tour = _tour(plane, await bus.open_log(), auditor.url_of(door[0]) if door else "", once)
-        showing = [auditor.run(server.url, *door)] if door else []
-        await first_to_end(tour, services, Kubelets(client).run(), server.keep_running(), *showing)
+        examples = _run_examples(plane, await bus.open_log(), auditor.url_of(listener[0]) if listener else "", once)
+        showing = [auditor.run(server.url, *listener)] if listener else []
+        await first_to_end(examples, services, Kubelets(client).run(), server.keep_running(), *showing)
 
 
-async def _tour(plane: ControlPlane, log: Log, dashboard_url: str, once: bool) -> None:
+async def _run_examples(plane: ControlPlane, log: Log, dashboard_url: str, once: bool) -> None:
     view = View(log.id)
     for example in sorted(showroom.examples().glob("*.yaml")):
         console.print(plain(f"Applying examples/{example.name}", "dim"))
@@ -92,7 +92,7 @@ async def _tour(plane: ControlPlane, log: Log, dashboard_url: str, once: bool) -
 
 
 async def _settle(log: Log, view: View, names: list[str]) -> None:
-    """Until each of these pods is bound or has been told why not."""
+    """Follows the log until each of these pods is bound or refused."""
     try:
         async with asyncio.timeout(_SETTLE_SECONDS), aclosing(log.follow(after=view.sequence)) as batches:
             async for batch in batches:

@@ -77,7 +77,7 @@ async def _export(source: Source, search: Search, path: Path) -> None:
 
 @contextmanager
 def _replacing(path: Path) -> Iterator[BinaryIO]:
-    """An export that fails leaves what was there before."""
+    """Opens a file that replaces `path` only on success, so that a failed export leaves the old file."""
     if str(path) == "-":
         yield sys.stdout.buffer
         return

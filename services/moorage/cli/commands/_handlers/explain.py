@@ -1,4 +1,4 @@
-"""Gathers the answer, and prints it."""
+"""`moorage explain`: builds the report on one pod, and prints it."""
 
 import asyncio
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""What both commands start with: the source that was named, and the moments that were typed."""
+"""Opens the log that a command names, on NATS or as an export, and parses flags that name a moment in it."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager

@@ -46,7 +46,7 @@ def run_network_demo() -> None:
     child = multiprocessing.get_context("fork").Process(target=_run_without_root, args=(kubernetes, nats))
     child.start()
     while child.exitcode is None:
-        with suppress(KeyboardInterrupt):  # the child has had it too, and is cleaning up
+        with suppress(KeyboardInterrupt):  # the child got the signal too, and is cleaning up
             child.join()
     sys.exit(child.exitcode)
 
@@ -79,12 +79,12 @@ async def _demo(kubernetes: Path, nats: Path, folder: Path, wired: Wiring) -> No
             services = hosting.all_services(
                 Settings(server.url, str(plane.kubeconfig)), WatcherSettings(), ConfigSource()
             )
-            await first_to_end(_tour(client, await bus.open_log(), wired), services)
+            await first_to_end(_compare_latencies(client, await bus.open_log(), wired), services)
         finally:
             enforcer.stop()
 
 
-async def _tour(client: Client, log: Log, wired: Wiring) -> None:
+async def _compare_latencies(client: Client, log: Log, wired: Wiring) -> None:
     service, batch = wired.add_pod(), wired.add_pod()
     await client.request("POST", "/api/v1/nodes", TWO_ZONES.node(shaped.NODE))
     for name, qos, host in (("service", "LS", service), ("batch", "BE", batch)):

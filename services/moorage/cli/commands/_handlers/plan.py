@@ -1,4 +1,4 @@
-"""Reads the cluster and the manifests, and prints the forecast."""
+"""`moorage plan`: reads the cluster and the manifests, simulates, and prints the result."""
 
 import asyncio
 

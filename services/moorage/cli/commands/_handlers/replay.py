@@ -1,4 +1,4 @@
-"""`moorage replay`: asks each question of the log up to one moment, and prints the answers."""
+"""`moorage replay`: reads the log up to one moment, and prints what the flags ask about it."""
 
 import asyncio
 from pathlib import Path
@@ -20,6 +20,8 @@ from moorage.registrar._in_force import InForce, in_force
 
 
 class Questions(NamedTuple):
+    """The flags of `moorage replay`."""
+
     at: str
     verify: bool
     config: Path | None
@@ -35,6 +37,8 @@ class Cluster(msgspec.Struct):
 
 
 class Answers(msgspec.Struct, omit_defaults=True):
+    """The result of `moorage replay`, as `--json` prints it."""
+
     log: str
     sequence: int
     time: str
@@ -45,7 +49,7 @@ class Answers(msgspec.Struct, omit_defaults=True):
 
 
 def run_replay(file: Path | None, nats_url: str | None, questions: Questions, *, as_json: bool) -> int:
-    """Returns the exit status."""
+    """Runs the command, and returns its exit status."""
     answers = asyncio.run(_answer(file, nats_url, questions))
     if as_json:
         say_json(msgspec.json.format(msgspec.json.encode(answers)))

@@ -1,4 +1,4 @@
-"""`moorage top`: the dashboard's picture, in a terminal. It reads the log itself, and needs no auditor."""
+"""`moorage top`: the dashboard's overview in a terminal. It reads the log itself, and needs no auditor."""
 
 import asyncio
 import logging

@@ -1,1 +1,1 @@
-"""`moorage doctor`."""
+"""`moorage doctor`: checks a node or a cluster, and says how to fix what it finds."""

@@ -18,7 +18,7 @@ _STYLES = {Verdict.OK: "green", Verdict.WARNING: "yellow", Verdict.FAILURE: "bol
 def run_doctor(
     part: Checked | None, kubeconfig: str | None, nats_url: str | None, settings: NodeSettings, *, as_json: bool
 ) -> int:
-    """Returns the exit status."""
+    """Runs the checks, prints the findings, and returns the exit status."""
     findings: list[Finding] = []
     if part is Checked.NODE or (part is None and "kubelet" in processes(settings.host)):
         findings += node.check(settings)

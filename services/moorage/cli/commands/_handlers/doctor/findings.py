@@ -1,4 +1,4 @@
-"""What a check comes to."""
+"""The results of the doctor's checks."""
 
 from enum import StrEnum
 
@@ -20,7 +20,7 @@ class Finding(msgspec.Struct):
     found: str
     fix: str = ""
     objects: list[str] = []
-    """All that it is about, where `found` names only the first few."""
+    """Every object concerned. `found` names only the first few."""
 
 
 def ok(check: str, found: str) -> Finding:

@@ -147,7 +147,7 @@ def _nri(settings: NodeSettings) -> Finding:
 
 
 def _kernel(settings: NodeSettings) -> Iterator[Finding]:
-    """By shaping an interface in a network namespace that is made for it and thrown away."""
+    """Checks the kernel's features by shaping an interface in a throwaway network namespace."""
     try:
         with closing(Namespace()) as namespace:
             namespace.configure(lambda route: route.link("add", ifname="probe", kind="bridge", state="up"))

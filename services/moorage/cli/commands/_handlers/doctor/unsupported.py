@@ -124,7 +124,7 @@ _decode = decoder(_Object)
 
 
 async def check(client: Client) -> AsyncIterator[Finding]:
-    """A warning for each unreviewed field and each rule that is not obeyed. Every collection is listed once."""
+    """Warns of each unknown field and each rule that Moorage does not obey. It lists every collection once."""
     findings, forbidden = [], []
     for api in {**_REVIEWED_APIS, **_RULES}:
         try:
@@ -162,7 +162,7 @@ async def _findings_in(client: Client, api: _Api) -> list[Finding]:
 
 
 async def _pages(client: Client, api: _Api) -> AsyncIterator[list[Raw]]:
-    """None if the API is not installed."""
+    """The API's objects, page by page. Nothing if the API is not installed."""
     root = "/api/v1"
     if api.group:
         if not (version := await served_version(client, api.group, api.versions, api.resource)):

@@ -1,1 +1,1 @@
-"""What an installation needs once, and a chart cannot hold: secrets, and APIs that may be someone else's."""
+"""What the chart's jobs do: create Secrets and CRDs before an install, and clean the nodes before an uninstall."""

@@ -1,4 +1,4 @@
-"""An authority that signs one certificate, for the NATS servers. Its key is then forgotten, so it can sign no other."""
+"""Makes the NATS servers' certificate and its authority, whose key is discarded so that it signs no other."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
@@ -16,7 +16,7 @@ _AUTHORITY = "Moorage NATS authority"
 
 
 def server_certificate(names: Sequence[str]) -> dict[str, bytes]:
-    """With the keys of a Kubernetes TLS Secret. A server is also a client, of its peers."""
+    """A new key, certificate and authority, as a TLS Secret's data. Servers also use it to connect to their peers."""
     signer, key = ec.generate_private_key(ec.SECP256R1()), ec.generate_private_key(ec.SECP256R1())
     authority = (
         _draft(_AUTHORITY, signer, is_authority=True)

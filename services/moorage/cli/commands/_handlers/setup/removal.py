@@ -1,7 +1,7 @@
-"""Has every node cleaned up, by giving the enforcers' DaemonSet another command.
+"""Cleans up every node, by changing the command of the enforcers' DaemonSet to `moorage clean-up`.
 
-Its pods already have the mounts and rights that this takes, and its controller starts one only when the enforcer
-before it has gone. Such a pod is ready once its node is clean.
+The DaemonSet's pods already have the mounts and rights for that, and a new one starts only once the enforcer on its
+node has gone. It becomes ready when the node is clean.
 """
 
 import asyncio

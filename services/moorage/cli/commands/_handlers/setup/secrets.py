@@ -16,10 +16,12 @@ Data = dict[str, bytes]
 
 
 class Wanted(NamedTuple):
+    """The names of the Secrets to create."""
+
     namespace: str
     tls: str | None
     server_names: Sequence[str]
-    """Without any, the TLS Secret is someone else's to make."""
+    """The host names for a new certificate. Without any, the TLS Secret must exist already."""
     logins: Sequence[str]
     token: str | None
 
@@ -52,7 +54,7 @@ class _Store:
         self._namespace = namespace
 
     async def ensure(self, name: str, new: Data | None, needed: str, kind: str = "Opaque") -> Data:
-        """Returns what the Secret holds, which may be an earlier run's."""
+        """Creates a Secret from `new` unless it exists, and returns its data, which must have the key `needed`."""
         if new and await self._create(name, new, kind):
             print(f"Created the Secret {self._namespace}/{name}")
             return new
