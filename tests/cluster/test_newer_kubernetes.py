@@ -8,15 +8,15 @@ import pytest
 from moorage.binder.writes import Writes
 from moorage.events.control import UnreviewedFieldFound
 from moorage.events.decisions import GroupStatusChanged, Step
-from moorage.events.facts import GroupSeen
+from moorage.events.facts import ClaimSeen, GroupSeen
 from moorage.kube._reviewed_fields import ANY_KEY, REVIEWED
 from moorage.kube.client import Client
 from moorage.kube.credentials import Credentials
 from moorage.kube.manifests import CRDS
 from moorage.lab import apis
 from moorage.model.gangs import SCHEDULED, GroupStatus
-from tests.support.claims import native_group
-from tests.support.cluster import said
+from tests.support.claims import claim, native_group
+from tests.support.cluster import CLAIMS, said
 from tests.support.manifests import node, pod
 from tests.support.telemetry import Probe
 from tests.support.waiting import eventually
@@ -177,3 +177,16 @@ async def test_the_binders_condition_on_a_native_group_comes_back_as_a_fact(clus
         return (await cluster.logged(GroupSeen))[-1].group.status == GroupStatus(SCHEDULED)
 
     await eventually(is_scheduled)
+
+
+async def test_a_claim_with_half_a_surrogate_pair_stops_nothing(cluster):
+    """Go keeps opaque parameters as they were written, and msgspec refuses such text even where it skips it."""
+    config = [{"opaque": {"driver": "example.com", "parameters": {"lone": "\ud800", "whole": "😀", "no": "\\ud800"}}}]
+    for name in ("listed", "watched"):
+        await cluster.client.request("POST", CLAIMS, json.dumps(claim(name, config=config)).encode())
+        if name == "listed":
+            await cluster.add_node()
+            process = cluster.start("run")
+        assert (await cluster.submit(pod(f"after-{name}", 1))).node == "n"
+    assert {each.claim.ref.name for each in await cluster.logged(ClaimSeen)} == {"listed", "watched"}
+    assert "cannot be decoded" not in process.log.read_text()

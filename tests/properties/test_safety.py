@@ -3,6 +3,7 @@ from functools import partialmethod
 import pytest
 
 from moorage.allocator import ledger as allocator
+from moorage.events.outcomes import BindFailed
 from moorage.scheduling._cluster.ledger import Ledger
 from moorage.scheduling._controllers.fencing import Fencer
 from moorage.scheduling._placement.placer import Placer, Unplaced
@@ -15,7 +16,7 @@ from tests.support.world import World, fact_of
 
 def truth_about(world):
     """A ledger from the objects alone, and the pods for which it then keeps room as the planner does."""
-    truth, nominator = Ledger(), world.planner.backlog.nominator
+    truth, nominator = Ledger(), world.planner.handle.nominator
     for manifest in world.objects.values():
         truth.record(fact_of(manifest))
     assert all(node.used.get("cpu", 0) <= node.node.allocatable["cpu"] for node in truth.nodes.values())
@@ -47,7 +48,12 @@ def test_the_storm_does_catch_a_planner_that_skips_its_fences(monkeypatch):
 
 
 def test_the_storm_does_catch_a_planner_that_frees_a_hold_on_an_outcome(monkeypatch):
-    monkeypatch.setattr(Planner, "_on_bind_failed", lambda self, outcome: self.ledger.set_pod(outcome.pod.uid, None))
+    def free_at_once(self, record, apply=Planner.apply):
+        apply(self, record)
+        if isinstance(record.event, BindFailed):
+            self.ledger.set_pod(record.event.pod.uid, None)
+
+    monkeypatch.setattr(Planner, "apply", free_at_once)
     monkeypatch.setattr("tests.support.world.World.write_checkpoints", lambda self: None)
     with pytest.raises(AssertionError, match="both hold CPU"):
         [Storm(seed, lossy=False).run() for seed in range(100)]
@@ -84,6 +90,6 @@ def test_no_cpu_is_held_twice_while_nodes_move_between_pools(seed):
 
 
 def test_the_storm_does_catch_a_planner_that_takes_a_node_over_without_a_fence(monkeypatch):
-    monkeypatch.setattr(Fencer, "before", lambda self, fact: None)
+    monkeypatch.setattr(Fencer, "on_fact", lambda self, fact: None)
     with pytest.raises(AssertionError, match="both hold CPU"):
         [PoolStorm(seed, lossy=False).run() for seed in range(100)]

@@ -53,7 +53,7 @@ def test_undo_restores_the_ledger_exactly(seed):
     world = World().add_node("a").add_node("b").add(*(random_pod(rng, f"old-{i}") for i in range(5)))
     world.add(holding("on a missing node", "0-1", 2, node="gone", affinity=REPELS))
     ledger, recorder = world.planner.ledger, Recorder()
-    plugins = [recorder, *world.planner.backlog.placer.plugins]
+    plugins = [recorder, *world.planner.handle.placer.plugins]
     evaluator, before, evicted_from = Evaluator(ledger, plugins), snapshot(ledger), set()
     with Statement(ledger, plugins) as statement:
         for number in range(12):
@@ -78,7 +78,7 @@ def test_a_hook_that_fails_undoes_the_whole_statement(world):
     before = snapshot(ledger)
 
     def plan():
-        with Statement(ledger, [recorder, *world.planner.backlog.placer.plugins]) as statement:
+        with Statement(ledger, [recorder, *world.planner.handle.placer.plugins]) as statement:
             statement.allocate(pod_of(lsr("a", 10)), "n")
             statement.allocate(pod_of(lsr("b", 10)), "n")
 
@@ -90,7 +90,7 @@ def test_a_hook_that_fails_undoes_the_whole_statement(world):
 def test_an_eviction_frees_room_only_for_pipelining_and_only_a_fact_frees_it_for_good(world):
     ledger = world.add_node("n", TWO_ZONES).add(lsr("victim", 16)).planner.ledger
     [victim] = ledger.pods
-    with Statement(ledger, world.planner.backlog.placer.plugins) as statement:
+    with Statement(ledger, world.planner.handle.placer.plugins) as statement:
         statement.evict(victim)
         with pytest.raises(ValueError, match="can only be pipelined"):
             statement.allocate(pod_of(lsr("p", 8)), "n")

@@ -12,8 +12,8 @@ from tests.support.claims import EIGHT_GPUS, device_class, in_gang, option, pod_
 from tests.support.manifests import SNN, lsr
 
 CACHES = (
-    *("Census._changes", "Census._counts", "Journal.", "NodeFigures.", "Ranker.", "_Standings.", "Surveyor."),
-    *("Outlines._known", "Pool.likenesses"),
+    *("PodCounts._changes", "PodCounts._counts", "Journal.", "NodeFigures.", "Ranker.", "_ScoreCache.", "Evaluator."),
+    *("FitCache._known", "Pool.likenesses"),
 )
 """These grow up to limits of their own."""
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from moorage.events.decisions import PodPlaced
+from moorage.events.decisions import ClaimAssigned, PodPlaced
 from tests.support.claims import (
     ONE_GPU_PER_ZONE,
     claim,
@@ -219,3 +219,13 @@ def test_a_shared_claim_goes_to_a_zone_that_has_room_for_all_its_users(world):
     world.add(device_class()).add_node("n", ONE_GPU_PER_ZONE).add(lsr("busy", 4, SNN))
     world.add(claim("c"), pod_group("g", 2), *(lsr(name, 4, SNN, **in_gang("g"), **using("c")) for name in "ab"))
     assert ({world["a"].cpus, world["b"].cpus}, given(world.claim("c"))) == ({"8-11", "12-15"}, ["gpu-1"])
+
+
+def test_a_spare_member_does_not_cut_short_the_backoff_of_a_gang_whose_claims_are_refused():
+    world = World().add(device_class(), pod_group("g", 2)).add_node(hardware=ONE_GPU_PER_ZONE)
+    world.refuses = lambda write: isinstance(getattr(write, "decision", None), ClaimAssigned)
+    world.add(*(each for member in members("g", 3, cpu=1) for each in with_claim(member)))
+    assert (bound(world), len(world.events(ClaimAssigned))) == ([], 2)
+    world.refuses = lambda write: False
+    world.wait(3)
+    assert len(bound(world)) == 2

@@ -72,8 +72,8 @@ def test_the_disruption_mode_says_whether_spare_members_can_be_preempted_alone(m
 @pytest.mark.parametrize(
     ("spec", "words"),
     [
-        ({"priority": 1000}, "has the priority 1000, and its pod g0 has 0"),
-        ({"preemptionPolicy": "Never"}, "has another preemptionPolicy than its pod g0"),
+        ({"priority": 1000}, "has the priority 1000, and the pod 0"),
+        ({"preemptionPolicy": "Never"}, "has the preemptionPolicy Never, and the pod has not"),
     ],
 )
 def test_members_must_agree_with_their_group_on_priority(spec, words):
@@ -123,3 +123,44 @@ def test_a_view_waits_for_an_added_collection_only_if_the_watcher_lists_it():
     assert not live.unlisted
     live.apply(ListStarted(ADDED_COLLECTIONS[0]))
     assert live.unlisted == {"podgroups.scheduling.k8s.io"}
+
+
+def stray(name="stray", **spec):
+    return pod(name, 1, schedulingGroup={"podGroupName": "g"}, **spec)
+
+
+@pytest.mark.parametrize("least", [None, 2])
+def test_a_pod_that_differs_from_its_group_harms_only_itself(least):
+    world = World().add(node("a"), native_group("g", least, priority=0), stray(priority=1), *members(2))
+    assert (bound(world), world["stray"].reason) == (["g0", "g1"], "InvalidSpec")
+
+
+@pytest.mark.parametrize("later", [{"priority": -1}, {"schedulingConstraints": {"topology": [{"key": "rack"}]}}])
+def test_a_running_gang_is_preempted_whole_although_a_further_member_is_refused(later):
+    world = World().add(node("a"), native_group("g", 4), *members(4))
+    world.add(native_group("g", 4, **later), stray())
+    assert world["stray"].reason in ("InvalidSpec", "UnsupportedConstraint")
+    assert bound(world.add(pod("urgent", 4, priority=10))) == ["urgent"]
+
+
+def test_a_protected_pod_of_a_basic_group_does_not_protect_the_others():
+    protected = stray("protected", labels={"scheduling.koordinator.sh/disable-preemptible": "true"})
+    world = World().add(node("a"), native_group("g"), protected, *members(3, cpu=5))
+    assert bound(world.add(pod("urgent", 4, priority=10))) == ["g0", "g1", "protected", "urgent"]
+
+
+def test_a_member_may_forgo_preemption_although_its_group_does_not():
+    member = stray(labels={"scheduling.koordinator.sh/preemption-policy": "Never"})
+    assert World().submit(node("a"), native_group("g", 1, preemptionPolicy="PreemptLowerPriority"), member).node == "a"
+
+
+def test_pods_of_another_api_do_not_count_towards_a_group_of_the_same_name():
+    others = [pod(f"v{number}", 1, annotations={"scheduling.k8s.io/group-name": "g"}) for number in range(2)]
+    world = World().add(node("a"), native_group("g", 3), *members(1), *others)
+    assert (bound(world), "only spec.schedulingGroup can name it" in world["v0"].message) == ([], True)
+
+
+def test_a_refusal_says_how_much_is_held_for_the_nominees_of_other_schedulers():
+    nominee = pod("nominee", 16, schedulerName="other") | {"status": {"nominatedNodeName": "a"}}
+    answer = World().submit(node("a"), nominee, pod("p", 1))
+    assert "0 of 16 free; the pod needs 1; 16 is held for pods that another scheduler nominated" in answer.message

@@ -14,6 +14,7 @@ from moorage.model.policies import Strategy
 from moorage.scheduling import checkpoint
 from moorage.scheduling._packing import packer, stock, worth
 from moorage.scheduling._packing import profile as mix
+from moorage.scheduling._packing.profile import WorkloadProfile
 from tests.support.claims import device, device_class, given, option, pool, with_claim
 from tests.support.manifests import SNN, lsr, node, pod
 from tests.support.replays import replay
@@ -47,7 +48,10 @@ def came_and_went(world, submit, times=4):
 
 
 def forecast(world):
-    return {(shape.millicores, len(shape.wants)): count for shape, count in world.planner.ledger.mix.forecast}
+    return {
+        (shape.millicores, len(shape.wants)): count
+        for shape, count in world.planner.ledger.plugin_state(WorkloadProfile).forecast
+    }
 
 
 @pytest.mark.parametrize(("usual", "gpu"), [(4, "gpu-0"), (5, "gpu-1")])
@@ -104,15 +108,15 @@ def test_a_pod_cannot_name_the_strategy():
 def test_nothing_is_learnt_or_scored_while_it_is_off():
     world = World().add(node("n"), pod("p", 1))
     assert "packing" not in world.events(PodPlaced)[0].scores[0].by_plugin
-    assert world.planner.ledger.mix.save() == []
+    assert world.planner.ledger.plugin_state(WorkloadProfile).save() == []
 
 
 def test_a_pod_that_waits_counts_once():
     world = packing().add(node("n", allocatable={"cpu": "4"}), pod("large", 8))
-    counted = world.planner.ledger.mix.save()
+    counted = world.planner.ledger.plugin_state(WorkloadProfile).save()
     world.wait(30)
     assert world.add(node("m", allocatable={"cpu": "8"}))["large"].node == "m"
-    assert (list(forecast(world)), world.planner.ledger.mix.save()) == ([(8000, 0)], counted)
+    assert (list(forecast(world)), world.planner.ledger.plugin_state(WorkloadProfile).save()) == ([(8000, 0)], counted)
 
 
 def test_a_pod_that_first_waited_for_its_claim_counts():
@@ -120,7 +124,7 @@ def test_a_pod_that_first_waited_for_its_claim_counts():
     its_claim, late = with_claim(pod("late", 2))
     world.add(late).wait(3)
     assert world.add(its_claim)["late"].node == "n"
-    assert [shape.millicores for shape, _ in world.planner.ledger.mix.forecast] == [2000]
+    assert [shape.millicores for shape, _ in world.planner.ledger.plugin_state(WorkloadProfile).forecast] == [2000]
 
 
 def test_a_successor_learns_from_the_running_pods():
@@ -138,7 +142,7 @@ def test_the_mix_is_bounded_and_follows_a_change(monkeypatch):
     monkeypatch.setattr(mix, "_LONGEST_INTERVAL", 2)
     world = packing().add(node("n", allocatable={"cpu": "999", "pods": "999"}))
     world.add(*(pod(f"old-{n}", 1) for n in range(30)), *(pod(f"odd-{n}", f"{10 + n}m") for n in range(20)))
-    [saved] = world.planner.ledger.mix.save()
+    [saved] = world.planner.ledger.plugin_state(WorkloadProfile).save()
     assert (len(saved.counts), len(saved.forecast), saved.forecast[0][0].millicores) == (12, 3, 1000)
     world.add(*(pod(f"new-{n}", 2) for n in range(10)))
     assert next(iter(forecast(world))) == (2000, 0)
@@ -189,7 +193,7 @@ def test_it_replays_from_the_start_and_from_checkpoints_whatever_is_cached(monke
 @pytest.mark.parametrize("manifest", [pod("probe", 1), lsr("probe", 2, SNN)])
 def test_the_score_of_one_node_is_the_one_that_it_gets_among_all(manifest):
     world = packing().add_node("a").add_node("b").add(lsr("pinned", 7, SNN), lsr("small", 6, SNN))
-    placer, probe = world.planner.backlog.placer, fact_of(manifest | {"metadata": manifest["metadata"] | UID}).pod
+    placer, probe = world.planner.handle.placer, fact_of(manifest | {"metadata": manifest["metadata"] | UID}).pod
     among_all = placer.evaluator.best(placer.evaluator.filter_nodes(probe), 3)
     assert (placer.place(probe).scores, among_all[0].total > among_all[1].total) == (among_all, True)
 

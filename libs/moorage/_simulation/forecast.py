@@ -115,7 +115,7 @@ def _forecast_of(pod: Pod, origin: str, simulator: Simulator, *, is_new: bool) -
         result.condition = Condition("Evicted", "It would be evicted for a pod of higher priority")
     elif pod.node:
         result.fate, result.placement = Fate.PREASSIGNED if is_new else Fate.EXISTS, Placement(pod.node, pod.allocation)
-    elif not planner.backlog.waits(pod):
+    elif not planner.handle.ownership.owns_pending(pod):
         result.fate = Fate.NOT_OURS if is_new else Fate.EXISTS
     elif isinstance(decision, PodPlaced):
         result.fate, result.placement, result.scores = Fate.PLACED, decision.placement, decision.scores

@@ -17,7 +17,7 @@ from moorage.model.pods import Constraints, Pod
 from moorage.model.selectors import NodeTerm, equalities, selects
 from moorage.model.storage import Disk, Volume, VolumeClaim
 from moorage.scheduling._cluster.eviction_limiter import PAUSE_LABEL, pauses_all
-from moorage.scheduling._handle import PATIENCE_MS
+from moorage.scheduling._limits import PATIENCE_MS
 from moorage.scheduling.planner import Planner
 
 _LOG = "plan"
@@ -154,14 +154,14 @@ def _start(facts: Iterable[Seen], config: PlannerConfig) -> Planner:
         view.facts.apply(_resumed(fact))
     view.sequence = 1
     origin = Origin(_LOG, planner_of(config.pool), _EPOCH)
-    return Planner.start(view, Record(view.sequence, 0, "", origin, PlannerStarted("", config, fence=())))
+    planner = Planner.start(view, Record(view.sequence, 0, "", origin, PlannerStarted("", config, fence=())))
+    planner.cycle.may_skip_attempts = False  # every pod needs a verdict
+    return planner
 
 
 def _resumed(fact: Seen) -> Seen:
     if isinstance(fact, NamespaceSeen) and pauses_all([fact]):
         return replace(fact, labels=fact.labels | {PAUSE_LABEL: "false"})
-    if isinstance(fact, PodSeen) and fact.pod.condition:
-        return PodSeen(replace(fact.pod, condition=None))  # or it might be spared its turn, and get no verdict
     return fact
 
 

@@ -40,6 +40,8 @@ class LiveFacts:
     def __init__(self, collections: Sequence[str] = COLLECTIONS) -> None:
         self._facts: dict[str, dict[str, Seen]] = {collection: {} for collection in collections}
         self._unmentioned: dict[str, set[str]] = {}
+        self.listed = 0
+        """How many objects all lists have brought so far. While it rises, a list is making progress."""
         self.unlisted = set(collections).difference(ADDED_COLLECTIONS)
 
     def __iter__(self) -> Iterator[Seen]:
@@ -67,6 +69,7 @@ class LiveFacts:
                 return [event] if self._facts[collection].pop(key, None) else []
             if collection in self._unmentioned:
                 self._unmentioned[collection].discard(key)
+                self.listed += 1
             if self._facts[collection].get(key) == event:
                 return []
             self._facts[collection][key] = event

@@ -1,7 +1,6 @@
 """What another configuration would have decided at each of a planner's turns, on the state that it really had."""
 
 from collections.abc import Callable
-from functools import partial
 
 from msgspec.structs import replace
 
@@ -12,16 +11,13 @@ from moorage.model.placements import Allocation
 from moorage.model.pods import Pod, PodRef
 from moorage.model.values import Value
 from moorage.scheduling import checkpoint
-from moorage.scheduling._binding.prebind import PreBind
-from moorage.scheduling._controllers.gangs import GangController
+from moorage.scheduling._actions.action import Session
 from moorage.scheduling._cycle import SchedulingCycle
-from moorage.scheduling._handle import Backlog
 from moorage.scheduling._placement.placer import Placer, failure
 from moorage.scheduling._queueing.queue import QueuedPodInfo
 from moorage.scheduling._results import Placed, Unplaced, Verdicts
 from moorage.scheduling.planner import Planner
 from moorage.scheduling.plugins.devices import MOST_LOOKS
-from moorage.scheduling.state import encode_item
 
 
 class Choice(Value, frozen=True):
@@ -74,7 +70,7 @@ class Comparison:
             config = replace(self.config, pool=planner.config.pool)
             self._placer = Placer(planner.ledger, config) if shares_ledger(planner.config, config) else None
             self.recorded_configs += [planner.config] * (planner.config not in self.recorded_configs)
-        planner.turns = partial(_ComparedTurns, self)
+        planner.cycle = _ComparedCycle(self, planner)
         return planner.step()
 
     def try_turn(self, step: Step, pod: Pod, entry: QueuedPodInfo) -> Choices:
@@ -86,8 +82,9 @@ class Comparison:
         if self._placer and (verdict := _quick_trial(planner, self._placer, pod, entry)):
             return {pod.ref: Choice.of(verdict)}
         progress = replace(planner.progress, started=replace(planner.progress.started, config=self.config.for_pod(pod)))
-        twin = checkpoint.restore(planner.view, [encode_item(progress), *checkpoint.save(planner)[1:]])
-        return _OpenTurns(twin.backlog, twin.gangs, twin.prebind, step).choose(pod, entry)[1]
+        twin = checkpoint.restore(planner.view, [checkpoint.encode_item(progress), *checkpoint.save(planner)[1:]])
+        session = Session(step)
+        return _choices(twin, session, twin.cycle.attempt(session, pod, entry))
 
     def note(self, step: Step, recorded: Choices, otherwise: Choices) -> None:
         for pod in recorded | otherwise:
@@ -96,26 +93,27 @@ class Comparison:
                 self._on_change(Change(pod, step.seen, one, other))
 
 
-class _OpenTurns(SchedulingCycle):
-    def choose(self, pod: Pod, entry: QueuedPodInfo) -> tuple[Verdicts, Choices]:
-        verdicts, choices = super().decide(pod, entry), {}
-        for uid, verdict in verdicts.items():
-            ref = self._backlog.queue[uid][0].ref
-            victims = sorted(str(each.pod) for each in self._room.evictions if each.preemptor == ref)
-            choices[ref] = Choice.of(verdict, tuple(victims))
-        return verdicts, choices
+class _ComparedCycle(SchedulingCycle):
+    """A scheduling cycle that first makes each attempt under the comparison's configuration."""
 
+    def __init__(self, comparison: Comparison, planner: Planner) -> None:
+        super().__init__(planner.handle, planner.dispatcher, planner.prebind, planner.gang_controller, planner.actions)
+        self._comparison, self._planner = comparison, planner
 
-class _ComparedTurns(_OpenTurns):
-    def __init__(self, comparison: Comparison, backlog: Backlog, gangs: GangController, prebind: PreBind, step: Step):
-        super().__init__(backlog, gangs, prebind, step)
-        self._comparison = comparison
-
-    def decide(self, pod: Pod, entry: QueuedPodInfo) -> Verdicts:
-        otherwise = self._comparison.try_turn(self._step, pod, entry)
-        verdicts, recorded = self.choose(pod, entry)
-        self._comparison.note(self._step, recorded, otherwise)
+    def attempt(self, session: Session, pod: Pod, entry: QueuedPodInfo) -> Verdicts:
+        otherwise = self._comparison.try_turn(session.step, pod, entry)
+        verdicts = super().attempt(session, pod, entry)
+        self._comparison.note(session.step, _choices(self._planner, session, verdicts), otherwise)
         return verdicts
+
+
+def _choices(planner: Planner, session: Session, verdicts: Verdicts) -> Choices:
+    choices = {}
+    for uid, verdict in verdicts.items():
+        ref = planner.queue[uid][0].ref
+        victims = sorted(str(each.pod) for each in session.evictions if each.preemptor == ref)
+        choices[ref] = Choice.of(verdict, tuple(victims))
+    return choices
 
 
 def shares_ledger(one: PlannerConfig, other: PlannerConfig) -> bool:
@@ -139,4 +137,4 @@ def _quick_trial(planner: Planner, placer: Placer, pod: Pod, entry: QueuedPodInf
     except Exception as error:
         return failure(error)
     outranks = ledger.has_priority_below(pod.priority)
-    return None if isinstance(verdict, Unplaced) and (outranks or planner.backlog.nominator) else verdict
+    return None if isinstance(verdict, Unplaced) and (outranks or planner.handle.nominator) else verdict

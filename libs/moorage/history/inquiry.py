@@ -65,7 +65,7 @@ async def remedies_at(source: Source, view: View, pod: Pod) -> list[Remedy] | No
     planner = await _derive(source, planner_of(config.pool), view.sequence, view.sequence)
     if planner is None or planner.progress.rival:
         planner = _from_facts(source, view, config)
-    if not planner.backlog.waits(pod) or pod.ref.uid in planner.ledger.pods:
+    if not planner.handle.ownership.owns_pending(pod) or pod.ref.uid in planner.ledger.pods:
         return None
     return remedies_for(planner, pod)
 
@@ -77,10 +77,10 @@ async def judgement_of(source: Source, view: View, explanation: Explanation, nod
     def observe(planner: Planner) -> None:
         def on_turn(candidate: Pod) -> None:
             if candidate.ref == pod.ref:
-                verdict = inspect_node(planner.backlog.placer, planner.ledger, candidate, node)
+                verdict = inspect_node(planner.handle.placer, planner.ledger, candidate, node)
                 judged[:] = [Judgement(verdict, planner.view.sequence, as_decided=True)]
 
-        planner.backlog.placer = _ObservedPlacer(planner, on_turn)
+        planner.handle.placer = _ObservedPlacer(planner, on_turn)
 
     if decision := explanation.decision:
         since = min(await _turn_began(source, explanation) or decision.step.seen, decision.step.seen)
@@ -91,7 +91,7 @@ async def judgement_of(source: Source, view: View, explanation: Explanation, nod
         raise HistoryError(f"no node can be judged for {pod.ref}: {why}, or was trimmed too far")
     planner = _from_facts(source, view, await _config_for(source, view, pod))
     with planner.ledger.without_nominees_below(pod.priority):
-        verdict = inspect_node(planner.backlog.placer, planner.ledger, pod, node)
+        verdict = inspect_node(planner.handle.placer, planner.ledger, pod, node)
     return Judgement(verdict, view.sequence, as_decided=False)
 
 

@@ -76,10 +76,11 @@ _POD_SPEC = _fields(
     """schedulerName nodeName nodeSelector priority priorityClassName preemptionPolicy overhead hostNetwork hostUsers
     workloadRef ephemeralContainers""",
     # Admission turns runtimeClassName into a node selector, tolerations and overhead. Only kubelet checks os.
+    # Preemption deletes a pod, as kube-scheduler's does, so it asks no eviction responder.
     """restartPolicy terminationGracePeriodSeconds activeDeadlineSeconds dnsPolicy dnsConfig
     serviceAccountName serviceAccount automountServiceAccountToken hostPID hostIPC shareProcessNamespace
     securityContext imagePullSecrets hostname hostnameOverride subdomain setHostnameAsFQDN hostAliases readinessGates
-    runtimeClassName enableServiceLinks os""",
+    runtimeClassName enableServiceLinks os evictionResponders""",
     containers=[_CONTAINER],
     initContainers=[_CONTAINER],
     volumes=[_VOLUME],
@@ -108,7 +109,12 @@ _POD_STATUS = _fields(
 
 # Nodes and gangs
 
-_NODE_SPEC = _fields("unschedulable", "podCIDR podCIDRs providerID configSource externalID", taints=[_TAINT])
+_NODE_SPEC = _fields(
+    "unschedulable",
+    "podCIDR podCIDRs providerID configSource externalID",
+    taints=[_TAINT],
+    podPreemptionPolicy=_fields(irrelevant="disableResizePreemption"),  # Moorage never preempts for a resize
+)
 _NODE_STATUS = _fields(
     "allocatable images declaredFeatures",
     """capacity phase conditions addresses daemonEndpoints nodeInfo volumesInUse volumesAttached config

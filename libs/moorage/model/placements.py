@@ -106,6 +106,11 @@ class Condition(Value, frozen=True):
     reason: str
     message: str = ""
 
+    @property
+    def lacks_room(self) -> bool:
+        """Whether the pod is valid and only finds no node, so that preemption or an autoscaler may help."""
+        return self.reason == PendingReason.UNSCHEDULABLE
+
     @classmethod
     def of(cls, reason: PendingReason, message: str) -> "Condition":
         return cls(reason.value, shorten(message, MESSAGE_LENGTH))

@@ -1,95 +1,107 @@
-"""The queue's turns: each ends with a pod or a gang placed, nominated, or told why not."""
+"""The scheduling cycle: pops pods from the queue, runs the actions for each one's job, and emits the decisions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from moorage.events.base import Event
 from moorage.events.decisions import PodPlaced, Step
 from moorage.model.pods import Pod
-from moorage.scheduling._actions.preemptor import Preemptor
+from moorage.scheduling._actions.action import Action, Attempt, Session
+from moorage.scheduling._actions.gang_allocation import job_of
+from moorage.scheduling._binding.dispatcher import Dispatcher
 from moorage.scheduling._binding.prebind import PreBind
 from moorage.scheduling._cluster.device_requests import device_requests_of
 from moorage.scheduling._controllers.gangs import GangController
-from moorage.scheduling._handle import STEP_BUDGET, Backlog
+from moorage.scheduling._gangs.job import Job
+from moorage.scheduling._handle import Handle
+from moorage.scheduling._limits import STEP_BUDGET
 from moorage.scheduling._placement.placer import failure
-from moorage.scheduling._preemption.search import MOST_STEPS, Job
-from moorage.scheduling._queueing.queue import QueuedPodInfo
+from moorage.scheduling._preemption.search import MOST_STEPS
+from moorage.scheduling._queueing.queue import QueuedPodInfo, signature
 from moorage.scheduling._results import Placed, Unplaced, Verdicts
-from moorage.scheduling.plugins.devices import ALLOCATED_ELSEWHERE, MOST_LOOKS
+from moorage.scheduling.plugins.devices import ALLOCATED_ELSEWHERE
 
-_SEARCHES_PER_STEP = 4096
-
-
-def _any_placed(verdicts: Verdicts) -> bool:
-    return any(isinstance(each, Placed) for each in verdicts.values())
+_NODE_SEARCHES_PER_STEP = 4096
+_MOST_WASTED_STEPS = 4 * MOST_STEPS
+"""Once failed searches for victims have spent this, jobs that have had one wait, so as not to slow all others."""
 
 
 class SchedulingCycle:
-    """Those of one step."""
+    def __init__(
+        self, handle: Handle, dispatcher: Dispatcher, prebind: PreBind, gangs: GangController, actions: Sequence[Action]
+    ) -> None:
+        self.may_skip_attempts = True
+        """False gives an attempt, and so a verdict, also to pods that `Requeuer.skip_attempt` would spare one."""
+        self._handle, self._dispatcher, self._prebind, self._gangs = handle, dispatcher, prebind, gangs
+        self._actions = actions
+        self._observers = [p for p in handle.placer.plugins if p.has("before_attempt") or p.has("after_first_attempt")]
 
-    def __init__(self, backlog: Backlog, gangs: GangController, prebind: PreBind, step: Step) -> None:
-        self._backlog, self._gangs, self._prebind, self._step = backlog, gangs, prebind, step
-        self._room = Preemptor(backlog, gangs.index, prebind, step)
-
-    def take(self) -> Iterator[Event | None]:
-        """A shape with devices or volumes may need a search of every node, and is charged that even if cached."""
-        backlog, shapes = self._backlog, set()
+    def work(self, step: Step) -> Iterator[Event | None]:
+        """The attempts of one step."""
+        handle, session, costly = self._handle, Session(step), set()
         for _ in range(STEP_BUDGET):
-            if not backlog.may_run_ahead or self._room.moves > MOST_STEPS or (waiting := backlog.queue.next()) is None:
+            if not self._dispatcher.has_capacity or session.search_steps > MOST_STEPS:
                 return
-            if waiting[0].claims or waiting[0].extended or waiting[0].volumes:
-                shapes.add(backlog.shape(waiting[0]))
-                if (len(shapes) - 1) * len(backlog.ledger.nodes) > _SEARCHES_PER_STEP:
+            if (queued := handle.queue.next()) is None:
+                return
+            pod, entry = queued
+            if pod.claims or pod.extended or pod.volumes:
+                # Such a signature may need a search of every node. It is charged even if cached, for replay's sake.
+                costly.add(signature(pod, handle.ledger.claims))
+                if (len(costly) - 1) * len(handle.ledger.nodes) > _NODE_SEARCHES_PER_STEP:
                     return
             yield None
-            if not backlog.park_as_told(*waiting):
-                yield from self._announce(waiting[0], self.decide(*waiting))
+            if not (self.may_skip_attempts and handle.requeuer.skip_attempt(pod, entry)):
+                yield from self._announce(session, pod, self.attempt(session, pod, entry))
 
-    def decide(self, pod: Pod, entry: QueuedPodInfo) -> Verdicts:
-        backlog = self._backlog
-        if backlog.config.learns_mix:
-            backlog.ledger.mix.begin(filter(backlog.is_ours, backlog.ledger.bound.values()))
-        need = (self._gangs.need(pod) if pod.gang else None) or Job([pod])
-        lifted = self._room.lift(need.pods)
-        priority = min(each.priority for each in (pod, *need.pods))
-        # A single pod takes the room of other schedulers' nominees only if it finds no other.
-        verdicts = self._place(pod, entry) if not pod.gang and backlog.ledger.has_nominee_below(priority) else {}
-        if not _any_placed(verdicts):
-            with backlog.ledger.without_nominees_below(priority):
-                verdicts = self._place(pod, entry)
-                if not _any_placed(verdicts):
-                    try:
-                        verdicts |= self._room.make(need, verdicts, lifted[0].nomination if lifted else None)
-                    except Exception as error:
-                        verdicts = dict.fromkeys(verdicts, failure(error))
-        self._room.settle(lifted)
-        if backlog.config.learns_mix:
-            self._learn(verdicts)
+    def attempt(self, session: Session, pod: Pod, entry: QueuedPodInfo) -> Verdicts:
+        """One scheduling attempt for the pod's job. What it places is then in the ledger."""
+        handle = self._handle
+        for plugin in self._observers:
+            plugin.before_attempt()
+        gangs = handle.gangs.lacks_members(pod)
+        job = job_of(gangs, handle.queue) if gangs else Job([pod])
+        lifted = handle.nominator.lift_all(job.pods)
+        attempt = Attempt(session, pod, entry, job, lifted[0].nomination if lifted else None)
+        try:
+            verdicts = self.run_actions(attempt)
+        except Exception as error:  # a defect must harm only this job
+            verdicts = dict.fromkeys(attempt.verdicts or [pod.ref.uid], failure(error))
+        handle.nominator.settle(lifted)
+        if self._observers:
+            self._tell_observers(verdicts)
         return verdicts
 
-    def _place(self, pod: Pod, entry: QueuedPodInfo) -> Verdicts:
-        """Places the pod, or its gang, in room that is free."""
-        backlog, placer = self._backlog, self._backlog.placer
-        placer.budget.left = MOST_LOOKS - backlog.progress.looks_spent
-        together = self._gangs.decide(pod, entry.failures) if pod.gang else None
-        if together is None:
-            backlog.free_room(pod.ref.uid)
-        verdicts = together or {pod.ref.uid: placer.place(pod, entry.failures)}
-        backlog.progress.looks_spent = MOST_LOOKS - max(placer.budget.left, 0)
-        return verdicts
+    def run_actions(self, attempt: Attempt) -> Verdicts:
+        """Runs the actions in order until one succeeds."""
+        progress = self._handle.progress
+        attempt.is_throttled = progress.moves_wasted > _MOST_WASTED_STEPS
+        for action in self._actions:
+            if attempt.verdicts:
+                self._note_lack_of_room(attempt)
+            if action.run(attempt):
+                break
+        return attempt.outcome(progress.now_ms) if attempt.is_postponed else attempt.verdicts
 
-    def _learn(self, verdicts: Verdicts) -> None:
-        """From each pod when nodes are first judged for it, whether or not one fits."""
+    def _note_lack_of_room(self, attempt: Attempt) -> None:
+        queue = self._handle.queue
+        for pod, entry in map(queue.__getitem__, attempt.short_of_room):
+            if entry.short_since_ms is None:
+                queue.put(pod, replace(entry, short_since_ms=self._handle.progress.now_ms))
+
+    def _tell_observers(self, verdicts: Verdicts) -> None:
         for uid, verdict in verdicts.items():
-            pod, entry = self._backlog.queue[uid]
+            pod, entry = self._handle.queue[uid]
             if not entry.learnt and (isinstance(verdict, Placed) or verdict.groups):
-                self._backlog.ledger.mix.learn(pod)
-                self._backlog.queue.put(pod, replace(entry, learnt=True))
+                for plugin in self._observers:
+                    plugin.after_first_attempt(pod)
+                self._handle.queue.put(pod, replace(entry, learnt=True))
 
-    def _announce(self, pod: Pod, verdicts: Verdicts) -> Iterator[Event | None]:
-        backlog, step = self._backlog, self._step
-        placed = [(backlog.queue[uid][0], verdict) for uid, verdict in verdicts.items() if isinstance(verdict, Placed)]
+    def _announce(self, session: Session, pod: Pod, verdicts: Verdicts) -> Iterator[Event | None]:
+        """Turns an attempt's verdicts into decisions: placements, then refusals, then evictions."""
+        queue, step = self._handle.queue, session.step
+        placed = [(queue[uid][0], verdict) for uid, verdict in verdicts.items() if isinstance(verdict, Placed)]
         provisional = self._gangs.is_starting(pod) if placed and pod.gang else None
         decisions = []
         for each, verdict in placed:
@@ -99,18 +111,21 @@ class SchedulingCycle:
             yield from self._prebind.begin(step, decisions)
         for uid, refusal in verdicts.items():
             if isinstance(refusal, Unplaced):
-                yield from self._unpin(backlog.queue[uid][0], refusal)
-                yield backlog.refuse(step, uid, refusal)
-        yield from self._room.evictions
-        self._room.evictions.clear()
+                yield from self._deallocate_unused_claim(step, queue[uid][0], refusal)
+                yield self._handle.requeuer.refuse(step, uid, refusal)
+        yield from session.evictions
+        session.evictions.clear()
 
-    def _unpin(self, pod: Pod, refusal: Unplaced) -> Iterator[Event]:
+    def _deallocate_unused_claim(self, step: Step, pod: Pod, refusal: Unplaced) -> Iterator[Event]:
         """Gives up one allocation that a scheduler made, that nobody uses, and that keeps the pod off a node."""
-        book = self._backlog.ledger.claims
-        if any(group.reason == ALLOCATED_ELSEWHERE for group in refusal.groups) and (
-            ask := device_requests_of(pod, book)
-        ):
-            for claim, given in ask.allocated:
-                if claim.protected and given.node_terms and not (claim.reserved_for or book.holds.get(str(claim.ref))):
-                    yield self._prebind.deallocate(self._step, claim)
+        claims = self._handle.ledger.claims
+        if any(group.reason == ALLOCATED_ELSEWHERE for group in refusal.groups):
+            requests = device_requests_of(pod, claims)
+            for claim, given in requests.allocated if requests else ():
+                if (
+                    claim.protected
+                    and given.node_terms
+                    and not (claim.reserved_for or claims.holds.get(str(claim.ref)))
+                ):
+                    yield self._prebind.deallocate(step, claim)
                     return

@@ -51,6 +51,8 @@ class Unplaced(NamedTuple):
     nominated: str = ""
     retry_ms: int | None = None
     """When time alone may have changed the answer."""
+    plugins: tuple[str, ...] = ()
+    """The plugins that refused the nodes. Only these are asked for queueing hints; if it is empty, all are."""
 
     @classmethod
     def because(cls, reason: PendingReason, message: str, *awaits: str, passing: bool = False) -> "Unplaced":

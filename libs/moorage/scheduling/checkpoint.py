@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, MutableSet
 
+import msgspec
 from msgspec import Raw
 
 from moorage.events.view import View
@@ -9,7 +10,7 @@ from moorage.model.placements import Placement
 from moorage.scheduling._binding.plans import Plan
 from moorage.scheduling._cluster.holds import ClaimHold, Hold
 from moorage.scheduling._cluster.nodes import PodInfo
-from moorage.scheduling._packing.profile import SavedProfile
+from moorage.scheduling._packing.profile import SavedProfile, WorkloadProfile
 from moorage.scheduling._queueing.nominator import Nomination
 from moorage.scheduling._queueing.queue import QueuedPodInfo
 from moorage.scheduling.planner import Planner
@@ -17,26 +18,52 @@ from moorage.scheduling.state import (
     Confirmation,
     Countdown,
     HeldRoom,
-    Item,
     Mark,
     Pause,
     Progress,
-    decode_item,
-    encode_item,
 )
+
+Item = (
+    Progress
+    | QueuedPodInfo
+    | Hold
+    | ClaimHold
+    | Plan
+    | Countdown
+    | Confirmation
+    | Pause
+    | Nomination
+    | HeldRoom
+    | Mark
+    | SavedProfile
+)
+"""One item of a planner's checkpoint. Their tags and fields are stored, and can only be added to."""
+
+encode_item = msgspec.json.Encoder(order="deterministic").encode
+decode_item = msgspec.json.Decoder(Item).decode
+
+_REFUSED_BY = "refused by "
+"""Followed by a plugin's name, it is the set of the signatures that the plugin refuses."""
 
 
 def save(planner: Planner) -> list[bytes]:
     """The state at `planner.view.sequence`."""
     entries = list(planner.queue)
     items: list[Item] = [planner.progress, *entries, *planner.holds, *planner.ledger.claims.holds]
-    items += [*planner.prebind.plans, *planner.gangs.countdowns, *planner.gangs.confirmations, *planner.gangs.pauses]
+    items += [
+        *planner.prebind.plans,
+        *planner.gang_controller.countdowns,
+        *planner.gang_controller.confirmations,
+        *planner.gang_controller.pauses,
+    ]
     for uid in [*(entry.uid for entry in entries), *sorted(planner.resizer.pods)]:
         if tenant := planner.ledger.pods.get(uid):
             items.append(HeldRoom(uid, Placement(tenant.node, tenant.allocation, volumes=tenant.choices)))
-    items += planner.backlog.nominator
-    items += planner.ledger.mix.save()
+    items += planner.handle.nominator
+    items += planner.ledger.plugin_state(WorkloadProfile).save()
     items += [Mark(name, key) for name, keys in _sets(planner).items() for key in sorted(keys)]
+    for signature, plugins in sorted(planner.queue.unschedulable_plugins.items()):
+        items += [Mark(_REFUSED_BY + plugin, signature) for plugin in sorted(plugins)]
     return [encode_item(item) for item in items]
 
 
@@ -55,15 +82,17 @@ def restore(view: View, saved: Iterable[Raw | bytes]) -> Planner:
             case Plan():
                 planner.prebind.put(item)
             case Countdown():
-                planner.gangs.countdowns.put(item)
+                planner.gang_controller.countdowns.put(item)
             case Confirmation():
-                planner.gangs.confirmations.put(item)
+                planner.gang_controller.confirmations.put(item)
             case Pause():
-                planner.gangs.pauses.put(item)
+                planner.gang_controller.pauses.put(item)
             case Nomination():
-                planner.backlog.nominator.put(item)
+                planner.handle.nominator.put(item)
             case SavedProfile():
-                planner.ledger.mix.restore(item)
+                planner.ledger.plugin_state(WorkloadProfile).restore(item)
+            case Mark(name, signature) if name.startswith(_REFUSED_BY):
+                planner.queue.unschedulable_plugins.setdefault(signature, set()).add(name.removeprefix(_REFUSED_BY))
             case Mark():
                 _sets(planner)[item.of].add(item.key)
             case QueuedPodInfo() if pod := view.facts.pod(item.uid):
@@ -79,11 +108,12 @@ def _sets(planner: Planner) -> dict[str, MutableSet[str]]:
         "unfenced": planner.fencer.unfenced,
         "joined": planner.fencer.joined,
         "departed": planner.fencer.departed,
-        "problems": planner.problems,
+        "problems": planner.problem_reporter.unreported,
         "resizes due": planner.resizer.due,
         "resizes told": planner.resizer.told,
         "conflicts": planner.conflicts.suspects,
-        "unswept": planner.backlog.unswept,
+        "unswept": planner.handle.assumed.unswept,
         "unchecked": planner.prebind.unchecked,
-        "unreviewed": planner.gangs.unreviewed,
+        "unreviewed": planner.gang_controller.unreviewed,
+        **{kind.__name__: nodes for kind, nodes in planner.hints.pending.items()},
     }

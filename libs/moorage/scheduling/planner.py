@@ -1,92 +1,112 @@
-"""The planner: `apply` takes in one message of the log, `step` decides. Nothing else affects it."""
+"""The planner: `apply` takes in one message of the log, and `step` decides. Nothing else affects it.
 
-from collections.abc import Callable, Iterator
+This module only wires the parts together. docs/contributing.md follows a pod through them.
+"""
 
-from msgspec.structs import replace
-from sortedcontainers import SortedSet
+from collections.abc import Iterator
 
-from moorage.events import facts, objects
+from moorage._compat import keep_old_members
 from moorage.events.base import Event, planner_of
 from moorage.events.control import ClockTicked, PlannerStarted, StepTaken, SyncRequested, ViewConfirmed
-from moorage.events.decisions import FenceRequested, PodPlaced, ProblemFound, Step
-from moorage.events.facts import Fact, NodeSeen, PodDeleted, PodSeen, TopologySeen
-from moorage.events.outcomes import BindFailed, ClaimWriteFailed, Outcome
+from moorage.events.decisions import Step
+from moorage.events.facts import Deleted, Fact, PodSeen, Seen
+from moorage.events.outcomes import Outcome
 from moorage.events.records import Record
 from moorage.events.view import View
-from moorage.model.placements import Condition, PendingReason
-from moorage.model.pods import Pod
+from moorage.scheduling import _actions
+from moorage.scheduling._binding.dispatcher import Dispatcher
 from moorage.scheduling._binding.prebind import PreBind
-from moorage.scheduling._cluster.holds import Hold
-from moorage.scheduling._cluster.ledger import is_about_storage
 from moorage.scheduling._controllers.conflicts import Conflicts
 from moorage.scheduling._controllers.fencing import Fencer
 from moorage.scheduling._controllers.gangs import GangController
+from moorage.scheduling._controllers.pods import PodController
+from moorage.scheduling._controllers.problems import ProblemReporter
 from moorage.scheduling._controllers.resizing import Resizer
 from moorage.scheduling._cycle import SchedulingCycle
-from moorage.scheduling._handle import LONGEST_RETRY_MS, RETRY_MS, STEP_BUDGET, Backlog
-from moorage.scheduling._results import CLASSES, DEVICES, node_topic
+from moorage.scheduling._handle import new_handle
+from moorage.scheduling._limits import LONGEST_RETRY_MS, RETRY_MS
+from moorage.scheduling._queueing.hints import QueueingHints
+from moorage.scheduling._subscriptions import Subscriptions
 from moorage.scheduling._timers import backoff
 from moorage.scheduling.state import Phase, Progress
 
-_LOOKS_PER_MS = 60
-_MOVES_PER_MS = 3
+_DEVICE_LOOKS_PER_MS = 60
+_SEARCH_STEPS_PER_MS = 3
+"""How fast the log's time pays back the budgets of long device searches and of failed searches for victims."""
+
+Work = Iterator[Event | None]
+"""What one part does in a step: its decisions, and None for a change of state that has no event of its own."""
 
 
+@keep_old_members
 class Planner:
     def __init__(self, view: View, progress: Progress) -> None:
         """Use `start`, or `checkpoint.restore`."""
-        self.view = view
-        self.progress = progress
-        self.config = progress.started.config
+        self.view, self.progress, self.config = view, progress, progress.started.config
         self.name = planner_of(self.config.pool)
-        self.backlog = Backlog(progress)
-        self.ledger, self.queue, self.holds = self.backlog.ledger, self.backlog.queue, self.backlog.holds
-        self.prebind = PreBind(self.backlog)
-        self.gangs = GangController(self.backlog)
-        self.resizer = Resizer(self.backlog)
-        self.conflicts = Conflicts(self.backlog, self.prebind)
-        self.turns: Callable[[Backlog, GangController, PreBind, Step], SchedulingCycle] = SchedulingCycle
-        """A replay can put its own in, to watch each turn."""
-        self.fencer = Fencer(self.backlog, view)
-        self.problems: SortedSet[str] = SortedSet()
-        """The nodes, and the uids of bound pods, whose owners have yet to be told."""
+        self.handle = handle = new_handle(progress)
+        self.ledger, self.queue, self.holds = ledger, queue, holds = handle.ledger, handle.queue, handle.holds
+        ownership, assumed = handle.ownership, handle.assumed
         for fact in view.facts:
-            self.ledger.record(fact)
-            self.gangs.index.record(fact)
+            ledger.record(fact)
+            handle.gangs.record(fact)
+
+        self.dispatcher = dispatcher = Dispatcher(progress, holds, ledger.claims.holds)
+        self.prebind = prebind = PreBind(progress, ledger, ownership, queue, assumed, handle.requeuer, dispatcher)
+        self.gang_controller = gangs = GangController(
+            progress, ledger.events, ownership, handle.gangs, queue, assumed, handle.limiter
+        )
+        self.fencer = Fencer(view, progress, ledger, ownership, dispatcher)
+        self.conflicts = Conflicts(ledger, ownership, prebind)
+        self.resizer = Resizer(ledger, ownership, dispatcher)
+        self.problem_reporter = ProblemReporter(view, ledger, ownership)
+        self.pod_controller = PodController(view, handle, prebind, gangs, self.fencer, self.conflicts, self.resizer)
+        self.actions = [kind(handle, prebind, gangs) for kind in _actions.ACTIONS]
+        self.hints = QueueingHints(progress, ledger, queue, holds, handle.placer, self.actions)
+        self.cycle = SchedulingCycle(handle, dispatcher, prebind, gangs, self.actions)
+        """A replay can put its own in, to watch each attempt."""
+        for fact in view.facts:
             if isinstance(fact, PodSeen):
                 self.resizer.record(fact.pod.ref.uid, fact.pod)
 
+        # Each part says which facts and outcomes it `reads`. They get one in this order, the ledger last.
+        self._readers: Subscriptions[Event] = Subscriptions()
+        for reader in (gangs, self.problem_reporter, self.fencer, ownership, dispatcher, prebind, self.pod_controller):
+            self._readers.subscribe(reader.on_fact, reader.reads)
+        self._readers.subscribe(ledger.record, (Seen, Deleted), but=self.pod_controller.reads)
+        self._readers.subscribe(self._on_view_confirmed, (ViewConfirmed,))
+
     @classmethod
     def start(cls, view: View, record: Record) -> "Planner":
-        """`record` is the `PlannerStarted` that the view has just been given."""
+        """A planner at the start of its epoch. `record` is the `PlannerStarted` that the view has just been given."""
         assert isinstance(record.event, PlannerStarted)
         assert record.origin is not None
         planner = cls(view, Progress(record.origin.epoch, record.event, record.time_ms))
         for fact in view.facts:
-            planner._note_problem(fact)
+            planner.problem_reporter.on_fact(fact)
             if isinstance(fact, PodSeen):
-                planner.backlog.enqueue(fact.pod, view.sequence)
-        planner.gangs.unreviewed.update(planner.gangs.index.names())
+                planner.pod_controller.enqueue(fact.pod)
+        planner.gang_controller.review_all()
         return planner
 
     @property
     def deposed(self) -> bool:
-        """A successor's first message precedes every version that its fences make, so we never decide on one."""
+        """Whether a successor has started. Its first message precedes its fences, so we never decide on their facts."""
         return self.view.numbering.epoch_of(self.name) > self.progress.epoch
 
     @property
     def is_paused(self) -> bool:
-        """Its time stands still too, so that no timeout runs out meanwhile. It still sees to having a whole view."""
-        return self.backlog.limiter.is_paused and not self._needs_sync
+        """Whether an operator has paused it. Its time stands still too, so that no timeout runs out meanwhile."""
+        return self.handle.limiter.is_paused and not self._needs_sync
 
     @property
     def wait_ms(self) -> int | None:
-        """How long after the latest input a timer is due."""
+        """How long after the latest input the next timer is due. None if there is none."""
         timers = [self.progress.sync_due_ms] if self._needs_sync else []
         if self.view.complete:
-            agendas = self.holds, self.queue, self.ledger.claims.holds, self.prebind.plans
-            of_gangs = self.gangs.countdowns, self.gangs.confirmations, self.gangs.pauses
-            timers += [a.due_ms for a in (*agendas, *of_gangs) if a.due_ms is not None]
+            of_writes, gangs = (self.holds, self.ledger.claims.holds, self.prebind.plans), self.gang_controller
+            parts = self.queue, *of_writes, gangs.countdowns, gangs.confirmations, gangs.pauses
+            timers += [each.due_ms for each in parts if each.due_ms is not None]
         return min(timers) - self.progress.now_ms if timers and not self._is_idle else None
 
     def apply(self, record: Record) -> None:
@@ -94,12 +114,8 @@ class Planner:
             if isinstance(event, PlannerStarted) and event.config.pools != self.config.pools:
                 self.progress.rival = planner_of(event.config.pool)
             if isinstance(event, Fact | Outcome | ClockTicked | ViewConfirmed):
-                passed_ms = 0 if self.is_paused else max(record.time_ms - self.progress.stamp_ms, 0)
-                self.progress.now_ms += passed_ms
-                self.progress.stamp_ms = record.time_ms
-                self.progress.looks_spent = max(self.progress.looks_spent - passed_ms * _LOOKS_PER_MS, 0)
-                self.progress.moves_wasted = max(self.progress.moves_wasted - passed_ms * _MOVES_PER_MS, 0)
-                self._take_in(event)
+                self._advance_clock(record.time_ms)
+                self._readers.publish(event)
 
     def step(self) -> list[Event]:
         """Returns at least one event if it changed anything, and none if there was nothing to do."""
@@ -114,114 +130,6 @@ class Planner:
         self.progress.step += 1
         return [event for event in work if event] or [StepTaken(step)]
 
-    # Taking in facts and outcomes
-
-    def _take_in(self, event: Event) -> None:
-        self.gangs.record(event)
-        self._note_problem(event)
-        match event:
-            case PodSeen(pod):
-                self._on_pod(event, pod.ref.uid, pod)
-            case PodDeleted(ref):
-                self._on_pod(event, ref.uid, None)
-            case facts.ClaimSeen() | facts.ClaimDeleted():
-                self.backlog.on_devices_freed(self.ledger.record(event))
-                self.prebind.on_claim(event.identity()[1])
-            case NodeSeen() | facts.NodeDeleted() | TopologySeen() | facts.TopologyDeleted():
-                self._on_node(event, event.identity()[1])
-            case facts.SliceSeen() | facts.SliceDeleted() | facts.TaintRuleSeen() | facts.TaintRuleDeleted():
-                self.backlog.ease_pools(self.ledger.record(event))
-                self.queue.activate(DEVICES)
-            case facts.ClassSeen() | facts.ClassDeleted() | facts.ApiMissing() | facts.ApiFound():
-                self.backlog.ease_pools(self.ledger.record(event))
-                self.queue.activate(CLASSES)
-            case objects.NamespaceSeen() | objects.ObjectDeleted(facts.NAMESPACES):
-                self.ledger.record(event)
-                self.backlog.ease(None)
-            case objects.BudgetSeen() | objects.ObjectDeleted(facts.BUDGETS):
-                self.ledger.record(event)
-            case facts.Seen() | facts.Deleted() if is_about_storage(event):
-                if node := self.ledger.volumes.node_of(event):
-                    self.backlog.ease(node)
-                self.ledger.record(event)
-                self.prebind.on_storage(event)
-            case BindFailed():
-                self._on_bind_failed(event)
-            case ClaimWriteFailed():
-                self.prebind.on_failure(event)
-            case ViewConfirmed(self.progress.epoch, self.name) if self.progress.phase is Phase.CONFIRMING:
-                self.progress.phase = Phase.CONFIRMED
-
-    def _on_node(self, fact: Event, name: str) -> None:
-        owned = self.backlog.owns(name)
-        if isinstance(fact, NodeSeen | facts.NodeDeleted):
-            self.fencer.before(fact)
-        self.ledger.record(fact)
-        if self.backlog.owns(name) != owned:
-            self.prebind.on_other_owner(name)
-            self.gangs.unreviewed.update(self.gangs.index.names())
-            self.resizer.due.update(uid for uid, pod in self.resizer.pods.items() if pod.node == name)
-        self.resizer.ease(name)
-        self.prebind.on_node(name)
-        self.queue.activate(node_topic(name))
-        # Labels draw the domains of anti-affinity, so one node's change can free another.
-        self.backlog.ease(None if self.ledger.repelling else name)
-        self.backlog.stir()
-
-    def _on_pod(self, fact: PodSeen | PodDeleted, uid: str, pod: Pod | None) -> None:
-        hold = self.holds.get(uid)
-        if hold and pod and pod.version == hold.decision.version:
-            return  # the write can still succeed
-        if plan := self.prebind.plan_of(uid):
-            before, entry = self.queue[uid]
-            if pod and pod.is_much_as(before):
-                self.queue.put(pod, entry)
-                self.prebind.unchecked.add(plan.key)
-                return
-            self.prebind.abandon(plan)
-        if self.backlog.nominator.of(uid):
-            if pod and pod.is_much_as(self.queue[uid][0]):
-                self.backlog.enqueue(pod, self.view.sequence)
-                return
-            self.backlog.withdraw_nomination(uid)
-        self.holds.end(uid)
-        self.fencer.unfenced.discard(uid)
-        tenant, was_bound = self.ledger.pods.get(uid), uid in self.ledger.bound
-        if not (tenant and pod and self.backlog.waits(pod) and self.gangs.is_under_way(pod)):
-            self.ledger.record(fact)
-        if pod and uid in self.ledger.bound and not was_bound:
-            self.conflicts.on_bound(pod)
-        if hold and pod and pod.gang:
-            self.gangs.unreviewed.add(pod.gang_name)  # its siblings may have kept their room only for its sake
-        if tenant and tenant != self.ledger.pods.get(uid):
-            self.backlog.vacated(tenant)
-            self.resizer.ease(tenant.node)
-            self.queue.activate(node_topic(tenant.node))
-        self.resizer.record(uid, pod)
-        if tenant or (pod and pod.node):
-            self.backlog.stir()
-        if pod:
-            self.backlog.enqueue(pod, self.view.sequence, failed=bool(hold and hold.failure))
-        else:
-            self.queue.remove(uid)
-
-    def _on_bind_failed(self, outcome: BindFailed) -> None:
-        hold = self.holds.get(outcome.pod.uid)
-        if hold and isinstance(hold.decision, PodPlaced) and hold.decision.version == outcome.version:
-            failure = f"Binding to {outcome.node} failed: {outcome.message}"
-            self.holds.put(Hold(hold.decision, self.progress.now_ms, failure=failure))
-
-    def _note_problem(self, fact: Event) -> None:
-        match fact:
-            case PodSeen(pod) if pod.problem and pod.node and not pod.finished:
-                self.problems.add(pod.ref.uid)
-            case NodeSeen(node) if node.problem:
-                self.problems.add(node.name)
-            case TopologySeen(topology) if topology.problem:
-                self.problems.add(topology.node)
-
-    # Stepping. Each of these yields an event, or None for a change that has none of its own.
-
     @property
     def _is_idle(self) -> bool:
         return self.deposed or bool(self.progress.rival) or self.is_paused
@@ -230,7 +138,20 @@ class Planner:
     def _needs_sync(self) -> bool:
         return bool(self.view.fault) or self.progress.phase is Phase.CONFIRMING
 
-    def _sync(self, step: Step) -> Iterator[Event | None]:
+    def _advance_clock(self, stamp_ms: int) -> None:
+        progress = self.progress
+        passed_ms = 0 if self.is_paused else max(stamp_ms - progress.stamp_ms, 0)
+        progress.now_ms += passed_ms
+        progress.stamp_ms = stamp_ms
+        progress.looks_spent = max(progress.looks_spent - passed_ms * _DEVICE_LOOKS_PER_MS, 0)
+        progress.moves_wasted = max(progress.moves_wasted - passed_ms * _SEARCH_STEPS_PER_MS, 0)
+
+    def _on_view_confirmed(self, answer: ViewConfirmed) -> None:
+        if answer == ViewConfirmed(self.progress.epoch, self.name) and self.progress.phase is Phase.CONFIRMING:
+            self.progress.phase = Phase.CONFIRMED
+
+    def _sync(self, step: Step) -> Work:
+        """Asks the watcher to confirm the view at the start, and to list again after a fault."""
         progress = self.progress
         if progress.fault != self.view.fault:
             progress.fault = self.view.fault
@@ -242,36 +163,15 @@ class Planner:
             progress.sync_requests += 1
             yield SyncRequested(step, self.view.fault)
 
-    def _work(self, step: Step) -> Iterator[Event | None]:
-        yield from self._reissue(step)
+    def _work(self, step: Step) -> Work:
+        yield from self.dispatcher.work(step)
         yield from self.fencer.work(step)
-        yield from self.backlog.wake()
+        yield from self.hints.work()
         if self.progress.phase is Phase.DECIDING:
-            yield from self._report_problems(step)
+            yield from self.problem_reporter.work(step)
             yield from self.conflicts.work(step)
             yield from self.resizer.work(step)
             yield from self.prebind.work(step)
-            yield from self.gangs.work(step)
-            yield from self.prebind.sweep(step)  # before any turn, so that no pod is bound on a stale reservation
-            yield from self.turns(self.backlog, self.gangs, self.prebind, step).take()
-
-    def _reissue(self, step: Step) -> Iterator[Event]:
-        for _ in range(STEP_BUDGET):
-            if (hold := self.holds.next_due(self.progress.now_ms)) is None:
-                return
-            decision = replace(hold.decision, step=step)
-            if hold.failure:
-                condition = Condition.of(PendingReason.ERROR, hold.failure)
-                decision = FenceRequested(step, decision.pod, decision.version, condition)
-            self.backlog.hold(decision, hold.reissues + 1, hold.failure)
-            yield decision
-
-    def _report_problems(self, step: Step) -> Iterator[Event | None]:
-        for _ in range(min(STEP_BUDGET, len(self.problems))):
-            key = self.problems.pop()
-            yield None
-            if (pod := self.view.facts.pod(key)) and pod.problem and self.backlog.owns(pod.node):
-                yield ProblemFound(step, pod.problem, pod.node, pod=pod.ref)
-            if (state := self.ledger.nodes.get(key)) and self.backlog.owns(key):
-                for problem in filter(None, (state.node.problem, state.topology.problem if state.topology else "")):
-                    yield ProblemFound(step, problem, key, state.node.uid)
+            yield from self.gang_controller.work(step)
+            yield from self.prebind.sweep(step)  # before any attempt, so that no pod is bound on a stale reservation
+            yield from self.cycle.work(step)

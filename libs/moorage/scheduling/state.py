@@ -5,15 +5,12 @@ from typing import ClassVar
 
 import msgspec
 
+from moorage._compat import keep_old_names
 from moorage.events.control import PlannerStarted
 from moorage.model.gangs import GroupStatus
 from moorage.model.placements import Placement
 from moorage.model.values import Value
-from moorage.scheduling._binding.plans import Plan
-from moorage.scheduling._cluster.holds import ClaimHold, Hold
-from moorage.scheduling._packing.profile import SavedProfile
-from moorage.scheduling._queueing.nominator import Nomination
-from moorage.scheduling._queueing.queue import QueuedPodInfo
+from moorage.scheduling._timers import backoff
 
 
 class Phase(StrEnum):
@@ -41,9 +38,9 @@ class Progress(msgspec.Struct, tag="Progress"):
     fault: str = ""
     """The view's fault when the last step looked."""
     eased: set[str] | None = msgspec.field(default_factory=set)
-    """The nodes that may have gained room since the last step. None stands for all."""
+    """Only in checkpoints of 0.1.0: the nodes that may have gained room since the last step. None stands for all."""
     stirred: bool = False
-    """A pod has come, gone or changed since the last step, which may help those that mind their neighbours."""
+    """Only in checkpoints of 0.1.0: a pod has come, gone or changed since the last step."""
     looks_spent: int = 0
     """Of the budget that long device searches share. Time pays it back."""
     moves_wasted: int = 0
@@ -52,6 +49,11 @@ class Progress(msgspec.Struct, tag="Progress"):
     """When the evictions so far will be within the limit on their rate."""
     rival: str = ""
     """A planner that started later with other pools. Its nodes may be ours, so this one must not decide."""
+
+    def reissue_due(self, reissues: int) -> int:
+        """When to send a decision again that has been sent again so many times, if no fact has answered it."""
+        reissue_ms = self.started.config.reissue_ms
+        return self.now_ms + backoff(reissue_ms, 4 * reissue_ms, reissues)
 
 
 class Mark(Value, frozen=True, tag="Mark"):
@@ -95,20 +97,4 @@ class Pause(Value, frozen=True, tag="Pause"):
     in_flight: ClassVar[bool] = False
 
 
-Item = (
-    Progress
-    | QueuedPodInfo
-    | Hold
-    | ClaimHold
-    | Plan
-    | Countdown
-    | Confirmation
-    | Pause
-    | Nomination
-    | HeldRoom
-    | Mark
-    | SavedProfile
-)
-
-encode_item = msgspec.json.Encoder(order="deterministic").encode
-decode_item = msgspec.json.Decoder(Item).decode
+keep_old_names(__name__)

@@ -70,6 +70,10 @@ def nats_server() -> Path:
         return _nats_from_suite("testing", NATS_VERSION)
     except LabError as error:
         program = _from_debian("nats-server", f"install version {OLDEST_NATS_VERSION} or newer on PATH")
+        if nats_version(program) < minor(OLDEST_NATS_VERSION):
+            raise LabError(
+                f"{program} is older than {OLDEST_NATS_VERSION}; put a newer one on PATH ({error})"
+            ) from None
         _say(f"Using {program}, which may be older than the tested nats-server {NATS_VERSION}: {error}")
         return program
 

@@ -193,9 +193,11 @@ class _Shell:
 
     async def _report(self) -> None:
         """Logs why nothing is being decided, once that has lasted a while, and logs when deciding starts again."""
-        said, since = None, time.monotonic()
+        said, since, listed = None, time.monotonic(), self._view.facts.listed
         while True:
             obstacle = self._obstacle()
+            if listed != (listed := self._view.facts.listed):
+                since = time.monotonic()  # a large cluster takes a while to list, and nothing is wrong
             if not obstacle:
                 since = time.monotonic()
                 if said != "":

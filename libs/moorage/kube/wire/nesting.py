@@ -1,4 +1,4 @@
-"""Decodes JSON that the API server accepts but that is nested too deeply for Python. Any user can store such JSON."""
+"""Decodes JSON that the API server stores for any user, but msgspec refuses: deep nesting, and lone surrogates."""
 
 import re
 from collections.abc import Callable
@@ -11,18 +11,23 @@ T = TypeVar("T")
 
 DEEPEST = 200
 _TOKENS = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*"|([\[{])|([\]}])')
+_ESCAPES = re.compile(rb"\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|.)", re.IGNORECASE)
 
 
 def decoder(kind: type[T]) -> Callable[[bytes | Raw], T]:
     decode = msgspec.json.Decoder(kind).decode
 
-    def decode_any_depth(data: bytes | Raw) -> T:
+    def decode_any(data: bytes | Raw) -> T:
         try:
             return decode(data)
         except RecursionError:
-            return decode(pruned(bytes(data)))
+            return decode_any(pruned(bytes(data)))
+        except msgspec.DecodeError:
+            if (mended := _ESCAPES.sub(_without_lone_surrogate, whole := bytes(data))) == whole:
+                raise
+            return decode_any(mended)
 
-    return decode_any_depth
+    return decode_any
 
 
 def pruned(data: bytes) -> bytes:
@@ -39,3 +44,7 @@ def pruned(data: bytes) -> bytes:
                 start = token.end()
             depth -= 1
     return b"".join([*kept, data[start:]])
+
+
+def _without_lone_surrogate(escape: re.Match[bytes]) -> bytes:
+    return rb"\ufffd" if escape[1] else escape[0]

@@ -1,1 +1,8 @@
-"""Actions: the ways to start a job, tried in order until one succeeds."""
+"""Actions: the ways to start a job. An attempt runs them in order until one succeeds, as Volcano does."""
+
+from moorage.scheduling._actions.action import Action
+from moorage.scheduling._actions.allocate import Allocate
+from moorage.scheduling._actions.preempt import Preempt
+from moorage.scheduling._actions.reserve import Reserve
+
+ACTIONS: tuple[type[Action], ...] = (Allocate, Preempt, Reserve)

@@ -9,35 +9,61 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 from sortedcontainers import SortedSet
 
+from moorage._compat import keep_old_members
 from moorage.dra.pools import ANY_ZONE
 from moorage.events.base import Event
 from moorage.events.decisions import ClaimAssigned, PodPlaced, PodRefused, ReleaseRequested, Step
-from moorage.events.facts import Deleted, Seen
 from moorage.events.outcomes import ClaimWriteFailed
 from moorage.model.claims import Claim, DeviceAllocation
 from moorage.model.placements import Condition, GivenDevice, PendingReason
 from moorage.model.pods import Pod
+from moorage.scheduling._binding.dispatcher import Dispatcher
 from moorage.scheduling._binding.plans import Member, Plan, Reservation
 from moorage.scheduling._binding.provisioning import WRITTEN, VolumeStep
 from moorage.scheduling._cluster.claims import Draft
 from moorage.scheduling._cluster.device_requests import device_requests_of, reused_requests
+from moorage.scheduling._cluster.events import (
+    ClaimChanged,
+    ClusterEvent,
+    NodeChanged,
+    NodePoolChanged,
+    StorageChanged,
+)
 from moorage.scheduling._cluster.holds import ClaimHold
-from moorage.scheduling._cluster.volumes import topics_of
-from moorage.scheduling._handle import PATIENCE_MS, Backlog
-from moorage.scheduling._queueing.queue import Stage
+from moorage.scheduling._cluster.ledger import Ledger
+from moorage.scheduling._cluster.ownership import Ownership
+from moorage.scheduling._limits import PATIENCE_MS
+from moorage.scheduling._queueing.assumed import AssumedPods
+from moorage.scheduling._queueing.queue import SchedulingQueue, Stage
+from moorage.scheduling._queueing.requeueing import Requeuer
 from moorage.scheduling._results import STORAGE, claim_topic
 from moorage.scheduling._timers import Timers
+from moorage.scheduling.state import Progress
 
 
+@keep_old_members
 class PreBind:
-    def __init__(self, backlog: Backlog) -> None:
+    reads = (ClaimWriteFailed,)
+
+    def __init__(
+        self,
+        progress: Progress,
+        ledger: Ledger,
+        ownership: Ownership,
+        queue: SchedulingQueue,
+        assumed: AssumedPods,
+        requeuer: Requeuer,
+        dispatcher: Dispatcher,
+    ) -> None:
         self.plans: Timers[Plan] = Timers()
         self.unchecked: SortedSet[str] = SortedSet()
         """The keys of the plans that a fact may have moved on."""
-        self._backlog = backlog
-        self._claims = backlog.ledger.claims
+        self._progress, self._config = progress, progress.started.config
+        self._ledger, self._claims, self._ownership = ledger, ledger.claims, ownership
+        self._queue, self._assumed, self._requeuer, self._dispatcher = queue, assumed, requeuer, dispatcher
         self._by_pod: dict[str, str] = {}
         self._by_topic: dict[str, set[str]] = {}
+        ledger.events.subscribe(self.on_cluster_event, (ClaimChanged, StorageChanged, NodeChanged, NodePoolChanged))
 
     def plan_of(self, uid: str) -> Plan | None:
         return self.plans.get(self._by_pod.get(uid, ""))
@@ -50,38 +76,33 @@ class PreBind:
 
     # Taking in facts and outcomes
 
-    def on_claim(self, key: str) -> None:
-        self.unchecked.update(self._by_topic.get(claim_topic(key), ()))
-        self._backlog.queue.activate(claim_topic(key))
-        if claim := self._claims.stored.get(key):
-            self._backlog.suspect(claim.reserved_for)
-
-    def on_storage(self, fact: Seen | Deleted) -> None:
-        self.unchecked.update(self._by_topic.get(STORAGE, ()))
-        for topic in topics_of(fact):
-            self._backlog.queue.activate(topic)
-
-    def on_node(self, name: str) -> None:
-        self.unchecked.update(plan.key for plan in self._plans_on(name))
-
-    def on_other_owner(self, name: str) -> None:
-        """No fence voids a plan, so it must end even if the node is back before the next step."""
-        for plan in self._plans_on(name):
-            self.fail(plan, f"The node {name} has changed pools")
+    def on_cluster_event(self, event: ClusterEvent) -> None:
+        match event:
+            case ClaimChanged(claim=key):
+                self.unchecked.update(self._by_topic.get(claim_topic(key), ()))
+                if claim := self._claims.stored.get(key):
+                    self._assumed.check_reservations(claim.reserved_for)
+            case StorageChanged():
+                self.unchecked.update(self._by_topic.get(STORAGE, ()))
+            case NodeChanged([name]):
+                self.unchecked.update(plan.key for plan in self._plans_on(name))
+            case NodePoolChanged([name]):
+                # No fence voids a plan, so it must end even if the node is back before the next step.
+                for plan in self._plans_on(name):
+                    self.fail(plan, f"The node {name} has changed pools")
 
     def _plans_on(self, name: str) -> Iterator[Plan]:
-        pods = node.pods if self._by_pod and (node := self._backlog.ledger.nodes.get(name)) else {}
+        pods = node.pods if self._by_pod and (node := self._ledger.nodes.get(name)) else {}
         return filter(None, map(self.plan_of, pods))
 
-    def on_failure(self, outcome: ClaimWriteFailed) -> None:
+    def on_fact(self, outcome: ClaimWriteFailed) -> None:
         key, hold = str(outcome.claim), self._claims.holds.get(str(outcome.claim))
         if hold and isinstance(hold.decision, ClaimAssigned) and hold.decision.version == outcome.version:
             if plan := self.plan_of(hold.decision.pods[0].uid):
                 self.fail(plan, f"Reserving the claim {key} failed: {outcome.message}")
             # Devices are written only to a claim that bears the stamp, so without it none can be in flight.
             if not hold.decision.has_stamped(self._claims.stored.get(key)):
-                self._backlog.ease_pools(self._claims.end_hold(key))
-                self.on_claim(key)
+                self._ledger.end_claim_hold(key)
 
     def fail(self, plan: Plan, message: str) -> None:
         self.plans.put(replace(plan, failure=message))
@@ -91,9 +112,8 @@ class PreBind:
         """Its pods go back to the queue. Its writes in flight end as they will, and are then swept away."""
         self._end(plan)
         for member in plan.members:
-            self._backlog.free_room(member.uid)
-            pod, entry = self._backlog.queue[member.uid]
-            self._backlog.queue.put(pod, entry.at(Stage.ACTIVE))
+            self._assumed.forget(member.uid)
+            self._queue.activate_pod(member.uid)
 
     # Stepping
 
@@ -101,25 +121,25 @@ class PreBind:
         """Takes over from a committed statement."""
         for key in [key for key, draft in self._claims.drafts.items() if not draft.users]:
             self._claims.set_draft(key, None)
-        backlog, drafts = self._backlog, sorted(self._claims.drafts.items())
+        drafts = sorted(self._claims.drafts.items())
         named = {user.pod.uid: draft for _, draft in drafts if draft.extended for user in draft.users}
         members = []
         for decision in decisions:
-            pod, entry = backlog.queue[decision.pod.uid]
-            backlog.queue.put(
+            pod, entry = self._queue[decision.pod.uid]
+            self._queue.put(
                 pod, replace(entry.at(Stage.HELD), refusals=0, refusal=None, patient_until_ms=0, short_since_ms=None)
             )
             members.append(self._member(decision, pod, named.get(pod.ref.uid)))
         if not (
-            drafts or any(each.placement.volumes or backlog.queue[each.pod.uid][0].extended_claim for each in decisions)
+            drafts or any(each.placement.volumes or self._queue[each.pod.uid][0].extended_claim for each in decisions)
         ):
             for decision in decisions:
-                backlog.hold(decision)
+                self._dispatcher.hold(decision)
             yield from decisions
             return
         reservations = tuple(Reservation(key, d.allocation, tuple(u.pod.uid for u in d.users)) for key, d in drafts)
-        now_ms = backlog.progress.now_ms
-        plan = Plan(tuple(members), reservations, now_ms + PATIENCE_MS, now_ms + backlog.config.attach_timeout_ms)
+        now_ms = self._progress.now_ms
+        plan = Plan(tuple(members), reservations, now_ms + PATIENCE_MS, now_ms + self._config.attach_timeout_ms)
         for key, draft in drafts:
             yield self._assign(step, draft)
             self._claims.set_draft(key, None)
@@ -127,23 +147,22 @@ class PreBind:
         yield from self._check(step, plan)
 
     def work(self, step: Step) -> Iterator[Event | None]:
-        backlog = self._backlog
-        while hold := self._claims.holds.next_due(backlog.progress.now_ms):
+        while hold := self._claims.holds.next_due(self._progress.now_ms):
             yield self._hold(replace(hold.decision, step=step), hold.reissues + 1)
         while self.unchecked:
             yield None
             if plan := self.plans.get(self.unchecked.pop(0)):
                 yield from self._check(step, plan)
-        while plan := self.plans.next_due(backlog.progress.now_ms):
+        while plan := self.plans.next_due(self._progress.now_ms):
             yield None
             yield from self._check(step, plan, overdue=True)
 
     def sweep(self, step: Step) -> Iterator[Event | None]:
-        while self._backlog.unswept:
+        while self._assumed.unswept:
             yield None
-            for key in sorted(self._claims.reserved.get(self._backlog.unswept.pop(0), ())):
+            for key in sorted(self._claims.reserved.get(self._assumed.unswept.pop(0), ())):
                 claim = self._claims.stored[key]
-                stale = tuple(filter(self._backlog.is_stranded, claim.reserved_for))
+                stale = tuple(filter(self._assumed.is_unplaced, claim.reserved_for))
                 if stale and not self._claims.holds.get(key):
                     ours_and_idle = bool(claim.stamp) and len(stale) == len(claim.reserved_for)
                     yield self._hold(ReleaseRequested(step, claim.ref, claim.version, stale, ours_and_idle))
@@ -154,27 +173,27 @@ class PreBind:
     def _member(self, decision: PodPlaced, pod: Pod, extended: Draft | None) -> Member:
         if not (extended and (ask := device_requests_of(pod, self._claims))):
             return Member(decision)
-        reused = reused_requests(ask, self._backlog.ledger.nodes[decision.placement.node])
+        reused = reused_requests(ask, self._ledger.nodes[decision.placement.node])
         return Member(decision, extended.claim.ref.name, extended.extended, reused)
 
     def _assign(self, step: Step, draft: Draft) -> Event | None:
         claim = draft.claim
         if pods := tuple(user.pod for user in draft.users if user.pod.uid not in claim.reserved_for):
             allocation, spec = None if claim.allocation else draft.allocation, None if claim.version else claim.spec
-            stamp, node = f"{self._backlog.config.pool}.{step.epoch}.{step.number}", draft.users[0].node
+            stamp, node = f"{self._config.pool}.{step.epoch}.{step.number}", draft.users[0].node
             return self._hold(ClaimAssigned(step, claim.ref, claim.version, stamp, node, pods, allocation, spec))
         return None
 
     def _hold(self, decision: ClaimAssigned | ReleaseRequested, reissues: int = 0) -> Event:
-        self._claims.hold(ClaimHold(decision, self._backlog.reissue_due(reissues), reissues))
+        self._claims.hold(ClaimHold(decision, self._progress.reissue_due(reissues), reissues))
         return decision
 
     def _check(self, step: Step, plan: Plan, *, overdue: bool = False) -> Iterator[Event | None]:
-        backlog, now_ms = self._backlog, self._backlog.progress.now_ms
-        pods = [backlog.queue[member.uid][0] for member in plan.members]
+        now_ms = self._progress.now_ms
+        pods = [self._queue[member.uid][0] for member in plan.members]
         states = [each.state(self._claims) for each in plan.reservations]
         volumes = [
-            VolumeStep(m.decision, each, backlog.ledger) for m in plan.members for each in m.decision.placement.volumes
+            VolumeStep(m.decision, each, self._ledger) for m in plan.members for each in m.decision.placement.volumes
         ]
         states += [each.state(plan.asked.get(each.key) == WRITTEN) for each in volumes]
         unnamed = [
@@ -184,13 +203,13 @@ class PreBind:
         waits += [f"{pod.ref} does not show status.extendedResourceClaimStatus as written" for _, pod in unnamed]
         failure = plan.failure or next((state.failure for state in states if state.failure), "")
         if waits and not failure and now_ms >= plan.deadline_ms:
-            failure = f"Gave up after {backlog.config.attach_timeout_ms / 1000:g} s: {waits[0]}"
-        nodes = [backlog.ledger.nodes[member.decision.placement.node] for member in plan.members]
-        has_nodes = all(node.exists and backlog.owns(node.name) for node in nodes)
+            failure = f"Gave up after {self._config.attach_timeout_ms / 1000:g} s: {waits[0]}"
+        nodes = [self._ledger.nodes[member.decision.placement.node] for member in plan.members]
+        has_nodes = all(node.exists and self._ownership.owns_node(node.name) for node in nodes)
         if failure or not has_nodes or any(state.lost for state in states):
             self.abandon(plan)
             yield from (each.release(step) for each in volumes if failure or not has_nodes)
-            yield from (backlog.fail(step, pod.ref.uid, failure) for pod in pods if failure)
+            yield from (self._requeuer.fail(step, pod.ref.uid, failure) for pod in pods if failure)
         elif not waits:
             yield from self._bind(step, plan, pods)
         else:
@@ -203,7 +222,7 @@ class PreBind:
                 asked[each.key] = write.version if write else WRITTEN
                 if write and (overdue or plan.asked.get(each.key) != write.version):
                     yield write
-            due_ms = min(backlog.reissue_due(0), plan.deadline_ms) if overdue else plan.due_ms
+            due_ms = min(self._progress.reissue_due(0), plan.deadline_ms) if overdue else plan.due_ms
             self.plans.put(replace(plan, asked=asked, due_ms=due_ms))
             for member, pod in zip(plan.members, pods, strict=True) if overdue and not self._is_queued(plan) else ():
                 # Autoscalers count an unbound pod on its nominated node. The pod's next refusal clears the field.
@@ -226,7 +245,7 @@ class PreBind:
                 devices.setdefault(uid, []).extend(self._described(reservation.claim, reservation.allocation))
         for member, pod in zip(plan.members, pods, strict=True):
             placement = replace(member.decision.placement, devices=tuple(devices.get(member.uid, ())))
-            self._backlog.hold(
+            self._dispatcher.hold(
                 decision := replace(member.decision, step=step, version=pod.version, placement=placement)
             )
             yield decision

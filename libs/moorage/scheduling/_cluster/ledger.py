@@ -1,8 +1,9 @@
 """Who holds what, on every node. Usage is keyed by pod uid and outlives a missing Node."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TypeVar, cast
 
 import numpy as np
 from msgspec.structs import replace
@@ -12,17 +13,33 @@ from moorage.dra.pools import Pool
 from moorage.events import facts, objects
 from moorage.events.base import Event
 from moorage.events.facts import NodeDeleted, NodeSeen, PodDeleted, PodSeen, TopologyDeleted, TopologySeen
-from moorage.model.config import ZONE_ATTRIBUTES
+from moorage.model.config import ANY_ZONE_DRIVERS, ZONE_ATTRIBUTES
 from moorage.model.neighbours import DisruptionBudget
 from moorage.model.nodes import Node, Topology
 from moorage.model.pods import Pod
 from moorage.model.policies import Strategy
 from moorage.scheduling._cluster.claims import ClaimCache
+from moorage.scheduling._cluster.events import (
+    AntiAffinityRemoved,
+    ClaimChanged,
+    ClusterEvent,
+    DevicesChanged,
+    DevicesFreed,
+    NamespaceChanged,
+    NodeChanged,
+    PodAdded,
+    PodRemoved,
+    StorageChanged,
+    nodes_reaching,
+)
 from moorage.scheduling._cluster.nodes import NodeInfo, PodInfo
 from moorage.scheduling._cluster.pod_counts import PodCounts
 from moorage.scheduling._cluster.tables import Journal, NodeFigures, NodeTable, Rows
-from moorage.scheduling._cluster.volumes import VolumeCache
-from moorage.scheduling._packing.profile import WorkloadProfile
+from moorage.scheduling._cluster.volumes import VolumeCache, topics_of
+from moorage.scheduling._results import CLASSES, DEVICES, claim_topic, node_topic
+from moorage.scheduling._subscriptions import Subscriptions
+
+T = TypeVar("T")
 
 
 def is_about_storage(event: Event) -> bool:
@@ -36,6 +53,7 @@ class Ledger:
         zone_attributes: Sequence[str] = ZONE_ATTRIBUTES,
         strategy: Strategy | None = None,
         scheduler_names: Collection[str] | None = None,
+        any_zone_drivers: Sequence[str] = ANY_ZONE_DRIVERS,
     ) -> None:
         """`scheduler_names` are Moorage's own. If they are given, the nominations of all other schedulers count."""
         self._scheduler_names = scheduler_names
@@ -58,62 +76,82 @@ class Ledger:
         self.volumes = VolumeCache()
         self.nodes_with_rules = 0
         self.claims = ClaimCache(zone_attributes, self._pools_changed)
-        self.mix = WorkloadProfile(self.claims)
+        self.claims.inventory.any_zone_drivers = any_zone_drivers
+        self.events: Subscriptions[ClusterEvent] = Subscriptions()
         self.table = NodeTable()
         self.node_changes = Journal()
         self.all_changes = Journal()
         self.pod_counts = PodCounts(self.table)
         self.figures = NodeFigures(self.rows, self.table, self.node_changes)
         self.usage_figures = NodeFigures(self.rows, self.table, self.all_changes)
+        self._plugin_state: dict[object, object] = {}
         self._spare_rows: list[int] = []
         self._name_ranks: Rows | None = None
 
     def record(self, fact: Event) -> list[Pool]:
-        """A fact about a pod replaces whatever was held for it. Returns the pools that may have gained."""
+        """Takes in a fact, and publishes the cluster events for it. Returns the DRA pools that may have gained.
+
+        A fact about a pod replaces whatever was held for that pod.
+        """
         match fact:
             case PodSeen(pod):
-                running = pod.node and not pod.finished
-                self.bound.pop(pod.ref.uid, None)
-                self.bound |= {pod.ref.uid: pod} if running else {}
-                tenant = PodInfo.of(pod, pod.node, pod.allocation) if running else None
-                self.nominees.pop(pod.ref.uid, None)
-                if self._is_nominee(pod):
-                    tenant = self.nominees[pod.ref.uid] = PodInfo.of(pod, pod.nominated, pod.allocation).as_nominated()
-                self.set_pod(pod.ref.uid, tenant)
+                self._record_pod(pod.ref.uid, pod)
             case PodDeleted(ref):
-                self.bound.pop(ref.uid, None)
-                self.nominees.pop(ref.uid, None)
-                self.set_pod(ref.uid, None)
-            case NodeSeen(node):
-                state = self._state(node.name)
-                self._describe(state, node, state.topology)
-            case NodeDeleted(name):
-                state = self._state(name)
-                self._describe(state, None, state.topology)
-            case TopologySeen(topology):
-                state = self._state(topology.node)
-                self._describe(state, state.node if state.exists else None, topology)
-                return self.claims.record(fact)
-            case TopologyDeleted(name):
-                state = self._state(name)
-                self._describe(state, state.node if state.exists else None, None)
-                return self.claims.record(fact)
-            case objects.NamespaceSeen(name, labels):
-                self.pod_counts.set_namespace(name, labels)
-            case objects.ObjectDeleted(facts.NAMESPACES, name):
-                self.pod_counts.set_namespace(name, None)
+                self._record_pod(ref.uid, None)
+            case NodeSeen() | NodeDeleted() | TopologySeen() | TopologyDeleted():
+                return self._record_node(fact)
+            case facts.ClaimSeen() | facts.ClaimDeleted():
+                self.report_freed(pools := self.claims.record(fact), by_fact=True)
+                self._report_claim(fact.identity()[1])
+                return pools
+            case facts.SliceSeen() | facts.SliceDeleted() | facts.TaintRuleSeen() | facts.TaintRuleDeleted():
+                return self._record_devices(fact, DEVICES)
+            case facts.ClassSeen() | facts.ClassDeleted() | facts.ApiMissing() | facts.ApiFound():
+                return self._record_devices(fact, CLASSES)
+            case objects.NamespaceSeen(name) | objects.ObjectDeleted(facts.NAMESPACES, name):
+                self.pod_counts.set_namespace(name, fact.labels if isinstance(fact, objects.NamespaceSeen) else None)
+                self.events.publish(NamespaceChanged(None))
             case objects.BudgetSeen(budget):
                 self.budgets[fact.identity()[1]] = budget
             case objects.ObjectDeleted(facts.BUDGETS):
                 self.budgets.pop(fact.identity()[1], None)
             case facts.Seen() | facts.Deleted() if is_about_storage(fact):
+                node = self.volumes.node_of(fact)
                 self.volumes.record(fact)
-            case _:
-                return self.claims.record(fact)
+                self.events.publish(StorageChanged((node,) if node else (), tuple(topics_of(fact))))
         return []
 
+    def report_removed(self, info: PodInfo, *, by_fact: bool = False) -> None:
+        """Publishes that a pod, which has been taken out with `set_pod`, will not come back.
+
+        Nominated pods await their nodes' topics to learn that a victim has gone, and only a fact shows that.
+        """
+        self.events.publish(
+            PodRemoved((info.node,), (*[node_topic(info.node)] * by_fact, *self.volumes.freed_by(info)))
+        )
+        if info.repels:
+            self.events.publish(AntiAffinityRemoved(None))
+
+    def report_freed(self, pools: list[Pool], *, by_fact: bool = False) -> None:
+        """Publishes that devices of these DRA pools are free again. The topics are for nominated pods, as above."""
+        if pools:
+            nodes, local = nodes_reaching(pools), (name for pool in pools for name in sorted(pool.nodes))
+            topics = (*map(node_topic, local), *[DEVICES] * (nodes is None)) if by_fact and self.nominated else ()
+            self.events.publish(DevicesFreed(nodes, topics))
+
+    def end_claim_hold(self, key: str) -> None:
+        """Frees the devices of a write to the claim that can no longer land."""
+        self.report_freed(self.claims.end_hold(key))
+        self._report_claim(key)
+
+    def plugin_state(self, kind: Callable[[ClaimCache], T]) -> T:
+        """State that a plugin keeps for as long as this ledger lasts. Every instance of the plugin gets the same."""
+        if kind not in self._plugin_state:
+            self._plugin_state[kind] = kind(self.claims)
+        return cast("T", self._plugin_state[kind])
+
     def set_pod(self, uid: str, tenant: PodInfo | None) -> PodInfo | None:
-        """Returns the tenant that was there before. Setting that again undoes the change exactly."""
+        """Puts a pod on a node, or takes it off, without an event. Setting what it returns undoes that exactly."""
         before = self.pods.get(uid)
         if before == tenant:
             return before
@@ -153,6 +191,38 @@ class Ledger:
 
     def by_name(self, rows: Rows) -> Rows:
         return self.name_ranks[rows]
+
+    def _record_pod(self, uid: str, pod: Pod | None) -> None:
+        self.bound.pop(uid, None)
+        self.nominees.pop(uid, None)
+        info = None
+        if pod and pod.node and not pod.finished:
+            self.bound[uid], info = pod, PodInfo.of(pod, pod.node, pod.allocation)
+        elif pod and self._is_nominee(pod):
+            info = self.nominees[uid] = PodInfo.of(pod, pod.nominated, pod.allocation).as_nominated()
+        if (before := self.set_pod(uid, info)) and before != info:
+            self.report_removed(before, by_fact=True)
+        if info:
+            self.events.publish(PodAdded((info.node,)))
+
+    def _record_node(self, fact: NodeSeen | NodeDeleted | TopologySeen | TopologyDeleted) -> list[Pool]:
+        state, pools = self._state(name := fact.identity()[1]), []
+        if isinstance(fact, NodeSeen | NodeDeleted):
+            self._describe(state, fact.node if isinstance(fact, NodeSeen) else None, state.topology)
+        else:
+            topology = fact.topology if isinstance(fact, TopologySeen) else None
+            self._describe(state, state.node if state.exists else None, topology)
+            pools = self.claims.record(fact)
+        self.events.publish(NodeChanged((name,), (node_topic(name),)))
+        return pools
+
+    def _record_devices(self, fact: Event, topic: str) -> list[Pool]:
+        pools = self.claims.record(fact)
+        self.events.publish(DevicesChanged(nodes_reaching(pools), (topic,)))
+        return pools
+
+    def _report_claim(self, key: str) -> None:
+        self.events.publish(ClaimChanged((), (claim_topic(key),), key))
 
     def _is_nominee(self, pod: Pod) -> bool:
         own = self._scheduler_names

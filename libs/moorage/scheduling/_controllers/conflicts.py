@@ -11,18 +11,19 @@ from moorage.model.cpusets import format_cpus, parse_cpus
 from moorage.model.pods import Pod
 from moorage.model.quantities import PODS, describe_amount
 from moorage.scheduling._binding.prebind import PreBind
+from moorage.scheduling._cluster.ledger import Ledger
 from moorage.scheduling._cluster.nodes import NodeInfo
-from moorage.scheduling._handle import Backlog
+from moorage.scheduling._cluster.ownership import Ownership
 
 CONFLICT = "SchedulerConflict"
 _ABOVE_EVERY_PRIORITY = 2**32
 
 
 class Conflicts:
-    def __init__(self, backlog: Backlog, prebind: PreBind) -> None:
+    def __init__(self, ledger: Ledger, ownership: Ownership, prebind: PreBind) -> None:
         self.suspects: SortedSet[str] = SortedSet()
         """The uids of newly bound pods that may have met one."""
-        self._backlog, self._ledger, self._prebind = backlog, backlog.ledger, prebind
+        self._ledger, self._ownership, self._prebind = ledger, ownership, prebind
 
     def on_bound(self, pod: Pod) -> None:
         """A quick look, which counts the pods that are only held too."""
@@ -40,7 +41,7 @@ class Conflicts:
     def work(self, step: Step) -> Iterator[Event | None]:
         while self.suspects:
             yield None
-            if (pod := self._ledger.bound.get(self.suspects.pop(0))) is None or not self._backlog.owns(pod.node):
+            if (pod := self._ledger.bound.get(self.suspects.pop(0))) is None or not self._ownership.owns_node(pod.node):
                 continue
             node = self._ledger.nodes[pod.node]
             if _overdrawn(pod, node) and self._is_short_without_nominees(pod, node):
@@ -59,7 +60,8 @@ class Conflicts:
             return bool(_overdrawn(pod, node)) and not any(each.kin.nominated for each in node.pods.values())
 
     def _clashes(self, pod: Pod, node: NodeInfo, others: list[Pod]) -> Iterator[str]:
-        rivals = [each for each in others if self._is_ours(each) != self._is_ours(pod)]
+        is_ours = self._ownership.names_moorage
+        rivals = [each for each in others if is_ours(each) != is_ours(pod)]
         for name in _overdrawn(pod, node) if rivals else ():
             total = sum(1 if name == PODS else each.requests.get(name, 0) for each in (pod, *others))
             if total > (has := node.node.allocatable[name]):
@@ -82,9 +84,6 @@ class Conflicts:
                 other = book.stored.get(key)
                 if other and other.allocation and any(each.device == result.device for each in holders[key]):
                     yield f"two claims have the device {result}"
-
-    def _is_ours(self, pod: Pod) -> bool:
-        return pod.scheduler in self._backlog.config.scheduler_names
 
 
 def _overdrawn(pod: Pod, node: NodeInfo) -> list[str]:

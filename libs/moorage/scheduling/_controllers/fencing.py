@@ -4,58 +4,67 @@ from collections.abc import Iterator
 
 from sortedcontainers import SortedSet
 
+from moorage._compat import keep_old_members
 from moorage.events.base import Event
 from moorage.events.decisions import FenceRequested, Step
 from moorage.events.facts import NodeDeleted, NodeSeen, PodSeen
 from moorage.events.view import View
 from moorage.model.pods import Pod
-from moorage.scheduling._handle import Backlog
-from moorage.scheduling.state import Phase
+from moorage.scheduling._binding.dispatcher import Dispatcher
+from moorage.scheduling._cluster.ledger import Ledger
+from moorage.scheduling._cluster.ownership import Ownership
+from moorage.scheduling.state import Phase, Progress
 
 _MOST_DEPARTED = 4096
 
 
+@keep_old_members
 class Fencer:
-    def __init__(self, backlog: Backlog, view: View) -> None:
+    reads = (NodeSeen, NodeDeleted)
+
+    def __init__(
+        self, view: View, progress: Progress, ledger: Ledger, ownership: Ownership, dispatcher: Dispatcher
+    ) -> None:
         self.unfenced: SortedSet[str] = SortedSet()
         """The uids whose fences have yet to be asked for."""
         self.joined: set[str] = set()
         """The nodes that have come from another pool since the last fence."""
         self.departed: set[str] = set()
         """The nodes that were deleted from another pool since then. One may come back in ours."""
-        self._backlog, self._view = backlog, view
+        self._view, self._progress, self._ledger = view, progress, ledger
+        self._ownership, self._dispatcher = ownership, dispatcher
 
-    def before(self, fact: NodeSeen | NodeDeleted) -> None:
-        """Call it before the ledger has the fact."""
-        backlog, name = self._backlog, fact.identity()[1]
-        known = backlog.ledger.nodes.get(name)
-        was_foreign = name in self.departed or bool(known and known.exists and not backlog.owns(name))
+    def on_fact(self, fact: NodeSeen | NodeDeleted) -> None:
+        """Notes a node that comes from another pool. It must see the fact before the ledger does."""
+        name = fact.identity()[1]
+        known = self._ledger.nodes.get(name)
+        was_foreign = name in self.departed or bool(known and known.exists and not self._ownership.owns_node(name))
         if was_foreign and isinstance(fact, NodeDeleted):
             self.departed.add(name)
         elif was_foreign and isinstance(fact, NodeSeen):
             self.departed.discard(name)
-            self.joined |= {name} if backlog.config.pools.of_node(fact.node.labels) == backlog.config.pool else set()
+            self.joined |= {name} if self._ownership.is_in_pool(fact.node.labels) else set()
 
     def work(self, step: Step) -> Iterator[Event | None]:
-        backlog, progress = self._backlog, self._backlog.progress
+        progress = self._progress
         if progress.phase is Phase.CONFIRMED or self.joined or len(self.departed) > _MOST_DEPARTED:
             self.unfenced.update(pod.ref.uid for pod in self._suspects())
             self.joined.clear()
             self.departed.clear()
             progress.phase = Phase.FENCING
             yield None
-        while self.unfenced and backlog.may_run_ahead:
+        while self.unfenced and self._dispatcher.has_capacity:
             pod = self._view.facts.pod(self.unfenced.pop())
             assert pod is not None
-            backlog.hold(fence := FenceRequested(step, pod.ref, pod.version))
+            self._dispatcher.hold(fence := FenceRequested(step, pod.ref, pod.version))
             yield fence
-        if progress.phase is Phase.FENCING and not (self.unfenced or backlog.holds.inherited):
+        if progress.phase is Phase.FENCING and not (self.unfenced or self._dispatcher.holds.inherited):
             progress.phase = Phase.DECIDING
             yield None
 
     def _suspects(self) -> Iterator[Pod]:
-        backlog, facts, started = self._backlog, self._view.facts, self._backlog.progress.started
-        is_takeover = backlog.progress.phase is Phase.CONFIRMED
+        facts, started = self._view.facts, self._progress.started
+        is_takeover = self._progress.phase is Phase.CONFIRMED
         names = {*started.config.scheduler_names, *started.dropped_names}
         pods: Iterator[Pod] = (fact.pod for fact in facts if isinstance(fact, PodSeen) and fact.pod.scheduler in names)
         if is_takeover and started.fence is not None:
@@ -64,5 +73,7 @@ class Fencer:
             if pod.is_resized:
                 yield from [pod] if is_takeover or pod.node in self.joined | self.departed else []
             # No Binding can succeed on a gated pod, and lifting the gate changes its version.
-            elif pod.is_unbound and not pod.constraints.gates and (is_takeover or not backlog.waits(pod)):
+            elif (
+                pod.is_unbound and not pod.constraints.gates and (is_takeover or not self._ownership.owns_pending(pod))
+            ):
                 yield pod

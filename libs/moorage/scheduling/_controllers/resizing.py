@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from sortedcontainers import SortedSet
 
+from moorage._compat import keep_old_members
 from moorage.events.base import Event
 from moorage.events.decisions import PodResized, ProblemFound, Step
 from moorage.model.cpusets import format_cpus, parse_cpus
@@ -12,46 +13,57 @@ from moorage.model.pods import Pod
 from moorage.model.policies import Pinning
 from moorage.model.quantities import larger
 from moorage.numa.resize import resize
+from moorage.scheduling._binding.dispatcher import Dispatcher
+from moorage.scheduling._cluster.events import (
+    ClusterEvent,
+    NodeChanged,
+    NodePoolChanged,
+    PodRemoved,
+)
+from moorage.scheduling._cluster.ledger import Ledger
 from moorage.scheduling._cluster.nodes import PodInfo
-from moorage.scheduling._handle import Backlog
+from moorage.scheduling._cluster.ownership import Ownership
 
 
+@keep_old_members
 class Resizer:
-    def __init__(self, backlog: Backlog) -> None:
+    def __init__(self, ledger: Ledger, ownership: Ownership, dispatcher: Dispatcher) -> None:
         self.pods: dict[str, Pod] = {}
         """By uid, ours that no longer request what they hold."""
         self.due: SortedSet[str] = SortedSet()
         self.told: set[str] = set()
-        self._backlog = backlog
+        self._ledger, self._ownership, self._dispatcher = ledger, ownership, dispatcher
+        ledger.events.subscribe(self.on_cluster_event, (NodeChanged, PodRemoved, NodePoolChanged))
 
     def record(self, uid: str, pod: Pod | None) -> None:
         before = self.pods.pop(uid, None)
-        if pod and pod.is_resized and pod.scheduler in self._backlog.config.scheduler_names:
+        if pod and pod.is_resized and self._ownership.names_moorage(pod):
             self.pods[uid] = pod
             self.due.add(uid)
         if not (before and pod and uid in self.pods and pod.requests == before.requests):
             self.told.discard(uid)
 
-    def ease(self, node: str) -> None:
-        self.due.update(uid for uid in self.told if self.pods[uid].node == node)
+    def on_cluster_event(self, event: ClusterEvent) -> None:
+        """A resize that could not be met is tried again when its node changes, and any when its node joins the pool."""
+        uids = self.pods if isinstance(event, NodePoolChanged) else self.told
+        self.due.update(uid for uid in uids if self.pods[uid].node in (event.nodes or ()))
 
     def work(self, step: Step) -> Iterator[Event | None]:
-        backlog = self._backlog
         while self.due:
             yield None
-            if (pod := self.pods.get(uid := self.due.pop(0))) is None or backlog.holds.get(uid):
+            if (pod := self.pods.get(uid := self.due.pop(0))) is None or self._dispatcher.holds.get(uid):
                 continue
-            if not backlog.owns(pod.node):
+            if not self._ownership.owns_node(pod.node):
                 continue
-            node = backlog.ledger.nodes[pod.node]
+            node = self._ledger.nodes[pod.node]
             if pod.numa.pinning is Pinning.NO and node.rules.bind_policy is None:
                 continue  # the planner gave it no CPUs, and a decision would vouch for those that it names
             found: Allocation | Refusal = Refusal("no NUMA topology", "the node's CPUs are not known")
             if node.machine and node.machine.has_cpu_ids:
                 found = resize(pod.numa, pod.allocation, pod.requests, node.machine, node.occupancy_without(uid))
             if isinstance(found, Allocation) and found != pod.allocation:
-                backlog.ledger.set_pod(uid, PodInfo.of(pod, pod.node, _both(pod.allocation, found)))
-                backlog.hold(decision := PodResized(step, pod.ref, pod.version, pod.node, found))
+                self._ledger.set_pod(uid, PodInfo.of(pod, pod.node, _both(pod.allocation, found)))
+                self._dispatcher.hold(decision := PodResized(step, pod.ref, pod.version, pod.node, found))
                 yield decision
             elif isinstance(found, Refusal) and uid not in self.told:
                 self.told.add(uid)

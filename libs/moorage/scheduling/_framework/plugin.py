@@ -1,6 +1,6 @@
 """The hooks that a scheduling rule can have. A plugin overrides the ones that it needs."""
 
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import ClassVar
 
 import numpy as np
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from moorage.model.config import PlannerConfig
 from moorage.model.placements import Placement, Refusal
 from moorage.model.pods import Pod
+from moorage.scheduling._cluster.events import NODE_EVENTS, ClusterEvent
 from moorage.scheduling._cluster.ledger import Ledger
 from moorage.scheduling._cluster.nodes import NodeInfo
 from moorage.scheduling._cluster.tables import Numbers, Rows
@@ -31,6 +32,8 @@ class Plugin:
     """Its scores are scaled so that the best feasible node gets the top score. It must not read usage."""
     in_bulk: ClassVar[bool] = False
     """Its `score` for one node costs about as much as its `mark` for dozens."""
+    events: ClassVar[tuple[type[ClusterEvent], ...]] = NODE_EVENTS
+    """The cluster events that may let a pod pass that its filter has refused. By default, all."""
 
     def __init__(self, ledger: Ledger, config: PlannerConfig) -> None:
         self.ledger = ledger
@@ -68,6 +71,24 @@ class Plugin:
     def verdict(self, pod: Pod, node: NodeInfo) -> Refusal | int:
         """Override it if `filter` and `score` would do the same work twice."""
         return self.filter(pod, node) or self.score(pod, node)
+
+    def queueing_hint(self, pod: Pod, change: ClusterEvent) -> bool:
+        """Whether one of its `events` may help a pod that this plugin refused on some node.
+
+        True costs only a trial of the filters on the changed nodes. A wrong False leaves the pod waiting for minutes.
+        The events of one kind since the last step come as one, with all their nodes.
+        """
+        return True
+
+    def awaits(self, pod: Pod) -> Iterable[str]:
+        """The topics of the pod's own objects, such as its claims. A change to one activates it without a trial."""
+        return ()
+
+    def before_attempt(self) -> None:
+        """Called before each scheduling attempt."""
+
+    def after_first_attempt(self, pod: Pod) -> None:
+        """Called once for each pod, when the nodes have first been judged for it, whether or not one fits."""
 
     def on_allocate(self, pod: Pod, node: NodeInfo, placement: Placement) -> Placement:
         """Adds what this rule hands out. The ledger does not hold the pod yet."""

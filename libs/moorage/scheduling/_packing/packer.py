@@ -9,7 +9,7 @@ from moorage.scheduling._cluster.nodes import NodeInfo
 from moorage.scheduling._cluster.tables import Numbers, Rows
 from moorage.scheduling._framework.allocation_hint import AllocationHint
 from moorage.scheduling._packing.options import PlacementOption, placement_options
-from moorage.scheduling._packing.profile import ShapeWeights
+from moorage.scheduling._packing.profile import ShapeWeights, WorkloadProfile
 from moorage.scheduling._packing.shapes import Shape, Want
 from moorage.scheduling._packing.stock import NO_ZONE, WHOLE, Lens, Slot, Stock, Stocktaker, lens_for
 from moorage.scheduling._packing.worth import PER_MILLICORE, Appraiser
@@ -25,6 +25,7 @@ class Packer:
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
+        self._profile = ledger.plugin_state(WorkloadProfile)
         self._appraisers: dict[Lens, Appraiser] = {}
         self._forecast: ShapeWeights = ()
         self._wants: frozenset[Want] = frozenset()
@@ -80,8 +81,8 @@ class Packer:
         return [0 if (cost := costs[number]) is None else top * size // (size + cost) for number in numbers]
 
     def _follow_forecast(self) -> None:
-        if self._forecast is not self._ledger.mix.forecast:
-            self._forecast = self._ledger.mix.forecast
+        if self._forecast is not self._profile.forecast:
+            self._forecast = self._profile.forecast
             self._wants = frozenset(want for shape, _ in self._forecast for want in shape.wants)
             self._edition += 1
             self._costs = {}

@@ -36,9 +36,8 @@ def diagnose(pod: Pod, survey: FilterResult, ledger: Ledger) -> Unplaced:
         parts.append(f"{_nodes(others)}: other reasons.")
     message = f"0/{total} nodes fit. {' '.join(parts)}" if total else "The cluster has no nodes."
     unsure = any(refusal.unsure for refusal in survey.refusals())
-    return Unplaced(
-        Condition.of(PendingReason.ERROR if unsure else PendingReason.UNSCHEDULABLE, message), tuple(groups)
-    )
+    condition = Condition.of(PendingReason.ERROR if unsure else PendingReason.UNSCHEDULABLE, message)
+    return Unplaced(condition, tuple(groups), plugins=tuple(each.plugin.name for each in survey.refused))
 
 
 def _example(pod: Pod, plugin: Plugin, node: NodeInfo, known: Refusal | None) -> RefusedNode:

@@ -5,7 +5,7 @@ The cache changes no result: a mark is dropped whenever its node changes.
 """
 
 from collections import OrderedDict
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -107,18 +107,15 @@ class Evaluator:
         fatal = [mark for mark in set(column[rows].tolist()) if plugin.refusal_for(mark).fatal]
         return rows[~np.isin(column[rows], fatal)] if fatal else rows
 
-    def may_fit_any(self, pod: Pod, nodes: Iterable[NodeInfo]) -> bool:
-        firsts = (self._first_refusal(pod, node) for node in nodes if node.exists)
-        return any(refusal is None or refusal.unsure for refusal in firsts)
-
     def fits(self, pod: Pod, node: NodeInfo) -> bool:
-        """For certain, and by a look at this node alone."""
-        return self._first_refusal(pod, node) is None
+        """Whether the pod certainly passes every filter on this node."""
+        return self.first_refusal(pod, node) is None
 
-    def _first_refusal(self, pod: Pod, node: NodeInfo) -> Refusal | None:
+    def first_refusal(self, pod: Pod, node: NodeInfo) -> tuple[Plugin, Refusal] | None:
+        """Runs the filters on one node, without the cache, until one refuses."""
         for plugin in self._plugins:
             if plugin.key(pod) is not None and (refusal := plugin.filter(pod, node)):
-                return refusal
+                return plugin, refusal
         return None
 
     def ranked(self, survey: FilterResult) -> Rows:

@@ -1,8 +1,6 @@
 """Answers for one pod at a time: this node, with these zones, CPUs and devices, or this reason why none."""
 
-import math
-from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 
 import numpy as np
@@ -16,10 +14,10 @@ from moorage.dra.search import SearchBudget
 from moorage.model.config import PlannerConfig
 from moorage.model.placements import NodeScore, PendingReason, Refusal
 from moorage.model.pods import Pod
-from moorage.model.quantities import CPU, MEMORY, add
+from moorage.model.quantities import add
 from moorage.scheduling._cluster.device_requests import device_requests_of
 from moorage.scheduling._cluster.ledger import Ledger
-from moorage.scheduling._cluster.nodes import NodeInfo
+from moorage.scheduling._cluster.nodes import NodeInfo, PodInfo
 from moorage.scheduling._framework.statement import Statement
 from moorage.scheduling._placement.diagnosis import diagnose
 from moorage.scheduling._placement.evaluation import Evaluator, FilterResult
@@ -29,7 +27,8 @@ from moorage.scheduling.plugins import standard_plugins
 from moorage.scheduling.plugins.devices import MOST_LOOKS, OUT_OF_BUDGET, QUICK_LOOKS, Devices
 
 _SCORES_RECORDED = 3
-_FEW_NODES = 16
+FEW_NODES = 16
+"""Up to this many changed nodes are tried one by one. For more, the cached filter over all nodes is quicker."""
 _STRIDE = 7919
 """A prime, so that successive attempts start at nodes that lie far apart."""
 
@@ -96,41 +95,31 @@ class Placer:
         for key, draft in sorted(drafts.items()):
             statement.redraft(key, draft._replace(users=()))
 
-    def not_too_large(self, shapes: list[tuple[str, Pod]], nodes: set[str] | None) -> list[tuple[str, Pod]]:
-        """Quickly drops pods for which neither `could_fit` nor `could_preempt` can hold, by their CPU and memory."""
-        ledger = self._ledger
-        named = [ledger.nodes[name].row for name in nodes or () if name in ledger.nodes]
-        rows = np.arange(len(ledger.rows)) if nodes is None else np.array(named, dtype=np.intp)
-        cpu, memory = (int(ledger.table.free(name, rows).max(initial=0)) for name in (CPU, MEMORY))
-        lowest = min(+ledger.priorities, default=math.inf)
-        return [
-            (shape, pod)
-            for shape, pod in shapes
-            if pod.priority > lowest or (pod.requests.get(CPU, 0) <= cpu and pod.requests.get(MEMORY, 0) <= memory)
-        ]
-
-    def could_fit(self, pod: Pod, nodes: set[str] | None) -> bool:
-        """On one of these nodes, or on any if they are many or None."""
+    def refusing_plugins(self, pod: Pod, nodes: set[str] | None) -> set[str] | None:
+        """The plugins that keep the pod off these nodes, or None if it may fit. Many nodes, or None, stand for all."""
         try:
-            if nodes is None or len(nodes) > _FEW_NODES or self._devices.is_heavy(pod):
-                survey = self.evaluator.filter_nodes(pod)
-                return len(survey.feasible) > 0 or any(refusal.unsure for refusal in survey.refusals())
-            known = self._ledger.nodes
-            return self.evaluator.may_fit_any(pod, (known[name] for name in sorted(nodes) if name in known))
+            if nodes is None or len(nodes) > FEW_NODES or self._devices.is_heavy(pod):
+                result = self.evaluator.filter_nodes(pod)
+                may_fit = len(result.feasible) > 0 or any(refusal.unsure for refusal in result.refusals())
+                return None if may_fit else {each.plugin.name for each in result.refused}
+            names = set()
+            for node in (node for name in sorted(nodes) if (node := self._ledger.nodes.get(name)) and node.exists):
+                if (found := self.evaluator.first_refusal(pod, node)) is None or found[1].unsure:
+                    return None
+                names.add(found[0].name)
+            return names
         except Exception:
-            return True  # `place` meets the same error, and reports it
+            return None  # the pod's attempt meets the same error, and reports it
 
-    def could_preempt(self, pod: Pod, nodes: set[str]) -> bool:
-        """It would fit on one of these nodes, if they are few, without the pods of lower priority."""
-        if len(nodes) > _FEW_NODES or not self._ledger.has_priority_below(pod.priority):
-            return False
-        for node in filter(None, map(self._ledger.nodes.get, sorted(nodes))):
-            with suppress(Exception), self.statement() as trial:  # the pod's next turn meets the error, and reports it
-                for uid in sorted(uid for uid, each in node.pods.items() if each.priority < pod.priority):
-                    trial.evict(uid)
-                if node.exists and self.evaluator.fits(pod, node):
-                    return True
-        return False
+    def fits_without(self, pod: Pod, node: NodeInfo, goes: Callable[[PodInfo], bool]) -> bool:
+        """Whether the pod would fit on the node without those of its pods for which `goes` holds."""
+        with self.statement() as trial:
+            for uid in sorted(uid for uid, each in node.pods.items() if goes(each)):
+                trial.evict(uid)
+            return self.evaluator.fits(pod, node)
+
+    def awaited_topics(self, pod: Pod) -> set[str]:
+        return {topic for plugin in self.plugins for topic in plugin.awaits(pod)}
 
     def _look_closer(self, pod: Pod, survey: FilterResult, turn: int) -> str | None:
         """Searches on where the quick search gave up, and corrects the survey. One node is searched in any case."""

@@ -1,191 +1,121 @@
-"""Which pods may be counted as gone for another's sake, which are spared first, and what a choice of them costs."""
+"""What a search knows about the pods that could be victims: their state, their gangs and their disruption budgets."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
-from enum import Enum, IntEnum
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Iterable, Iterator
+from enum import IntEnum
 
 from moorage.model.neighbours import DisruptionBudget
 from moorage.model.pods import Pod
 from moorage.model.quantities import CPU, MEMORY
 from moorage.model.selectors import selects
 from moorage.scheduling._binding.prebind import PreBind
-from moorage.scheduling._cluster.nodes import Kin, NodeInfo, PodInfo
-from moorage.scheduling._gangs.index import Gang, GangIndex, counts_toward_minimum
-from moorage.scheduling._handle import Backlog
+from moorage.scheduling._cluster.nodes import PodInfo
+from moorage.scheduling._gangs.index import Gang, counts_toward_minimum
+from moorage.scheduling._handle import Handle
 from moorage.scheduling._queueing.nominator import Nomination
 
-LOWEST = -(2**32)
-"""Below every priority."""
+VictimUnit = set[str]
+"""The uids of victims that are reprieved together: one pod, or the pods of a gang group."""
 
-
-class Means(Enum):
-    EVICT = "evict pods of lower priority"
-    DISPLACE = "only take the room that is kept for pods of lower priority"
-    WAIT = "wait for any pods to end"
+Spending = Counter[DisruptionBudget]
+"""How many disruptions some victims take from each budget."""
 
 
 class VictimState(IntEnum):
-    """In the order in which they are spared."""
+    """In the order in which victims are reprieved."""
 
     RUNNING = 0
     LEAVING = 1
+    """It is terminating or being evicted already, so taking its room harms nobody."""
     WAITING = 2
     """Room is held for it, and can be taken back: it is nominated, or waits for its volumes."""
 
 
-class Cost(NamedTuple):
-    """Lower is better. The first four are about running pods."""
-
-    protected: int
-    """How many break a disruption budget. When waiting, how many are replicas of a service, which may never end."""
-    highest_priority: int
-    running: int
-    sum_of_priorities: int
-    leaving: int
-    displaced: int
-
-
-class Case(NamedTuple):
-    means: Means
-    pods: list[Pod]
-    earlier: Nomination | None
-
-
 class Victims:
-    def __init__(self, backlog: Backlog, index: GangIndex, prebind: PreBind, case: Case) -> None:
-        self.means, pods, earlier = case
-        self._backlog, self._ledger, self._gangs, self._prebind = backlog, backlog.ledger, index, prebind
-        self._priority = min(pod.priority for pod in pods)
-        self._own = {pod.ref.uid for pod in pods}
-        self._own_gangs = {pod.gang_name for pod in pods if pod.gang}
+    """It lasts for one search. Pods are named by uid."""
+
+    def __init__(
+        self, handle: Handle, prebind: PreBind, earlier: Nomination | None, may_evict: Callable[[PodInfo], bool]
+    ) -> None:
+        """`earlier` is the job's last nomination. `may_evict` says which of its victims the job may still evict."""
+        self.pod = handle.assumed.pod
+        self._ledger, self._nominator, self._gangs, self._prebind = (
+            handle.ledger,
+            handle.nominator,
+            handle.gangs,
+            prebind,
+        )
         awaited, infos = earlier.awaited if earlier else (), self._ledger.pods
         self.departed = [uid for uid in awaited if uid in self._ledger.claims.reserved and uid not in infos]
-        """They have gone, and their claims have yet to be released."""
-        lower = (uid for uid in awaited if uid in infos and infos[uid].priority < self._priority)
-        self.condemned = {uid for uid in lower if not infos[uid].kin.nominated} if earlier and earlier.evicts else set()
+        """The earlier victims that have gone, but whose claims have yet to be released."""
+        staying = (uid for uid in awaited if uid in infos and may_evict(infos[uid]) and not infos[uid].kin.nominated)
+        self.condemned = set(staying) if earlier and earlier.evicts else set()
+        """The earlier victims that are still there."""
         self._gang_groups: dict[str, list[Gang]] = {}
         self._budgets: dict[str, list[DisruptionBudget]] = {}
         self._allowed: dict[DisruptionBudget, int] = {}
 
-    def standing(self, uid: str) -> VictimState:
-        nominator, plan = self._backlog.nominator, self._prebind.plan_of(uid)
-        if nominator.of(uid) or (plan and not plan.reservations):
+    def state(self, uid: str) -> VictimState:
+        plan = self._prebind.plan_of(uid)
+        if self._nominator.of(uid) or (plan and not plan.reservations):
             return VictimState.WAITING
-        is_leaving = uid in self.condemned or uid in nominator.doomed or uid in self.departed
-        return VictimState.LEAVING if is_leaving or self._backlog.placed_pod(uid).terminating else VictimState.RUNNING
+        is_leaving = uid in self.condemned or uid in self._nominator.doomed or uid in self.departed
+        return VictimState.LEAVING if is_leaving or self.pod(uid).terminating else VictimState.RUNNING
 
     def running(self, uids: Iterable[str]) -> list[Pod]:
-        """Most important first."""
-        pods = (self._backlog.placed_pod(uid) for uid in uids if self.standing(uid) is VictimState.RUNNING)
+        """Those of the pods that are running, most important first. Of equals the small go first, for fewer victims."""
+        pods = (self.pod(uid) for uid in uids if self.state(uid) is VictimState.RUNNING)
         return sorted(pods, key=lambda pod: (-pod.priority, not pod.gang, *_size(pod), pod.created, pod.ref.uid))
 
-    def on(self, node: NodeInfo, pod: Pod) -> list[str]:
-        """A replica that a rule between pods keeps the pod away from is not waited for: the two were set up so."""
-        uids = [uid for uid in node.pods if self.may_go(uid)]
-        if self.means is Means.WAIT:
-            uids = [u for u in uids if not (self._backlog.placed_pod(u).is_replica and self._repel(pod, node.pods[u]))]
-        return uids + self.departed
-
     def attracts(self, pod: Pod, uid: str) -> bool:
-        tenant, pod_counts = self._ledger.pods.get(uid), self._ledger.pod_counts
-        wanted = (term for term in pod.terms if not (term.weight or term.repels))
-        return tenant is not None and any(pod_counts.includes(term.pods, tenant.kin) for term in wanted)
+        """Whether a required affinity of the pod selects this victim, so that its eviction may not help."""
+        other, includes = self._ledger.pods.get(uid), self._ledger.pod_counts.includes
+        required = (term for term in pod.terms if not (term.weight or term.repels))
+        return other is not None and any(includes(term.pods, other.kin) for term in required)
 
-    def reprieve_order(self, uids: Collection[str], spent: Counter[DisruptionBudget] | None = None) -> list[str]:
-        running = self.running(uids)
-        protected = self._protected(running, spent)
-        first = [pod.ref.uid for pod in sorted(running, key=lambda pod: pod.ref.uid not in protected)]
-        return first + sorted(set(uids).difference(first), key=lambda uid: (self.standing(uid), uid))
+    # Gangs
 
-    def with_gangs(self, uids: Collection[str]) -> set[str]:
-        """A gang that would be left below its minimum goes whole."""
-        return {*uids, *(pod.ref.uid for pod in self._left_short(uids, gone=uids))}
+    def gang_group(self, pod: Pod) -> list[Gang]:
+        """The gangs that stand or fall with the pod. Empty if it is in none."""
+        if pod.gang and pod.gang_name not in self._gang_groups:
+            self._gang_groups[pod.gang_name] = self._gangs.coupled_with(pod.gang_name)
+        return self._gang_groups.get(pod.gang_name, [])
 
-    def leave_gangs_whole(self, spared: Collection[str]) -> bool:
-        """With the victims out of the ledger, and these back in it."""
-        return not any(self._left_short(spared, gone=()))
-
-    def units(self, uids: Collection[str]) -> list[set[str]]:
-        """What can be spared at once: each gang, and then each pod."""
-        gangs: dict[str, set[str]] = {}
-        for pod in self.running(uids):
-            if gang_group := self._gang_group(pod):
-                gangs.setdefault(min(gang.name for gang in gang_group), set()).add(pod.ref.uid)
-        return [*(each for each in gangs.values() if len(each) > 1), *({uid} for uid in self.reprieve_order(uids))]
-
-    def cost(self, uids: Collection[str], spent: Counter[DisruptionBudget] | None = None) -> Cost:
-        """`spent` is what other victims have used of the budgets."""
-        running, counts = self.running(uids), Counter(map(self.standing, uids))
-        priorities = [pod.priority for pod in running] if self.means is Means.EVICT else []
-        return Cost(
-            len(self._protected(running, spent)),
-            max(priorities, default=LOWEST),
-            len(running),
-            sum(priorities),
-            counts[VictimState.LEAVING],
-            counts[VictimState.WAITING],
-        )
-
-    def spending(self, uids: Collection[str]) -> Counter[DisruptionBudget]:
-        return Counter(budget for pod in self.running(uids) for budget in self._budgets_of(pod))
-
-    def may_go(self, uid: str) -> bool:
-        if uid in self._own or uid in self._ledger.nominees:  # those of lower priority are out of the ledger already
-            return False
-        standing, pod = self.standing(uid), self._backlog.placed_pod(uid)
-        if standing is VictimState.WAITING or self.means is Means.DISPLACE:
-            return standing is VictimState.WAITING and pod.priority < self._priority
-        if standing is VictimState.LEAVING:
-            return True
-        if pod.controller_kind == "Node" or pod.gang_name in self._own_gangs:  # kubelet would keep a static pod
-            return False
-        if self.means is Means.WAIT:
-            return pod.controller_kind != "DaemonSet"
-        if self._backlog.limiter.why_not_evict:
-            return False
-        mates = (mate for gang in self._gang_group(pod) for mate in gang.members if not mate.finished)
-        return all(each.preemptible and each.priority < self._priority for each in (pod, *mates))
-
-    def _left_short(self, members: Collection[str], gone: Collection[str]) -> Iterator[Pod]:
-        """Those that still run, of each of their gangs that is below its minimum."""
-        for gang_group in {pod.gang_name: self._gang_group(pod) for pod in self.running(members) if pod.gang}.values():
-            left = [pod for gang in gang_group for pod in gang.members if self._stays(pod) and pod.ref.uid not in gone]
-            if self.means is Means.EVICT and any(gang.is_broken_with(left) for gang in gang_group):
+    def stranded_members(self, members: Collection[str], gone: Collection[str]) -> Iterator[Pod]:
+        """The running pods of each gang group that one of `members` is in, and that is broken without `gone`."""
+        for gangs in {pod.gang_name: self.gang_group(pod) for pod in self.running(members) if pod.gang}.values():
+            left = [pod for gang in gangs for pod in gang.members if self._stays(pod) and pod.ref.uid not in gone]
+            if any(gang.is_broken_with(left) for gang in gangs):
                 yield from (pod for pod in left if not pod.finished)
 
-    def _repel(self, pod: Pod, tenant: PodInfo) -> bool:
-        pod_counts, spreads = (
-            self._ledger.pod_counts,
-            [each.selector for each in pod.constraints.spreads if each.required],
-        )
-        rules = [(term, tenant.kin) for term in pod.terms] + [(term, Kin.of(pod)) for term in tenant.terms]
-        by_spread = any(selector and selects(selector, dict(tenant.kin.labels)) for selector in spreads)
-        return by_spread or any(t.repels and not t.weight and pod_counts.includes(t.pods, kin) for t, kin in rules)
+    def gang_units(self, uids: Collection[str]) -> list[VictimUnit]:
+        """The running pods among these, by gang group, where there are several."""
+        units: dict[str, VictimUnit] = {}
+        for pod in self.running(uids):
+            if gangs := self.gang_group(pod):
+                units.setdefault(min(gang.name for gang in gangs), set()).add(pod.ref.uid)
+        return [unit for unit in units.values() if len(unit) > 1]
+
+    # Disruption budgets
+
+    def spending(self, uids: Collection[str]) -> Spending:
+        return Counter(budget for pod in self.running(uids) for budget in self._budgets_of(pod))
+
+    def violating(self, running: list[Pod], spent: Spending | None) -> set[str]:
+        """Those whose eviction would break a budget. As in kube-scheduler, the first pods use up what it allows."""
+        violating, spent = set(), Counter(spent)
+        for pod in running:
+            for budget in self._budgets_of(pod):
+                spent[budget] += 1
+                if spent[budget] > self._still_allowed(budget):
+                    violating.add(pod.ref.uid)
+        return violating
 
     def _stays(self, pod: Pod) -> bool:
         if pod.finished:
             return counts_toward_minimum(pod)
         uid, ledger = pod.ref.uid, self._ledger
-        return uid in ledger.pods and uid not in ledger.nominees and self.standing(uid) is VictimState.RUNNING
-
-    def _gang_group(self, pod: Pod) -> list[Gang]:
-        if pod.gang and pod.gang_name not in self._gang_groups:
-            gang_group = self._gangs.gang_group(pod.gang_name)
-            self._gang_groups[pod.gang_name] = gang_group if isinstance(gang_group, list) else []
-        return self._gang_groups.get(pod.gang_name, [])
-
-    def _protected(self, running: list[Pod], before: Counter[DisruptionBudget] | None) -> set[str]:
-        """As in kube-scheduler, the more important pods use up what a budget allows."""
-        if self.means is Means.WAIT:
-            return {pod.ref.uid for pod in running if pod.is_replica}
-        protected, spent = set(), Counter(before)
-        for pod in running:
-            for budget in self._budgets_of(pod):
-                spent[budget] += 1
-                if spent[budget] > self._still_allowed(budget):
-                    protected.add(pod.ref.uid)
-        return protected
+        return uid in ledger.pods and uid not in ledger.nominees and self.state(uid) is VictimState.RUNNING
 
     def _budgets_of(self, pod: Pod) -> list[DisruptionBudget]:
         if (namespace := pod.ref.namespace) not in self._budgets:
@@ -194,14 +124,13 @@ class Victims:
         return [each for each in covering if pod.ref.name not in each.disrupted]
 
     def _still_allowed(self, budget: DisruptionBudget) -> int:
-        """Its controller has yet to learn of the evictions that are in flight."""
+        """What the budget allows, less the evictions in flight, of which its controller has yet to learn."""
         if budget not in self._allowed:
-            doomed = filter(None, map(self._ledger.bound.get, {*self._backlog.nominator.doomed, *self.condemned}))
+            doomed = filter(None, map(self._ledger.bound.get, {*self._nominator.doomed, *self.condemned}))
             unseen = sum(budget in self._budgets_of(pod) for pod in doomed if not pod.terminating)
             self._allowed[budget] = budget.allowed - unseen
         return self._allowed[budget]
 
 
 def _size(pod: Pod) -> tuple[int, int]:
-    """Sparing the small first leaves fewer victims."""
     return pod.requests.get(CPU, 0), pod.requests.get(MEMORY, 0)

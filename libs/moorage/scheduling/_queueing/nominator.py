@@ -1,11 +1,13 @@
-"""Room that is kept for pods while the pods in their way are still there. Both count in the ledger meanwhile."""
+"""Nominations: room that is kept for pending pods until the pods in their way have gone. The ledger counts both."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from moorage.dra.pools import Pool
 from moorage.model.claims import Result
 from moorage.model.placements import Placement
+from moorage.model.pods import Pod
 from moorage.model.values import Value
 from moorage.scheduling._cluster.ledger import Ledger
 from moorage.scheduling._cluster.nodes import PodInfo
@@ -16,18 +18,28 @@ class NominatedPod(Value, frozen=True):
     uid: str
     placement: Placement
     devices: tuple[Result, ...] = ()
+    """The devices that are kept for it. No claim is written until the room is free."""
 
 
 class Nomination(Value, frozen=True, tag="Nomination"):
-    """For one pod, or for as many of a gang as it needs."""
+    """The room that is kept for one pod, or for as many pods of a gang as its minimum needs."""
 
     seats: tuple[NominatedPod, ...]
+    """The nominated pods."""
     awaited: tuple[str, ...]
     """The uids of the pods in the way, and of those that have gone but whose claims still hold devices."""
     evicts: bool
-    """Otherwise the pods in the way are left to end by themselves."""
+    """Whether the pods in the way are being evicted. Otherwise they are left to end by themselves."""
     resend_ms: int = 0
     """When to ask again for the evictions that have not begun."""
+
+
+class Lifted(NamedTuple):
+    """A nomination that is out of the ledger for the length of an attempt."""
+
+    nomination: Nomination
+    pools: list[Pool]
+    """The DRA pools in which it had devices."""
 
 
 class Nominator:
@@ -35,7 +47,7 @@ class Nominator:
         self.doomed: Counter[str] = Counter()
         """The uids of the pods that are being evicted."""
         self.starving: Nomination | None = None
-        """The one that does not evict."""
+        """The one nomination that does not evict: the reservation of a job that has waited long."""
         self._ledger, self._queue = ledger, queue
         self._by_pod: dict[str, Nomination] = {}
 
@@ -49,26 +61,52 @@ class Nominator:
         return self._by_pod.get(uid)
 
     def put(self, nomination: Nomination) -> None:
-        for seat in nomination.seats:
-            self._by_pod[seat.uid] = nomination
-            pod, placed = self._queue[seat.uid][0], seat.placement
-            tenant = PodInfo.of(pod, placed.node, placed.allocation, placed.volumes)
-            self._ledger.set_pod(seat.uid, tenant.as_nominated())
-            self._ledger.claims.promise(seat.uid, seat.devices)
+        for nominated in nomination.seats:
+            self._by_pod[nominated.uid] = nomination
+            self._ledger.set_pod(nominated.uid, self._info(nominated))
+            self._ledger.claims.promise(nominated.uid, nominated.devices)
         if nomination.evicts:
             self.doomed.update(nomination.awaited)
         else:
             self.starving = nomination
 
+    def withdraw(self, uid: str) -> None:
+        """Ends the nomination that the pod is in, if any, and activates all its pods."""
+        if nomination := self.of(uid):
+            self.report_ended(Lifted(nomination, self.lift(nomination)))
+            for nominated in nomination.seats:
+                self._queue.activate_pod(nominated.uid)
+
     def lift(self, nomination: Nomination) -> list[Pool]:
-        """Wakes nobody, since it may be put back as it was. Returns the pools that it had devices in."""
+        """Takes it out of the ledger without an event, since it may be put back. Returns its devices' pools."""
         pools = []
-        for seat in nomination.seats:
-            del self._by_pod[seat.uid]
-            self._ledger.set_pod(seat.uid, None)
-            pools += self._ledger.claims.promise(seat.uid, ())
+        for nominated in nomination.seats:
+            del self._by_pod[nominated.uid]
+            self._ledger.set_pod(nominated.uid, None)
+            pools += self._ledger.claims.promise(nominated.uid, ())
         if nomination.evicts:
             self.doomed -= Counter(nomination.awaited)
         else:
             self.starving = None
         return pools
+
+    def lift_all(self, pods: Iterable[Pod]) -> list[Lifted]:
+        """Lifts the nominations of a job's pods before its attempt. `settle` must follow the attempt."""
+        found = (self.of(pod.ref.uid) for pod in pods)
+        return [Lifted(each, self.lift(each)) for each in found if each]
+
+    def settle(self, lifted: Iterable[Lifted]) -> None:
+        """Offers the room of the lifted nominations to other pods, unless they are back as they were."""
+        for each in lifted:
+            now = self.of(each.nomination.seats[0].uid)
+            if not (now and now.seats == each.nomination.seats):
+                self.report_ended(each)
+
+    def report_ended(self, lifted: Lifted) -> None:
+        for nominated in lifted.nomination.seats:
+            self._ledger.report_removed(self._info(nominated))
+        self._ledger.report_freed(lifted.pools)
+
+    def _info(self, nominated: NominatedPod) -> PodInfo:
+        pod, placement = self._queue[nominated.uid][0], nominated.placement
+        return PodInfo.of(pod, placement.node, placement.allocation, placement.volumes).as_nominated()

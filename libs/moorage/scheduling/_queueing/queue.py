@@ -1,11 +1,12 @@
-"""The pods that wait for a decision, and whose turn it is.
+"""The scheduling queue: this planner's pending pods, and which of them is tried next.
 
-A pod that found no room is parked with the others of its shape. When a node changes, one pod of each shape
-is tried against that node, and only a shape that fits is woken; it sleeps again at its first refusal.
+As in kube-scheduler a pod is active, in backoff or unschedulable. Unschedulable pods are grouped by signature. After a
+cluster event one pod of each signature is tried on the changed nodes (see `hints`), and only a signature that fits is
+woken. Its pods then go on one by one until the first is refused, which puts the signature back to sleep.
 """
 
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import StrEnum
 
 import msgspec
@@ -15,53 +16,70 @@ from moorage._compat import keep_old_members
 from moorage.model.placements import Condition
 from moorage.model.pods import Pod
 from moorage.model.values import Value
+from moorage.scheduling._cluster.claims import ClaimCache
+from moorage.scheduling._cluster.device_requests import device_requests_of
 
 _Order = tuple[bool, int, str, int, str, str]
 
 
 @keep_old_members
 class Stage(StrEnum):
+    """Where a pod is in the queue. The values are stored in checkpoints and are labels of a metric."""
+
     ACTIVE = "ready"
     UNSCHEDULABLE = "parked"
-    """Until a node that fits appears, or its time comes to have its reason brought up to date."""
+    """Refused by the nodes. It waits until its signature is woken, or its Pending reason is due for a refresh."""
     BACKOFF = "resting"
-    """Until its time comes."""
+    """Refused before any node was judged, or by an error. It waits for its timer or for a topic."""
     HELD = "held"
-    """A write is in flight. The pod keeps its place in case that fails."""
+    """Placed, with a write in flight. The pod keeps its position in case that write fails."""
 
 
 class QueuedPodInfo(Value, frozen=True, tag="Entry"):
+    """What the queue keeps about one pending pod."""
+
     uid: str
     arrival: int
+    """The log's sequence when the pod was first queued."""
     stage: Stage = Stage.ACTIVE
     due_ms: int = 0
+    """When a pod in backoff, or an unschedulable one, is activated in any case."""
     failures: int = 0
+    """Errors and failed Bindings in a row."""
     refusals: int = 0
+    """Attempts in a row that did not place it."""
     refusal: Condition | None = None
-    """The last one that went into the log."""
+    """The last Pending reason that went into the log."""
     shape: str = ""
-    """While it is parked."""
+    """Its signature, while it is unschedulable."""
     awaits: tuple[str, ...] = ()
-    """The topics on which news makes it ready."""
+    """The topics on which a cluster event activates it."""
     patient_until_ms: int = 0
-    """Until then it is not told of what usually passes."""
+    """Until this time it is not told of a reason that usually passes by itself."""
     urgent: bool = False
-    """Its gang is partly bound, so it goes before all others."""
+    """Its gang is partly bound, so it goes before all other pods."""
     short_since_ms: int | None = None
-    """When it first found no room."""
+    """When it first found no room. Starvation is measured from here."""
     resume_at: int = 0
     """How many nodes the last search for victims got through before its budget ran out."""
     learnt: bool = False
-    """The strategy LeastFragmented has counted it."""
+    """The plugins' `after_first_attempt` has been called for it."""
     latest_ms: int = 0
-    """In a rush its time is put off until then, if all that is due is to bring its reason up to date."""
+    """Under load, a retry that only refreshes the Pending reason may wait until this time."""
 
     def at(self, stage: Stage, due_ms: int = 0) -> "QueuedPodInfo":
+        """The same pod in another stage, no longer waiting for anything of the old one."""
         return msgspec.structs.replace(self, stage=stage, due_ms=due_ms, shape="", awaits=(), latest_ms=0)
 
 
+def signature(pod: Pod, claims: ClaimCache) -> str:
+    """A hash that is equal for pods that fit exactly the same nodes."""
+    requests = device_requests_of(pod, claims)
+    return signature_of(pod, requests.shape(claims.inventory) if requests else b"")
+
+
 def signature_of(pod: Pod, devices: bytes) -> str:
-    """Equal for pods that fit exactly the same nodes. `devices` is the shape of what its claims ask."""
+    """The pod's signature, given an encoding of its device requests. Checkpoints store it, so the input is fixed."""
     read = (
         pod.requests,
         pod.constraints,
@@ -82,13 +100,14 @@ def signature_of(pod: Pod, devices: bytes) -> str:
 class SchedulingQueue:
     def __init__(self) -> None:
         self.awake: set[str] = set()
+        """The signatures whose unschedulable pods are to be tried."""
+        self.unschedulable_plugins: dict[str, set[str]] = {}
+        """By signature, plugins that between them refuse every node. Without an entry, any plugin may."""
         self._entries: dict[str, tuple[Pod, QueuedPodInfo]] = {}
         self._active: SortedList[_Order] = SortedList()
         self._unschedulable: dict[str, SortedList[_Order]] = {}
         self._heads: dict[str, Pod] = {}
-        """The first pod of each parked shape."""
-        self._minding: dict[str, Pod] = {}
-        """Those of them that mind their neighbours."""
+        """The first unschedulable pod of each signature."""
         self._awaiting: dict[str, set[str]] = {}
         self._timers: SortedList[tuple[int, str]] = SortedList()
 
@@ -107,10 +126,20 @@ class SchedulingQueue:
 
     @property
     def due_ms(self) -> int | None:
+        """When the next pod's timer runs out."""
         return self._timers[0][0] if self._timers else None
 
+    def is_held(self, uid: str) -> bool:
+        found = self._entries.get(uid)
+        return found is not None and found[1].stage is Stage.HELD
+
+    def backs_off_from_error(self, uid: str) -> bool:
+        found = self._entries.get(uid)
+        return found is not None and found[1].stage is Stage.BACKOFF and found[1].failures > 0
+
     def put(self, pod: Pod, entry: QueuedPodInfo) -> None:
-        was_awake = entry.stage is Stage.UNSCHEDULABLE and entry.shape in self.awake
+        """Adds the pod, or replaces what is kept about it. Its signature stays awake or asleep."""
+        was_awake, plugins = entry.shape in self.awake, self.unschedulable_plugins.get(entry.shape)
         self.remove(entry.uid)
         self._entries[entry.uid] = pod, entry
         if entry.stage is Stage.ACTIVE:
@@ -118,12 +147,24 @@ class SchedulingQueue:
         if entry.stage is Stage.UNSCHEDULABLE:
             self._unschedulable.setdefault(entry.shape, SortedList()).add(_order(pod, entry))
             self._note_head(entry.shape)
+            self.awake |= {entry.shape} if was_awake else set()
+            self.unschedulable_plugins |= {entry.shape: plugins} if plugins else {}
         if entry.stage in (Stage.UNSCHEDULABLE, Stage.BACKOFF):
             self._timers.add((entry.due_ms, entry.uid))
         for topic in entry.awaits:
             self._awaiting.setdefault(topic, set()).add(entry.uid)
-        if was_awake:
-            self.awake.add(entry.shape)
+
+    def put_refused(self, pod: Pod, entry: QueuedPodInfo, plugins: Iterable[str]) -> None:
+        """Puts back a pod whose attempt has failed, and its signature to sleep. No `plugins` stands for any."""
+        is_first, names = entry.shape not in self._unschedulable, set(plugins)
+        self.put(pod, entry)
+        self.awake.discard(entry.shape)
+        if not names:
+            self.unschedulable_plugins.pop(entry.shape, None)
+        elif is_first and entry.stage is Stage.UNSCHEDULABLE:
+            self.unschedulable_plugins[entry.shape] = names
+        elif entry.shape in self.unschedulable_plugins:
+            self.unschedulable_plugins[entry.shape] |= names
 
     def remove(self, uid: str) -> None:
         if uid not in self._entries:
@@ -132,14 +173,13 @@ class SchedulingQueue:
         if entry.stage is Stage.ACTIVE:
             self._active.remove(_order(pod, entry))
         if entry.stage is Stage.UNSCHEDULABLE:
-            shape = entry.shape
-            self._unschedulable[shape].remove(_order(pod, entry))
-            if self._unschedulable[shape]:
-                self._note_head(shape)
+            self._unschedulable[entry.shape].remove(_order(pod, entry))
+            if self._unschedulable[entry.shape]:
+                self._note_head(entry.shape)
             else:
-                del self._unschedulable[shape], self._heads[shape]
-                self._minding.pop(shape, None)
-                self.awake.discard(shape)
+                del self._unschedulable[entry.shape], self._heads[entry.shape]
+                self.unschedulable_plugins.pop(entry.shape, None)
+                self.awake.discard(entry.shape)
         if entry.stage in (Stage.UNSCHEDULABLE, Stage.BACKOFF):
             self._timers.remove((entry.due_ms, uid))
         for topic in set(entry.awaits):
@@ -148,8 +188,8 @@ class SchedulingQueue:
                 del self._awaiting[topic]
 
     def next(self) -> tuple[Pod, QueuedPodInfo] | None:
-        """Highest priority first, then oldest. The pod stays in the queue until `put` moves it on."""
-        heads = [self._unschedulable[shape][0] for shape in self.awake]
+        """The pod to try next: highest priority first, then oldest. It stays in the queue until `put` moves it on."""
+        heads = [self._unschedulable[each][0] for each in self.awake]
         if self._active:
             heads.append(self._active[0])
         return self._entries[min(heads)[-1]] if heads else None
@@ -157,39 +197,35 @@ class SchedulingQueue:
     def goes_before(self, uid: str, other: str) -> bool:
         return _order(*self[uid]) < _order(*self[other])
 
-    def asleep(self, *, minding_neighbours: bool = False) -> list[tuple[str, Pod]]:
-        """One pod of each shape that is parked and not awake."""
-        heads = self._minding if minding_neighbours else self._heads
-        return [head for head in heads.items() if head[0] not in self.awake]
+    def sleeping(self) -> list[tuple[str, Pod]]:
+        """Each unschedulable signature that is not awake, with its first pod."""
+        return [head for head in self._heads.items() if head[0] not in self.awake]
 
-    def sleeper(self, shape: str) -> tuple[Pod, QueuedPodInfo] | None:
-        """The first pod of that shape, if it is parked and not awake."""
-        return (
-            self._entries[self._unschedulable[shape][0][-1]]
-            if shape in self._unschedulable and shape not in self.awake
-            else None
-        )
+    def first_sleeping(self, signature: str) -> tuple[Pod, QueuedPodInfo] | None:
+        """The first unschedulable pod of the signature, unless that is awake."""
+        pods = None if signature in self.awake else self._unschedulable.get(signature)
+        return self._entries[pods[0][-1]] if pods else None
 
     def release_due(self, now_ms: int, *, in_rush: bool) -> None:
+        """Activates the pods whose timers have run out. `in_rush` puts off those that need only a fresh reason."""
         while self._timers and self._timers[0][0] <= now_ms:
             pod, entry = self._entries[self._timers[0][1]]
             if in_rush and entry.latest_ms > now_ms:
                 self.put(pod, msgspec.structs.replace(entry, due_ms=entry.latest_ms))
             else:
-                self._activate_pod(entry.uid)
+                self.activate_pod(entry.uid)
 
     def activate(self, topic: str) -> None:
+        """Activates the pods that await the topic."""
         for uid in sorted(self._awaiting.get(topic, ())):
-            self._activate_pod(uid)
+            self.activate_pod(uid)
 
-    def _note_head(self, shape: str) -> None:
-        self._heads[shape] = pod = self._entries[self._unschedulable[shape][0][-1]][0]
-        if pod.has_inter_pod_constraints:
-            self._minding[shape] = pod
-
-    def _activate_pod(self, uid: str) -> None:
+    def activate_pod(self, uid: str) -> None:
         pod, entry = self._entries[uid]
         self.put(pod, entry.at(Stage.ACTIVE))
+
+    def _note_head(self, signature: str) -> None:
+        self._heads[signature] = self._entries[self._unschedulable[signature][0][-1]][0]
 
 
 def _order(pod: Pod, entry: QueuedPodInfo) -> _Order:

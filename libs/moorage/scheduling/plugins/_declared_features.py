@@ -4,12 +4,14 @@ from collections.abc import Hashable
 
 from moorage.model.placements import Refusal
 from moorage.model.pods import Pod
+from moorage.scheduling._cluster.events import NodeChanged
 from moorage.scheduling._cluster.nodes import NodeInfo
 from moorage.scheduling._framework.plugin import Plugin
 
 
 class DeclaredFeatures(Plugin):
     name = "declared-features"
+    events = (NodeChanged,)
 
     def key(self, pod: Pod) -> Hashable | None:
         return pod.constraints.node_features or None

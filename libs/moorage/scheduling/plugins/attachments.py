@@ -5,12 +5,15 @@ from collections.abc import Hashable
 
 from moorage.model.placements import Refusal
 from moorage.model.pods import Pod
+from moorage.scheduling._cluster.events import NodeChanged, PodRemoved, StorageChanged
 from moorage.scheduling._cluster.nodes import NodeInfo
 from moorage.scheduling._framework.plugin import Plugin
+from moorage.scheduling._results import STORAGE
 
 
 class Attachments(Plugin):
     name = "attachments"
+    events = (NodeChanged, PodRemoved, StorageChanged)
     reads_usage = True
 
     def key(self, pod: Pod) -> Hashable | None:
@@ -18,6 +21,9 @@ class Attachments(Plugin):
         if not (pod.disks or (pod.volumes and (book.limits or book.required_on_node or self._in_sole_use(pod)))):
             return None
         return pod.ref.namespace, pod.volumes, pod.disks, self._in_sole_use(pod), book.version
+
+    def awaits(self, pod: Pod) -> list[str]:
+        return [STORAGE] if pod.disks else []
 
     def filter(self, pod: Pod, node: NodeInfo) -> Refusal | None:
         book, pods = self.ledger.volumes, node.pods.values()

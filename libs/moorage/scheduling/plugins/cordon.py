@@ -5,6 +5,7 @@ from collections.abc import Hashable
 from moorage.model.nodes import Taint
 from moorage.model.placements import Refusal
 from moorage.model.pods import Pod
+from moorage.scheduling._cluster.events import NodeChanged
 from moorage.scheduling._cluster.nodes import NodeInfo
 from moorage.scheduling._framework.plugin import SAME_FOR_ALL_PODS, Plugin
 
@@ -13,6 +14,7 @@ _CORDONED = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 
 class Cordon(Plugin):
     name = "cordon"
+    events = (NodeChanged,)
 
     def key(self, pod: Pod) -> Hashable | None:
         return None if pod.constraints.tolerates(_CORDONED) else SAME_FOR_ALL_PODS

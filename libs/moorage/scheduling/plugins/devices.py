@@ -1,6 +1,6 @@
 """The pod's claims, and with them its zones. It is the last rule, so what it lets pass is feasible."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -18,11 +18,12 @@ from moorage.scheduling._alignment.fit_cache import FitCache, FitSummary
 from moorage.scheduling._alignment.joint import Fitted, JointSearch
 from moorage.scheduling._cluster.claims import Draft, User
 from moorage.scheduling._cluster.device_requests import DeviceRequests, check_claims, device_requests_of, extended_claim
+from moorage.scheduling._cluster.events import DevicesChanged, DevicesFreed, NodeChanged, PodRemoved
 from moorage.scheduling._cluster.nodes import NodeInfo
 from moorage.scheduling._cluster.tables import Numbers, Rows
 from moorage.scheduling._framework.allocation_hint import AllocationHint
 from moorage.scheduling._framework.plugin import TOP_SCORE, CostlyPlugin
-from moorage.scheduling._results import Unplaced
+from moorage.scheduling._results import CLASSES, Unplaced, claim_topic
 
 QUICK_LOOKS = 1024
 """What every node gets. Nodes that need more are searched only if no other fits, on a budget that all pods share."""
@@ -36,6 +37,7 @@ _STRAY = "a device lies outside the pod's zones, or its zone is unknown"
 
 class Devices(CostlyPlugin):
     name = "devices"
+    events = (NodeChanged, PodRemoved, DevicesFreed, DevicesChanged)
     weight = 3
 
     @cached_property
@@ -49,6 +51,11 @@ class Devices(CostlyPlugin):
         if (ask := device_requests_of(pod, self.ledger.claims)) is None:
             return None
         return ask.shape(self.ledger.claims.inventory), pod.numa, tuple(pod.requests.items()), self.is_heavy(pod)
+
+    def awaits(self, pod: Pod) -> Iterator[str]:
+        yield from (claim_topic(f"{pod.ref.namespace}/{each.claim}") for each in pod.claims)
+        if pod.claims or pod.extended:
+            yield CLASSES
 
     def looks_per_node(self, pod: Pod) -> int:
         """What a search takes on an average node, whatever the caches hold."""

@@ -8,6 +8,7 @@ from moorage.scheduling._results import Unplaced
 
 class Gates(Plugin):
     name = "gates"
+    events = ()
 
     def pre_filter(self, pod: Pod) -> Unplaced | None:
         if not pod.constraints.gates:

@@ -4,12 +4,14 @@ from collections.abc import Hashable
 
 from moorage.model.placements import Refusal
 from moorage.model.pods import Pod
+from moorage.scheduling._cluster.events import NodeChanged, PodRemoved
 from moorage.scheduling._cluster.nodes import NodeInfo
 from moorage.scheduling._framework.plugin import Plugin
 
 
 class HostPorts(Plugin):
     name = "host-ports"
+    events = (NodeChanged, PodRemoved)
     reads_usage = True
 
     def key(self, pod: Pod) -> Hashable | None:

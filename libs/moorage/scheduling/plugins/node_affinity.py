@@ -4,12 +4,14 @@ from collections.abc import Hashable
 
 from moorage.model.placements import Refusal
 from moorage.model.pods import Pod
+from moorage.scheduling._cluster.events import NodeChanged
 from moorage.scheduling._cluster.nodes import NodeInfo
 from moorage.scheduling._framework.plugin import Plugin
 
 
 class NodeAffinity(Plugin):
     name = "node-affinity"
+    events = (NodeChanged,)
     weight = 2
     relative = True
 

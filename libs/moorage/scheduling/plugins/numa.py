@@ -6,6 +6,7 @@ from moorage.model.placements import Placement, Refusal
 from moorage.model.pods import Pod
 from moorage.scheduling._alignment import locality
 from moorage.scheduling._cluster.device_requests import device_requests_of
+from moorage.scheduling._cluster.events import NodeChanged, PodRemoved
 from moorage.scheduling._cluster.nodes import NodeInfo
 from moorage.scheduling._cluster.tables import Numbers, Rows
 from moorage.scheduling._framework.allocation_hint import AllocationHint
@@ -14,6 +15,7 @@ from moorage.scheduling._framework.plugin import CostlyPlugin
 
 class Numa(CostlyPlugin):
     name = "numa"
+    events = (NodeChanged, PodRemoved)
     weight = 1
 
     def key(self, pod: Pod) -> Hashable | None:

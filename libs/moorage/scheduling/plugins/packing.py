@@ -11,10 +11,12 @@ from moorage.scheduling._alignment import locality
 from moorage.scheduling._cluster.device_requests import device_requests_of
 from moorage.scheduling._cluster.ledger import Ledger
 from moorage.scheduling._cluster.nodes import NodeInfo
+from moorage.scheduling._cluster.ownership import Ownership
 from moorage.scheduling._cluster.tables import Numbers, Rows
 from moorage.scheduling._framework.allocation_hint import AllocationHint
 from moorage.scheduling._framework.plugin import TOP_SCORE, Plugin
 from moorage.scheduling._packing.packer import Packer
+from moorage.scheduling._packing.profile import WorkloadProfile
 from moorage.scheduling._packing.shapes import Shape, shape_of
 
 
@@ -27,6 +29,13 @@ class Packing(Plugin):
     def __init__(self, ledger: Ledger, config: PlannerConfig) -> None:
         super().__init__(ledger, config)
         self._packer = Packer(ledger)
+
+    def before_attempt(self) -> None:
+        running = filter(Ownership(self.ledger, self.config).owns_bound, self.ledger.bound.values())
+        self.ledger.plugin_state(WorkloadProfile).begin(running)
+
+    def after_first_attempt(self, pod: Pod) -> None:
+        self.ledger.plugin_state(WorkloadProfile).learn(pod)
 
     def key(self, pod: Pod) -> Hashable | None:
         return (self._shape(pod), self._packer.edition) if self._applies_to(pod) else None

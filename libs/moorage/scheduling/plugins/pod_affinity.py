@@ -7,6 +7,14 @@ import numpy as np
 from moorage.model.neighbours import PodTerm
 from moorage.model.placements import Refusal
 from moorage.model.pods import Pod
+from moorage.scheduling._cluster.events import (
+    AntiAffinityRemoved,
+    ClusterEvent,
+    NamespaceChanged,
+    NodeChanged,
+    PodAdded,
+    PodRemoved,
+)
 from moorage.scheduling._cluster.nodes import Kin
 from moorage.scheduling._cluster.pod_counts import Query, per_domain
 from moorage.scheduling._cluster.tables import Numbers, Rows
@@ -15,6 +23,7 @@ from moorage.scheduling._framework.plugin import SAME_FOR_ALL_PODS, TOP_SCORE, C
 
 class PodAffinity(ClusterPlugin):
     name = "pod-affinity"
+    events = (NodeChanged, PodAdded, PodRemoved, AntiAffinityRemoved, NamespaceChanged)
     weight = 2
 
     def key(self, pod: Pod) -> Hashable | None:
@@ -22,6 +31,12 @@ class PodAffinity(ClusterPlugin):
         return (
             SAME_FOR_ALL_PODS if pod.terms or (pod_counts.terms and any(pod_counts.terms_about(Kin.of(pod)))) else None
         )
+
+    def queueing_hint(self, pod: Pod, change: ClusterEvent) -> bool:
+        """A pod without rules of its own is kept off nodes only by the anti-affinity of others."""
+        if isinstance(change, NodeChanged):  # its labels draw the domains
+            return pod.has_inter_pod_constraints or bool(self.ledger.repelling)
+        return pod.has_inter_pod_constraints or not isinstance(change, PodAdded | PodRemoved)
 
     def exclusions(self, pod: Pod) -> Iterator[Exclusion]:
         pod_counts, kin, required = self.ledger.pod_counts, Kin.of(pod), [term for term in pod.terms if not term.weight]

@@ -9,6 +9,7 @@ from moorage.model.pods import Pod
 from moorage.model.policies import Strategy
 from moorage.model.quantities import CPU, MEMORY, PODS, describe_amount
 from moorage.model.values import shorten
+from moorage.scheduling._cluster.events import ClusterEvent, NodeChanged, PodRemoved
 from moorage.scheduling._cluster.nodes import NodeInfo
 from moorage.scheduling._cluster.tables import Numbers, Rows
 from moorage.scheduling._framework.plugin import TOP_SCORE, Plugin
@@ -22,8 +23,11 @@ _LARGEST_SCORED = 2**49
 
 class Resources(Plugin):
     name = "resources"
+    events = (NodeChanged, PodRemoved)
     reads_usage = True
     weight = 1
+    _most_free: tuple[ClusterEvent | None, int, int] = None, 0, 0
+    """The last change that `queueing_hint` was asked about, and the most CPU and memory that its nodes had free."""
 
     def key(self, pod: Pod) -> Hashable:
         return tuple(pod.requests.items()), pod.numa.wants_locality, self._backed(pod)
@@ -35,8 +39,18 @@ class Resources(Plugin):
             ):
                 free, total = node.free(resource), node.node.allocatable.get(resource, 0)
                 numbers = [describe_amount(resource, number) for number in (free, total, amount)]
-                return Refusal(_reason(resource), "{} of {} free; the pod needs {}".format(*numbers))
+                detail = "{} of {} free; the pod needs {}".format(*numbers) + self._held_for_nominees(node, resource)
+                return Refusal(_reason(resource), detail)
         return None
+
+    def queueing_hint(self, pod: Pod, change: ClusterEvent) -> bool:
+        """Only if the changed nodes have the CPU and the memory. Thousands of pods may ask about one change."""
+        if self._most_free[0] is not change:
+            ledger, names = self.ledger, self.ledger.nodes if change.nodes is None else change.nodes
+            rows = np.array([ledger.nodes[name].row for name in names if name in ledger.nodes], dtype=np.intp)
+            cpu, memory = (int(ledger.table.free(name, rows).max(initial=0)) for name in (CPU, MEMORY))
+            self._most_free = change, cpu, memory
+        return pod.requests.get(CPU, 0) <= self._most_free[1] and pod.requests.get(MEMORY, 0) <= self._most_free[2]
 
     def verdict(self, pod: Pod, node: NodeInfo) -> Refusal | int:
         """As `mark` gives it."""
@@ -65,6 +79,12 @@ class Resources(Plugin):
             if short.any():
                 marks[short] = self.mark_for(Refusal(_reason(resource)))
         return marks
+
+    def _held_for_nominees(self, node: NodeInfo, resource: str) -> str:
+        """Such room shows nowhere else, since the pods that it is for are not on the node."""
+        nominees = (info for uid, info in self.ledger.nominees.items() if uid in node.pods)
+        held = sum(info.requests.get(resource, 0) for info in nominees)
+        return f"; {describe_amount(resource, held)} is held for pods that another scheduler nominated" * bool(held)
 
     def _backed(self, pod: Pod) -> tuple[str, ...]:
         """The extended resources that DRA supplies on the nodes that list none."""

@@ -5,12 +5,14 @@ from collections.abc import Hashable
 from moorage.model.placements import Refusal
 from moorage.model.pods import Pod
 from moorage.numa.occupancy import shared_pool
+from moorage.scheduling._cluster.events import NodeChanged, PodRemoved
 from moorage.scheduling._cluster.nodes import NodeInfo
 from moorage.scheduling._framework.plugin import SAME_FOR_ALL_PODS, CostlyPlugin
 
 
 class SharedPool(CostlyPlugin):
     name = "shared-pool"
+    events = (NodeChanged, PodRemoved)
 
     def key(self, pod: Pod) -> Hashable:
         return SAME_FOR_ALL_PODS

@@ -9,6 +9,7 @@ from moorage.model.neighbours import CONTROLLER, PodSelection, Spread
 from moorage.model.placements import Refusal
 from moorage.model.pods import Pod
 from moorage.model.selectors import equalities, selects
+from moorage.scheduling._cluster.events import ClusterEvent, NodeChanged, PodAdded, PodRemoved
 from moorage.scheduling._cluster.pod_counts import Query, per_domain
 from moorage.scheduling._cluster.tables import Numbers, Rows
 from moorage.scheduling._framework.plugin import SAME_FOR_ALL_PODS, TOP_SCORE, ClusterPlugin, Exclusion, Mask
@@ -19,10 +20,14 @@ _PRECISION = 100
 
 class TopologySpread(ClusterPlugin):
     name = "spread"
+    events = (NodeChanged, PodAdded, PodRemoved)
     weight = 2
 
     def key(self, pod: Pod) -> Hashable | None:
         return SAME_FOR_ALL_PODS if pod.constraints.spreads or pod.is_replica else None
+
+    def queueing_hint(self, pod: Pod, change: ClusterEvent) -> bool:
+        return any(each.required for each in pod.constraints.spreads)
 
     def exclusions(self, pod: Pod) -> Iterator[Exclusion]:
         rules = [each for each in pod.constraints.spreads if each.required]

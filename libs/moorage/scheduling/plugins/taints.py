@@ -5,12 +5,14 @@ from collections.abc import Hashable
 from moorage.model.nodes import Taint
 from moorage.model.placements import Refusal
 from moorage.model.pods import Pod
+from moorage.scheduling._cluster.events import NodeChanged
 from moorage.scheduling._cluster.nodes import NodeInfo
 from moorage.scheduling._framework.plugin import TOP_SCORE, Plugin
 
 
 class Taints(Plugin):
     name = "taints"
+    events = (NodeChanged,)
     weight = 3
     relative = True
 

@@ -4,6 +4,7 @@ from collections.abc import Hashable
 
 from moorage.model.placements import PendingReason, Refusal
 from moorage.model.pods import Pod
+from moorage.scheduling._cluster.events import NodeChanged
 from moorage.scheduling._cluster.nodes import NodeInfo
 from moorage.scheduling._framework.plugin import SAME_FOR_ALL_PODS, Plugin
 from moorage.scheduling._results import Unplaced
@@ -12,6 +13,7 @@ from moorage.scheduling._waivers import unwaived
 
 class Validity(Plugin):
     name = "validity"
+    events = (NodeChanged,)
 
     def pre_filter(self, pod: Pod) -> Unplaced | None:
         if pod.problem:

@@ -1,6 +1,6 @@
 """The pod's volumes must reach its node, or be there for the choosing or the provisioning."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 
 from msgspec.structs import replace
 
@@ -8,6 +8,7 @@ from moorage.model.placements import PendingReason, Placement, Refusal
 from moorage.model.pods import Pod
 from moorage.model.selectors import selects
 from moorage.model.storage import PodVolume, Volume, VolumeChoice, VolumeClaim
+from moorage.scheduling._cluster.events import NodeChanged
 from moorage.scheduling._cluster.nodes import NodeInfo
 from moorage.scheduling._framework.plugin import Plugin
 from moorage.scheduling._results import Unplaced
@@ -18,6 +19,7 @@ _PLACES = [prefix + name for prefix in (_OLD, _NEW) for name in ("zone", "region
 
 class Volumes(Plugin):
     name = "volumes"
+    events = (NodeChanged,)
 
     def pre_filter(self, pod: Pod) -> Unplaced | None:
         for each in pod.volumes:
@@ -29,6 +31,10 @@ class Volumes(Plugin):
 
     def key(self, pod: Pod) -> Hashable | None:
         return tuple(self.ledger.volumes.state_of(f"{pod.ref.namespace}/{each.claim}") for each in pod.volumes) or None
+
+    def awaits(self, pod: Pod) -> Iterator[str]:
+        for each in pod.volumes:
+            yield from self.ledger.volumes.topics_for(f"{pod.ref.namespace}/{each.claim}")
 
     def filter(self, pod: Pod, node: NodeInfo) -> Refusal | None:
         return found if isinstance(found := self._choose(pod, node), Refusal) else None

@@ -53,18 +53,14 @@ def _remedies(planner: Planner, pod: Pod) -> list[Remedy]:
 
 class _Trials:
     def __init__(self, planner: Planner, pod: Pod) -> None:
-        self._backlog, self._ledger, self._placer, self._pod = (
-            planner.backlog,
-            planner.ledger,
-            planner.backlog.placer,
-            pod,
-        )
+        handle = planner.handle
+        self._config, self._ledger, self._placer, self._pod = handle.config, handle.ledger, handle.placer, pod
         self._placers = {planner.config.pool: self._placer}
-        gang_group = planner.gangs.index.gang_group(pod.gang_name) if pod.gang else []
+        gang_group = (handle.gangs.mismatch(pod) or handle.gangs.gang_group(pod.gang_name)) if pod.gang else []
         self._gang_group: list[Gang] | None = gang_group if isinstance(gang_group, list) else None
         members = [member for gang in self._gang_group or () for member in gang.members]
         self._standing = list(filter(counts_toward_minimum, members))
-        self._siblings = [each for each in members if self._backlog.waits(each) and each.ref != pod.ref]
+        self._siblings = [each for each in members if handle.ownership.owns_pending(each) and each.ref != pod.ref]
         self._placed = 0
         """How many pods the latest trial placed."""
 
@@ -141,7 +137,7 @@ class _Trials:
 
     def _placer_for(self, pod: Pod) -> Placer:
         """Giving up a node selector or affinity can move a pod to another pool."""
-        config = self._backlog.config.for_pod(pod)
+        config = self._config.for_pod(pod)
         if config.pool not in self._placers:
             self._placers[config.pool] = Placer(self._ledger, config)
         return self._placers[config.pool]

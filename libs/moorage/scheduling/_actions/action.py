@@ -1,0 +1,92 @@
+"""The interface of an action, and the state that the actions of one attempt and of one step share."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+
+from moorage.events.decisions import EvictionRequested, Step
+from moorage.model.placements import Condition, PendingReason
+from moorage.model.pods import Pod
+from moorage.scheduling._binding.prebind import PreBind
+from moorage.scheduling._controllers.gangs import GangController
+from moorage.scheduling._gangs.job import Job
+from moorage.scheduling._handle import Handle
+from moorage.scheduling._queueing.nominator import Nomination
+from moorage.scheduling._queueing.queue import QueuedPodInfo
+from moorage.scheduling._results import Placed, Unplaced, Verdicts
+
+_POSTPONED_MS = 5_000
+
+
+@dataclass
+class Session:
+    """What the attempts of one step share."""
+
+    step: Step
+    evictions: list[EvictionRequested] = field(default_factory=list)
+    """Those that an action has decided on, and the cycle has yet to send."""
+    search_steps: int = 0
+    """What the searches for victims have spent."""
+    hopeless: set[tuple[type, str, int]] = field(default_factory=set)
+    """The policies, signatures and priorities for which a search has found no victims."""
+
+
+@dataclass
+class Attempt:
+    """One scheduling attempt for one job."""
+
+    session: Session
+    pod: Pod
+    """The pod that came first in the queue."""
+    entry: QueuedPodInfo
+    job: Job
+    nomination: Nomination | None
+    """The room that was kept for the job until now. It is out of the ledger, and must be found again to be kept."""
+    verdicts: Verdicts = field(default_factory=dict)
+    """What the actions so far have given each pod."""
+    is_throttled: bool = False
+    """Searches for victims have lately been in vain so often that a job which has had one must wait."""
+    is_postponed: bool = False
+    """A search for victims was put off or cut short, so the job is to be tried again soon."""
+    why_not_evict: str = ""
+
+    @property
+    def priority(self) -> int:
+        return min(self.pod.priority, self.job.priority)
+
+    @property
+    def has_placed(self) -> bool:
+        return any(isinstance(each, Placed) for each in self.verdicts.values())
+
+    @property
+    def short_of_room(self) -> dict[str, Unplaced]:
+        """The refusals of the job's pods that are valid and found no node, in the job's order."""
+        verdicts = ((pod.ref.uid, self.verdicts.get(pod.ref.uid)) for pod in self.job.pods)
+        return {uid: each for uid, each in verdicts if isinstance(each, Unplaced) and each.condition.lacks_room}
+
+    def outcome(self, now_ms: int) -> Verdicts:
+        """The verdicts, once every action has run."""
+        verdicts, why = dict(self.verdicts), self.why_not_evict
+        for uid, refusal in self.short_of_room.items() if self.is_postponed else ():
+            message = f"It cannot preempt now, since {why}. " * bool(why) + refusal.condition.message
+            condition = Condition.of(PendingReason.UNSCHEDULABLE, message)
+            verdicts[uid] = refusal._replace(condition=condition, retry_ms=now_ms + _POSTPONED_MS)
+        return verdicts
+
+
+class Action(ABC):
+    """One way to start a job. It keeps no state of its own, so a checkpoint needs to hold none."""
+
+    def __init__(self, handle: Handle, prebind: PreBind, gangs: GangController) -> None:
+        self.handle, self.prebind, self.gangs = handle, prebind, gangs
+
+    @abstractmethod
+    def run(self, attempt: Attempt) -> bool:
+        """Updates the attempt's verdicts. True, if the job was placed or has room kept for it, ends the attempt."""
+
+    def applies_to(self, pod: Pod) -> bool:
+        """Whether it could start this pod although no node fits it. If so, `could_start` is asked after changes."""
+        return False
+
+    def could_start(self, pod: Pod, node: str) -> bool:
+        """The action's queueing hint: whether a change to the node is worth another attempt for the pod."""
+        return False

@@ -1,0 +1,48 @@
+"""The action preempt: makes room for a job at the cost of pods of lower priority."""
+
+from contextlib import suppress
+
+from moorage.model.pods import Pod
+from moorage.scheduling._actions.action import Action, Attempt
+from moorage.scheduling._actions.preemptor import Preemptor
+from moorage.scheduling._preemption.policy import EvictionPolicy
+from moorage.scheduling._preemption.priority import LowerPriority, LowerPriorityNominations
+
+
+class Preempt(Action):
+    def run(self, attempt: Attempt) -> bool:
+        preemptor = Preemptor(self.handle, self.prebind, attempt)
+        if not preemptor.job.pods:
+            return False
+        with self.handle.ledger.without_nominees_below(attempt.priority):
+            policy = self._policy(attempt, preemptor.job.pods)
+            has_room = policy is not None and preemptor.make_room(policy)
+        was_cut_short = self.handle.queue[preemptor.job.pods[0].ref.uid][1].resume_at
+        attempt.is_postponed |= bool(attempt.why_not_evict or was_cut_short)
+        attempt.is_postponed &= not (has_room and policy is LowerPriority)
+        return has_room
+
+    def applies_to(self, pod: Pod) -> bool:
+        return self._may_evict_for(pod) and self.handle.ledger.has_priority_below(pod.priority)
+
+    def could_start(self, pod: Pod, node: str) -> bool:
+        """Whether the pod would fit on the node without all pods of lower priority."""
+        handle, info = self.handle, self.handle.ledger.nodes.get(node)
+        if info and info.exists and not handle.nominator.of(pod.ref.uid):
+            with suppress(Exception):  # the pod's next attempt meets the error, and reports it
+                return handle.placer.fits_without(pod, info, lambda other: other.priority < pod.priority)
+        return False
+
+    def _may_evict_for(self, pod: Pod) -> bool:
+        return self.handle.config.preemption and pod.constraints.preempts
+
+    def _policy(self, attempt: Attempt, pods: list[Pod]) -> type[EvictionPolicy] | None:
+        handle, earlier = self.handle, attempt.nomination
+        outranks = handle.ledger.has_priority_below(min(pod.priority for pod in pods))
+        if not all(map(self._may_evict_for, pods)):
+            return LowerPriorityNominations if outranks and handle.nominator else None
+        if not (outranks or (earlier and earlier.evicts)):
+            return None
+        attempt.why_not_evict = handle.limiter.why_not_evict
+        # While evictions are stopped, a search can still find room that is being freed or is kept for others.
+        return None if attempt.why_not_evict and not (earlier or handle.nominator) else LowerPriority

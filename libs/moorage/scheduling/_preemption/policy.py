@@ -1,0 +1,118 @@
+"""The interface of an eviction policy: who may be a victim for a job, and what a choice of victims costs."""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Collection
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from moorage.model.pods import Pod
+from moorage.scheduling._binding.prebind import PreBind
+from moorage.scheduling._cluster.nodes import NodeInfo, PodInfo
+from moorage.scheduling._cluster.tables import Numbers
+from moorage.scheduling._gangs.job import Job
+from moorage.scheduling._handle import Handle
+from moorage.scheduling._preemption.victims import Spending, Victims, VictimState, VictimUnit
+from moorage.scheduling._queueing.nominator import Nomination
+
+LOWEST = -(2**32)
+"""Below every priority."""
+NO_VICTIM = 2**32
+"""In place of a node's lowest priority, it says that the node has no candidate."""
+
+
+class Cost(NamedTuple):
+    """What a set of victims costs. Lower is better, field by field. The first four are about running pods."""
+
+    protected: int
+    """How many the policy would rather not take, such as those whose eviction breaks a disruption budget."""
+    highest_priority: int
+    running: int
+    sum_of_priorities: int
+    leaving: int
+    displaced: int
+    """How many pending pods lose the room that was kept for them."""
+
+
+class EvictionPolicy(ABC):
+    """A policy lasts for one search for one job. It must override `may_take`, and can override the other hooks."""
+
+    evicts: ClassVar[bool] = True
+    """Whether running victims are evicted. Otherwise the job waits for them to end."""
+
+    def __init__(self, handle: Handle, prebind: PreBind, job: Job, earlier: Nomination | None) -> None:
+        self.handle, self.job, self.priority = handle, job, job.priority
+        self.victims = Victims(handle, prebind, earlier, self.outranks)
+        self._own = {pod.ref.uid for pod in job.pods}
+        self._own_gangs = {pod.gang_name for pod in job.pods if pod.gang}
+
+    # The hooks
+
+    @abstractmethod
+    def may_take(self, pod: Pod) -> bool:
+        """Whether a running pod may be a victim. It is never a static pod, nor one of the job's own gang."""
+
+    def outranks(self, other: Pod | PodInfo) -> bool:
+        """Whether the job may take room that is only kept for the other pod, or go on evicting an earlier victim."""
+        return other.priority < self.priority
+
+    def candidates(self, pod: Pod, node: NodeInfo) -> list[str]:
+        """The uids of the pods that may go so that one of the job's pods fits on the node."""
+        return [uid for uid in node.pods if self.is_candidate(uid)] + self.victims.departed
+
+    def lowest_priorities(self, pod: Pod) -> Numbers:
+        """By row, a priority that no running victim there is below, or `NO_VICTIM`. It lets the search skip nodes."""
+        return np.full(len(self.handle.ledger.table), LOWEST)
+
+    def protected(self, running: list[Pod], spent: Spending | None) -> set[str]:
+        """The uids of the running pods that are taken only as a last resort."""
+        return self.victims.violating(running, spent)
+
+    def cost(self, uids: Collection[str], spent: Spending | None = None) -> Cost:
+        """`spent` is what the victims of the job's earlier pods take from the disruption budgets."""
+        running, counts = self.victims.running(uids), Counter(map(self.victims.state, uids))
+        priorities = [pod.priority for pod in running] if self.evicts else []
+        return Cost(
+            len(self.protected(running, spent)),
+            max(priorities, default=LOWEST),
+            len(running),
+            sum(priorities),
+            counts[VictimState.LEAVING],
+            counts[VictimState.WAITING],
+        )
+
+    def allows(self, uids: Collection[str]) -> bool:
+        """Whether all these victims may be taken together. It is asked about the set as it grows, and at the end."""
+        return True
+
+    # What follows from the hooks
+
+    def is_candidate(self, uid: str) -> bool:
+        if uid in self._own or uid in self.handle.ledger.nominees:  # those of lower priority are out of the ledger
+            return False
+        state, pod = self.victims.state(uid), self.victims.pod(uid)
+        if state is not VictimState.RUNNING:
+            return state is VictimState.LEAVING or self.outranks(pod)
+        is_static = pod.controller_kind == "Node"  # kubelet would keep it
+        return not (is_static or pod.gang_name in self._own_gangs) and self.may_take(pod)
+
+    def reprieve_order(self, uids: Collection[str], spent: Spending | None = None) -> list[str]:
+        """The victims in the order in which the search tries to do without them."""
+        running = self.victims.running(uids)
+        protected = self.protected(running, spent)
+        first = [pod.ref.uid for pod in sorted(running, key=lambda pod: pod.ref.uid not in protected)]
+        return first + sorted(set(uids).difference(first), key=lambda uid: (self.victims.state(uid), uid))
+
+    def units(self, uids: Collection[str]) -> list[VictimUnit]:
+        """What can be reprieved at once: each gang group, and then each pod."""
+        return [*self.victims.gang_units(uids), *({uid} for uid in self.reprieve_order(uids))]
+
+    def with_gangs(self, uids: Collection[str]) -> set[str]:
+        """The victims, and the rest of each gang that their eviction would break."""
+        stranded = self.victims.stranded_members(uids, gone=uids) if self.evicts else ()
+        return {*uids, *(pod.ref.uid for pod in stranded)}
+
+    def leaves_gangs_whole(self, reprieved: Collection[str]) -> bool:
+        """Whether the gangs of the reprieved pods can run, while the remaining victims are out of the ledger."""
+        return not (self.evicts and any(self.victims.stranded_members(reprieved, gone=())))

@@ -1,0 +1,54 @@
+"""The eviction policies that go by priority, as kube-scheduler's preemption does."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from moorage.model.pods import Pod
+from moorage.scheduling._cluster.nodes import NodeInfo
+from moorage.scheduling._cluster.tables import Numbers
+from moorage.scheduling._framework.plugin import Mask
+from moorage.scheduling._preemption.policy import LOWEST, NO_VICTIM, EvictionPolicy
+from moorage.scheduling._preemption.victims import VictimState
+
+
+class LowerPriority(EvictionPolicy):
+    """Evicts pods of lower priority. A gang's pod may go only if all its members could."""
+
+    def may_take(self, pod: Pod) -> bool:
+        if self.handle.limiter.why_not_evict:
+            return False
+        members = (each for gang in self.victims.gang_group(pod) for each in gang.members if not each.finished)
+        return all(each.preemptible and self.outranks(each) for each in (pod, *members))
+
+    def lowest_priorities(self, pod: Pod) -> Numbers:
+        lowest = self.handle.ledger.usage_figures.of("lowest priority", _lowest_priority)
+        lowest = np.where(self._may_need_no_eviction(pod), LOWEST, lowest)
+        return np.where(lowest < pod.priority, lowest, NO_VICTIM)
+
+    def _may_need_no_eviction(self, pod: Pod) -> Mask:
+        """By row: pods are leaving and nobody is nominated there, or a less important pod is."""
+        ledger = self.handle.ledger
+        free = ledger.usage_figures.of("terminating", _has_terminating_pod) > 0
+        uids = (each.uid for nomination in self.handle.nominator for each in nomination.seats)
+        nominated = [info for uid in uids if (info := ledger.pods.get(uid))]
+        free[[ledger.nodes[each.node].row for each in nominated]] = False
+        free[[ledger.nodes[each.node].row for each in nominated if each.priority < pod.priority]] = True
+        return free
+
+
+class LowerPriorityNominations(LowerPriority):
+    """For a job that may not preempt: takes only the room that is kept for pending pods of lower priority."""
+
+    evicts: ClassVar[bool] = False
+
+    def is_candidate(self, uid: str) -> bool:
+        return super().is_candidate(uid) and self.victims.state(uid) is VictimState.WAITING
+
+
+def _lowest_priority(node: NodeInfo) -> int:
+    return min((info.priority for info in node.pods.values()), default=NO_VICTIM)
+
+
+def _has_terminating_pod(node: NodeInfo) -> int:
+    return any(info.kin.terminating for info in node.pods.values())

@@ -1,0 +1,135 @@
+"""Queueing hints: decides, from cluster events, which unschedulable pods are worth another attempt.
+
+A pod that awaits one of an event's topics is activated at once. All else waits for the next step, which asks the
+plugins that refused each signature whether the events may help, and then tries one pod of that signature on the
+changed nodes. A trial that fails adds the plugins that now refuse, so each node always has one that will be asked.
+"""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from typing import NamedTuple, Protocol
+
+from moorage.model.pods import Pod
+from moorage.scheduling._cluster.events import NODE_EVENTS, ClusterEvent, NodeChanged, PodAdded
+from moorage.scheduling._cluster.holds import Holds
+from moorage.scheduling._cluster.ledger import Ledger
+from moorage.scheduling._framework.plugin import ClusterPlugin, Plugin
+from moorage.scheduling._placement.placer import FEW_NODES, Placer
+from moorage.scheduling._queueing.queue import SchedulingQueue
+from moorage.scheduling.state import Progress
+
+_ANY_NODE = ""
+_BUSY_HOLDS = 32
+"""With so many Bindings in flight a binder is busy, and retries that only refresh a Pending reason are put off."""
+
+_Changes = list[tuple[ClusterEvent, list[Plugin]]]
+"""Each kind of event since the last step, with the plugins that registered for it."""
+
+
+class PostFilter(Protocol):
+    """Something that can start a pod which does not fit, such as preemption."""
+
+    def applies_to(self, pod: Pod) -> bool:
+        """Whether it could help this pod at all. It is asked about every signature, so it must be cheap."""
+
+    def could_start(self, pod: Pod, node: str) -> bool:
+        """Whether it may be able to make room for the pod on a node that has changed."""
+
+
+class _Trial(NamedTuple):
+    signature: str
+    pod: Pod
+    nodes: set[str] | None
+    post_filters: list[PostFilter]
+
+
+class QueueingHints:
+    def __init__(
+        self,
+        progress: Progress,
+        ledger: Ledger,
+        queue: SchedulingQueue,
+        holds: Holds,
+        placer: Placer,
+        post_filters: Sequence[PostFilter],
+    ) -> None:
+        self._progress, self._ledger, self._queue, self._holds = progress, ledger, queue, holds
+        self._placer, self._post_filters = placer, post_filters
+        filters = [each for each in placer.plugins if each.has_hard_rule()]
+        self._registered = {kind: [each for each in filters if kind in each.events] for kind in NODE_EVENTS}
+        self.pending: dict[type[ClusterEvent], set[str]] = {kind: set() for kind in NODE_EVENTS}
+        """By the kind of event, the nodes that have changed since the last step."""
+        ledger.events.subscribe(self.on_cluster_event, (ClusterEvent,))
+
+    def on_cluster_event(self, event: ClusterEvent) -> None:
+        if self._queue.has_unschedulable and (nodes := self.pending.get(type(event))) is not None:
+            nodes.update((_ANY_NODE,) if event.nodes is None else event.nodes)
+        for topic in event.topics:
+            self._queue.activate(topic)
+
+    def work(self) -> Iterator[None]:
+        """Wakes the signatures that may now start, and activates the pods whose timers have run out."""
+        if changes := self._take_changes():
+            self._wake(changes)
+            yield None
+        if (due_ms := self._queue.due_ms) is not None and due_ms <= self._progress.now_ms:
+            self._queue.release_due(self._progress.now_ms, in_rush=self._holds.in_flight >= _BUSY_HOLDS)
+            yield None
+
+    def _take_changes(self) -> _Changes:
+        progress, changes = self._progress, []
+        if progress.eased != set() or progress.stirred:  # from a checkpoint of 0.1.0
+            self.pending[NodeChanged].update([_ANY_NODE] if progress.eased is None else progress.eased)
+            self.pending[PodAdded].update([_ANY_NODE] * progress.stirred)
+            progress.eased, progress.stirred = set(), False
+        for kind, nodes in self.pending.items():
+            if nodes:
+                changes.append((kind(None if _ANY_NODE in nodes else tuple(sorted(nodes))), self._registered[kind]))
+                nodes.clear()
+        return changes
+
+    def _wake(self, changes: _Changes) -> None:
+        freed = {name for change, _ in changes if not isinstance(change, PodAdded) for name in change.nodes or ()}
+        trials = sorted(self._trials(changes, frees_room=bool(freed)), key=lambda each: each.pod.priority)
+        for priority, alike in groupby(trials, key=lambda each: each.pod.priority):
+            with self._ledger.without_nominees_below(priority):
+                for trial in alike:
+                    self._try(trial, sorted(freed) if len(freed) <= FEW_NODES else [])
+
+    def _trials(self, changes: _Changes, *, frees_room: bool) -> Iterator[_Trial]:
+        """The sleeping signatures for which some plugin gives a hint."""
+        known, has_nominees = self._queue.unschedulable_plugins, bool(self._ledger.nominees)
+        asked = {plugin.name for _, plugins in changes for plugin in plugins}
+        for signature, pod in self._queue.sleeping():
+            post_filters = [each for each in self._post_filters if each.applies_to(pod)] if frees_room else []
+            # A pod that can take the room of others may have been stopped there by any plugin.
+            names = None if post_filters or has_nominees else known.get(signature)
+            if (names is None or not asked.isdisjoint(names)) and (nodes := _hinted(pod, names, changes)) != set():
+                yield _Trial(signature, pod, nodes, post_filters)
+
+    def _try(self, trial: _Trial, freed: list[str]) -> None:
+        refusing = self._placer.refusing_plugins(trial.pod, trial.nodes)
+        if refusing is None or any(each.could_start(trial.pod, node) for each in trial.post_filters for node in freed):
+            self._queue.awake.add(trial.signature)
+        elif known := self._queue.unschedulable_plugins.get(trial.signature):
+            known |= refusing
+
+
+def _hinted(pod: Pod, names: set[str] | None, changes: _Changes) -> set[str] | None:
+    """The nodes on which the named plugins, or with None any, say that the pod should be tried. None is all nodes."""
+    nodes: set[str] = set()
+    for change, plugins in changes:
+        for plugin in plugins:
+            if (names is None or plugin.name in names) and _hint(plugin, pod, change):
+                if change.nodes is None or isinstance(plugin, ClusterPlugin):
+                    return None
+                nodes.update(change.nodes)
+    return nodes
+
+
+def _hint(plugin: Plugin, pod: Pod, change: ClusterEvent) -> bool:
+    """A hint that fails counts as a yes, so that a plugin's defect neither stops the planner nor strands the pod."""
+    try:
+        return plugin.queueing_hint(pod, change)
+    except Exception:
+        return True
