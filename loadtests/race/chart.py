@@ -42,8 +42,7 @@ def draw(rows: list[Row], results: Results) -> str:
 
 
 def _row(row: Row, results: Results, y: int, scale: float) -> Iterator[str]:
-    outcome = f"{report.ratio(row, results):.2f} times ({report.target(row)})"
-    outcome += "" if report.is_met(row, results) else ", missed"
+    outcome = f"{report.ratio(row, results):.2f} times"
     yield _text(_MARGIN, y, row.title, more='font-weight="600"')
     yield _text(_WIDTH - _MARGIN, y, outcome, more='text-anchor="end"')
     for number, entry in enumerate(row.entries, 1):

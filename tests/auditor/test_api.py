@@ -106,6 +106,7 @@ async def test_a_missing_log_is_named_and_never_made_and_a_new_one_is_taken_up(n
 async def test_it_works_with_a_login_that_can_only_read(world, nats_program, tmp_path, pytestconfig):
     manual = (pytestconfig.rootpath / "docs/dashboard.md").read_text()
     permissions = manual.partition("```hocon\n")[2].partition("```")[0]
+    assert "publish" in permissions  # without any, the login could do everything
     users = f"{{user: writer, password: w}}, {{user: reader, password: r, {permissions}}}"
     [port] = free_ports(1)
     (config := tmp_path / "nats.conf").write_text(f"authorization {{users: [{users}]}}")
