@@ -1,0 +1,3 @@
+# Puts a pinned pod in the emptiest zone and node, where the default takes the fullest.
+strategies:
+  numa: LeastAllocated
