@@ -3,6 +3,8 @@
 from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
+from cachetools import LRUCache
+
 from moorage.dra.inventory import Inventory
 from moorage.dra.likeness import Viewpoint, likeness
 from moorage.model.placements import Refusal
@@ -11,6 +13,7 @@ from moorage.scheduling._alignment.joint import Fitted
 from moorage.scheduling._alignment.locality import Zones, demand_of
 from moorage.scheduling._cluster.device_requests import DeviceRequests, maps_several_requests
 from moorage.scheduling._cluster.nodes import NodeInfo
+from moorage.scheduling._cluster.tables import look_up
 
 _KEPT = 16_384
 
@@ -26,17 +29,16 @@ class FitSummary(NamedTuple):
 class FitCache:
     def __init__(self, inventory: Inventory, fit: Callable[[Pod, NodeInfo], Fitted | Refusal]) -> None:
         self._inventory, self._fit = inventory, fit
-        self._known: dict[Hashable, FitSummary | Refusal] = {}
+        self._known: LRUCache[Hashable, FitSummary | Refusal] = LRUCache(_KEPT)
 
     def of(self, pod: Pod, ask: DeviceRequests, node: NodeInfo) -> FitSummary | Refusal:
         """A refusal's detail may be that of another node."""
         case = self._case(pod, ask, node)
-        if (found := self._known.get(case)) is None:
+        if (found := look_up(self._known, case)) is None:
             fitted = self._fit(pod, node)
             found = fitted if isinstance(fitted, Refusal) else _outline(fitted)
-            if len(self._known) >= _KEPT:
-                self._known.clear()
-            self._known |= {} if case is None else {case: found}
+            if case is not None:
+                self._known[case] = found
         return found
 
     def _case(self, pod: Pod, ask: DeviceRequests, node: NodeInfo) -> Hashable | None:

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+from cachetools import LRUCache
 
 from moorage.model.neighbours import PodSelection, PodTerm
 from moorage.model.selectors import Selector
 from moorage.scheduling._cluster.nodes import Kin, PodInfo
-from moorage.scheduling._cluster.tables import NodeTable, Numbers
+from moorage.scheduling._cluster.tables import CachedNumbers, NodeTable, Numbers, look_up
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -38,7 +39,7 @@ class PodCounts:
         self._terms_for: dict[_Label | None, set[PodTerm]] = {}
         self._changes: list[tuple[Kin, int, int]] = []
         self._forgotten = 0
-        self._counts: dict[Query, tuple[int, Numbers]] = {}
+        self._counts: LRUCache[Query, CachedNumbers] = LRUCache(_COUNTS_KEPT)
 
     def set_namespace(self, name: str, labels: dict[str, str] | None) -> None:
         self.namespaces.pop(name, None)
@@ -72,20 +73,18 @@ class PodCounts:
         return counts
 
     def per_node(self, query: Query) -> Numbers:
-        position, counts = self._counts.pop(query, (-1, None))
-        if counts is None or position < self._forgotten or len(counts) != len(self._table):
+        kept = look_up(self._counts, query)
+        if kept is None or kept.position < self._forgotten or len(kept.numbers) != len(self._table):
             counts = np.zeros(len(self._table), dtype=np.int64)
             label = _needed_label(query.selections[0].selector)
             for kin in self._with_label.get(label, ()) if label else self._rows:
                 if self._counts_in(query, kin):
                     counts[list(self._rows[kin])] += list(self._rows[kin].values())
-        else:
-            for kin, row, sign in self._changes[position - self._forgotten :]:
-                counts[row] += sign * self._counts_in(query, kin)
-        if len(self._counts) >= _COUNTS_KEPT:
-            del self._counts[next(iter(self._counts))]
-        self._counts[query] = self._forgotten + len(self._changes), counts
-        return counts
+            self._counts[query] = kept = CachedNumbers(self._forgotten + len(self._changes), counts)
+        for kin, row, sign in self._changes[kept.position - self._forgotten :]:
+            kept.numbers[row] += sign * self._counts_in(query, kin)
+            kept.position += 1
+        return kept.numbers
 
     def _counts_in(self, query: Query, kin: Kin) -> bool:
         if (kin.terminating and not query.with_terminating) or (kin.nominated and not query.with_nominated):

@@ -1,14 +1,35 @@
 """Whole-cluster arrays with one row per node, and a journal of which rows have changed."""
 
 from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
+from cachetools import LRUCache
 from numpy.typing import NDArray
 
 from moorage.scheduling._cluster.nodes import NodeInfo
 
 Rows = NDArray[np.intp]
 Numbers = NDArray[np.int64]
+K = TypeVar("K")
+V = TypeVar("V")
+
+
+def look_up(cache: LRUCache[K, V], key: K) -> V | None:
+    """`cache.get(key)` for hot paths, where the keys are large tuples: it hashes the key once less."""
+    try:
+        return cache[key]
+    except KeyError:
+        return None
+
+
+@dataclass(slots=True)
+class CachedNumbers:
+    """A number for each row, as of a position in a list of changes. It is brought up to date in place."""
+
+    position: int
+    numbers: Numbers
 
 
 class Journal:
@@ -39,19 +60,25 @@ class NodeFigures:
 
     def __init__(self, rows: list[NodeInfo], table: "NodeTable", changes: Journal) -> None:
         self._rows, self._table, self._changes = rows, table, changes
-        self._kept: dict[Hashable, tuple[int, Numbers]] = {}
+        self._kept: LRUCache[Hashable, CachedNumbers] = LRUCache(self._KEYS_KEPT)
         self._domain_ids: dict[str, dict[str, int]] = {}
 
     def of(self, key: Hashable, figure: Callable[[NodeInfo], int], absent: int = 0) -> Numbers:
-        position, numbers = self._kept.pop(key, (0, None))
-        changed = self._changes.since(position)
-        if numbers is None or changed is None or len(numbers) != len(self._table):
-            numbers, changed = np.full(len(self._table), absent), list(range(len(self._rows)))
+        kept = look_up(self._kept, key)
+        if (
+            kept
+            and len(kept.numbers) == len(self._table)
+            and (changed := self._changes.since(kept.position)) is not None
+        ):
+            numbers = kept.numbers
+        else:
+            kept, numbers, changed = None, np.full(len(self._table), absent), list(range(len(self._rows)))
         for row in changed:
             numbers[row] = figure(self._rows[row]) if self._rows[row].exists else absent
-        if len(self._kept) >= self._KEYS_KEPT:
-            del self._kept[next(iter(self._kept))]
-        self._kept[key] = self._changes.position, numbers
+        if kept:
+            kept.position = self._changes.position
+        else:
+            self._kept[key] = CachedNumbers(self._changes.position, numbers)
         return numbers
 
     def domains(self, label: str) -> Numbers:

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 import numpy as np
+from cachetools import LRUCache
 
 from moorage.scheduling._cluster.ledger import Ledger
 from moorage.scheduling._cluster.nodes import NodeInfo
-from moorage.scheduling._cluster.tables import Numbers, Rows
+from moorage.scheduling._cluster.tables import Numbers, Rows, look_up
 from moorage.scheduling._framework.allocation_hint import AllocationHint
 from moorage.scheduling._packing.options import PlacementOption, placement_options
 from moorage.scheduling._packing.profile import ShapeWeights, WorkloadProfile
@@ -26,7 +27,7 @@ class Packer:
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._profile = ledger.plugin_state(WorkloadProfile)
-        self._appraisers: dict[Lens, Appraiser] = {}
+        self._appraisers: LRUCache[Lens, Appraiser] = LRUCache(_LENSES_KEPT)
         self._forecast: ShapeWeights = ()
         self._wants: frozenset[Want] = frozenset()
         self._edition = 0
@@ -90,15 +91,12 @@ class Packer:
     def _appraiser(self, shape: Shape) -> Appraiser:
         self._follow_forecast()
         lens = lens_for(self._wants.union(shape.wants))
-        appraiser = self._appraisers.pop(lens, None)
+        appraiser = look_up(self._appraisers, lens)
         if appraiser is None or appraiser.stocktaker.is_bloated:
-            appraiser = Appraiser(self._forecast, Stocktaker(self._ledger, lens))
+            self._appraisers[lens] = appraiser = Appraiser(self._forecast, Stocktaker(self._ledger, lens))
             self._costs = {}
         elif appraiser.forecast is not self._forecast:
-            appraiser = Appraiser(self._forecast, appraiser.stocktaker)
-        if len(self._appraisers) >= _LENSES_KEPT:
-            del self._appraisers[next(iter(self._appraisers))]
-        self._appraisers[lens] = appraiser
+            self._appraisers[lens] = appraiser = Appraiser(self._forecast, appraiser.stocktaker)
         return appraiser
 
 

@@ -4,18 +4,18 @@ A plugin's marks are kept per key, so pods that differ only in what a plugin doe
 The cache changes no result: a mark is dropped whenever its node changes.
 """
 
-from collections import OrderedDict
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from cachetools import LRUCache
 
 from moorage._compat import keep_old_members
 from moorage.model.placements import NodeScore, Refusal
 from moorage.model.pods import Pod
 from moorage.scheduling._cluster.ledger import Ledger
 from moorage.scheduling._cluster.nodes import NodeInfo
-from moorage.scheduling._cluster.tables import Journal, Numbers, Rows
+from moorage.scheduling._cluster.tables import Journal, Numbers, Rows, look_up
 from moorage.scheduling._framework.plugin import TOP_SCORE, ClusterPlugin, CostlyPlugin, Plugin
 
 _UNJUDGED = np.iinfo(np.int64).min
@@ -51,16 +51,17 @@ def scaled(plugin: Plugin, marks: Numbers) -> Numbers:
 
 
 class _Column:
-    def __init__(self, journal: Journal) -> None:
+    def __init__(self, journal: Journal, size: int) -> None:
+        self.size = size
         self._journal = journal
         self._position = journal.position
-        self._marks: Numbers = np.empty(0, dtype=np.int64)
+        self._marks: Numbers = np.full(size, _UNJUDGED, dtype=np.int64)
 
-    def current(self, size: int) -> Numbers:
+    def current(self) -> Numbers:
         changed = self._journal.since(self._position)
         self._position = self._journal.position
-        if changed is None or len(self._marks) != size:
-            self._marks = np.full(size, _UNJUDGED, dtype=np.int64)
+        if changed is None:
+            self._marks = np.full(self.size, _UNJUDGED, dtype=np.int64)
         elif changed:
             self._marks[changed] = _UNJUDGED
         return self._marks
@@ -71,7 +72,9 @@ class Evaluator:
     def __init__(self, ledger: Ledger, plugins: Sequence[Plugin]) -> None:
         self._ledger = ledger
         self._plugins = sorted(plugins, key=lambda plugin: isinstance(plugin, CostlyPlugin))
-        self._columns: OrderedDict[tuple[str, Hashable], _Column] = OrderedDict()
+        self._columns: LRUCache[tuple[str, Hashable], _Column] = LRUCache(
+            _CACHED_MARKS, getsizeof=lambda column: max(column.size, _CACHED_MARKS // _CACHED_KEYS)
+        )
 
     def filter_nodes(self, pod: Pod, only: Sequence[Plugin] | None = None, among: Rows | None = None) -> FilterResult:
         candidates = rows = self._ledger.table.exists.nonzero()[0] if among is None else among
@@ -149,11 +152,8 @@ class Evaluator:
         size = len(self._ledger.table)
         if isinstance(plugin, ClusterPlugin):
             return np.full(size, _UNJUDGED, dtype=np.int64)
-        if column := self._columns.get((plugin.name, key)):
-            self._columns.move_to_end((plugin.name, key))
-            return column.current(size)
-        column = _Column(self._ledger.all_changes if plugin.reads_usage else self._ledger.node_changes)
-        while self._columns and len(self._columns) >= min(_CACHED_KEYS, _CACHED_MARKS // size):
-            self._columns.popitem(last=False)
-        self._columns[plugin.name, key] = column
-        return column.current(size)
+        column = look_up(self._columns, (plugin.name, key))
+        if column is None or column.size != size:
+            journal = self._ledger.all_changes if plugin.reads_usage else self._ledger.node_changes
+            self._columns[plugin.name, key] = column = _Column(journal, size)
+        return column.current()

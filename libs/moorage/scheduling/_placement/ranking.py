@@ -5,25 +5,25 @@ A costly rule enters it with a ceiling on its score, and is really asked only ab
 result is the one that asking every rule about every node would give.
 """
 
-from collections import OrderedDict
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from cachetools import LRUCache
 
 from moorage._compat import keep_old_members
 from moorage.model.placements import NodeScore, Refusal
 from moorage.model.pods import Pod
 from moorage.scheduling._cluster.ledger import Ledger
 from moorage.scheduling._cluster.nodes import NodeInfo
-from moorage.scheduling._cluster.tables import Numbers
+from moorage.scheduling._cluster.tables import Numbers, look_up
 from moorage.scheduling._framework.plugin import TOP_SCORE, ClusterPlugin, CostlyPlugin, Plugin
 from moorage.scheduling._placement.evaluation import Evaluator, scaled
 
 _OUT = -(2**61)
 """The merit of a refused node. It stays below zero whatever is added to it."""
 _KEPT_SCORES = 8_000_000
-_KEPT_SHAPES = 1024
+_KEPT_CACHES = 1024
 _KEPT_PARTS = 128
 
 
@@ -164,7 +164,9 @@ class Ranker:
         self._ledger, self._evaluator = ledger, evaluator
         self._local = [plugin for plugin in plugins if not isinstance(plugin, ClusterPlugin)]
         self._overall = [plugin for plugin in plugins if isinstance(plugin, ClusterPlugin)]
-        self._caches: OrderedDict[tuple[Hashable, ...], _ScoreCache] = OrderedDict()
+        self._caches: LRUCache[tuple[Hashable, ...], _ScoreCache] = LRUCache(
+            _KEPT_SCORES, getsizeof=lambda cache: max(len(cache.total_scores), _KEPT_SCORES // _KEPT_CACHES)
+        )
 
     def best(self, pod: Pod, count: int) -> Best:
         """Highest total first, then by name."""
@@ -191,15 +193,11 @@ class Ranker:
         return Best(tuple(scores), candidates)
 
     def _current(self, pod: Pod) -> _ScoreCache:
-        shape = tuple([plugin.key(pod) for plugin in self._local])
-        cache = self._caches.get(shape)
-        if cache and cache.catch_up(pod):
-            self._caches.move_to_end(shape)
+        keys = tuple([plugin.key(pod) for plugin in self._local])
+        if (cache := look_up(self._caches, keys)) and cache.catch_up(pod):
             return cache
-        while self._caches and len(self._caches) >= min(_KEPT_SHAPES, _KEPT_SCORES // len(self._ledger.table)):
-            self._caches.popitem(last=False)
-        rules = [(plugin, key) for plugin, key in zip(self._local, shape, strict=True) if key is not None]
-        self._caches[shape] = cache = _ScoreCache(self._ledger, self._evaluator, pod, rules)
+        rules = [(plugin, key) for plugin, key in zip(self._local, keys, strict=True) if key is not None]
+        self._caches[keys] = cache = _ScoreCache(self._ledger, self._evaluator, pod, rules)
         return cache
 
     def _across_nodes(self, pod: Pod, cache: _ScoreCache) -> tuple[Numbers | None, dict[str, Numbers], int]:
