@@ -12,7 +12,6 @@ from moorage.lab.hardware import Hardware
 from moorage.model.policies import Strategy
 from moorage.numa.fit import fit
 from moorage.scheduling._placement import evaluation as survey
-from moorage.scheduling._placement.placer import Placer
 from moorage.scheduling._placement.ranking import Ranker
 from tests.support import storm
 from tests.support.claims import device_class, with_claim
@@ -79,13 +78,13 @@ def test_another_process_with_another_hash_seed_decides_the_same(hash_seed, pyte
 
 def test_caches_change_no_result(monkeypatch):
     cached = storm.digest(range(5))
-    monkeypatch.setattr(survey, "_CACHED_KEYS", 0)
+    monkeypatch.setattr(survey, "_CACHED_KEYS", 1)
     monkeypatch.setattr("moorage.scheduling._alignment.fit_cache.likeness", lambda *_: None)
-    monkeypatch.setattr("moorage.scheduling._placement.ranking._Standings.catch_up", lambda self, pod: False)
+    monkeypatch.setattr("moorage.scheduling._placement.ranking._ScoreCache.catch_up", lambda self, pod: False)
     monkeypatch.setattr("moorage.scheduling._alignment.locality.fit", fit.__wrapped__)
     monkeypatch.setattr("moorage.dra.pools._VERDICTS_KEPT", 1)
     monkeypatch.setattr("moorage.dra.cel._VERDICTS_KEPT", 0)
-    monkeypatch.setattr(Placer, "not_too_large", lambda self, shapes, nodes: shapes)
+    monkeypatch.setattr("moorage.scheduling.plugins.resources.Resources.queueing_hint", lambda *_: True)
     assert storm.digest(range(5)) == cached
 
 
