@@ -18,6 +18,7 @@ from tests.support.exports import export
 from tests.support.manifests import pod
 from tests.support.planning import machine, plan, priority_class, saved
 from tests.support.python_page import PAGE, save_examples
+from tests.support.world import World
 
 
 @pytest.fixture(autouse=True)
@@ -134,6 +135,22 @@ def test_the_configuration_file_weighs_a_plugin_once_it_is_registered(tmp_path):
     assert (score_on_b(7), score_on_b(0)) == (("b", 700), ("a", None))
 
 
+@pytest.mark.parametrize(
+    ("events", "hint", "node"),
+    [((api.NodeChanged,), True, "n"), ((api.NodeChanged,), False, ""), ((api.PodAdded, api.PodRemoved), True, "")],
+)
+def test_a_refused_pod_is_tried_again_after_the_events_that_its_plugin_asks_for(events, hint, node):
+    def only_ready(_, pod, node):
+        return None if "ready" in node.node.labels else api.Refusal("not ready")
+
+    api.register_plugin(plugin(key=lambda *_: (), filter=only_ready, events=events, queueing_hint=lambda *_: hint))
+    world = World()
+    world.add_node("n")
+    assert world.submit(pod("p", 1)).refused
+    world.add_node("n", labels={"ready": "yes"})
+    assert (world["p"].node or "") == node
+
+
 def test_a_plugin_that_raises_costs_only_that_node():
     api.register_plugin(plugin(key=lambda *_: (), filter=lambda _, pod, node: {"b": None}[node.name]))
     assert api.simulate(pod("p", 1), cluster=[*machine("a"), *machine("b")]).pods[0].placement.node == "b"
@@ -151,6 +168,8 @@ def test_a_plugin_that_raises_costs_only_that_node():
         (plugin(weight=101), "from 0 to 100"),
         (plugin(key=lambda *_: (), score=lambda *_: 1), "give it a default `weight`"),
         (plugin(filter=lambda *_: None), "it needs a `key`"),
+        (plugin(events=api.NodeChanged), "must be a tuple of cluster event classes"),
+        (plugin(events=(api.ClusterEvent,)), "must be a tuple of cluster event classes"),
         (dict, "a plugin is a subclass of Plugin"),
     ],
 )

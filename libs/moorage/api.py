@@ -34,23 +34,28 @@ from moorage.planner.configuration.document import HEAVIEST
 from moorage.planner.configuration.errors import ConfigError
 from moorage.planner.configuration.source import ConfigSource
 from moorage.scheduling import plugins
+from moorage.scheduling._cluster.events import NODE_EVENTS, ClusterEvent, NodeChanged, PodAdded, PodRemoved
 from moorage.scheduling._cluster.nodes import NodeInfo
 from moorage.scheduling._framework.plugin import TOP_SCORE, Plugin
 
 __all__ = [
     "TOP_SCORE",
+    "ClusterEvent",
     "Eviction",
     "EvictionRequested",
     "Fate",
     "Forecast",
     "MoorageError",
+    "NodeChanged",
     "NodeInfo",
     "Plugin",
     "Pod",
+    "PodAdded",
     "PodBound",
     "PodForecast",
     "PodPlaced",
     "PodRefused",
+    "PodRemoved",
     "Record",
     "Refusal",
     "main",
@@ -152,6 +157,8 @@ def _fault_of(plugin: type[Plugin]) -> str:
         return "it has a `score`, so give it a default `weight` above 0"
     if (plugin.has("filter") or plugin.has("score")) and not plugin.has("key"):
         return "it needs a `key` that returns what `filter` and `score` read of the pod, or they are never called"
+    if not (isinstance(plugin.events, tuple) and all(each in NODE_EVENTS for each in plugin.events)):
+        return "its `events` must be a tuple of cluster event classes, such as (NodeChanged,)"
     return ""
 
 

@@ -119,7 +119,9 @@ async def test_missing_rbac_is_named_and_the_shipped_role_is_enough(cluster, pyt
     assert (await cluster.submit(lsr("too-large", 16))).refused
     await eventually(lambda: cluster.events("fits", "Scheduled"))
     status, output = await cluster.command("doctor", "cluster", "--json", f"--kubeconfig={kubeconfig}")
-    assert (status, {each["check"] for each in json.loads(output) if each["verdict"] != "ok"}) == (0, {"APIs"})
+    warnings = {each["check"]: each["found"] for each in json.loads(output) if each["verdict"] != "ok"}
+    assert (status, warnings.keys()) == (0, {"APIs", "not obeyed"})
+    assert warnings["not obeyed"].startswith("this user may not list configmaps in kube-system")  # by design
     config = [{"opaque": {"driver": "example.com", "parameters": {"b": 1, "a": 2}}}]
     await cluster.create(device_class(extendedResourceName="example.com/gpu", config=config), pool("n", gpus(2)))
     await cluster.create(*with_claim(pod("claims"), config=config), pod("extended", more={"example.com/gpu": 1}))
