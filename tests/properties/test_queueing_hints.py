@@ -46,7 +46,7 @@ class Churn:
         placer, planned = Placer(ledger, self.world.config), self.world.planner.ledger.pods.keys() - ledger.pods.keys()
         assert not planned
         for waiting in (fact_of(each.manifest).pod for each in self.world.pods if not each.node):
-            assert not isinstance(placer.place(waiting), Placed), f"{waiting.ref} fits after {change}"
+            assert not isinstance(placer.place_pod(waiting), Placed), f"{waiting.ref} fits after {change}"
 
     def submit(self):
         rng, self.made = self.rng, self.made + 1

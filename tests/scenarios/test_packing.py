@@ -50,7 +50,7 @@ def came_and_went(world, submit, times=4):
 def forecast(world):
     return {
         (shape.millicores, len(shape.wants)): count
-        for shape, count in world.planner.ledger.plugin_state(WorkloadProfile).forecast
+        for shape, count in world.planner.ledger.plugin_state(WorkloadProfile).shape_weights
     }
 
 
@@ -124,7 +124,7 @@ def test_a_pod_that_first_waited_for_its_claim_counts():
     its_claim, late = with_claim(pod("late", 2))
     world.add(late).wait(3)
     assert world.add(its_claim)["late"].node == "n"
-    assert [shape.millicores for shape, _ in world.planner.ledger.plugin_state(WorkloadProfile).forecast] == [2000]
+    assert [shape.millicores for shape, _ in world.planner.ledger.plugin_state(WorkloadProfile).shape_weights] == [2000]
 
 
 def test_a_successor_learns_from_the_running_pods():
@@ -138,7 +138,7 @@ def test_a_successor_learns_from_the_running_pods():
 
 def test_the_mix_is_bounded_and_follows_a_change(monkeypatch):
     monkeypatch.setattr(mix, "MOST_COUNTED", 12)
-    monkeypatch.setattr(mix, "MOST_FORECAST", 3)
+    monkeypatch.setattr(mix, "MOST_WEIGHTED", 3)
     monkeypatch.setattr(mix, "_LONGEST_INTERVAL", 2)
     world = packing().add(node("n", allocatable={"cpu": "999", "pods": "999"}))
     world.add(*(pod(f"old-{n}", 1) for n in range(30)), *(pod(f"odd-{n}", f"{10 + n}m") for n in range(20)))
@@ -182,7 +182,7 @@ def test_it_replays_from_the_start_and_from_checkpoints_whatever_is_cached(monke
     world = busy_world()
     cuts = [record.sequence - 1 for record in world.records if isinstance(record.event, CheckpointStarted)]
     assert (len(cuts), len(world.events(PodPlaced)) > 30) == (2, True)
-    for module, limit in (packer, "_COSTS_KEPT"), (worth, "_ROOMS_KEPT"), (stock, "_SPARE_ENTRIES"):
+    for module, limit in (packer, "_COSTS_KEPT"), (worth, "_REGIONS_KEPT"), (stock, "_EXTRA_ENTRIES"):
         monkeypatch.setattr(module, limit, -1000)
     for cut in (0, *cuts):
         assert {step.recorded == step.derived for step in replay(world.log_id, world.records[cut:])} == {True}
@@ -195,7 +195,7 @@ def test_the_score_of_one_node_is_the_one_that_it_gets_among_all(manifest):
     world = packing().add_node("a").add_node("b").add(lsr("pinned", 7, SNN), lsr("small", 6, SNN))
     placer, probe = world.planner.handle.placer, fact_of(manifest | {"metadata": manifest["metadata"] | UID}).pod
     among_all = placer.evaluator.best(placer.evaluator.filter_nodes(probe), 3)
-    assert (placer.place(probe).scores, among_all[0].total > among_all[1].total) == (among_all, True)
+    assert (placer.place_pod(probe).scores, among_all[0].total > among_all[1].total) == (among_all, True)
 
 
 def test_the_load_test_packs_a_trace_more_tightly_than_spreading_does(tmp_path):

@@ -53,12 +53,18 @@ NAMES: dict[str, dict[str, str]] = {
     "moorage.dra.search": {"Budget": "SearchBudget"},
     "moorage.model.neighbours": {"Budget": "DisruptionBudget"},
     "moorage.scheduling.agenda": {"Agenda": "Timers"},
-    "moorage.scheduling.asks": {"Ask": "DeviceRequests", "ask_of": "device_requests_of", "obstacle": "check_claims"},
+    "moorage.scheduling.asks": {
+        "Ask": "DeviceRequests",
+        "ask_of": "device_requests_of(book=claims)",
+        "extended_claim": "extended_claim(ask=requests, book=claims)",
+        "obstacle": "check_claims(book=claims)",
+    },
     "moorage.scheduling.backlog": {"Backlog": "moorage._compat.v0_1.backlog:Backlog"},
     "moorage.scheduling.brakes": {"Brakes": "EvictionLimiter"},
     "moorage.scheduling.census": {"Census": "PodCounts"},
     "moorage.scheduling.claims": {"ClaimBook": "ClaimCache"},
     "moorage.scheduling.conflicts": {"Conflicts": "moorage._compat.v0_1.backlog:Conflicts"},
+    "moorage.scheduling.diagnosis": {"diagnose": "diagnose(survey=result)"},
     "moorage.scheduling.fencing": {"Fencer": "moorage._compat.v0_1.backlog:Fencer"},
     "moorage.scheduling.gangs.keeper": {"GangKeeper": "moorage._compat.v0_1.backlog:GangKeeper"},
     "moorage.scheduling.gangs.placing": {
@@ -68,14 +74,21 @@ NAMES: dict[str, dict[str, str]] = {
     "moorage.scheduling.gangs.roster": {"Roster": "GangIndex", "stands": "counts_toward_minimum"},
     "moorage.scheduling.joint": {"Joint": "JointSearch"},
     "moorage.scheduling.leaning": {"Leaning": "AllocationHint"},
+    "moorage.scheduling.locality": {"demand_of": "demand_of(leaning=hint)", "zones_for": "zones_for(leaning=hint)"},
     "moorage.scheduling.nodes": {"Tenant": "PodInfo", "NodeState": "NodeInfo"},
     "moorage.scheduling.outlines": {"Outline": "FitSummary", "Outlines": "FitCache"},
     "moorage.scheduling.packing.mix": {
         "Mix": "WorkloadProfile",
         "Forecast": "ShapeWeights",
         "SavedMix": "SavedProfile",
+        "MOST_FORECAST": "MOST_WEIGHTED",
     },
-    "moorage.scheduling.packing.moves": {"Move": "PlacementOption", "moves": "placement_options"},
+    "moorage.scheduling.packing.moves": {
+        "Move": "PlacementOption",
+        "Need": "DeviceShares",
+        "moves": "placement_options(needs=requests)",
+    },
+    "moorage.scheduling.packing.worth": {"Room": "Region"},
     "moorage.scheduling.prebind": {"PreBind": "moorage._compat.v0_1.backlog:PreBind"},
     "moorage.scheduling.queue": {"Queue": "SchedulingQueue", "Entry": "QueuedPodInfo", "shape_of": "signature_of"},
     "moorage.scheduling.resizing": {"Resizer": "moorage._compat.v0_1.backlog:Resizer"},
@@ -110,7 +123,11 @@ NAMES: dict[str, dict[str, str]] = {
 """By the old module, the names that were renamed or that went to another module."""
 
 MEMBERS: dict[str, dict[str, str]] = {
+    "moorage.history.alternatives:Comparison": {"try_turn": "try_attempt"},
     "moorage.model.pods:Pod": {"minds_neighbours": "has_inter_pod_constraints"},
+    "moorage.scheduling._alignment.fit_cache:FitCache": {"of": "summary(ask=requests)"},
+    "moorage.scheduling._alignment.joint:JointSearch": {"__init__": "__init__(leaning=hint)"},
+    "moorage.scheduling._binding.plans:Reservation": {"state": "state(book=claims)"},
     "moorage.scheduling._binding.prebind:PreBind": {
         "on_claim": "moorage._compat.v0_1.members:on_claim",
         "on_storage": "moorage._compat.v0_1.members:on_storage",
@@ -118,23 +135,47 @@ MEMBERS: dict[str, dict[str, str]] = {
         "on_other_owner": "moorage._compat.v0_1.members:on_other_owner",
         "on_failure": "on_fact",
     },
+    "moorage.scheduling._cluster.claims:ClaimCache": {"last_ask": "last_requests"},
     "moorage.scheduling._cluster.eviction_limiter:EvictionLimiter": {"__init__": "__init__(census=pod_counts)"},
     "moorage.scheduling._cluster.ledger:Ledger": {
         "tenants": "pods",
-        "set_tenant": "set_pod",
+        "set_tenant": "set_pod(tenant=info)",
         "census": "pod_counts",
         "mix": "moorage._compat.v0_1.members:mix",
     },
-    "moorage.scheduling._cluster.nodes:NodeInfo": {"tenants": "pods"},
+    "moorage.scheduling._cluster.nodes:NodeInfo": {
+        "tenants": "pods",
+        "add": "add_pod(tenant=info)",
+        "remove": "remove_pod",
+    },
+    "moorage.scheduling._cluster.pod_counts:PodCounts": {"count": "count_pod(tenant=info)"},
+    "moorage.scheduling._cluster.volumes:VolumeCache": {
+        "count": "count_pod(tenant=info)",
+        "freed_by": "topics_freed_by(tenant=info)",
+    },
     "moorage.scheduling._controllers.fencing:Fencer": {"before": "on_fact"},
     "moorage.scheduling._controllers.resizing:Resizer": {"ease": "moorage._compat.v0_1.members:ease"},
     "moorage.scheduling._framework.statement:Statement": {"spare": "reprieve"},
     "moorage.scheduling._gangs.index:GangIndex": {"party": "gang_group"},
+    "moorage.scheduling._packing.packer:Packer": {"leaning": "allocation_hint"},
+    "moorage.scheduling._packing.profile:WorkloadProfile": {
+        "__init__": "__init__(book=claims)",
+        "forecast": "shape_weights",
+    },
+    "moorage.scheduling._packing.worth:Appraiser": {
+        "__init__": "__init__(forecast=shape_weights)",
+        "forecast": "shape_weights",
+    },
     "moorage.scheduling._placement.evaluation:Evaluator": {
+        "best": "best(survey=result)",
+        "ranked": "ranked(survey=result)",
         "survey": "filter_nodes",
         "may_fit_any": "moorage._compat.v0_1.members:may_fit_any",
     },
     "moorage.scheduling._placement.placer:Placer": {
+        "place": "place_pod(turn=failures)",
+        "add": "add_pod(turn=failures)",
+        "anchor": "allocate_shared_claims(turn=failures)",
         "obstacle": "run_pre_filter",
         "surveyor": "evaluator",
         "could_fit": "moorage._compat.v0_1.members:could_fit",
@@ -155,5 +196,7 @@ MEMBERS: dict[str, dict[str, str]] = {
         "problems": "moorage._compat.v0_1.members:problems",
         "turns": "moorage._compat.v0_1.members:turns",
     },
+    "moorage.scheduling.plugins.devices:Devices": {"fit": "fit(leaning=hint)"},
+    "moorage.scheduling.plugins.packing:Packing": {"leaning": "allocation_hint"},
 }
 """By today's class, its old methods and attributes."""

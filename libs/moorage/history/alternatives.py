@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
+from moorage._compat import keep_old_members
 from moorage.events.base import Event
 from moorage.events.decisions import Step
 from moorage.model.config import PlannerConfig
@@ -52,6 +53,7 @@ class Change(Value, frozen=True):
     otherwise: Choice
 
 
+@keep_old_members
 class Comparison:
     def __init__(self, config: PlannerConfig, on_change: Callable[[Change], None], after: int = 0) -> None:
         self.config = config
@@ -73,7 +75,7 @@ class Comparison:
         planner.cycle = _ComparedCycle(self, planner)
         return planner.step()
 
-    def try_turn(self, step: Step, pod: Pod, entry: QueuedPodInfo) -> Choices:
+    def try_attempt(self, step: Step, pod: Pod, entry: QueuedPodInfo) -> Choices:
         """On a copy of the planner, unless a trial on its own ledger settles the matter."""
         planner = self._planner
         assert planner is not None
@@ -82,9 +84,9 @@ class Comparison:
         if self._placer and (verdict := _quick_trial(planner, self._placer, pod, entry)):
             return {pod.ref: Choice.of(verdict)}
         progress = replace(planner.progress, started=replace(planner.progress.started, config=self.config.for_pod(pod)))
-        twin = checkpoint.restore(planner.view, [checkpoint.encode_item(progress), *checkpoint.save(planner)[1:]])
+        copy = checkpoint.restore(planner.view, [checkpoint.encode_item(progress), *checkpoint.save(planner)[1:]])
         session = Session(step)
-        return _choices(twin, session, twin.cycle.attempt(session, pod, entry))
+        return _choices(copy, session, copy.cycle.attempt(session, pod, entry))
 
     def note(self, step: Step, recorded: Choices, otherwise: Choices) -> None:
         for pod in recorded | otherwise:
@@ -101,7 +103,7 @@ class _ComparedCycle(SchedulingCycle):
         self._comparison, self._planner = comparison, planner
 
     def attempt(self, session: Session, pod: Pod, entry: QueuedPodInfo) -> Verdicts:
-        otherwise = self._comparison.try_turn(session.step, pod, entry)
+        otherwise = self._comparison.try_attempt(session.step, pod, entry)
         verdicts = super().attempt(session, pod, entry)
         self._comparison.note(session.step, _choices(self._planner, session, verdicts), otherwise)
         return verdicts
@@ -133,7 +135,7 @@ def _quick_trial(planner: Planner, placer: Placer, pod: Pod, entry: QueuedPodInf
     placer.budget.left = MOST_LOOKS - planner.progress.looks_spent
     try:
         with placer.statement() as statement:
-            verdict = placer.add(statement, pod, entry.failures)
+            verdict = placer.add_pod(statement, pod, entry.failures)
     except Exception as error:
         return failure(error)
     outranks = ledger.has_priority_below(pod.priority)

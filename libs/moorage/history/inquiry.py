@@ -75,15 +75,15 @@ async def judgement_of(source: Source, view: View, explanation: Explanation, nod
     pod, judged = explanation.pod, list[Judgement]()
 
     def observe(planner: Planner) -> None:
-        def on_turn(candidate: Pod) -> None:
+        def on_attempt(candidate: Pod) -> None:
             if candidate.ref == pod.ref:
                 verdict = inspect_node(planner.handle.placer, planner.ledger, candidate, node)
                 judged[:] = [Judgement(verdict, planner.view.sequence, as_decided=True)]
 
-        planner.handle.placer = _ObservedPlacer(planner, on_turn)
+        planner.handle.placer = _ObservedPlacer(planner, on_attempt)
 
     if decision := explanation.decision:
-        since = min(await _turn_began(source, explanation) or decision.step.seen, decision.step.seen)
+        since = min(await _attempt_began(source, explanation) or decision.step.seen, decision.step.seen)
         if await _derive(source, explanation.decided_by, since, view.sequence, decision.step, observe) and judged:
             return judged[0]
     if not explanation.is_pending:  # the fact of a bound pod has lost its constraints
@@ -96,16 +96,16 @@ async def judgement_of(source: Source, view: View, explanation: Explanation, nod
 
 
 class _ObservedPlacer(Placer):
-    def __init__(self, planner: Planner, on_turn: Callable[[Pod], None]) -> None:
+    def __init__(self, planner: Planner, on_attempt: Callable[[Pod], None]) -> None:
         super().__init__(planner.ledger, planner.config)
-        self._on_turn = on_turn
+        self._on_attempt = on_attempt
 
-    def add(self, statement: Statement, pod: Pod, turn: int) -> Placed | Unplaced:
-        self._on_turn(pod)
-        return super().add(statement, pod, turn)
+    def add_pod(self, statement: Statement, pod: Pod, failures: int) -> Placed | Unplaced:
+        self._on_attempt(pod)
+        return super().add_pod(statement, pod, failures)
 
 
-async def _turn_began(source: Source, explanation: Explanation) -> int | None:
+async def _attempt_began(source: Source, explanation: Explanation) -> int | None:
     """A pod with claims is placed some steps after its turn, and a decision may have been sent more than once."""
     first = next((each for each in explanation.timeline if each.stage in (Stage.RESERVED, Stage.PLACED)), None)
     if first is None or explanation.is_pending:

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from moorage.model.placements import Condition, NodeScore, PendingReason, Placement, RefusalGroup
 
-# Topics that a pod can wait for news on
+# Topics that stand for all objects of a kind
 DEVICES = "devices"
 STORAGE = "storage"
 CLASSES = "classes"

@@ -57,8 +57,8 @@ def save(planner: Planner) -> list[bytes]:
         *planner.gang_controller.pauses,
     ]
     for uid in [*(entry.uid for entry in entries), *sorted(planner.resizer.pods)]:
-        if tenant := planner.ledger.pods.get(uid):
-            items.append(HeldRoom(uid, Placement(tenant.node, tenant.allocation, volumes=tenant.choices)))
+        if info := planner.ledger.pods.get(uid):
+            items.append(HeldRoom(uid, Placement(info.node, info.allocation, volumes=info.choices)))
     items += planner.handle.nominator
     items += planner.ledger.plugin_state(WorkloadProfile).save()
     items += [Mark(name, key) for name, keys in _sets(planner).items() for key in sorted(keys)]

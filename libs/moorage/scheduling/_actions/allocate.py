@@ -51,6 +51,6 @@ class Allocate(Action):
         together = self.allocate_gang(pod, attempt.entry.failures) if pod.gang else None
         if together is None:
             self.handle.assumed.forget(pod.ref.uid)
-        attempt.verdicts = together or {pod.ref.uid: placer.place(pod, attempt.entry.failures)}
+        attempt.verdicts = together or {pod.ref.uid: placer.place_pod(pod, attempt.entry.failures)}
         progress.looks_spent = MOST_LOOKS - max(placer.budget.left, 0)
         return attempt.has_placed

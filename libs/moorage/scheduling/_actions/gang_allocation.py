@@ -88,9 +88,9 @@ class _GangSearch:
         surplus = len(order) - self._missing
         with self._placer.statement() as statement:
             for pods in sharers:
-                self._placer.anchor(statement, pods, self._failures)
+                self._placer.allocate_shared_claims(statement, pods, self._failures)
             for pod in order:
-                verdicts[pod.ref.uid] = verdict = self._placer.add(statement, pod, self._failures)
+                verdicts[pod.ref.uid] = verdict = self._placer.add_pod(statement, pod, self._failures)
                 surplus -= isinstance(verdict, Unplaced)
                 if surplus < 0:
                     return verdicts

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from cachetools import LRUCache
 
+from moorage._compat import keep_old_members
 from moorage.dra.inventory import Inventory
 from moorage.dra.likeness import Viewpoint, likeness
 from moorage.model.placements import Refusal
@@ -26,34 +27,35 @@ class FitSummary(NamedTuple):
     zones: Zones | None
 
 
+@keep_old_members
 class FitCache:
     def __init__(self, inventory: Inventory, fit: Callable[[Pod, NodeInfo], Fitted | Refusal]) -> None:
         self._inventory, self._fit = inventory, fit
         self._known: LRUCache[Hashable, FitSummary | Refusal] = LRUCache(_KEPT)
 
-    def of(self, pod: Pod, ask: DeviceRequests, node: NodeInfo) -> FitSummary | Refusal:
+    def summary(self, pod: Pod, requests: DeviceRequests, node: NodeInfo) -> FitSummary | Refusal:
         """A refusal's detail may be that of another node."""
-        case = self._case(pod, ask, node)
-        if (found := look_up(self._known, case)) is None:
+        key = self._key(pod, requests, node)
+        if (found := look_up(self._known, key)) is None:
             fitted = self._fit(pod, node)
-            found = fitted if isinstance(fitted, Refusal) else _outline(fitted)
-            if case is not None:
-                self._known[case] = found
+            found = fitted if isinstance(fitted, Refusal) else _summarize(fitted)
+            if key is not None:
+                self._known[key] = found
         return found
 
-    def _case(self, pod: Pod, ask: DeviceRequests, node: NodeInfo) -> Hashable | None:
-        if ask.allocated:
+    def _key(self, pod: Pod, requests: DeviceRequests, node: NodeInfo) -> Hashable | None:
+        if requests.allocated:
             return None
-        attributes = tuple(each.attribute for claim in ask.open for each in claim.spec.constraints)
-        viewpoint = Viewpoint(tuple(ask.selectors(self._inventory)), attributes)
+        attributes = tuple(each.attribute for claim in requests.open for each in claim.spec.constraints)
+        viewpoint = Viewpoint(tuple(requests.selectors(self._inventory)), attributes)
         if (devices := likeness(self._inventory, node.name, viewpoint)) is None:
             return None
-        by_plugins = tuple(bool(node.node.allocatable.get(each.resource)) for each, _ in ask.extended)
-        several = bool(ask.extended) and maps_several_requests(node)
+        by_plugins = tuple(bool(node.node.allocatable.get(each.resource)) for each, _ in requests.extended)
+        several = bool(requests.extended) and maps_several_requests(node)
         demands = demand_of(pod, node), demand_of(pod, node, devices=True)
         zones = (demands, pod.numa, node.rules, node.machine and node.occupancy) if any(demands) else None
-        return ask.shape(self._inventory), devices, by_plugins, several, node.machine, zones
+        return requests.shape(self._inventory), devices, by_plugins, several, node.machine, zones
 
 
-def _outline(found: Fitted) -> FitSummary:
+def _summarize(found: Fitted) -> FitSummary:
     return FitSummary(sum(found.solution.choices), max(found.spread, 1) + found.stray, found.zones)

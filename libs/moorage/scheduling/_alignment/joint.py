@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from moorage._compat import keep_old_members
 from moorage.dra.candidates import Part
 from moorage.dra.closeness import neighbourhoods
 from moorage.dra.inventory import Inventory
@@ -38,6 +39,7 @@ class Fitted(NamedTuple):
     """A device lies outside the zones of the pod's CPUs and memory, or is not known to lie inside."""
 
 
+@keep_old_members
 class JointSearch:
     def __init__(
         self,
@@ -48,12 +50,12 @@ class JointSearch:
         inventory: Inventory,
         budget: SearchBudget,
         companions: Sequence[Part] = (),
-        leaning: AllocationHint | None = None,
+        hint: AllocationHint | None = None,
     ) -> None:
         """`given` are the devices that the pod has already. `companions` are other pods' claims, to be solved anew."""
         self._pod, self._node, self._inventory, self._budget = pod, node, inventory, budget
         shelf = inventory.shelf(node.name, node.node.labels)
-        self._leaning, shelf = leaning, leaning.arrange(shelf) if leaning else shelf
+        self._hint, shelf = hint, hint.arrange(shelf) if hint else shelf
         self._parts = [Part(str(claim.ref), claim.spec, shelf) for claim in claims]
         self._search = Search([*self._parts, *companions], inventory, budget)
         self._given = {str(result): inventory.unit(result) for result in given}
@@ -63,7 +65,7 @@ class JointSearch:
         """Raises `SelectorError` and `OutOfBudgetError`."""
         if refusal := unsupported_use(filter(None, self._given.values())):
             return refusal
-        demand = demand_of(self._pod, self._node, devices=bool(self._parts or self._given), leaning=self._leaning)
+        demand = demand_of(self._pod, self._node, devices=bool(self._parts or self._given), hint=self._hint)
         if isinstance(demand, Refusal):
             return demand
         anywhere = self._search.run()
@@ -77,7 +79,7 @@ class JointSearch:
                 return aligned
             if demand.policy is not Policy.BEST_EFFORT:
                 return aligned if aligned.reason == EXCLUSIVITY else self._misaligned(demand, aligned)
-        zones = zones_for(self._pod, self._node, self._leaning)
+        zones = zones_for(self._pod, self._node, self._hint)
         if isinstance(zones, Refusal):
             return zones
         if zones and zones.demand.policy is Policy.NONE:
@@ -104,9 +106,9 @@ class JointSearch:
         assert machine is not None
         when_empty = None
         if demand.as_on_empty_machine:
-            when_empty = self._need(Search(self._parts, self._inventory, self._budget, usage={}), (), trusting)
+            when_empty = self._device_need(Search(self._parts, self._inventory, self._budget, usage={}), (), trusting)
         found = fit_with_devices(
-            demand, machine, self._node.occupancy, self._need(self._search, choices, trusting), when_empty
+            demand, machine, self._node.occupancy, self._device_need(self._search, choices, trusting), when_empty
         )
         if isinstance(found, Refusal):
             return found
@@ -115,7 +117,7 @@ class JointSearch:
             return lack_of_devices(self._search)
         return self._fitted(Zones(demand, found), solution, binding=True)
 
-    def _need(self, search: Search, choices: Sequence[int], trusting: bool) -> DeviceNeed:
+    def _device_need(self, search: Search, choices: Sequence[int], trusting: bool) -> DeviceNeed:
         own = [options for options in search.requests if options[0].part.zones is None]
         units = {unit for options in own for each in options for unit in each.free}
         repeats = any(each.option.admin for options in own for each in options)

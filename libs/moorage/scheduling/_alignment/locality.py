@@ -16,7 +16,7 @@ from moorage.scheduling._cluster.nodes import NodeInfo
 from moorage.scheduling._cluster.tables import Numbers, Rows
 from moorage.scheduling._framework.allocation_hint import AllocationHint
 
-# Each outweighs all that follow it, and together they stay within the top score.
+# The parts of a node's score. Each outweighs all that follow it, and together they stay within `TOP_SCORE`.
 _PER_ZONE_SAVED = 1000
 _WIDEST_TOLD_APART = 10
 _NO_COMPROMISE = 500
@@ -32,19 +32,19 @@ class Zones(NamedTuple):
 
 
 def demand_of(
-    pod: Pod, node: NodeInfo, *, devices: bool = False, leaning: AllocationHint | None = None
+    pod: Pod, node: NodeInfo, *, devices: bool = False, hint: AllocationHint | None = None
 ) -> Demand | Refusal | None:
     if not (pod.numa.wants_locality or node.imposes_rules):
         return None
     demand = demand_on(
         pod.numa, pod.requests, node.rules, node.topology, node.machine, devices=devices, served=node.node.allocatable
     )
-    return demand._replace(zone_ranks=leaning.zones) if leaning and isinstance(demand, Demand) else demand
+    return demand._replace(zone_ranks=hint.zones) if hint and isinstance(demand, Demand) else demand
 
 
-def zones_for(pod: Pod, node: NodeInfo, leaning: AllocationHint | None = None) -> Zones | Refusal | None:
+def zones_for(pod: Pod, node: NodeInfo, hint: AllocationHint | None = None) -> Zones | Refusal | None:
     """Without regard to devices. None if zones do not matter."""
-    demand = demand_of(pod, node, leaning=leaning)
+    demand = demand_of(pod, node, hint=hint)
     if not isinstance(demand, Demand):
         return demand
     found = fit(demand, node.machine, node.occupancy)

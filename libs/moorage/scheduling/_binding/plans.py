@@ -2,6 +2,7 @@
 
 from typing import ClassVar, NamedTuple
 
+from moorage._compat import keep_old_members
 from moorage.events.decisions import ClaimAssigned, ExtendedClaimNamed, PodPlaced, Step
 from moorage.model.claims import DeviceAllocation
 from moorage.model.pods import ExtendedRequest
@@ -19,13 +20,14 @@ class State(NamedTuple):
     """Another write to the claim came first. That is nobody's fault, so the pods are placed again at once."""
 
 
+@keep_old_members
 class Reservation(Value, frozen=True):
     claim: str
     allocation: DeviceAllocation
     uids: tuple[str, ...]
 
-    def state(self, book: ClaimCache) -> State:
-        claim, hold = book.stored.get(self.claim), book.holds.get(self.claim)
+    def state(self, claims: ClaimCache) -> State:
+        claim, hold = claims.stored.get(self.claim), claims.holds.get(self.claim)
         reserved = claim is not None and set(self.uids) <= set(claim.reserved_for)
         if not (claim and reserved and claim.allocation and claim.allocation.same_devices(self.allocation)):
             if hold and isinstance(hold.decision, ClaimAssigned):

@@ -100,7 +100,7 @@ class PreBind:
         if hold and isinstance(hold.decision, ClaimAssigned) and hold.decision.version == outcome.version:
             if plan := self.plan_of(hold.decision.pods[0].uid):
                 self.fail(plan, f"Reserving the claim {key} failed: {outcome.message}")
-            # Devices are written only to a claim that bears the stamp, so without it none can be in flight.
+            # The allocator stamps a claim before it writes devices to it, so without the stamp none is in flight.
             if not hold.decision.has_stamped(self._claims.stored.get(key)):
                 self._ledger.end_claim_hold(key)
 
@@ -171,9 +171,9 @@ class PreBind:
         return self._hold(ReleaseRequested(step, claim.ref, claim.version, deallocate=True))
 
     def _member(self, decision: PodPlaced, pod: Pod, extended: Draft | None) -> Member:
-        if not (extended and (ask := device_requests_of(pod, self._claims))):
+        if not (extended and (requests := device_requests_of(pod, self._claims))):
             return Member(decision)
-        reused = reused_requests(ask, self._ledger.nodes[decision.placement.node])
+        reused = reused_requests(requests, self._ledger.nodes[decision.placement.node])
         return Member(decision, extended.claim.ref.name, extended.extended, reused)
 
     def _assign(self, step: Step, draft: Draft) -> Event | None:

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from moorage._compat import keep_old_members
 from moorage.dra.inventory import Inventory
 from moorage.dra.pools import Pool
 from moorage.events import facts
@@ -39,6 +40,7 @@ class Draft(NamedTuple):
     """What each request stands for, if the claim is one that Moorage makes."""
 
 
+@keep_old_members
 class ClaimCache:
     """Claims are keyed by `namespace/name`. A change returns the pools in which it may have freed something."""
 
@@ -51,7 +53,7 @@ class ClaimCache:
         self.drafts: dict[str, Draft] = {}
         self.reserved: dict[str, set[str]] = {}
         """For each uid, the claims that are reserved for it."""
-        self.last_ask: tuple[object, object] | None = None
+        self.last_requests: tuple[object, object] | None = None
         """For `ask_of`, which is asked about one pod many times in a row. Every change drops it."""
         self._leaving: set[str] = set()
         self._promised: dict[str, Sequence[Result]] = {}
@@ -59,7 +61,7 @@ class ClaimCache:
         self._changed = changed
 
     def record(self, fact: Event) -> list[Pool]:
-        self.last_ask = None
+        self.last_requests = None
         match fact:
             case facts.ClaimSeen(claim):
                 return self._store(str(claim.ref), claim)
@@ -132,7 +134,7 @@ class ClaimCache:
         return pools
 
     def _count(self, key: str) -> list[Pool]:
-        self.last_ask = None
+        self.last_requests = None
         if _MADE in key:
             keys = self._made.pop(stem := key.rpartition("-")[0], set()) - {key}
             keys |= {key} if key in self.stored or self.holds.get(key) else set()

@@ -41,25 +41,25 @@ class DeviceRequests(NamedTuple):
         return msgspec.json.encode((specs, given, self.extended, list(self.selectors(inventory))))
 
 
-def device_requests_of(pod: Pod, book: ClaimCache) -> DeviceRequests | None:
+def device_requests_of(pod: Pod, claims: ClaimCache) -> DeviceRequests | None:
     """None if it needs no devices. It leaves out the claims that `check_claims` would complain of."""
     if not (pod.claims or pod.extended):
         return None
-    if (last := book.last_ask) is None or last[0] is not pod:
-        book.last_ask = last = pod, _ask_of(pod, book)
+    if (last := claims.last_requests) is None or last[0] is not pod:
+        claims.last_requests = last = pod, _collect_requests(pod, claims)
     return cast("DeviceRequests | None", last[1])
 
 
-def _ask_of(pod: Pod, book: ClaimCache) -> DeviceRequests | None:
+def _collect_requests(pod: Pod, claims: ClaimCache) -> DeviceRequests | None:
     keys = dict.fromkeys(f"{pod.ref.namespace}/{each.claim}" for each in pod.claims)
-    keys |= dict.fromkeys(key for key in (book.made_for(pod.ref) if pod.extended else ()) if book.allocation(key))
-    claims = [(book.stored[key], book.allocation(key)) for key in keys if key in book.stored]
-    ask = DeviceRequests(
-        tuple(claim for claim, given in claims if not given and not _lacking_class(claim, book.inventory)),
-        tuple((claim, given) for claim, given in claims if given),
-        tuple((each, name) for each in pod.extended if (name := book.inventory.class_for(each.resource))),
+    keys |= dict.fromkeys(key for key in (claims.made_for(pod.ref) if pod.extended else ()) if claims.allocation(key))
+    stored = [(claims.stored[key], claims.allocation(key)) for key in keys if key in claims.stored]
+    requests = DeviceRequests(
+        tuple(claim for claim, given in stored if not given and not _lacking_class(claim, claims.inventory)),
+        tuple((claim, given) for claim, given in stored if given),
+        tuple((each, name) for each in pod.extended if (name := claims.inventory.class_for(each.resource))),
     )
-    return ask if any(ask) else None
+    return requests if any(requests) else None
 
 
 def maps_several_requests(node: NodeInfo) -> bool:
@@ -70,50 +70,52 @@ def maps_several_requests(node: NodeInfo) -> bool:
     return bool(node.node.declared_features)
 
 
-def _extended_requests(ask: DeviceRequests, node: NodeInfo) -> dict[str, tuple[DeviceRequest, str]]:
+def _extended_requests(requests: DeviceRequests, node: NodeInfo) -> dict[str, tuple[DeviceRequest, str]]:
     """By name, each request and its class, for the extended resources that no device plugin serves on this node."""
-    by_dra = {at: each for at, (each, _) in enumerate(ask.extended) if not node.node.allocatable.get(each.resource)}
-    requests = device_requests(by_dra, several_per_container=maps_several_requests(node)) if by_dra else {}
-    return {f"request-{at}": (request, ask.extended[at][1]) for at, request in requests.items()}
+    by_dra = {
+        at: each for at, (each, _) in enumerate(requests.extended) if not node.node.allocatable.get(each.resource)
+    }
+    merged = device_requests(by_dra, several_per_container=maps_several_requests(node)) if by_dra else {}
+    return {f"request-{at}": (request, requests.extended[at][1]) for at, request in merged.items()}
 
 
-def reused_requests(ask: DeviceRequests, node: NodeInfo) -> dict[str, tuple[ExtendedRequest, ...]]:
+def reused_requests(requests: DeviceRequests, node: NodeInfo) -> dict[str, tuple[ExtendedRequest, ...]]:
     """By request of `extended_claim`, the init containers that also use its devices."""
-    requests = _extended_requests(ask, node)
-    return {name: tuple(each.containers[1:]) for name, (each, _) in requests.items() if each.containers[1:]}
+    by_name = _extended_requests(requests, node)
+    return {name: tuple(each.containers[1:]) for name, (each, _) in by_name.items() if each.containers[1:]}
 
 
 def extended_claim(
-    pod: Pod, ask: DeviceRequests, node: NodeInfo, book: ClaimCache
+    pod: Pod, requests: DeviceRequests, node: NodeInfo, claims: ClaimCache
 ) -> tuple[Claim, dict[str, ExtendedRequest]] | None:
     """The claim for those of the pod's extended resources that no device plugin serves on this node."""
-    if not (requests := _extended_requests(ask, node)):
+    if not (by_name := _extended_requests(requests, node)):
         return None
-    options = (Option(name, of_class, count=each.devices) for name, (each, of_class) in requests.items())
-    spec, reused = ClaimSpec(tuple((option,) for option in options)), reused_requests(ask, node)
+    options = (Option(name, of_class, count=each.devices) for name, (each, of_class) in by_name.items())
+    spec, reused = ClaimSpec(tuple((option,) for option in options)), reused_requests(requests, node)
     # A pod's status is written only when the claim's name changes, so the name must change with the mappings too.
     digest = hashlib.blake2b(msgspec.json.encode((spec, reused) if reused else spec), digest_size=3).hexdigest()
     ref = ClaimRef(pod.ref.namespace, f"{made_stem(pod.ref)}-{digest}")
-    claim = replace(book.stored.get(str(ref)) or Claim(ref), spec=spec)
-    return claim, {name: each.containers[0] for name, (each, _) in requests.items()}
+    claim = replace(claims.stored.get(str(ref)) or Claim(ref), spec=spec)
+    return claim, {name: each.containers[0] for name, (each, _) in by_name.items()}
 
 
-def check_claims(pod: Pod, book: ClaimCache) -> Unplaced | None:
+def check_claims(pod: Pod, claims: ClaimCache) -> Unplaced | None:
     """Why the pod's claims cannot be allocated yet, on any node."""
-    if pod.claims and book.unavailable:
-        message = f"The pod has resource claims, but {book.unavailable}."
+    if pod.claims and claims.unavailable:
+        message = f"The pod has resource claims, but {claims.unavailable}."
         return Unplaced.because(PendingReason.UNSUPPORTED, message, CLASSES)
     for each in pod.extended:
-        if (name := book.inventory.class_for(each.resource)) and (problem := book.inventory.classes[name].problem):
+        if (name := claims.inventory.class_for(each.resource)) and (problem := claims.inventory.classes[name].problem):
             return Unplaced.because(PendingReason.INVALID, f"The DeviceClass {name} cannot be used: {problem}", CLASSES)
-    made = [PodClaim("", key.partition("/")[2], True) for key in book.made_for(pod.ref)] if pod.extended else []
-    return next(filter(None, (_obstacle_in(each, pod, book) for each in (*pod.claims, *made))), None)
+    made = [PodClaim("", key.partition("/")[2], True) for key in claims.made_for(pod.ref)] if pod.extended else []
+    return next(filter(None, (_check_claim(each, pod, claims) for each in (*pod.claims, *made))), None)
 
 
-def _unusable(claim: Claim, pod: Pod, book: ClaimCache, *, generated: bool) -> Unplaced | None:
+def _unusable(claim: Claim, pod: Pod, claims: ClaimCache, *, generated: bool) -> Unplaced | None:
     key = str(claim.ref)
-    joining = {user.pod.uid for user in book.drafts[key].users} if key in book.drafts else set()
-    if book.holds.get(key) or claim.half_allocated:
+    joining = {user.pod.uid for user in claims.drafts[key].users} if key in claims.drafts else set()
+    if claims.holds.get(key) or claim.half_allocated:
         return _waiting(key, "has an earlier write in flight; if this lasts, is an allocator running?", passing=True)
     if claim.terminating:
         return _waiting(key, "is being deleted")
@@ -124,24 +126,24 @@ def _unusable(claim: Claim, pod: Pod, book: ClaimCache, *, generated: bool) -> U
     return None
 
 
-def _obstacle_in(named: PodClaim, pod: Pod, book: ClaimCache) -> Unplaced | None:
+def _check_claim(named: PodClaim, pod: Pod, claims: ClaimCache) -> Unplaced | None:
     if not named.claim:
         message = (
             f"The claim {named.name} has yet to be made from its template; if this lasts, does the template exist?"
         )
         return Unplaced.because(PendingReason.CLAIM, message, passing=True)
     key = f"{pod.ref.namespace}/{named.claim}"
-    if (claim := book.stored.get(key)) is None:
+    if (claim := claims.stored.get(key)) is None:
         return _waiting(key, "does not exist", passing=True)
-    if found := _unusable(claim, pod, book, generated=named.generated):
+    if found := _unusable(claim, pod, claims, generated=named.generated):
         return found
-    if book.allocation(key):
+    if claims.allocation(key):
         return None
     if claim.problem:
         return Unplaced.because(
             PendingReason.INVALID, f"The claim {key} cannot be used: {claim.problem}", claim_topic(key)
         )
-    if lacking := _lacking_class(claim, book.inventory):
+    if lacking := _lacking_class(claim, claims.inventory):
         return Unplaced.because(PendingReason.CLAIM, f"The claim {key}, {lacking}", claim_topic(key), CLASSES)
     return None
 

@@ -85,7 +85,7 @@ class Ledger:
         self.figures = NodeFigures(self.rows, self.table, self.node_changes)
         self.usage_figures = NodeFigures(self.rows, self.table, self.all_changes)
         self._plugin_state: dict[object, object] = {}
-        self._spare_rows: list[int] = []
+        self._free_rows: list[int] = []
         self._name_ranks: Rows | None = None
 
     def record(self, fact: Event) -> list[Pool]:
@@ -127,7 +127,7 @@ class Ledger:
         Nominated pods await their nodes' topics to learn that a victim has gone, and only a fact shows that.
         """
         self.events.publish(
-            PodRemoved((info.node,), (*[node_topic(info.node)] * by_fact, *self.volumes.freed_by(info)))
+            PodRemoved((info.node,), (*[node_topic(info.node)] * by_fact, *self.volumes.topics_freed_by(info)))
         )
         if info.repels:
             self.events.publish(AntiAffinityRemoved(None))
@@ -150,19 +150,19 @@ class Ledger:
             self._plugin_state[kind] = kind(self.claims)
         return cast("T", self._plugin_state[kind])
 
-    def set_pod(self, uid: str, tenant: PodInfo | None) -> PodInfo | None:
+    def set_pod(self, uid: str, info: PodInfo | None) -> PodInfo | None:
         """Puts a pod on a node, or takes it off, without an event. Setting what it returns undoes that exactly."""
         before = self.pods.get(uid)
-        if before == tenant:
+        if before == info:
             return before
         if before:
             del self.pods[uid]
-            self.nodes[before.node].remove(uid)
+            self.nodes[before.node].remove_pod(uid)
             self._count(before, -1)
-        if tenant:
-            self.pods[uid] = tenant
-            self._state(tenant.node).add(uid, tenant)
-            self._count(tenant, +1)
+        if info:
+            self.pods[uid] = info
+            self._node_info(info.node).add_pod(uid, info)
+            self._count(info, +1)
         return before
 
     def has_nominee_below(self, priority: int) -> bool:
@@ -175,8 +175,8 @@ class Ledger:
         try:
             yield
         finally:
-            for uid, tenant in lower.items():
-                self.set_pod(uid, tenant)
+            for uid, info in lower.items():
+                self.set_pod(uid, info)
 
     def has_priority_below(self, priority: int) -> bool:
         return any(count and each < priority for each, count in self.priorities.items())
@@ -206,12 +206,12 @@ class Ledger:
             self.events.publish(PodAdded((info.node,)))
 
     def _record_node(self, fact: NodeSeen | NodeDeleted | TopologySeen | TopologyDeleted) -> list[Pool]:
-        state, pools = self._state(name := fact.identity()[1]), []
+        node_info, pools = self._node_info(name := fact.identity()[1]), []
         if isinstance(fact, NodeSeen | NodeDeleted):
-            self._describe(state, fact.node if isinstance(fact, NodeSeen) else None, state.topology)
+            self._describe(node_info, fact.node if isinstance(fact, NodeSeen) else None, node_info.topology)
         else:
             topology = fact.topology if isinstance(fact, TopologySeen) else None
-            self._describe(state, state.node if state.exists else None, topology)
+            self._describe(node_info, node_info.node if node_info.exists else None, topology)
             pools = self.claims.record(fact)
         self.events.publish(NodeChanged((name,), (node_topic(name),)))
         return pools
@@ -228,27 +228,27 @@ class Ledger:
         own = self._scheduler_names
         return bool(pod.nominated) and pod.is_unbound and own is not None and pod.scheduler not in own
 
-    def _count(self, tenant: PodInfo, sign: int) -> None:
-        state = self.nodes[tenant.node]
-        self.pod_counts.count(tenant, state.row, sign)
-        self.volumes.count(tenant, sign)
-        self.priorities[tenant.priority] += sign
-        self.nominated += sign * tenant.kin.nominated
-        self.repelling += sign * tenant.repels
-        self.table.write_usage(state)
-        self._changed(state)
+    def _count(self, info: PodInfo, sign: int) -> None:
+        node_info = self.nodes[info.node]
+        self.pod_counts.count_pod(info, node_info.row, sign)
+        self.volumes.count_pod(info, sign)
+        self.priorities[info.priority] += sign
+        self.nominated += sign * info.kin.nominated
+        self.repelling += sign * info.repels
+        self.table.write_usage(node_info)
+        self._changed(node_info)
 
-    def _describe(self, state: NodeInfo, node: Node | None, topology: Topology | None) -> None:
-        self.nodes_with_rules -= state.imposes_rules
-        if (images := node.images.keys() if node else set()) != state.node.images.keys():
+    def _describe(self, node_info: NodeInfo, node: Node | None, topology: Topology | None) -> None:
+        self.nodes_with_rules -= node_info.imposes_rules
+        if (images := node.images.keys() if node else set()) != node_info.node.images.keys():
             self.images.update(iter(images))
-            self.images -= Counter(iter(state.node.images))
-        state.describe(node, topology)
-        state.rules = replace(state.rules, strategy=state.rules.strategy or self.strategy)
-        self.nodes_with_rules += state.imposes_rules
-        self.table.write_node(state)
-        self.node_changes.mark(state.row)
-        self._changed(state)
+            self.images -= Counter(iter(node_info.node.images))
+        node_info.describe(node, topology)
+        node_info.rules = replace(node_info.rules, strategy=node_info.rules.strategy or self.strategy)
+        self.nodes_with_rules += node_info.imposes_rules
+        self.table.write_node(node_info)
+        self.node_changes.mark(node_info.row)
+        self._changed(node_info)
 
     def _pools_changed(self, pools: list[Pool]) -> None:
         for pool in pools:
@@ -256,17 +256,17 @@ class Ledger:
                 if pool.is_reached_from(name, self.nodes[name].node.labels):
                     self.all_changes.mark(self.nodes[name].row)
 
-    def _changed(self, state: NodeInfo) -> None:
-        self.all_changes.mark(state.row)
-        if not (state.exists or state.topology or state.pods):
-            del self.nodes[state.name]
-            self._spare_rows.append(state.row)
+    def _changed(self, node_info: NodeInfo) -> None:
+        self.all_changes.mark(node_info.row)
+        if not (node_info.exists or node_info.topology or node_info.pods):
+            del self.nodes[node_info.name]
+            self._free_rows.append(node_info.row)
 
-    def _state(self, name: str) -> NodeInfo:
+    def _node_info(self, name: str) -> NodeInfo:
         if name not in self.nodes:
-            row = self._spare_rows.pop() if self._spare_rows else len(self.rows)
-            state = self.nodes[name] = NodeInfo(name, row)
-            self.rows[row : row + 1] = [state]
-            self.table.write_node(state)
+            row = self._free_rows.pop() if self._free_rows else len(self.rows)
+            node_info = self.nodes[name] = NodeInfo(name, row)
+            self.rows[row : row + 1] = [node_info]
+            self.table.write_node(node_info)
             self._name_ranks = None
         return self.nodes[name]

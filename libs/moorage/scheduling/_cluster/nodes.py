@@ -29,11 +29,11 @@ class Kin(NamedTuple):
 
     @classmethod
     def of(cls, pod: Pod) -> "Kin":
-        return _one_of(cls(pod.ref.namespace, tuple(sorted(pod.selectable.items())), pod.terminating))
+        return _interned(cls(pod.ref.namespace, tuple(sorted(pod.selectable.items())), pod.terminating))
 
 
 @lru_cache(maxsize=4096)
-def _one_of(kin: Kin) -> Kin:
+def _interned(kin: Kin) -> Kin:
     """Replicas share it."""
     return kin
 
@@ -139,7 +139,7 @@ class NodeInfo:
     def occupancy_without(self, uid: str) -> Occupancy:
         """The CPUs that kubelet has picked count where they lie, and not where they were expected."""
         assert self.machine is not None
-        held = {key: (tenant.numa, tenant.allocation) for key, tenant in self.pods.items() if key != uid}
+        held = {key: (info.numa, info.allocation) for key, info in self.pods.items() if key != uid}
         for key, cpus in self.topology.kubelet.pins.items() if self.topology else ():
             if key in held:
                 held[key] = held[key][0], as_kubelet_placed(held[key][1], cpus, self.machine)
@@ -149,21 +149,21 @@ class NodeInfo:
         left = self.node.allocatable.get(resource, 0) - self.used.get(resource, 0)
         return left if left > 0 else 0
 
-    def add(self, uid: str, tenant: PodInfo) -> None:
-        self.pods[uid] = tenant
-        self._count(tenant, +1)
+    def add_pod(self, uid: str, info: PodInfo) -> None:
+        self.pods[uid] = info
+        self._count(info, +1)
         if self._occupancy and self.topology and uid not in self.topology.kubelet.pins:
-            self._uncounted.append((tenant.numa, tenant.allocation))
+            self._uncounted.append((info.numa, info.allocation))
         else:
             self._occupancy = None
 
-    def remove(self, uid: str) -> None:
+    def remove_pod(self, uid: str) -> None:
         self._count(self.pods.pop(uid), -1)
         self._occupancy = None
 
-    def _count(self, tenant: PodInfo, sign: int) -> None:
-        self._pinned += sign * parse_cpus(tenant.allocation.cpus).bit_count()
-        for resource, amount in (*tenant.requests.items(), (PODS, 1)):
+    def _count(self, info: PodInfo, sign: int) -> None:
+        self._pinned += sign * parse_cpus(info.allocation.cpus).bit_count()
+        for resource, amount in (*info.requests.items(), (PODS, 1)):
             if total := self.used.get(resource, 0) + sign * amount:
                 self.used[resource] = total
             else:

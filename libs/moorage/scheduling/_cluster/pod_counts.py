@@ -7,6 +7,7 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from cachetools import LRUCache
 
+from moorage._compat import keep_old_members
 from moorage.model.neighbours import PodSelection, PodTerm
 from moorage.model.selectors import Selector
 from moorage.scheduling._cluster.nodes import Kin, PodInfo
@@ -28,6 +29,7 @@ class Query(NamedTuple):
     with_nominated: bool = True
 
 
+@keep_old_members
 class PodCounts:
     def __init__(self, table: NodeTable) -> None:
         self.namespaces: dict[str, dict[str, str]] = {}
@@ -46,17 +48,17 @@ class PodCounts:
         self.namespaces |= {} if labels is None else {name: labels}
         self._counts.clear()
 
-    def count(self, tenant: PodInfo, row: int, sign: int) -> None:
-        if _tally(self._rows, tenant.kin, row, sign):
-            for label in tenant.kin.labels:
-                _index(self._with_label, label, tenant.kin, sign)
-        for term in tenant.terms:
+    def count_pod(self, info: PodInfo, row: int, sign: int) -> None:
+        if _tally(self._rows, info.kin, row, sign):
+            for label in info.kin.labels:
+                _index(self._with_label, label, info.kin, sign)
+        for term in info.terms:
             if _tally(self.terms, term, row, sign):
                 _index(self._terms_for, _needed_label(term.pods.selector), term, sign)
         if len(self._changes) == 2 * _CHANGES_KEPT:
             del self._changes[:_CHANGES_KEPT]
             self._forgotten += _CHANGES_KEPT
-        self._changes.append((tenant.kin, row, sign))
+        self._changes.append((info.kin, row, sign))
 
     def includes(self, selection: PodSelection, kin: Kin) -> bool:
         return selection.includes(kin.namespace, dict(kin.labels), self.namespaces.get(kin.namespace, {}))

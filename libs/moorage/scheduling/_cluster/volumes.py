@@ -6,6 +6,7 @@ from typing import TypeVar
 
 import msgspec
 
+from moorage._compat import keep_old_members
 from moorage.events import facts, objects
 from moorage.events.facts import Deleted, Seen
 from moorage.model.storage import Capacity, Disk, StorageClass, Volume, VolumeClaim
@@ -18,6 +19,7 @@ V = TypeVar("V")
 _HOSTNAME = "kubernetes.io/hostname"
 
 
+@keep_old_members
 class VolumeCache:
     def __init__(self) -> None:
         self.version = 0
@@ -69,21 +71,21 @@ class VolumeCache:
         if claim := self.claims.get(key):
             yield volume_topic(claim.volume) if claim.bound else storage_class_topic(claim.shape.storage_class)
 
-    def freed_by(self, tenant: PodInfo) -> Iterator[str]:
+    def topics_freed_by(self, info: PodInfo) -> Iterator[str]:
         """The topics on which its leaving is news."""
-        yield from map(volume_claim_topic, tenant.volume_claims)
-        volumes = filter(None, (self.volumes.get(choice.volume) for choice in tenant.choices))
+        yield from map(volume_claim_topic, info.volume_claims)
+        volumes = filter(None, (self.volumes.get(choice.volume) for choice in info.choices))
         yield from (storage_class_topic(each.shape.storage_class) for each in volumes)
 
-    def count(self, tenant: PodInfo, sign: int) -> None:
-        for key in set(tenant.volume_claims):
+    def count_pod(self, info: PodInfo, sign: int) -> None:
+        for key in set(info.volume_claims):
             _add(self.users, key, sign)
-        for choice in tenant.choices:
+        for choice in info.choices:
             if volume := self.volumes.get(choice.volume):
                 self._offers_changed[volume.shape.storage_class] += 1
             _add(
                 chosen := self._chosen.setdefault(choice.claim, Counter()),
-                (choice.volume, "" if choice.volume else tenant.node),
+                (choice.volume, "" if choice.volume else info.node),
                 sign,
             )
             _add(self._taken, choice.volume, sign)
@@ -139,7 +141,7 @@ class VolumeCache:
             case objects.VolumeSeen(volume):
                 self.volumes[volume.name] = volume
                 if self._may_be_offered(volume):
-                    self._unbound.setdefault(_shelf(volume), {})[volume.name] = volume
+                    self._unbound.setdefault(_index_key(volume), {})[volume.name] = volume
             case objects.StorageClassSeen(of_class):
                 self.classes[of_class.name] = of_class
             case objects.CapacitySeen(capacity):
@@ -159,7 +161,7 @@ class VolumeCache:
                 del self.claims[key]
             case objects.VolumeSeen(volume):
                 del self.volumes[key]
-                _drop(self._unbound, _shelf(volume), key)
+                _drop(self._unbound, _index_key(volume), key)
             case objects.StorageClassSeen():
                 del self.classes[key]
             case objects.CapacitySeen(capacity):
@@ -200,7 +202,7 @@ def _class_offering(fact: Seen | Deleted | None) -> str:
     return ""
 
 
-def _shelf(volume: Volume) -> tuple[str, str]:
+def _index_key(volume: Volume) -> tuple[str, str]:
     only = volume.node_terms[0].labels if len(volume.node_terms) == 1 else ()
     hosts = (each.values[0] for each in only if (each.key, each.operator, len(each.values)) == (_HOSTNAME, "In", 1))
     return ("", volume.claim) if volume.claim else (volume.shape.storage_class, next(hosts, ""))
@@ -212,7 +214,7 @@ def _add(counter: Counter[K], key: K, sign: int) -> None:
         del counter[key]
 
 
-def _drop(index: dict[K, dict[str, V]], shelf: K, key: str) -> None:
-    index.get(shelf, {}).pop(key, None)
-    if not index.get(shelf, True):
-        del index[shelf]
+def _drop(index: dict[K, dict[str, V]], group: K, key: str) -> None:
+    index.get(group, {}).pop(key, None)
+    if not index.get(group, True):
+        del index[group]

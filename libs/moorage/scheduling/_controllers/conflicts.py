@@ -28,7 +28,7 @@ class Conflicts:
     def on_bound(self, pod: Pod) -> None:
         """A quick look, which counts the pods that are only held too."""
         node = self._ledger.nodes[pod.node]
-        others = (tenant for uid, tenant in node.pods.items() if uid != pod.ref.uid)
+        others = (info for uid, info in node.pods.items() if uid != pod.ref.uid)
         cpus = parse_cpus(pod.allocation.cpus)
         if (
             pod.host_ports
@@ -72,16 +72,16 @@ class Conflicts:
                 yield f"two pods have the host port {port.port}/{port.protocol}"
             if both := parse_cpus(pod.allocation.cpus) & parse_cpus(rival.allocation.cpus):
                 yield f"two pods have the CPUs {format_cpus(both)}"
-        book = self._ledger.claims
-        for key in sorted(book.reserved.get(pod.ref.uid, ())):
-            yield from self._shared_devices(book.stored[key])
+        claims = self._ledger.claims
+        for key in sorted(claims.reserved.get(pod.ref.uid, ())):
+            yield from self._shared_devices(claims.stored[key])
 
     def _shared_devices(self, claim: Claim) -> Iterator[str]:
-        book = self._ledger.claims
+        claims = self._ledger.claims
         for result in claim.allocation.results if claim.allocation else ():
-            holders = {} if result.admin or result.share else book.inventory.usage[result.driver, result.pool]
+            holders = {} if result.admin or result.share else claims.inventory.usage[result.driver, result.pool]
             for key in sorted(holders.keys() - {str(claim.ref)}):
-                other = book.stored.get(key)
+                other = claims.stored.get(key)
                 if other and other.allocation and any(each.device == result.device for each in holders[key]):
                     yield f"two claims have the device {result}"
 

@@ -106,5 +106,5 @@ class Statement:
         self._undo.append(partial(self._ledger.claims.set_leaving, uid, not leaving))
         self._ledger.claims.set_leaving(uid, leaving)
 
-    def _set(self, uid: str, tenant: PodInfo | None) -> None:
-        self._undo.append(partial(self._ledger.set_pod, uid, self._ledger.set_pod(uid, tenant)))
+    def _set(self, uid: str, info: PodInfo | None) -> None:
+        self._undo.append(partial(self._ledger.set_pod, uid, self._ledger.set_pod(uid, info)))

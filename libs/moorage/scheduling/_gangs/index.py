@@ -149,7 +149,7 @@ class GangIndex:
             return Unplaced.because(PendingReason.GANG, f"No {where} gives the size of the gang {name}", passing=True)
         if group.problem:
             return Unplaced.because(PendingReason.INVALID, f"The PodGroup {name} cannot be read: {group.problem}")
-        # As in Volcano, minima per task count only if they leave the group's own minimum in charge.
+        # As in Volcano, minima per task count only if their sum does not exceed the minimum of the group.
         per_task = group.min_per_task if sum(group.min_per_task.values()) <= group.min_members else {}
         linked.update(group.linked)
         timeout_ms = group.timeout_ms or timeout_ms

@@ -9,7 +9,7 @@ from moorage.scheduling._packing.stock import NEVER, NO_ZONE, Slot, Stock
 
 _MOST_PER_ZONE = 16
 
-Need = tuple[int, Sequence[int]]
+DeviceShares = tuple[int, Sequence[int]]
 """How many devices, and by kind how much of each."""
 
 
@@ -20,38 +20,38 @@ class PlacementOption(NamedTuple):
     left: Stock
 
 
-def placement_options(shape: Shape, needs: Sequence[Need], stock: Stock) -> list[PlacementOption]:
+def placement_options(shape: Shape, requests: Sequence[DeviceShares], stock: Stock) -> list[PlacementOption]:
     """In one zone if the pod would be aligned and one has the room."""
     millicores, memory = stock.millicores - shape.millicores, stock.memory - shape.memory
     if millicores < 0 or memory < 0:
         return []
-    # The other needs may be met by devices that are not the node's own.
-    needs = [need for need in needs if any(need[1][slot.kind] < NEVER for slot in stock.slots)]
+    # Requests that no slot can serve may be met by devices that are not the node's own.
+    requests = [request for request in requests if any(request[1][slot.kind] < NEVER for slot in stock.slots)]
     found = []
     for zone, free in enumerate(stock.zones) if stock.aligns or shape.reach is not Reach.NODE else ():
         if min(rest := (free[0] - shape.millicores, free[1] - shape.memory)) >= 0:
             zones = (*stock.zones[:zone], rest, *stock.zones[zone + 1 :])
-            for taken, slots in islice(_takings(needs, stock.slots, zone), _MOST_PER_ZONE):
+            for taken, slots in islice(_takings(requests, stock.slots, zone), _MOST_PER_ZONE):
                 found.append(PlacementOption(zone, taken, Stock(millicores, memory, zones, slots, stock.aligns)))
     return found or [
         PlacementOption(NO_ZONE, taken, Stock(millicores, memory, stock.zones, slots, stock.aligns))
-        for taken, slots in islice(_takings(needs, stock.slots, NO_ZONE), _MOST_PER_ZONE)
+        for taken, slots in islice(_takings(requests, stock.slots, NO_ZONE), _MOST_PER_ZONE)
     ]
 
 
 def _takings(
-    needs: Sequence[Need], slots: tuple[Slot, ...], zone: int
+    requests: Sequence[DeviceShares], slots: tuple[Slot, ...], zone: int
 ) -> Iterator[tuple[tuple[Slot, ...], tuple[Slot, ...]]]:
     """What is taken, and what is left. A first need for one device tries each; all others take the fullest."""
-    if not needs:
+    if not requests:
         yield (), slots
         return
     near = [at for at, slot in enumerate(slots) if zone == NO_ZONE or slot.zone in (zone, NO_ZONE)]
-    count, shares = needs[0]
+    count, shares = requests[0]
     fitting = {slots[at]: at for at in reversed(near) if slots[at].free >= shares[slots[at].kind]}
     for first in sorted(fitting.values())[: None if count == 1 else 1]:
         left, taken = list(slots), list[Slot]()
-        for _, shares in (need for need in needs for _ in range(need[0])):
+        for _, shares in (request for request in requests for _ in range(request[0])):
             at = next((at for at in near if left[at].free >= shares[left[at].kind]), None) if taken else first
             if at is None:
                 break

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from cachetools import LRUCache
 
+from moorage._compat import keep_old_members
 from moorage.scheduling._cluster.ledger import Ledger
 from moorage.scheduling._cluster.nodes import NodeInfo
 from moorage.scheduling._cluster.tables import Numbers, Rows, look_up
@@ -21,6 +22,7 @@ _TIE_BREAK = 1000
 """A node's free room, divided by this, is added to the loss: it favours the fuller of two that lose alike."""
 
 
+@keep_old_members
 class Packer:
     """All that it keeps is a cache."""
 
@@ -28,7 +30,7 @@ class Packer:
         self._ledger = ledger
         self._profile = ledger.plugin_state(WorkloadProfile)
         self._appraisers: LRUCache[Lens, Appraiser] = LRUCache(_LENSES_KEPT)
-        self._forecast: ShapeWeights = ()
+        self._shape_weights: ShapeWeights = ()
         self._wants: frozenset[Want] = frozenset()
         self._edition = 0
         self._costs: dict[Shape, dict[int, int | None]] = {}
@@ -38,7 +40,7 @@ class Packer:
     @property
     def edition(self) -> int:
         """It changes when the forecast does."""
-        self._follow_forecast()
+        self._follow_profile()
         return self._edition
 
     def score(self, shape: Shape, node: NodeInfo, top: int) -> int:
@@ -51,16 +53,16 @@ class Packer:
         numbers, positions = np.unique(appraiser.stocktaker.numbers()[rows], return_inverse=True)
         return np.array(self._scored(shape, numbers.tolist(), appraiser, top), dtype=np.int64)[positions]
 
-    def leaning(self, shape: Shape, node: NodeInfo) -> AllocationHint:
+    def allocation_hint(self, shape: Shape, node: NodeInfo) -> AllocationHint:
         appraiser = self._appraiser(shape)
         stocktaker = appraiser.stocktaker
         number = int(stocktaker.numbers()[node.row])
-        [weighed] = _weigh(shape, [stocktaker.stocks[number]], appraiser)
+        [weighed] = _losses(shape, [stocktaker.stocks[number]], appraiser)
         zones: dict[int, int] = {}
         slots: dict[Slot, int] = {}
-        for loss, move in sorted(weighed, key=lambda each: each[0]):
-            zones.setdefault(move.zone, loss)
-            for slot in move.taken:
+        for loss, option in sorted(weighed, key=lambda each: each[0]):
+            zones.setdefault(option.zone, loss)
+            for slot in option.taken:
                 slots.setdefault(slot, len(slots))
         ranks = sorted(set(zones.values()))
         indices = range(len(node.machine.zones)) if node.machine and NO_ZONE not in zones else ()
@@ -75,39 +77,41 @@ class Packer:
         costs = self._costs.setdefault(shape, {})
         if new := [number for number in numbers if number not in costs]:
             stocks = [appraiser.stocktaker.stocks[number] for number in new]
-            for number, stock, weighed in zip(new, stocks, _weigh(shape, stocks, appraiser), strict=True):
+            for number, stock, weighed in zip(new, stocks, _losses(shape, stocks, appraiser), strict=True):
                 costs[number] = min(loss for loss, _ in weighed) + _free(stock) // _TIE_BREAK if weighed else None
         self._costs_kept += len(new) or not costs
         size = max(shape.millicores * PER_MILLICORE, WHOLE * sum(want.count for want in shape.wants), 1)
         return [0 if (cost := costs[number]) is None else top * size // (size + cost) for number in numbers]
 
-    def _follow_forecast(self) -> None:
-        if self._forecast is not self._profile.forecast:
-            self._forecast = self._profile.forecast
-            self._wants = frozenset(want for shape, _ in self._forecast for want in shape.wants)
+    def _follow_profile(self) -> None:
+        if self._shape_weights is not self._profile.shape_weights:
+            self._shape_weights = self._profile.shape_weights
+            self._wants = frozenset(want for shape, _ in self._shape_weights for want in shape.wants)
             self._edition += 1
             self._costs = {}
 
     def _appraiser(self, shape: Shape) -> Appraiser:
-        self._follow_forecast()
+        self._follow_profile()
         lens = lens_for(self._wants.union(shape.wants))
         appraiser = look_up(self._appraisers, lens)
         if appraiser is None or appraiser.stocktaker.is_bloated:
-            self._appraisers[lens] = appraiser = Appraiser(self._forecast, Stocktaker(self._ledger, lens))
+            self._appraisers[lens] = appraiser = Appraiser(self._shape_weights, Stocktaker(self._ledger, lens))
             self._costs = {}
-        elif appraiser.forecast is not self._forecast:
-            self._appraisers[lens] = appraiser = Appraiser(self._forecast, appraiser.stocktaker)
+        elif appraiser.shape_weights is not self._shape_weights:
+            self._appraisers[lens] = appraiser = Appraiser(self._shape_weights, appraiser.stocktaker)
         return appraiser
 
 
-def _weigh(shape: Shape, stocks: Sequence[Stock], appraiser: Appraiser) -> list[list[tuple[int, PlacementOption]]]:
+def _losses(shape: Shape, stocks: Sequence[Stock], appraiser: Appraiser) -> list[list[tuple[int, PlacementOption]]]:
     """For each stock its moves, each with the worth that it loses."""
-    needs = [(want.count, appraiser.stocktaker.shares(want)) for want in shape.wants]
-    options = [placement_options(shape, needs, stock) for stock in stocks]
+    requests = [(want.count, appraiser.stocktaker.shares(want)) for want in shape.wants]
+    options = [placement_options(shape, requests, stock) for stock in stocks]
     before = iter(appraiser.worths([stock for stock, each in zip(stocks, options, strict=True) if each]))
-    after = iter(appraiser.worths([move.left for each in options for move in each]))
+    after = iter(appraiser.worths([option.left for each in options for option in each]))
     worths = [next(before) if each else 0 for each in options]
-    return [[(max(worth - next(after), 0), move) for move in each] for worth, each in zip(worths, options, strict=True)]
+    return [
+        [(max(worth - next(after), 0), option) for option in each] for worth, each in zip(worths, options, strict=True)
+    ]
 
 
 def _free(stock: Stock) -> int:

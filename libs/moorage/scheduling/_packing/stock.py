@@ -23,7 +23,7 @@ NEVER = WHOLE + 1
 NO_ZONE = -1
 
 _MOST_SLOTS = 64
-_SPARE_ENTRIES = 50_000
+_EXTRA_ENTRIES = 50_000
 
 
 class Lens(NamedTuple):
@@ -82,7 +82,7 @@ class Stocktaker:
     @property
     def is_bloated(self) -> bool:
         live = len(self._ledger.rows) + self._ledger.claims.inventory.local_units
-        return len(self.stocks) + len(self._kind_of) + len(self._shares) > 2 * live + _SPARE_ENTRIES
+        return len(self.stocks) + len(self._kind_of) + len(self._shares) > 2 * live + _EXTRA_ENTRIES
 
     def numbers(self) -> Numbers:
         """By row, the index of the node's stock."""

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from moorage._compat import keep_old_members
 from moorage.scheduling._cluster.tables import Numbers
 from moorage.scheduling._packing.profile import ShapeWeights
 from moorage.scheduling._packing.shapes import Reach
@@ -22,15 +23,15 @@ PER_MILLICORE = WHOLE // 100_000
 _MOST_MILLICORES = 10_000_000
 _ALL_WEIGHTS = 2**16
 """With these two, every sum fits in 64 bits."""
-_ROOMS_AT_ONCE = 2048
-_ROOMS_KEPT = 200_000
+_REGIONS_AT_ONCE = 2048
+_REGIONS_KEPT = 200_000
 
 _HALVES_IN_A_ZONE = {Reach.NODE: 0, Reach.FEW_ZONES: 1, Reach.ONE_ZONE: 2}
 """The rest of a shape's weight counts on the whole node."""
 _NODE, _ZONE, _ALIGNED_ZONE = range(3)
 
 
-class Room(NamedTuple):
+class Region(NamedTuple):
     """A whole node, or one of its zones."""
 
     scope: int
@@ -39,16 +40,17 @@ class Room(NamedTuple):
     slots: tuple[Slot, ...]
 
 
+@keep_old_members
 class Appraiser:
     """For one forecast."""
 
-    def __init__(self, forecast: ShapeWeights, stocktaker: Stocktaker) -> None:
-        self.forecast, self.stocktaker = forecast, stocktaker
-        shapes, total = [shape for shape, _ in forecast], sum(count for _, count in forecast)
-        weights = _array([count * _ALL_WEIGHTS // total for _, count in forecast])
+    def __init__(self, shape_weights: ShapeWeights, stocktaker: Stocktaker) -> None:
+        self.shape_weights, self.stocktaker = shape_weights, stocktaker
+        shapes, total = [shape for shape, _ in shape_weights], sum(count for _, count in shape_weights)
+        weights = _array([count * _ALL_WEIGHTS // total for _, count in shape_weights])
         in_zone = weights * _array([_HALVES_IN_A_ZONE[shape.reach] for shape in shapes]) // 2
         self._weights = np.array([weights - in_zone, in_zone, weights])
-        self._minds_zones = bool(in_zone.any())
+        self._has_zone_shapes = bool(in_zone.any())
         self._millicores = _array([shape.millicores for shape in shapes])
         self._memory = _array([shape.memory for shape in shapes])
         self._wants = list(dict.fromkeys(want for shape in shapes for want in shape.wants))
@@ -56,29 +58,29 @@ class Appraiser:
         self._with_want = _array([at for at, shape in enumerate(shapes) if shape.wants])
         self._want_of = _array([self._wants.index(want) for shape in shapes for want in shape.wants])
         self._shares = np.empty((0, len(self._wants)), dtype=np.int64)
-        self._known: dict[Room, int] = {}
+        self._known: dict[Region, int] = {}
 
     def worths(self, stocks: Sequence[Stock]) -> list[int]:
-        if len(self._known) > _ROOMS_KEPT:
+        if len(self._known) > _REGIONS_KEPT:
             self._known.clear()
-        rooms, known = [self._rooms(stock) for stock in stocks], self._known
-        new = list(dict.fromkeys(room for each in rooms for room in each if room not in known))
-        for start in range(0, len(new), _ROOMS_AT_ONCE):
-            batch = new[start : start + _ROOMS_AT_ONCE]
+        regions, known = [self._regions(stock) for stock in stocks], self._known
+        new = list(dict.fromkeys(region for each in regions for region in each if region not in known))
+        for start in range(0, len(new), _REGIONS_AT_ONCE):
+            batch = new[start : start + _REGIONS_AT_ONCE]
             known.update(zip(batch, self._appraise(batch).tolist(), strict=True))
-        return [sum(map(known.__getitem__, each)) for each in rooms]
+        return [sum(map(known.__getitem__, each)) for each in regions]
 
-    def _rooms(self, stock: Stock) -> list[Room]:
-        rooms = [Room(_NODE, stock.millicores, stock.memory, stock.slots)]
+    def _regions(self, stock: Stock) -> list[Region]:
+        regions = [Region(_NODE, stock.millicores, stock.memory, stock.slots)]
         scope = _ALIGNED_ZONE if stock.aligns else _ZONE
-        for zone, (millicores, memory) in enumerate(stock.zones) if stock.aligns or self._minds_zones else ():
+        for zone, (millicores, memory) in enumerate(stock.zones) if stock.aligns or self._has_zone_shapes else ():
             near = tuple(slot for slot in stock.slots if slot.zone in (zone, NO_ZONE))
-            rooms.append(Room(scope, min(millicores, stock.millicores), min(memory, stock.memory), near))
-        return rooms
+            regions.append(Region(scope, min(millicores, stock.millicores), min(memory, stock.memory), near))
+        return regions
 
-    def _appraise(self, rooms: Sequence[Room]) -> Numbers:
+    def _appraise(self, regions: Sequence[Region]) -> Numbers:
         """Arrays have a row for each room, and a column for each shape."""
-        scopes, millicores, memory, slots = zip(*rooms, strict=True)
+        scopes, millicores, memory, slots = zip(*regions, strict=True)
         cpus = np.minimum(_array(millicores), _MOST_MILLICORES)[:, None]
         copies = np.minimum(_copies(cpus, self._millicores), _copies(_array(memory)[:, None], self._memory))
         usable = ((copies > 0) * cpus + copies * self._millicores) * PER_MILLICORE

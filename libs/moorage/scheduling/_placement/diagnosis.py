@@ -17,27 +17,27 @@ _EXAMPLES = 3
 _ZONES = 64
 
 
-def diagnose(pod: Pod, survey: FilterResult, ledger: Ledger) -> Unplaced:
+def diagnose(pod: Pod, result: FilterResult, ledger: Ledger) -> Unplaced:
     """The nodes that came closest, by passing the most plugins, are named first."""
     groups: list[RefusalGroup] = []
-    for plugin, rows, marks in reversed(survey.refused):
+    for plugin, rows, marks in reversed(result.refused):
         for reason, mark in sorted((plugin.refusal_for(mark).reason, mark) for mark in np.unique(marks).tolist()):
             fatal = plugin.refusal_for(mark).fatal
             if fatal or len(groups) < _GROUPS:
                 alike = rows[marks == mark]
                 first = alike[ledger.by_name(alike).argsort()[:_EXAMPLES]].tolist()
-                examples = tuple(_example(pod, plugin, ledger.rows[row], survey.closer.get(row)) for row in first)
+                examples = tuple(_example(pod, plugin, ledger.rows[row], result.closer.get(row)) for row in first)
                 if fatal:
                     return Unplaced.because(PendingReason.INVALID, f"In {examples[0].detail}", CLASSES, DEVICES)
                 groups.append(RefusalGroup(reason, len(alike), examples))
-    total = sum(len(refused.rows) for refused in survey.refused)
+    total = sum(len(refused.rows) for refused in result.refused)
     parts = [_sentence(group) for group in groups]
     if others := total - sum(group.nodes for group in groups):
         parts.append(f"{_nodes(others)}: other reasons.")
     message = f"0/{total} nodes fit. {' '.join(parts)}" if total else "The cluster has no nodes."
-    unsure = any(refusal.unsure for refusal in survey.refusals())
+    unsure = any(refusal.unsure for refusal in result.refusals())
     condition = Condition.of(PendingReason.ERROR if unsure else PendingReason.UNSCHEDULABLE, message)
-    return Unplaced(condition, tuple(groups), plugins=tuple(each.plugin.name for each in survey.refused))
+    return Unplaced(condition, tuple(groups), plugins=tuple(each.plugin.name for each in result.refused))
 
 
 def _example(pod: Pod, plugin: Plugin, node: NodeInfo, known: Refusal | None) -> RefusedNode:

@@ -121,13 +121,13 @@ class Evaluator:
                 return plugin, refusal
         return None
 
-    def ranked(self, survey: FilterResult) -> Rows:
+    def ranked(self, result: FilterResult) -> Rows:
         """The positions of all the feasible nodes, best first."""
-        return (-self._total_scores(survey)[0]).argsort()
+        return (-self._total_scores(result)[0]).argsort()
 
-    def best(self, survey: FilterResult, count: int) -> tuple[NodeScore, ...]:
-        rows = survey.feasible
-        total_score, totals, scores = self._total_scores(survey)
+    def best(self, result: FilterResult, count: int) -> tuple[NodeScore, ...]:
+        rows = result.feasible
+        total_score, totals, scores = self._total_scores(result)
         best = []
         for _ in range(min(count, len(rows))):
             at = total_score.argmax()
@@ -136,14 +136,14 @@ class Evaluator:
             best.append(NodeScore(self._ledger.rows[rows[at]].name, int(totals[at]), parts))
         return tuple(best)
 
-    def _total_scores(self, survey: FilterResult) -> tuple[Numbers, Numbers, dict[str, Numbers]]:
+    def _total_scores(self, result: FilterResult) -> tuple[Numbers, Numbers, dict[str, Numbers]]:
         """Highest total first, then by name. With the totals, and their parts."""
-        rows, among, scores = survey.feasible, survey.candidates, {}
-        for plugin, column in survey.marks:
+        rows, among, scores = result.feasible, result.candidates, {}
+        for plugin, column in result.marks:
             if isinstance(plugin, CostlyPlugin) and plugin.weight:
                 scores[plugin.name] = scaled(plugin, column[rows])
             elif plugin.weight and len(rows):
-                marks = plugin.rank(survey.pod, among) if isinstance(plugin, ClusterPlugin) else column[among]
+                marks = plugin.rank(result.pod, among) if isinstance(plugin, ClusterPlugin) else column[among]
                 scores[plugin.name] = scaled(plugin, marks)[among.searchsorted(rows)]
         totals = sum(scores.values(), np.zeros(len(rows), dtype=np.int64))
         return totals * len(self._ledger.rows) - self._ledger.by_name(rows), totals, scores

@@ -46,52 +46,54 @@ class Placer:
         self._ledger = ledger
         self.evaluator = Evaluator(ledger, self.plugins)
         self._ranker = Ranker(ledger, self.plugins, self.evaluator)
-        self._gatekeepers = [each for each in self.plugins if each.has("pre_filter")]
+        self._pre_filters = [each for each in self.plugins if each.has("pre_filter")]
         self._allocators = [each for each in self.plugins if each.has("on_allocate")]
         self._devices = next(plugin for plugin in self.plugins if isinstance(plugin, Devices))
 
     def statement(self) -> Statement:
         return Statement(self._ledger, self._allocators)
 
-    def place(self, pod: Pod, turn: int = 0) -> Placed | Unplaced:
+    def place_pod(self, pod: Pod, failures: int = 0) -> Placed | Unplaced:
         """A placement is in the ledger when this returns. A plugin that fails harms only this pod."""
         try:
             with self.statement() as statement:
-                verdict = self.add(statement, pod, turn)
+                verdict = self.add_pod(statement, pod, failures)
                 statement.commit()
                 return verdict
         except Exception as error:
             return failure(error)
 
     def run_pre_filter(self, pod: Pod) -> Unplaced | None:
-        for plugin in self._gatekeepers:
+        for plugin in self._pre_filters:
             if found := plugin.pre_filter(pod):
                 return found
         return None
 
-    def add(self, statement: Statement, pod: Pod, turn: int) -> Placed | Unplaced:
-        """`turn` differs from one attempt to the next, so that each searches other nodes first."""
-        if obstacle := self.run_pre_filter(pod):
-            return obstacle
+    def add_pod(self, statement: Statement, pod: Pod, failures: int) -> Placed | Unplaced:
+        """`failures` differs from one attempt to the next, so that each searches other nodes first."""
+        if refusal := self.run_pre_filter(pod):
+            return refusal
         if not self._devices.is_heavy(pod) and (best := self._ranker.best(pod, _SCORES_RECORDED)).scores:
             return Placed(statement.allocate(pod, best.scores[0].node), best.candidates, best.scores)
-        survey = self.evaluator.filter_nodes(pod)
-        with_devices = bool(survey.refused) and survey.refused[-1].plugin is self._devices
-        if with_devices and any(refusal.fatal for refusal in survey.refusals()):
-            return diagnose(pod, survey, self._ledger)
-        if with_devices and (node := self._look_closer(pod, survey, turn) or self._make_way(statement, pod, survey)):
+        result = self.evaluator.filter_nodes(pod)
+        with_devices = bool(result.refused) and result.refused[-1].plugin is self._devices
+        if with_devices and any(refusal.fatal for refusal in result.refusals()):
+            return diagnose(pod, result, self._ledger)
+        if with_devices and (
+            node := self._search_longer(pod, result, failures) or self._reallocate_devices(statement, pod, result)
+        ):
             return Placed(statement.allocate(pod, node), 1, (NodeScore(node, 0),))
-        return diagnose(pod, survey, self._ledger)
+        return diagnose(pod, result, self._ledger)
 
-    def anchor(self, statement: Statement, pods: Sequence[Pod], turn: int) -> None:
+    def allocate_shared_claims(self, statement: Statement, pods: Sequence[Pod], failures: int) -> None:
         """Allocates the claims that these pods share where all of them would fit, if there is such a place."""
         shared = tuple(each for each in pods[0].claims if all(each.claim in (c.claim for c in p.claims) for p in pods))
         as_one = replace(pods[0], requests=reduce(add, (pod.requests for pod in pods)), claims=shared, extended=())
-        book = self._ledger.claims
+        claims = self._ledger.claims
         with self.statement() as trial:
-            earlier = set(book.drafts)
-            self.add(trial, as_one, turn)
-            drafts = {key: draft for key, draft in book.drafts.items() if key not in earlier}
+            earlier = set(claims.drafts)
+            self.add_pod(trial, as_one, failures)
+            drafts = {key: draft for key, draft in claims.drafts.items() if key not in earlier}
         for key, draft in sorted(drafts.items()):
             statement.redraft(key, draft._replace(users=()))
 
@@ -121,12 +123,12 @@ class Placer:
     def awaited_topics(self, pod: Pod) -> set[str]:
         return {topic for plugin in self.plugins for topic in plugin.awaits(pod)}
 
-    def _look_closer(self, pod: Pod, survey: FilterResult, turn: int) -> str | None:
+    def _search_longer(self, pod: Pod, result: FilterResult, failures: int) -> str | None:
         """Searches on where the quick search gave up, and corrects the survey. One node is searched in any case."""
-        _, rows, marks = survey.refused[-1]
+        _, rows, marks = result.refused[-1]
         unsure = (marks == self._devices.mark_for(OUT_OF_BUDGET)).nonzero()[0]
-        others = survey._replace(feasible=rows[unsure], marks=survey.marks[:-1])
-        order = np.roll(unsure[self.evaluator.ranked(others)], -turn * _STRIDE).tolist()
+        others = result._replace(feasible=rows[unsure], marks=result.marks[:-1])
+        order = np.roll(unsure[self.evaluator.ranked(others)], -failures * _STRIDE).tolist()
         looks = self._devices.looks_per_node(pod)
         self.budget.left = max(self.budget.left, QUICK_LOOKS)
         for at in order:
@@ -136,29 +138,29 @@ class Placer:
                 return node.name
             if found is OUT_OF_BUDGET:
                 break
-            marks[at], survey.closer[node.row] = self._devices.mark_for(found), found
+            marks[at], result.closer[node.row] = self._devices.mark_for(found), found
             self.budget.left -= looks
             if self.budget.left <= 0:
                 break
         unsearched = rows[marks == self._devices.mark_for(OUT_OF_BUDGET)].tolist()
-        survey.closer.update(dict.fromkeys(unsearched, OUT_OF_BUDGET))
+        result.closer.update(dict.fromkeys(unsearched, OUT_OF_BUDGET))
         return None
 
-    def _make_way(self, statement: Statement, pod: Pod, survey: FilterResult) -> str | None:
+    def _reallocate_devices(self, statement: Statement, pod: Pod, result: FilterResult) -> str | None:
         """Chooses again the devices of the statement's earlier pods, together with this pod's."""
-        book = self._ledger.claims
-        _, rows, marks = survey.refused[-1]
-        for at in self._ledger.by_name(rows).argsort().tolist() if book.drafts else ():
+        claims = self._ledger.claims
+        _, rows, marks = result.refused[-1]
+        for at in self._ledger.by_name(rows).argsort().tolist() if claims.drafts else ():
             node = self._ledger.rows[int(rows[at])]
             if companions := list(self._companions(pod, node)):
                 self.budget.left -= len(companions) * self._devices.looks_per_node(pod)
                 found = self._devices.fit(pod, node, self.budget, companions) if self.budget.left > 0 else OUT_OF_BUDGET
                 if found is OUT_OF_BUDGET:
-                    marks[at], survey.closer[node.row] = self._devices.mark_for(OUT_OF_BUDGET), OUT_OF_BUDGET
+                    marks[at], result.closer[node.row] = self._devices.mark_for(OUT_OF_BUDGET), OUT_OF_BUDGET
                     break
                 if not isinstance(found, Refusal):
                     for part in companions:
-                        draft = book.drafts[part.claim]
+                        draft = claims.drafts[part.claim]
                         allocation = allocation_of(part.claim, found.solution, draft.users[0].node)
                         statement.redraft(part.claim, draft._replace(allocation=allocation))
                     return node.name
@@ -166,16 +168,16 @@ class Placer:
 
     def _companions(self, pod: Pod, node: NodeInfo) -> Iterator[Part]:
         """The claims of this statement that may be in the pod's way on this node. Their pods stay where they are."""
-        book, ask = self._ledger.claims, device_requests_of(pod, self._ledger.claims)
-        own = {str(claim.ref) for claim, _ in ask.allocated} if ask else set()
-        for key, (claim, allocation, users, _) in sorted(book.drafts.items()):
+        claims, requests = self._ledger.claims, device_requests_of(pod, self._ledger.claims)
+        own = {str(claim.ref) for claim, _ in requests.allocated} if requests else set()
+        for key, (claim, allocation, users, _) in sorted(claims.drafts.items()):
             if claim.allocation or key in own or len({user.node for user in users}) != 1:
                 continue
             home = self._ledger.nodes[users[0].node]
             if home is node or any(
-                unit and not unit.reach.node for unit in map(book.inventory.unit, allocation.results)
+                unit and not unit.reach.node for unit in map(claims.inventory.unit, allocation.results)
             ):
-                shelf = book.inventory.shelf(home.name, home.node.labels)
+                shelf = claims.inventory.shelf(home.name, home.node.labels)
                 zones = frozenset(unit.zone for unit in shelf.units)
                 for user in users if home.machine and len(home.machine.zones) > 1 else ():
                     zones &= zones if user.zones is None else {*user.zones, ANY_ZONE}

@@ -47,7 +47,7 @@ class _ScoreCache:
         self._most_changes = 0 if any(plugin.in_bulk for plugin in self._cheap) else 64 + len(ledger.rows) // 32
         self._parts: dict[int, dict[str, int]] = {}
         """By row, for the nodes that were weighed last."""
-        self._asked: dict[int, Refusal | None] = {}
+        self._costly_results: dict[int, Refusal | None] = {}
         """By row, what the costly rules have said."""
         self.relative: dict[Plugin, Numbers] = {}
         """The scores that must be scaled, since they differ between nodes. They are not in `total_scores`."""
@@ -68,9 +68,9 @@ class _ScoreCache:
             else:
                 self.relative[plugin] = column.copy()
         self._even = {plugin.name: plugin.weight * TOP_SCORE * bool(level) for plugin, level in self._levels.items()}
-        survey = evaluator.filter_nodes(pod, only=self._of_usage, among=fixed.feasible)
-        rows, totals = survey.feasible, np.full(len(survey.feasible), sum(self._even.values()))
-        for scores in (*self._fixed.values(), *(each.weight * column for each, column in survey.marks if each.weight)):
+        result = evaluator.filter_nodes(pod, only=self._of_usage, among=fixed.feasible)
+        rows, totals = result.feasible, np.full(len(result.feasible), sum(self._even.values()))
+        for scores in (*self._fixed.values(), *(each.weight * column for each, column in result.marks if each.weight)):
             totals += scores[rows]
         for plugin, _ in self._costly:
             totals += plugin.weight * plugin.ceilings(pod, rows)
@@ -93,24 +93,24 @@ class _ScoreCache:
         anew = set(changed if described is None else described)
         return all(self._score_node(pod, row, anew=row in anew) for row in set(changed))
 
-    def ask(self, pod: Pod, row: int) -> Refusal | None:
+    def run_costly(self, pod: Pod, row: int) -> Refusal | None:
         """Lowers the node's merit to what the costly rules really give. A fatal refusal leaves it in its place."""
-        if row not in self._asked or (self._asked[row] is None and row not in self._parts):
+        if row not in self._costly_results or (self._costly_results[row] is None and row not in self._parts):
             scores = []
             for plugin, key in self._costly:
                 if isinstance(verdict := self._evaluator.verdict(plugin, key, pod, row), Refusal):
-                    self._asked[row] = verdict
+                    self._costly_results[row] = verdict
                     self.total_scores[row] = self.total_scores[row] if verdict.fatal else _OUT
                     return verdict
                 scores.append((plugin, verdict))
             if row not in self._parts:
                 self._score_node(pod, row, anew=False)
-            self._asked[row], parts = None, self._parts[row]
+            self._costly_results[row], parts = None, self._parts[row]
             for plugin, score in scores:
                 if plugin.weight and (lost := parts[plugin.name] - plugin.weight * score):
                     parts[plugin.name] -= lost
                     self.total_scores[row] -= lost * len(self._ledger.rows)
-        return self._asked[row]
+        return self._costly_results[row]
 
     def parts(self, row: int) -> dict[str, int]:
         return self._parts[row]
@@ -133,7 +133,7 @@ class _ScoreCache:
     def _score_node(self, pod: Pod, row: int, *, anew: bool) -> bool:
         """`anew` if the node itself has changed, and not only its pods. False if it is needed to start anew."""
         node, parts = self._ledger.rows[row], self._even.copy()
-        self._asked.pop(row, None)
+        self._costly_results.pop(row, None)
         if anew and not self._describe(pod, node):
             return False
         fits = bool(self._is_possible[row]) and node.exists
@@ -163,7 +163,7 @@ class Ranker:
     def __init__(self, ledger: Ledger, plugins: Sequence[Plugin], evaluator: Evaluator) -> None:
         self._ledger, self._evaluator = ledger, evaluator
         self._local = [plugin for plugin in plugins if not isinstance(plugin, ClusterPlugin)]
-        self._overall = [plugin for plugin in plugins if isinstance(plugin, ClusterPlugin)]
+        self._cluster_plugins = [plugin for plugin in plugins if isinstance(plugin, ClusterPlugin)]
         self._caches: LRUCache[tuple[Hashable, ...], _ScoreCache] = LRUCache(
             _KEPT_SCORES, getsizeof=lambda cache: max(len(cache.total_scores), _KEPT_SCORES // _KEPT_CACHES)
         )
@@ -171,12 +171,12 @@ class Ranker:
     def best(self, pod: Pod, count: int) -> Best:
         """Highest total first, then by name."""
         cache = self._current(pod)
-        bonus, extras, candidates = self._across_nodes(pod, cache)
+        bonus, extras, candidates = self._cluster_wide(pod, cache)
         total_scores = cache.total_scores if bonus is None else cache.total_scores + bonus
         found: dict[int, int] = {}
         while len(found) < count and total_scores[row := int(total_scores.argmax())] >= 0:
             before = int(cache.total_scores[row])
-            if (refusal := cache.ask(pod, row)) and refusal.fatal:
+            if (refusal := cache.run_costly(pod, row)) and refusal.fatal:
                 break
             if cache.total_scores[row] == before:
                 found[row], total_scores[row] = int(total_scores[row]), _OUT
@@ -200,9 +200,9 @@ class Ranker:
         self._caches[keys] = cache = _ScoreCache(self._ledger, self._evaluator, pod, rules)
         return cache
 
-    def _across_nodes(self, pod: Pod, cache: _ScoreCache) -> tuple[Numbers | None, dict[str, Numbers], int]:
+    def _cluster_wide(self, pod: Pod, cache: _ScoreCache) -> tuple[Numbers | None, dict[str, Numbers], int]:
         """What depends on other nodes: the merit that it adds, its parts by row, and the candidates that it leaves."""
-        overall = [plugin for plugin in self._overall if plugin.key(pod) is not None]
+        overall = [plugin for plugin in self._cluster_plugins if plugin.key(pod) is not None]
         if not (overall or cache.relative):
             return None, {}, cache.candidates
         allowed = cache.is_candidate

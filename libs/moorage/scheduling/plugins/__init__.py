@@ -51,5 +51,5 @@ def standard_plugins(ledger: Ledger, config: PlannerConfig) -> list[Plugin]:
     plugins = [kind(ledger, config) for kind in kinds if kind is not Packing or config.learns_mix]
     if packing := next((each for each in plugins if isinstance(each, Packing)), None):
         for plugin in plugins:
-            plugin.lean = packing.leaning
+            plugin.lean = packing.allocation_hint
     return plugins

@@ -17,20 +17,20 @@ class Attachments(Plugin):
     reads_usage = True
 
     def key(self, pod: Pod) -> Hashable | None:
-        book = self.ledger.volumes
-        if not (pod.disks or (pod.volumes and (book.limits or book.required_on_node or self._in_sole_use(pod)))):
+        volumes = self.ledger.volumes
+        if not (pod.disks or (pod.volumes and (volumes.limits or volumes.required_on_node or self._in_sole_use(pod)))):
             return None
-        return pod.ref.namespace, pod.volumes, pod.disks, self._in_sole_use(pod), book.version
+        return pod.ref.namespace, pod.volumes, pod.disks, self._in_sole_use(pod), volumes.version
 
     def awaits(self, pod: Pod) -> list[str]:
         return [STORAGE] if pod.disks else []
 
     def filter(self, pod: Pod, node: NodeInfo) -> Refusal | None:
-        book, pods = self.ledger.volumes, node.pods.values()
+        volumes, pods = self.ledger.volumes, node.pods.values()
         if claim := self._in_sole_use(pod):
             return Refusal("a ReadWriteOncePod claim is in use", claim)
-        if absent := book.required_on_node.difference(book.registered.get(node.name, ())):
-            drivers = {driver for driver, _ in book.disks(self._claims(pod), pod.disks)}
+        if absent := volumes.required_on_node.difference(volumes.registered.get(node.name, ())):
+            drivers = {driver for driver, _ in volumes.disks(self._claims(pod), pod.disks)}
             if missing := sorted(drivers & absent):
                 return Refusal("CSI driver not installed", ", ".join(missing))
         for own in pod.disks:
@@ -39,9 +39,11 @@ class Attachments(Plugin):
             )
             if any(not (own.shareable and disk.shareable) for disk in alike):
                 return Refusal("a disk is in use", own.handle)
-        if limits := book.limits.get(node.name):
-            present = book.attached(node.name).union(*(book.disks(each.volume_claims, each.disks) for each in pods))
-            new = book.disks(self._claims(pod), pod.disks) - present
+        if limits := volumes.limits.get(node.name):
+            present = volumes.attached(node.name).union(
+                *(volumes.disks(each.volume_claims, each.disks) for each in pods)
+            )
+            new = volumes.disks(self._claims(pod), pod.disks) - present
             for driver, count in sorted(Counter(driver for driver, _ in new).items()):
                 if driver in limits and (used := sum(driver == each for each, _ in present)) + count > limits[driver]:
                     return Refusal(
@@ -53,6 +55,6 @@ class Attachments(Plugin):
         return [f"{pod.ref.namespace}/{each.claim}" for each in pod.volumes]
 
     def _in_sole_use(self, pod: Pod) -> str:
-        book = self.ledger.volumes
-        used = (book.claims[key] for key in self._claims(pod) if key in book.users and key in book.claims)
+        volumes = self.ledger.volumes
+        used = (volumes.claims[key] for key in self._claims(pod) if key in volumes.users and key in volumes.claims)
         return next((claim.name for claim in used if "ReadWriteOncePod" in claim.shape.access_modes), "")

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from msgspec.structs import replace
 
+from moorage._compat import keep_old_members
 from moorage.dra.candidates import Part
 from moorage.dra.cel import SelectorError
 from moorage.dra.results import allocation_of
@@ -35,6 +36,7 @@ ALLOCATED_ELSEWHERE = "a claim is allocated elsewhere"
 _STRAY = "a device lies outside the pod's zones, or its zone is unknown"
 
 
+@keep_old_members
 class Devices(CostlyPlugin):
     name = "devices"
     events = (NodeChanged, PodRemoved, DevicesFreed, DevicesChanged)
@@ -48,9 +50,9 @@ class Devices(CostlyPlugin):
         return check_claims(pod, self.ledger.claims)
 
     def key(self, pod: Pod) -> Hashable | None:
-        if (ask := device_requests_of(pod, self.ledger.claims)) is None:
+        if (requests := device_requests_of(pod, self.ledger.claims)) is None:
             return None
-        return ask.shape(self.ledger.claims.inventory), pod.numa, tuple(pod.requests.items()), self.is_heavy(pod)
+        return requests.shape(self.ledger.claims.inventory), pod.numa, tuple(pod.requests.items()), self.is_heavy(pod)
 
     def awaits(self, pod: Pod) -> Iterator[str]:
         yield from (claim_topic(f"{pod.ref.namespace}/{each.claim}") for each in pod.claims)
@@ -59,9 +61,9 @@ class Devices(CostlyPlugin):
 
     def looks_per_node(self, pod: Pod) -> int:
         """What a search takes on an average node, whatever the caches hold."""
-        ask, inventory = device_requests_of(pod, self.ledger.claims), self.ledger.claims.inventory
+        requests, inventory = device_requests_of(pod, self.ledger.claims), self.ledger.claims.inventory
         devices = inventory.local_units // max(len(self.ledger.nodes), 1) + 1 + inventory.roaming_units
-        return ask.looks_per_device(inventory) * devices if ask else 0
+        return requests.looks_per_device(inventory) * devices if requests else 0
 
     def is_heavy(self, pod: Pod) -> bool:
         """Even a quick search of every node would keep other pods waiting, so it takes the first node that fits."""
@@ -76,9 +78,9 @@ class Devices(CostlyPlugin):
         return found if isinstance(found, Refusal) else None
 
     def verdict(self, pod: Pod, node: NodeInfo) -> Refusal | int:
-        ask = device_requests_of(pod, self.ledger.claims)
-        assert ask is not None
-        found = self._fits.of(pod, ask, node)
+        requests = device_requests_of(pod, self.ledger.claims)
+        assert requests is not None
+        found = self._fits.summary(pod, requests, node)
         return found if isinstance(found, Refusal) else _score(pod, node, found)
 
     def ceiling(self, pod: Pod, node: NodeInfo) -> int:
@@ -88,30 +90,30 @@ class Devices(CostlyPlugin):
         return (4 * TOP_SCORE + 2 * locality.ceilings(pod, self.ledger, rows)) // 6
 
     def on_allocate(self, pod: Pod, node: NodeInfo, placement: Placement) -> Placement:
-        book = self.ledger.claims
-        if (ask := device_requests_of(pod, book)) is None:
+        claims = self.ledger.claims
+        if (requests := device_requests_of(pod, claims)) is None:
             return placement
-        found = self.fit(pod, node, SearchBudget(MOST_LOOKS), leaning=(leaning := self.lean(pod, node)))
-        if leaning and isinstance(found, Refusal):  # another order of devices may need a longer search
+        found = self.fit(pod, node, SearchBudget(MOST_LOOKS), hint=(hint := self.lean(pod, node)))
+        if hint and isinstance(found, Refusal):  # another order of devices may need a longer search
             found = self.fit(pod, node, SearchBudget(MOST_LOOKS))
         if isinstance(found, Refusal):
             raise ValueError(f"{node.name} cannot take the pod: {found.reason}: {found.detail}")
         placement = locality.grant(pod, node, found.zones, placement)
-        user, made = User(pod.ref, node.name, found.required), extended_claim(pod, ask, node, book)
-        for claim, given in self._claims(pod, ask, node):
+        user, made = User(pod.ref, node.name, found.required), extended_claim(pod, requests, node, claims)
+        for claim, given in self._claims(pod, requests, node):
             key = str(claim.ref)
-            earlier = book.drafts[key].users if key in book.drafts else ()
+            earlier = claims.drafts[key].users if key in claims.drafts else ()
             allocation = given or allocation_of(key, found.solution, node.name)
-            book.set_draft(
+            claims.set_draft(
                 key, Draft(claim, allocation, (*earlier, user), made[1] if made and made[0].ref == claim.ref else {})
             )
         return replace(placement, compromises=(*placement.compromises, _STRAY)) if found.stray else placement
 
     def on_undo(self, pod: Pod, placement: Placement) -> None:
-        book = self.ledger.claims
-        for key, draft in list(book.drafts.items()) if pod.claims or pod.extended else ():
+        claims = self.ledger.claims
+        for key, draft in list(claims.drafts.items()) if pod.claims or pod.extended else ():
             if draft.users and draft.users[-1].pod == pod.ref:
-                book.set_draft(key, draft._replace(users=draft.users[:-1]) if draft.users[:-1] else None)
+                claims.set_draft(key, draft._replace(users=draft.users[:-1]) if draft.users[:-1] else None)
 
     def fit(
         self,
@@ -119,29 +121,34 @@ class Devices(CostlyPlugin):
         node: NodeInfo,
         budget: SearchBudget,
         companions: Sequence[Part] = (),
-        leaning: AllocationHint | None = None,
+        hint: AllocationHint | None = None,
     ) -> Fitted | Refusal:
-        book = self.ledger.claims
-        ask = device_requests_of(pod, book)
-        assert ask is not None
-        claims = self._claims(pod, ask, node)
-        for claim, given in claims:
+        claims = self.ledger.claims
+        requests = device_requests_of(pod, claims)
+        assert requests is not None
+        needed = self._claims(pod, requests, node)
+        for claim, given in needed:
             if given and not given.reaches(node.name, node.node.labels):
                 return Refusal(
                     ALLOCATED_ELSEWHERE, f"claim {claim.ref} needs {', or '.join(map(str, given.node_terms))}"
                 )
-        unallocated = [claim for claim, given in claims if not given]
-        results = [result for _, given in claims if given for result in given.results]
+        unallocated = [claim for claim, given in needed if not given]
+        results = [result for _, given in needed if given for result in given.results]
         try:
-            return JointSearch(pod, node, unallocated, results, book.inventory, budget, companions, leaning).fit()
+            return JointSearch(pod, node, unallocated, results, claims.inventory, budget, companions, hint).fit()
         except SelectorError as error:
             return Refusal("a selector fails", str(error), fatal=True)
         except OutOfBudgetError:
             return OUT_OF_BUDGET
 
-    def _claims(self, pod: Pod, ask: DeviceRequests, node: NodeInfo) -> list[tuple[Claim, DeviceAllocation | None]]:
-        claims: list[tuple[Claim, DeviceAllocation | None]] = [*((claim, None) for claim in ask.open), *ask.allocated]
-        if (made := extended_claim(pod, ask, node, self.ledger.claims)) and not made[0].allocation:
+    def _claims(
+        self, pod: Pod, requests: DeviceRequests, node: NodeInfo
+    ) -> list[tuple[Claim, DeviceAllocation | None]]:
+        claims: list[tuple[Claim, DeviceAllocation | None]] = [
+            *((claim, None) for claim in requests.open),
+            *requests.allocated,
+        ]
+        if (made := extended_claim(pod, requests, node, self.ledger.claims)) and not made[0].allocation:
             claims.append((made[0], None))
         return claims
 

@@ -18,7 +18,7 @@ class HostPorts(Plugin):
         return pod.host_ports or None
 
     def filter(self, pod: Pod, node: NodeInfo) -> Refusal | None:
-        taken = [port for tenant in node.pods.values() for port in tenant.host_ports]
+        taken = [port for info in node.pods.values() for port in info.host_ports]
         for wanted in pod.host_ports:
             if any(wanted.collides_with(port) for port in taken):
                 return Refusal("host port in use", f"{wanted.port}/{wanted.protocol}")

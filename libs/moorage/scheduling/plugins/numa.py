@@ -45,8 +45,8 @@ class Numa(CostlyPlugin):
         return locality.grant(pod, node, _certain_zones(pod, node, self.lean(pod, node)), placement)
 
 
-def _certain_zones(pod: Pod, node: NodeInfo, leaning: AllocationHint | None = None) -> locality.Zones | None:
-    zones = locality.zones_for(pod, node, leaning)
+def _certain_zones(pod: Pod, node: NodeInfo, hint: AllocationHint | None = None) -> locality.Zones | None:
+    zones = locality.zones_for(pod, node, hint)
     if isinstance(zones, Refusal):
         raise ValueError(f"{node.name} cannot take the pod: {zones.detail}")
     return zones

@@ -4,6 +4,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
+from moorage._compat import keep_old_members
 from moorage.model.config import PlannerConfig
 from moorage.model.pods import Pod
 from moorage.model.policies import Strategy
@@ -20,6 +21,7 @@ from moorage.scheduling._packing.profile import WorkloadProfile
 from moorage.scheduling._packing.shapes import Shape, shape_of
 
 
+@keep_old_members
 class Packing(Plugin):
     name = "packing"
     reads_usage = True
@@ -51,15 +53,15 @@ class Packing(Plugin):
         marks[ours] = self._packer.scores(self._shape(pod), rows[ours], _top_for(pod))
         return marks
 
-    def leaning(self, pod: Pod, node: NodeInfo) -> AllocationHint | None:
+    def allocation_hint(self, pod: Pod, node: NodeInfo) -> AllocationHint | None:
         """A node that aligns every pod leaves the zone to its NUMA strategy, also for a pod that asks for none."""
         in_zones = (pod.numa.wants_locality or node.imposes_rules) and locality.is_left_to_packing(pod, node)
         if not (node.exists and (in_zones or (self._applies_to(pod) and not pod.numa.wants_locality))):
             return None
         if not (in_zones or pod.claims or pod.extended):
             return None
-        leaning = self._packer.leaning(self._shape(pod), node)
-        return leaning if in_zones else leaning._replace(zones=())
+        hint = self._packer.allocation_hint(self._shape(pod), node)
+        return hint if in_zones else hint._replace(zones=())
 
     def _applies_to(self, pod: Pod) -> bool:
         if pod.numa.wants_locality:
@@ -67,8 +69,8 @@ class Packing(Plugin):
         return self.config.node_strategy is Strategy.LEAST_FRAGMENTED
 
     def _shape(self, pod: Pod) -> Shape:
-        ask = device_requests_of(pod, self.ledger.claims)
-        return shape_of(pod, ask.open if ask else (), self.ledger.claims.inventory)
+        requests = device_requests_of(pod, self.ledger.claims)
+        return shape_of(pod, requests.open if requests else (), self.ledger.claims.inventory)
 
 
 def _top_for(pod: Pod) -> int:

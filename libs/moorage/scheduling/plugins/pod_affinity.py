@@ -34,7 +34,7 @@ class PodAffinity(ClusterPlugin):
 
     def queueing_hint(self, pod: Pod, change: ClusterEvent) -> bool:
         """A pod without rules of its own is kept off nodes only by the anti-affinity of others."""
-        if isinstance(change, NodeChanged):  # its labels draw the domains
+        if isinstance(change, NodeChanged):  # a node's labels define its topology domains
             return pod.has_inter_pod_constraints or bool(self.ledger.repelling)
         return pod.has_inter_pod_constraints or not isinstance(change, PodAdded | PodRemoved)
 

@@ -16,7 +16,7 @@ from moorage.scheduling._framework.plugin import TOP_SCORE, Plugin
 
 _SCORED = (CPU, MEMORY, PODS)
 """The count of pods is among them so that pods without requests spread too."""
-_NEEDS_OF_ALL = {CPU: 0, MEMORY: 0, PODS: 1}
+_BASE_REQUESTS = {CPU: 0, MEMORY: 0, PODS: 1}
 _LARGEST_SCORED = 2**49
 """Times `TOP_SCORE`, it still fits in 64 bits."""
 
@@ -30,12 +30,12 @@ class Resources(Plugin):
     """The last change that `queueing_hint` was asked about, and the most CPU and memory that its nodes had free."""
 
     def key(self, pod: Pod) -> Hashable:
-        return tuple(pod.requests.items()), pod.numa.wants_locality, self._backed(pod)
+        return tuple(pod.requests.items()), pod.numa.wants_locality, self._served_by_dra(pod)
 
     def filter(self, pod: Pod, node: NodeInfo) -> Refusal | None:
-        for resource, amount in _needs(pod).items():
+        for resource, amount in _requests_of(pod).items():
             if amount > node.free(resource) and (
-                resource not in self._backed(pod) or node.node.allocatable.get(resource)
+                resource not in self._served_by_dra(pod) or node.node.allocatable.get(resource)
             ):
                 free, total = node.free(resource), node.node.allocatable.get(resource, 0)
                 numbers = [describe_amount(resource, number) for number in (free, total, amount)]
@@ -55,7 +55,7 @@ class Resources(Plugin):
     def verdict(self, pod: Pod, node: NodeInfo) -> Refusal | int:
         """As `mark` gives it."""
         has, used, emptiness = node.node.allocatable, node.used, 0
-        for resource, amount in (_NEEDS_OF_ALL | pod.requests).items():
+        for resource, amount in (_BASE_REQUESTS | pod.requests).items():
             total = has.get(resource, 0)
             if (left := total - used.get(resource, 0) - amount) < 0:
                 if refusal := self.filter(pod, node):
@@ -68,13 +68,13 @@ class Resources(Plugin):
         return TOP_SCORE - emptiness if self.config.node_strategy is Strategy.MOST_ALLOCATED else emptiness
 
     def mark(self, pod: Pod, rows: Rows) -> Numbers:
-        table, needs = self.ledger.table, _needs(pod)
+        table, requests = self.ledger.table, _requests_of(pod)
         # A pod that wants locality is scored by its NUMA strategy instead, which may pull the other way.
         unscored = pod.numa.wants_locality or self.config.node_strategy is Strategy.LEAST_FRAGMENTED
-        marks = np.zeros(len(rows), dtype=np.int64) if unscored else self._scores(needs, rows)
-        for resource, amount in reversed(needs.items()):
+        marks = np.zeros(len(rows), dtype=np.int64) if unscored else self._scores(requests, rows)
+        for resource, amount in reversed(requests.items()):
             short = table.free(resource, rows) < amount
-            if resource in self._backed(pod):
+            if resource in self._served_by_dra(pod):
                 short &= table.allocatable(resource, rows) > 0
             if short.any():
                 marks[short] = self.mark_for(Refusal(_reason(resource)))
@@ -86,16 +86,16 @@ class Resources(Plugin):
         held = sum(info.requests.get(resource, 0) for info in nominees)
         return f"; {describe_amount(resource, held)} is held for pods that another scheduler nominated" * bool(held)
 
-    def _backed(self, pod: Pod) -> tuple[str, ...]:
+    def _served_by_dra(self, pod: Pod) -> tuple[str, ...]:
         """The extended resources that DRA supplies on the nodes that list none."""
         if not pod.extended:
             return ()
         return tuple(each.resource for each in pod.extended if self.ledger.claims.inventory.class_for(each.resource))
 
-    def _scores(self, needs: dict[str, int], rows: Rows) -> Numbers:
+    def _scores(self, requests: dict[str, int], rows: Rows) -> Numbers:
         table = self.ledger.table
         totals = np.array([table.allocatable(resource, rows) for resource in _SCORED])
-        left = np.array([table.free(resource, rows) - needs.get(resource, 0) for resource in _SCORED])
+        left = np.array([table.free(resource, rows) - requests.get(resource, 0) for resource in _SCORED])
         shares = _bounded(left, 0) * TOP_SCORE // _bounded(totals, 1)
         emptiness: Numbers = shares.sum(axis=0) // len(_SCORED)
         return TOP_SCORE - emptiness if self.config.node_strategy is Strategy.MOST_ALLOCATED else emptiness
@@ -105,7 +105,7 @@ def _bounded(numbers: Numbers, least: int) -> Numbers:
     return np.minimum(np.maximum(numbers, least), _LARGEST_SCORED)
 
 
-def _needs(pod: Pod) -> dict[str, int]:
+def _requests_of(pod: Pod) -> dict[str, int]:
     return {PODS: 1} | pod.requests
 
 

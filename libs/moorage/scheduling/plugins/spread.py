@@ -80,15 +80,15 @@ class TopologySpread(ClusterPlugin):
 
     def _counted(self, pod: Pod, rule: Spread, rules: Sequence[Spread]) -> Mask:
         """The nodes whose pods count."""
-        figures, wishes, mask = self.ledger.figures, pod.constraints, self._labelled(rules)
-        if rule.within_affinity and (wishes.node_selector or wishes.node_terms):
-            key = wishes.node_selector, wishes.node_terms
-            mask = mask & (figures.of(key, lambda node: wishes.allow(node.name, node.node.labels)) > 0)
+        figures, constraints, mask = self.ledger.figures, pod.constraints, self._labelled(rules)
+        if rule.within_affinity and (constraints.node_selector or constraints.node_terms):
+            key = constraints.node_selector, constraints.node_terms
+            mask = mask & (figures.of(key, lambda node: constraints.allow(node.name, node.node.labels)) > 0)
         if rule.within_tolerations:
             hard = ("NoSchedule", "NoExecute")
             tolerated = figures.of(
-                ("taints", wishes.tolerations),
-                lambda n: all(wishes.tolerates(t) for t in n.node.taints if t.effect in hard),
+                ("taints", constraints.tolerations),
+                lambda n: all(constraints.tolerates(t) for t in n.node.taints if t.effect in hard),
             )
             mask = mask & (tolerated > 0)
         return mask

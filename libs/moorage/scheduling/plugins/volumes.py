@@ -14,7 +14,7 @@ from moorage.scheduling._framework.plugin import Plugin
 from moorage.scheduling._results import Unplaced
 
 _OLD, _NEW = "failure-domain.beta.kubernetes.io/", "topology.kubernetes.io/"
-_PLACES = [prefix + name for prefix in (_OLD, _NEW) for name in ("zone", "region")]
+_ZONE_LABELS = [prefix + name for prefix in (_OLD, _NEW) for name in ("zone", "region")]
 
 
 class Volumes(Plugin):
@@ -23,7 +23,7 @@ class Volumes(Plugin):
 
     def pre_filter(self, pod: Pod) -> Unplaced | None:
         for each in pod.volumes:
-            if why := self._obstacle(pod, each):
+            if why := self._why_unusable(pod, each):
                 message = f"The volume claim {pod.ref.namespace}/{each.claim} {why}"
                 topics = self.ledger.volumes.topics_for(f"{pod.ref.namespace}/{each.claim}")
                 return Unplaced.because(PendingReason.CLAIM, message, *topics, passing=True)
@@ -44,31 +44,33 @@ class Volumes(Plugin):
             raise ValueError(f"{node.name} cannot take the pod: {found.detail}")
         return replace(placement, volumes=found) if found else placement
 
-    def _obstacle(self, pod: Pod, named: PodVolume) -> str:
-        book = self.ledger.volumes
-        if (claim := book.claims.get(f"{pod.ref.namespace}/{named.claim}")) is None:
+    def _why_unusable(self, pod: Pod, named: PodVolume) -> str:
+        volumes = self.ledger.volumes
+        if (claim := volumes.claims.get(f"{pod.ref.namespace}/{named.claim}")) is None:
             return "does not exist"
         if claim.obstacle or (named.ephemeral and claim.owner != pod.ref.uid):
             return claim.obstacle or "was not made for this pod"
         if claim.bound:
             return (
-                "" if claim.volume in book.volumes else f"is bound to the volume {claim.volume}, which does not exist"
+                ""
+                if claim.volume in volumes.volumes
+                else f"is bound to the volume {claim.volume}, which does not exist"
             )
-        of_class = book.classes.get(name := claim.shape.storage_class)
+        of_class = volumes.classes.get(name := claim.shape.storage_class)
         if name and of_class is None:
             return f"names the StorageClass {name}, which does not exist"
         return "" if of_class and of_class.waits_for_pod and not claim.volume else "has yet to be bound to a volume"
 
     def _choose(self, pod: Pod, node: NodeInfo) -> tuple[VolumeChoice, ...] | Refusal:
         """The smallest claim chooses first, so that it takes no volume that only a larger one could use."""
-        book, labels = self.ledger.volumes, node.node.labels
+        volumes, labels = self.ledger.volumes, node.node.labels
         claims = [
-            book.claims[key] for key in dict.fromkeys(f"{pod.ref.namespace}/{each.claim}" for each in pod.volumes)
+            volumes.claims[key] for key in dict.fromkeys(f"{pod.ref.namespace}/{each.claim}" for each in pod.volumes)
         ]
         choices: list[VolumeChoice] = []
         for claim in sorted(claims, key=lambda claim: claim.shape.size):
-            chosen, elsewhere = book.chosen(claim)
-            if volume := book.volumes.get(claim.volume if claim.bound else chosen):
+            chosen, elsewhere = volumes.chosen(claim)
+            if volume := volumes.volumes.get(claim.volume if claim.bound else chosen):
                 if not (volume.reaches(labels) and (not claim.bound or _is_in_its_zone(volume, labels))):
                     return Refusal(
                         "a volume cannot reach the node", f"the claim {claim.name} has the volume {volume.name}"
@@ -86,10 +88,10 @@ class Volumes(Plugin):
         return tuple(choices)
 
     def _find(self, claim: VolumeClaim, node: NodeInfo, earlier: list[VolumeChoice]) -> Volume | None:
-        book, labels, taken = self.ledger.volumes, node.node.labels, {each.volume for each in earlier}
-        suitable = [each for each in book.set_aside_for(claim) if each.shape.suits(claim.shape)] or [
+        volumes, labels, taken = self.ledger.volumes, node.node.labels, {each.volume for each in earlier}
+        suitable = [each for each in volumes.set_aside_for(claim) if each.shape.suits(claim.shape)] or [
             each
-            for each in book.offered(claim.shape.storage_class, node)
+            for each in volumes.offered(claim.shape.storage_class, node)
             if each.shape.suits(claim.shape)
             and each.name not in taken
             and set(claim.shape.access_modes) <= set(each.shape.access_modes)
@@ -100,16 +102,16 @@ class Volumes(Plugin):
         )
 
     def _cannot_provision(self, claim: VolumeClaim, labels: dict[str, str]) -> Refusal | None:
-        book = self.ledger.volumes
-        of_class, about = book.classes[claim.shape.storage_class], f"for the claim {claim.name}"
+        volumes = self.ledger.volumes
+        of_class, about = volumes.classes[claim.shape.storage_class], f"for the claim {claim.name}"
         if not of_class.provisioner:
             return Refusal("no volume is available", f"none of the class {of_class.name} will do {about}")
         if of_class.node_terms and not any(term.matches("", labels) for term in of_class.node_terms):
             return Refusal(
                 "no volume can be provisioned there", f"allowedTopologies of {of_class.name} exclude it, {about}"
             )
-        if claim.shape.size and of_class.provisioner in book.reporting_capacity:
-            offers = book.capacities.get(of_class.name, {}).values()
+        if claim.shape.size and of_class.provisioner in volumes.reporting_capacity:
+            offers = volumes.capacities.get(of_class.name, {}).values()
             if not any(
                 o.largest >= claim.shape.size and o.nodes is not None and selects(o.nodes, labels) for o in offers
             ):
@@ -119,9 +121,9 @@ class Volumes(Plugin):
 
 def _is_in_its_zone(volume: Volume, labels: dict[str, str]) -> bool:
     """By the labels that older volumes have in place of an affinity. A node without any is in every zone."""
-    if not any(key in labels for key in _PLACES):
+    if not any(key in labels for key in _ZONE_LABELS):
         return True
     places = (
-        (key, [part.strip() for part in volume.labels[key].split("__")]) for key in _PLACES if key in volume.labels
+        (key, [part.strip() for part in volume.labels[key].split("__")]) for key in _ZONE_LABELS if key in volume.labels
     )
     return all(labels.get(key, labels.get(key.replace(_OLD, _NEW))) in names for key, names in places if all(names))

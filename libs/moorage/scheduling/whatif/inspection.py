@@ -65,20 +65,20 @@ def inspect_node(placer: Placer, ledger: Ledger, pod: Pod, name: str) -> NodeVer
         return NodeVerdict(name, (Objection("", "no such node", "the cluster had no node of that name"),))
     supplies = tuple(_supplies(pod, node, ledger.claims.inventory))
     zones = free_by_zone(node.machine, node.occupancy) if node.machine else ()
-    if obstacle := placer.run_pre_filter(pod):
-        return NodeVerdict(name, (Objection("", "no node is judged", obstacle.condition.message),), supplies, zones)
+    if refusal := placer.run_pre_filter(pod):
+        return NodeVerdict(name, (Objection("", "no node is judged", refusal.condition.message),), supplies, zones)
     verdicts = (
         (each.name, each.judge(pod, node, in_detail=True)) for each in placer.plugins if each.key(pod) is not None
     )
     objections = tuple(Objection(rule, v.reason, v.detail) for rule, v in verdicts if isinstance(v, Refusal))
     evaluator = placer.evaluator
-    survey = evaluator.filter_nodes(pod)
-    rank, scores = 0, evaluator.best(survey, 1)
-    if node.row in survey.feasible:
-        rank = 1 + int(np.argmax(survey.feasible[evaluator.ranked(survey)] == node.row))
-        scores += evaluator.best(survey, rank)[-1:] if rank > 1 else ()
+    result = evaluator.filter_nodes(pod)
+    rank, scores = 0, evaluator.best(result, 1)
+    if node.row in result.feasible:
+        rank = 1 + int(np.argmax(result.feasible[evaluator.ranked(result)] == node.row))
+        scores += evaluator.best(result, rank)[-1:] if rank > 1 else ()
     devices = tuple(_devices(pod, node, ledger))
-    return NodeVerdict(name, objections, supplies, zones, devices, rank, len(survey.feasible), scores)
+    return NodeVerdict(name, objections, supplies, zones, devices, rank, len(result.feasible), scores)
 
 
 def _supplies(pod: Pod, node: NodeInfo, inventory: Inventory) -> Iterator[Supply]:
@@ -90,11 +90,11 @@ def _supplies(pod: Pod, node: NodeInfo, inventory: Inventory) -> Iterator[Supply
 
 def _devices(pod: Pod, node: NodeInfo, ledger: Ledger) -> Iterator[DeviceVerdict]:
     """For each request, the devices of its class."""
-    if (ask := device_requests_of(pod, ledger.claims)) is None:
+    if (requests := device_requests_of(pod, ledger.claims)) is None:
         return
-    inventory, made = ledger.claims.inventory, extended_claim(pod, ask, node, ledger.claims)
+    inventory, made = ledger.claims.inventory, extended_claim(pod, requests, node, ledger.claims)
     shelf, tally = inventory.shelf(node.name, node.node.labels), Tally(inventory.usage)
-    for claim in (*ask.open, *(made[:1] if made else ())):
+    for claim in (*requests.open, *(made[:1] if made else ())):
         for option in (option for request in claim.spec.requests for option in request):
             candidates = Candidates(Part(str(claim.ref), claim.spec, shelf), option, inventory, tally)
             for unit in shelf.units:
@@ -110,8 +110,8 @@ def _state(candidates: Candidates, unit: Unit, tally: Tally, inventory: Inventor
     if unit not in candidates.matching:
         selected = unit.is_selected_by(candidates.selectors, on_error=False)
         return "without the capacity asked for" if selected else "not matched by the selectors"
-    if not (obstacle := obstacle_to(candidates, unit, tally)):
+    if not (reason := obstacle_to(candidates, unit, tally)):
         return FREE
     usage = inventory.usage.get(unit.pool.id, {})
     holders = sorted(key for key, results in usage.items() if any(r.device == unit.device.name for r in results))
-    return f"{obstacle} ({', '.join(holders)})" if holders else obstacle
+    return f"{reason} ({', '.join(holders)})" if holders else reason

@@ -46,7 +46,7 @@ def wish_of(pod: Pod, ledger: Ledger) -> Wish:
 def knobs_for(wish: Wish, ledger: Ledger) -> list[Knob]:
     pod = wish.pod
     requests = (list(_lower_requests(pod, resource)) for resource in pod.requests)
-    rules = ([Level(words, RULE_SIZE, turn)] for words, turn in (*_rules(pod), *_tolerations(pod, ledger)))
+    rules = ([Level(words, RULE_SIZE, change)] for words, change in (*_rules(pod), *_tolerations(pod, ledger)))
     return [knob for knob in (*requests, *_claim_knobs(wish), list(_policies(pod)), *rules) if knob]
 
 

@@ -59,7 +59,7 @@ class _Trials:
         gang_group = (handle.gangs.mismatch(pod) or handle.gangs.gang_group(pod.gang_name)) if pod.gang else []
         self._gang_group: list[Gang] | None = gang_group if isinstance(gang_group, list) else None
         members = [member for gang in self._gang_group or () for member in gang.members]
-        self._standing = list(filter(counts_toward_minimum, members))
+        self._bound_members = list(filter(counts_toward_minimum, members))
         self._siblings = [each for each in members if handle.ownership.owns_pending(each) and each.ref != pod.ref]
         self._placed = 0
         """How many pods the latest trial placed."""
@@ -76,12 +76,12 @@ class _Trials:
         with self._claims_as_in(wishes), placer.statement() as statement:
             for pod, _ in wishes:
                 placer.budget.left = MOST_LOOKS
-                verdict = placer.add(statement, pod, 0)
+                verdict = placer.add_pod(statement, pod, 0)
                 if isinstance(verdict, Placed):
                     own = own or verdict.placement
                     placed.append(pod)
                     self._placed += 1
-                if own is None or not any(gang.shortfall(self._standing + placed) for gang in self._gang_group):
+                if own is None or not any(gang.shortfall(self._bound_members + placed) for gang in self._gang_group):
                     return own
         return None
 
@@ -108,7 +108,7 @@ class _Trials:
             return
         (gang,) = gang_group = self._gang_group
         self.place(())
-        if self._placed and (least := len(self._standing) + self._placed) < gang.least:
+        if self._placed and (least := len(self._bound_members) + self._placed) < gang.least:
             self._gang_group = [gang._replace(least=least)]
             placement, self._gang_group = self.place(()), gang_group
             words = f"lower the gang's minimum from {gang.least} to {least}"
@@ -118,14 +118,14 @@ class _Trials:
         """The fewest pods whose going would make room, on one of the nodes that came closest."""
         if self._placer.run_pre_filter(self._pod):
             return None
-        survey = self._placer.evaluator.filter_nodes(self._pod)
+        result = self._placer.evaluator.filter_nodes(self._pod)
         closest = (
             self._ledger.rows[row]
-            for plugin, rows, _ in reversed(survey.refused)
+            for plugin, rows, _ in reversed(result.refused)
             for row in (rows[self._ledger.by_name(rows).argsort()].tolist() if plugin.reads_usage else ())
         )
         # A gang's first pod may fit where its last does not.
-        nodes = [*closest, *(self._ledger.rows[row] for row in survey.feasible.tolist())]
+        nodes = [*closest, *(self._ledger.rows[row] for row in result.feasible.tolist())]
         large_enough = [node for node in nodes if node.pods and self._could_hold(node)]
         best: Remedy | None = None
         for node in large_enough[:_NODES_CLEARED]:
@@ -147,8 +147,8 @@ class _Trials:
 
     def _clear(self, node: NodeInfo) -> Remedy | None:
         """Spares the pods of highest priority first, and then the small ones, so that few have to go."""
-        kin = {pod.ref.uid for pod in self._standing}
-        pods = [self._ledger.bound[uid] for uid in node.pods if uid in self._ledger.bound and uid not in kin]
+        members = {pod.ref.uid for pod in self._bound_members}
+        pods = [self._ledger.bound[uid] for uid in node.pods if uid in self._ledger.bound and uid not in members]
         leaving = sorted(
             pods, key=lambda p: (-p.priority, p.requests.get(CPU, 0), p.requests.get(MEMORY, 0), p.ref.name)
         )
@@ -202,13 +202,13 @@ class _Trials:
     @contextmanager
     def _claims_as_in(self, wishes: Sequence[Wish]) -> Iterator[None]:
         """An unallocated claim holds nothing, so swapping it changes no count."""
-        book = self._ledger.claims
+        claims = self._ledger.claims
         changed = {str(claim.ref): claim for wish in wishes for claim in wish.claims.values()}
-        before = {key: book.stored[key] for key in changed}
-        book.stored |= changed
-        book.last_ask = None
+        before = {key: claims.stored[key] for key in changed}
+        claims.stored |= changed
+        claims.last_requests = None
         try:
             yield
         finally:
-            book.stored |= before
-            book.last_ask = None
+            claims.stored |= before
+            claims.last_requests = None
