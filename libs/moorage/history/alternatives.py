@@ -1,4 +1,4 @@
-"""What another configuration would have decided at each of a planner's turns, on the state that it really had."""
+"""What another configuration would have decided in each scheduling attempt, on the state that the planner had."""
 
 from collections.abc import Callable
 
@@ -22,14 +22,14 @@ from moorage.scheduling.plugins.devices import MOST_LOOKS
 
 
 class Choice(Value, frozen=True):
-    """What a turn gave a pod, without the scores that led there."""
+    """What an attempt decided for a pod, without the scores that led there."""
 
     node: str = ""
-    """For a pod that stays Pending, where others are evicted for it."""
+    """The pod's node. For a pod that stays Pending, its nominated node, if any."""
     allocation: Allocation = Allocation()
     devices: tuple[str, ...] = ()
     pending: str = ""
-    """The reason, if it got no place."""
+    """The Pending reason, if the pod was not placed."""
     evicts: tuple[str, ...] = ()
 
     @classmethod
@@ -41,20 +41,25 @@ class Choice(Value, frozen=True):
 
 
 NOT_TAKEN_UP = Choice(pending="not taken up")
+"""The choice for a pod that the attempt did not consider."""
 
 Choices = dict[PodRef, Choice]
 
 
 class Change(Value, frozen=True):
+    """A pod for which the two configurations decide differently."""
+
     pod: PodRef
     seen: int
-    """The sequence of the state that both were decided on."""
+    """The sequence of the state on which both choices were made."""
     recorded: Choice
     otherwise: Choice
 
 
 @keep_old_members
 class Comparison:
+    """Steps a replayed planner, and reports each choice that `config` would have made differently."""
+
     def __init__(self, config: PlannerConfig, on_change: Callable[[Change], None], after: int = 0) -> None:
         self.config = config
         self.compared = 0
@@ -64,7 +69,7 @@ class Comparison:
         self._placer: Placer | None = None
 
     def step(self, planner: Planner) -> list[Event]:
-        """As `planner.step`, with each turn first tried under the other configuration."""
+        """As `planner.step`, with each attempt first made under the other configuration."""
         if planner.view.sequence <= self._after:
             return planner.step()
         if planner is not self._planner:
@@ -76,7 +81,7 @@ class Comparison:
         return planner.step()
 
     def try_attempt(self, step: Step, pod: Pod, entry: QueuedPodInfo) -> Choices:
-        """On a copy of the planner, unless a trial on its own ledger settles the matter."""
+        """Makes the attempt under the other configuration: on a copy of the planner, unless a quick trial will do."""
         planner = self._planner
         assert planner is not None
         if pod.scheduler not in self.config.scheduler_names:
@@ -119,7 +124,7 @@ def _choices(planner: Planner, session: Session, verdicts: Verdicts) -> Choices:
 
 
 def shares_ledger(one: PlannerConfig, other: PlannerConfig) -> bool:
-    """The settings that are built into a ledger are the same."""
+    """Whether two configurations can use one ledger: the settings that are built into it are the same."""
     built_in = {
         (each.zone_attributes, each.any_zone_drivers, each.numa_strategy, each.learns_mix, each.pools)
         for each in (one, other)
@@ -128,7 +133,7 @@ def shares_ledger(one: PlannerConfig, other: PlannerConfig) -> bool:
 
 
 def _quick_trial(planner: Planner, placer: Placer, pod: Pod, entry: QueuedPodInfo) -> Placed | Unplaced | None:
-    """For a pod that goes alone, in a statement that is undone. None if room might be made for it."""
+    """Tries a lone pod in a statement that is undone. None if that settles nothing, as when it might preempt."""
     ledger = planner.ledger
     if pod.gang or pod.ref.uid in ledger.pods:
         return None

@@ -1,4 +1,4 @@
-"""Puts questions about one pod to the planner as it was, brought back from the nearest checkpoint."""
+"""Answers questions about one pod with the planner as it was, restored from the nearest checkpoint."""
 
 from collections import deque
 from collections.abc import Callable
@@ -30,11 +30,13 @@ from moorage.scheduling.whatif.remedies import Remedy, remedies_for
 
 
 class Judgement(msgspec.Struct):
+    """How the plugins judged one node for a pod, at one point of the log."""
+
     verdict: NodeVerdict
     sequence: int
-    """Of the state that was judged."""
+    """The sequence of the state that was judged."""
     as_decided: bool
-    """That is the very state on which the pod had its turn. Otherwise the turn could not be derived again."""
+    """That is the very state of the pod's scheduling attempt. False if the attempt could not be replayed."""
 
 
 class _Configured(msgspec.Struct):
@@ -43,7 +45,7 @@ class _Configured(msgspec.Struct):
 
 
 async def config_at(source: Source, sequence: int) -> PlannerConfig | None:
-    """That of the planner that started last, whose pools are the ones in force. None if none had run by then."""
+    """The configuration of the planner that started last, whose pools are in force. None if none had run by then."""
     starts = [await _latest_start(source, writer, sequence) for writer in await _planners(source, PlannerStarted)]
     start = max(filter(None, starts), key=lambda record: record.sequence, default=None)
     if start and isinstance(start.event, PlannerStarted):
@@ -60,7 +62,7 @@ async def config_at(source: Source, sequence: int) -> PlannerConfig | None:
 
 
 async def remedies_at(source: Source, view: View, pod: Pod) -> list[Remedy] | None:
-    """None if the pod is not waiting for Moorage, or has room kept for it."""
+    """The changes that would make the pod fit. None if it is not waiting for Moorage, or already holds room."""
     config = await _config_for(source, view, pod)
     planner = await _derive(source, planner_of(config.pool), view.sequence, view.sequence)
     if planner is None or planner.progress.rival:
@@ -71,7 +73,7 @@ async def remedies_at(source: Source, view: View, pod: Pod) -> list[Remedy] | No
 
 
 async def judgement_of(source: Source, view: View, explanation: Explanation, node: str) -> Judgement:
-    """At the pod's own turn, after the pods that came before it in the same step."""
+    """Judges the node as of the pod's own attempt, after the pods that came before it in the same step."""
     pod, judged = explanation.pod, list[Judgement]()
 
     def observe(planner: Planner) -> None:
@@ -96,6 +98,8 @@ async def judgement_of(source: Source, view: View, explanation: Explanation, nod
 
 
 class _ObservedPlacer(Placer):
+    """A placer that calls `on_attempt` just before it tries a pod."""
+
     def __init__(self, planner: Planner, on_attempt: Callable[[Pod], None]) -> None:
         super().__init__(planner.ledger, planner.config)
         self._on_attempt = on_attempt
@@ -106,7 +110,10 @@ class _ObservedPlacer(Placer):
 
 
 async def _attempt_began(source: Source, explanation: Explanation) -> int | None:
-    """A pod with claims is placed some steps after its turn, and a decision may have been sent more than once."""
+    """The sequence on which the pod's successful attempt was made.
+
+    Its decision may name a later one: a pod with claims is placed some steps afterwards, and decisions are sent again.
+    """
     first = next((each for each in explanation.timeline if each.stage in (Stage.RESERVED, Stage.PLACED)), None)
     if first is None or explanation.is_pending:
         return None
@@ -122,7 +129,7 @@ async def _derive(
     last: Step | None = None,
     prepare: Callable[[Planner], None] | None = None,
 ) -> Planner | None:
-    """Takes every step from `since` again, up to `last`. None if one comes out differently, or cannot be taken."""
+    """Replays a planner's steps from `since` up to `last`. None if one comes out differently, or cannot be taken."""
     if (planner := await _planner_before(source, writer, since, last.epoch if last else None)) is None:
         return None
     if prepare:
@@ -150,7 +157,7 @@ def _is_next(record: Record, step: Step, planner: Planner) -> bool:
 
 
 async def _planner_before(source: Source, writer: str, sequence: int, epoch: int | None) -> Planner | None:
-    """Of that epoch, or of the latest by then."""
+    """The planner of that epoch, or of the latest by then, restored to a point before `sequence`."""
     start = await _latest_start(source, writer, sequence, epoch)
     for manifest in reversed(await manifests(source, writer)):
         is_between = (start.sequence if start else 0) <= manifest.event.sequence < sequence
@@ -170,7 +177,7 @@ async def _latest_start(source: Source, writer: str, sequence: int, epoch: int |
 
 
 async def _planners(source: Source, kind: type[PlannerStarted | CheckpointWritten]) -> list[str]:
-    """Those that have written that kind."""
+    """The names of the planners that have written an event of that kind."""
     writers = {record.origin.writer async for record in source.read(pattern(kind)) if record.origin}
     return sorted(filter(is_planner, writers))
 
@@ -180,6 +187,6 @@ async def _config_for(source: Source, view: View, unbound: Pod) -> PlannerConfig
 
 
 def _from_facts(source: Source, view: View, config: PlannerConfig) -> Planner:
-    """It does not know of the room that the real one was keeping."""
+    """A new planner on the view's facts. It does not know of the room that the real one was holding."""
     origin = Origin(source.id, planner_of(config.pool))
     return Planner.start(view, Record(view.sequence, 0, "", origin, PlannerStarted("", config)))

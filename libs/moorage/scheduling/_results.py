@@ -1,4 +1,4 @@
-"""What an attempt to place a pod comes to."""
+"""The results of a scheduling attempt, and topics: strings that name the objects whose change a pod can await."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from moorage.model.placements import Condition, NodeScore, PendingReason, Placem
 DEVICES = "devices"
 STORAGE = "storage"
 CLASSES = "classes"
-"""Also whether there is DRA at all."""
+"""The topic of all DeviceClasses, and of whether the cluster has DRA at all."""
 
 
 def claim_topic(key: str) -> str:
@@ -36,28 +36,34 @@ def gang_topic(gang: str) -> str:
 
 
 class Placed(NamedTuple):
+    """The verdict that a pod has a node, with the count of candidate nodes and the best scores."""
+
     placement: Placement
     candidates: int
     scores: tuple[NodeScore, ...]
 
 
 class Unplaced(NamedTuple):
+    """The verdict that a pod stays Pending, with the condition to show and the refused nodes by reason."""
+
     condition: Condition
     groups: tuple[RefusalGroup, ...] = ()
     awaits: tuple[str, ...] = ()
-    """The topics on which news is a reason to try again."""
+    """The topics whose change is a reason to try the pod again."""
     passing: bool = False
-    """This is how things usually stand for a moment, so the pod is told only if it lasts."""
+    """The cause usually passes in a moment, so the pod's condition is written only if it lasts."""
     nominated: str = ""
+    """The node that is reserved for the pod, if any."""
     retry_ms: int | None = None
-    """When time alone may have changed the answer."""
+    """When to try again because time alone may have changed the answer."""
     plugins: tuple[str, ...] = ()
     """The plugins that refused the nodes. Only these are asked for queueing hints; if it is empty, all are."""
 
     @classmethod
     def because(cls, reason: PendingReason, message: str, *awaits: str, passing: bool = False) -> "Unplaced":
+        """A verdict that refuses no node in particular. `awaits` are topics."""
         return cls(Condition.of(reason, message), (), awaits, passing)
 
 
 Verdicts = dict[str, Placed | Unplaced]
-"""By uid."""
+"""The verdict on each pod of an attempt, by uid."""

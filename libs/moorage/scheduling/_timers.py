@@ -1,4 +1,4 @@
-"""Things that are kept by a key and come due at a time."""
+"""Timers in the log's time: items that are kept by key and come due in order."""
 
 from collections.abc import Iterator
 from typing import Generic, Protocol, TypeVar
@@ -15,17 +15,20 @@ class Timed(Protocol):
 
     @property
     def in_flight(self) -> bool:
-        """It counts against how far decisions may run ahead."""
+        """Whether the item counts toward the limit on writes in flight."""
 
 
 T = TypeVar("T", bound=Timed)
 
 
 def backoff(first_ms: int, longest_ms: int, times: int) -> int:
+    """A delay that starts at `first_ms` and has doubled so many `times`, up to `longest_ms`."""
     return min(first_ms << min(times, 16), longest_ms)
 
 
 class Timers(Generic[T]):
+    """At most one item for each key. It iterates in the order of the keys, and counts the items that are in flight."""
+
     def __init__(self) -> None:
         self.in_flight = 0
         self._items: dict[str, T] = {}

@@ -1,4 +1,4 @@
-"""Holds back whatever relies on a rule that is neither evaluated nor waived."""
+"""Keeps a pod Pending if it relies on a rule that Moorage does not evaluate, unless the configuration waives that."""
 
 from collections.abc import Iterable
 
@@ -9,7 +9,7 @@ from moorage.scheduling._results import Unplaced
 
 
 def unwaived(reliances: Iterable[Reliance], config: PlannerConfig, of: str = "") -> Unplaced | None:
-    """`of` names their owner, if that is not the pod."""
+    """The refusal for the reliances that are not waived, if any. `of` names their owner, if that is not the pod."""
     unmet = [each for each in reliances if not (each.waiver in config.waivers or each.queue in config.volcano_queues)]
     if not unmet:
         return None

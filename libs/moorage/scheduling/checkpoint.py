@@ -43,11 +43,11 @@ encode_item = msgspec.json.Encoder(order="deterministic").encode
 decode_item = msgspec.json.Decoder(Item).decode
 
 _REFUSED_BY = "refused by "
-"""Followed by a plugin's name, it is the set of the signatures that the plugin refuses."""
+"""Followed by a plugin's name, it names the set of the signatures that the plugin refuses."""
 
 
 def save(planner: Planner) -> list[bytes]:
-    """The state at `planner.view.sequence`."""
+    """Encodes the planner's state as of `planner.view.sequence`."""
     entries = list(planner.queue)
     items: list[Item] = [planner.progress, *entries, *planner.holds, *planner.ledger.claims.holds]
     items += [
@@ -68,7 +68,7 @@ def save(planner: Planner) -> list[bytes]:
 
 
 def restore(view: View, saved: Iterable[Raw | bytes]) -> Planner:
-    """`view` must have read the log up to the sequence at which the state was saved."""
+    """Rebuilds a planner. `view` must have read the log up to the sequence at which the state was saved."""
     progress, *items = map(decode_item, saved)
     assert isinstance(progress, Progress)
     planner = Planner(view, progress)
@@ -103,6 +103,7 @@ def restore(view: View, saved: Iterable[Raw | bytes]) -> Planner:
 
 
 def _sets(planner: Planner) -> dict[str, MutableSet[str]]:
+    """The planner's sets, by the names under which checkpoints store them. The names must not change."""
     return {
         "awake": planner.queue.awake,
         "unfenced": planner.fencer.unfenced,

@@ -17,9 +17,11 @@ from moorage.events.subjects import is_in
 
 @dataclass
 class RecordedStep:
+    """The messages that one step of a planner left in the log."""
+
     writer: str
     epoch: int
-    """By the envelope, which does not rest on what the events say of themselves."""
+    """The epoch in the messages' envelopes, which does not depend on what the events say of themselves."""
     step: Step
     records: list[Record]
     after_gap: bool = False
@@ -28,7 +30,7 @@ class RecordedStep:
 
 
 class StepReader:
-    """Groups the messages of one planner into steps, and leaves out those that do not count."""
+    """Groups the messages of one planner into steps, and leaves out void and repeated ones."""
 
     def __init__(self, log: str, writer: str) -> None:
         self.unreadable: Record | None = None
@@ -38,7 +40,7 @@ class StepReader:
         self._epoch, self._gap = 0, False
 
     def feed(self, record: Record) -> RecordedStep | None:
-        """Returns the step before, once this record shows that it is over."""
+        """Takes the next record. Returns the previous step, once this record shows that it is over."""
         origin, event = record.origin, record.event
         if origin is None or origin.writer != self._writer:
             return None
@@ -68,18 +70,22 @@ class StepReader:
 
 
 class Difference(NamedTuple):
+    """A recorded event and the derived one that differs from it. None stands for a missing event."""
+
     sequence: int
-    """Of the recorded message, or of the one before it if there is none."""
+    """The sequence of the recorded message, or of the one before it if there is none."""
     recorded: Event | None
     derived: Event | None
 
     def fields(self) -> Iterator[tuple[str, object, object]]:
-        """The path of each that differs, with both values. None stands for one that is left out."""
+        """The path of each field that differs, with both values. None stands for a field that is left out."""
         if self.recorded and type(self.recorded) is type(self.derived):
             yield from _unequal("", *(msgspec.json.decode(encode_event(e)) for e in (self.recorded, self.derived)))
 
 
 class ReplayedStep(NamedTuple):
+    """A recorded step, with the events that taking it again gave."""
+
     recording: RecordedStep
     derived: list[Event]
 
@@ -97,7 +103,7 @@ class ReplayedStep(NamedTuple):
 
     @property
     def difference(self) -> Difference | None:
-        """The first. A planner that died may have published only the first part of its last step."""
+        """The first difference. A planner that died may have published only the first part of its last step."""
         records, recorded = self.recording.records, self.recorded
         derived = self.derived[: len(recorded)] if self.recording.ends_epoch else self.derived
         for index, (one, other) in enumerate(zip_longest(recorded, derived)):

@@ -14,8 +14,10 @@ from moorage.scheduling._timers import backoff
 
 
 class Phase(StrEnum):
+    """How far a new planner has come on its way to making decisions."""
+
     CONFIRMING = "confirming"
-    """Waiting for the watcher to vouch for the view."""
+    """Waiting for the watcher to confirm that the view is up to date."""
     CONFIRMED = "confirmed"
     FENCING = "fencing"
     """Voiding whatever an earlier planner may still have in flight."""
@@ -23,53 +25,55 @@ class Phase(StrEnum):
 
 
 class Progress(msgspec.Struct, tag="Progress"):
-    """The small, changing part."""
+    """The planner's clock, counters and phase. It is the first item of a checkpoint."""
 
     epoch: int
     started: PlannerStarted
     stamp_ms: int
-    """The stream's time on the latest input."""
+    """The log's timestamp on the latest input."""
     now_ms: int = 0
-    """Since the start. It follows the stamps forwards only, so a clock that is set back stalls no timer."""
+    """The time since the start. It follows the timestamps forwards only, so a clock set back stalls no timer."""
     step: int = 0
     phase: Phase = Phase.CONFIRMING
     sync_due_ms: int = 0
     sync_requests: int = 0
     fault: str = ""
-    """The view's fault when the last step looked."""
+    """The view's fault as of the last step."""
     eased: set[str] | None = msgspec.field(default_factory=set)
     """Only in checkpoints of 0.1.0: the nodes that may have gained room since the last step. None stands for all."""
     stirred: bool = False
     """Only in checkpoints of 0.1.0: a pod has come, gone or changed since the last step."""
     looks_spent: int = 0
-    """Of the budget that long device searches share. Time pays it back."""
+    """Looks (see `SearchBudget`) spent on long device searches. Decays with the log's time."""
     moves_wasted: int = 0
-    """By searches for victims that found none. Time pays them back too."""
+    """Steps spent on searches for victims that found none. Decays with the log's time."""
     evictions_paid_ms: int = 0
     """When the evictions so far will be within the limit on their rate."""
     rival: str = ""
     """A planner that started later with other pools. Its nodes may be ours, so this one must not decide."""
 
     def reissue_due(self, reissues: int) -> int:
-        """When to send a decision again that has been sent again so many times, if no fact has answered it."""
+        """When to send an unanswered decision again, if it has been sent again `reissues` times already."""
         reissue_ms = self.started.config.reissue_ms
         return self.now_ms + backoff(reissue_ms, 4 * reissue_ms, reissues)
 
 
 class Mark(Value, frozen=True, tag="Mark"):
-    """One member of one of the planner's sets."""
+    """In a checkpoint, one member (`key`) of one of the planner's sets (`of`). It is not a plugin's mark."""
 
     of: str
     key: str
 
 
 class HeldRoom(Value, frozen=True, tag="HeldRoom"):
+    """In a checkpoint, the room that the ledger holds for a pod beyond what the facts show."""
+
     uid: str
     placement: Placement
 
 
 class Countdown(Value, frozen=True, tag="Countdown"):
-    """A gang is partly bound. If it still is when this comes due, its bound pods are released."""
+    """The timer of a partly bound gang. If it is still so when this comes due, its bound pods are released."""
 
     key: str
     due_ms: int
@@ -78,7 +82,7 @@ class Countdown(Value, frozen=True, tag="Countdown"):
 
 
 class Confirmation(Value, frozen=True, tag="Confirmation"):
-    """A gang has been whole, and some of its pods do not say so yet. They are told when this comes due."""
+    """The timer of a gang that has reached its minimum, for telling those of its pods that are still provisional."""
 
     key: str
     due_ms: int
@@ -88,7 +92,7 @@ class Confirmation(Value, frozen=True, tag="Confirmation"):
 
 
 class Pause(Value, frozen=True, tag="Pause"):
-    """A PodGroup's status has been written, and is not written again until this comes due."""
+    """The timer that keeps a PodGroup's status from being written again too soon."""
 
     key: str
     due_ms: int

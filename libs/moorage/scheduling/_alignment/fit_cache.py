@@ -1,4 +1,4 @@
-"""How well a pod's devices fit on a node. Nodes whose devices and zones stand alike share one search."""
+"""Caches how well a pod's devices fit on a node. Nodes with equivalent devices and zones share one search."""
 
 from collections.abc import Callable, Hashable
 from typing import NamedTuple
@@ -20,10 +20,12 @@ _KEPT = 16_384
 
 
 class FitSummary(NamedTuple):
-    """All of a fit that its score reads. It names no device."""
+    """The part of a search's result that the score reads. It names no device, so equivalent nodes can share it."""
 
     later_options: int
+    """How many options of `firstAvailable` were passed over, in all requests together."""
     scatter: int
+    """How many zones the pod lies in, at least one, plus one if a device is `Fitted.stray`."""
     zones: Zones | None
 
 
@@ -34,7 +36,7 @@ class FitCache:
         self._known: LRUCache[Hashable, FitSummary | Refusal] = LRUCache(_KEPT)
 
     def summary(self, pod: Pod, requests: DeviceRequests, node: NodeInfo) -> FitSummary | Refusal:
-        """A refusal's detail may be that of another node."""
+        """The result of the search on this node or an equivalent one. A refusal's detail may be that of the other."""
         key = self._key(pod, requests, node)
         if (found := look_up(self._known, key)) is None:
             fitted = self._fit(pod, node)
@@ -44,6 +46,7 @@ class FitCache:
         return found
 
     def _key(self, pod: Pod, requests: DeviceRequests, node: NodeInfo) -> Hashable | None:
+        """All that the search reads of the pod and the node. None if the result cannot be shared."""
         if requests.allocated:
             return None
         attributes = tuple(each.attribute for claim in requests.open for each in claim.spec.constraints)

@@ -1,4 +1,4 @@
-"""Chooses a pod's zones and devices on one node together. The zone search asks the device search about each set."""
+"""Chooses a pod's NUMA zones and devices on one node together: a device search runs for each set of zones tried."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
@@ -25,14 +25,17 @@ from moorage.scheduling._cluster.nodes import NodeInfo
 from moorage.scheduling._framework.allocation_hint import AllocationHint
 
 _CLOSER_LOOKS = 1024
+"""The budget for moving the devices closer together, once a solution is known."""
 _ZONES_NAMED = 8
 
 
 class Fitted(NamedTuple):
+    """The zones and devices found for a pod on one node."""
+
     zones: Zones | None
     solution: Solution
     required: frozenset[int] | None
-    """The zones that the policy keeps the devices in."""
+    """The zones to which the NUMA policy confines the devices. None if it does not."""
     spread: int
     """How many zones the devices and the pod's own CPUs and memory lie in."""
     stray: bool
@@ -41,6 +44,8 @@ class Fitted(NamedTuple):
 
 @keep_old_members
 class JointSearch:
+    """One search for one pod on one node."""
+
     def __init__(
         self,
         pod: Pod,
@@ -52,7 +57,7 @@ class JointSearch:
         companions: Sequence[Part] = (),
         hint: AllocationHint | None = None,
     ) -> None:
-        """`given` are the devices that the pod has already. `companions` are other pods' claims, to be solved anew."""
+        """`given` are the devices that the pod already has. `companions` are other pods' claims, to allocate anew."""
         self._pod, self._node, self._inventory, self._budget = pod, node, inventory, budget
         shelf = inventory.shelf(node.name, node.node.labels)
         self._hint, shelf = hint, hint.arrange(shelf) if hint else shelf
@@ -62,7 +67,7 @@ class JointSearch:
         self._ids = [zone.id for zone in node.machine.zones] if node.machine else []
 
     def fit(self) -> Fitted | Refusal:
-        """Raises `SelectorError` and `OutOfBudgetError`."""
+        """Runs the search. Raises `SelectorError` and `OutOfBudgetError`."""
         if refusal := unsupported_use(filter(None, self._given.values())):
             return refusal
         demand = demand_of(self._pod, self._node, devices=bool(self._parts or self._given), hint=self._hint)
@@ -91,7 +96,7 @@ class JointSearch:
         return self._fitted(zones, anywhere, binding=False)
 
     def _align_earliest(self, demand: Demand) -> Fitted | Refusal:
-        """Each request in turn takes the earliest of its options with which the rest can be aligned."""
+        """Aligns with any options: each request in order takes its earliest with which the rest can be aligned."""
         best = self._align(demand, ())
         for at in range(len(self._search.requests)):
             if isinstance(best, Fitted):
@@ -101,7 +106,7 @@ class JointSearch:
         return best
 
     def _align(self, demand: Demand, choices: Sequence[int], *, trusting: bool = False) -> Fitted | Refusal:
-        """`trusting` takes an unknown zone for the right one."""
+        """Finds zones that have both the room and the devices. `trusting` lets a device of unknown zone be in any."""
         machine = self._node.machine
         assert machine is not None
         when_empty = None
@@ -118,6 +123,7 @@ class JointSearch:
         return self._fitted(Zones(demand, found), solution, binding=True)
 
     def _device_need(self, search: Search, choices: Sequence[int], trusting: bool) -> DeviceNeed:
+        """What the zone search must know: the devices in each zone, the fewest needed, and a test of a zone set."""
         own = [options for options in search.requests if options[0].part.zones is None]
         units = {unit for options in own for each in options for unit in each.free}
         repeats = any(each.option.admin for options in own for each in options)
@@ -146,7 +152,10 @@ class JointSearch:
         return Fitted(zones, solution, home if binding else None, len(used | home), bool(home and used - home))
 
     def _closest(self, solution: Solution, home: frozenset[int], binding: bool) -> Solution:
-        """The same options, from the narrowest part of the machine that has the devices for them."""
+        """A solution with the same options, from the narrowest part of the machine that has the devices for them.
+
+        `home` are the zones of the pod's CPUs and memory. If `binding`, the devices must stay in them.
+        """
         if len(self._own(solution)) + len(self._given) > 1 or (home and not binding):
             left, self._budget.left = self._budget.left, _CLOSER_LOOKS
             with suppress(OutOfBudgetError):
@@ -156,7 +165,7 @@ class JointSearch:
         return solution
 
     def _scopes(self, home: frozenset[int], binding: bool) -> Iterator[Limit]:
-        """Within the pod's zones first."""
+        """The groups of nearby devices to try, those within the pod's zones first."""
         free = [unit for options in self._search.requests for each in options for unit in each.free]
         units = [*filter(None, self._given.values()), *free]
         areas: list[Limit] = [self._within(home)] if home else []
@@ -164,6 +173,7 @@ class JointSearch:
             yield from (group.__contains__ for group in neighbourhoods(list(filter(area, units))))
 
     def _misaligned(self, demand: Demand, by_zones: Refusal) -> Refusal:
+        """Explains why the devices and the room, which the node has, cannot be aligned."""
         if isinstance(alone := zones_for(self._pod, self._node), Refusal):
             return alone
         own = [options for options in self._search.requests if options[0].part.zones is None]
@@ -204,7 +214,7 @@ class JointSearch:
         return lambda unit: self._zone(unit) in allowed
 
     def _zone(self, unit: Unit | None) -> int | None:
-        """A zone that the machine does not have is as good as unknown, unless there is only one to be in."""
+        """The device's zone, or None if it is unknown or the machine lacks it. With a single zone, all are in it."""
         if len(self._ids) == 1:
             return ANY_ZONE
         zone = unit.zone if unit else None

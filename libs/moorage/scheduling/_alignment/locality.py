@@ -1,4 +1,4 @@
-"""A pod's zones on one node: finding them, scoring them and handing them out."""
+"""A pod's NUMA zones on one node: finding them, scoring them and allocating in them."""
 
 from typing import NamedTuple, TypeVar
 
@@ -21,12 +21,15 @@ _PER_ZONE_SAVED = 1000
 _WIDEST_TOLD_APART = 10
 _NO_COMPROMISE = 500
 STRATEGY_SCORE = 499
+"""The most that the NUMA strategy adds to a node's score."""
 _PERFECT_ZONES = _PER_ZONE_SAVED * (_WIDEST_TOLD_APART - 1) + _NO_COMPROMISE
 
 Amount = TypeVar("Amount", int, Numbers)
 
 
 class Zones(NamedTuple):
+    """What a pod demands of a node's zones, and the zones that were found for it."""
+
     demand: Demand
     found: Fit
 
@@ -34,6 +37,7 @@ class Zones(NamedTuple):
 def demand_of(
     pod: Pod, node: NodeInfo, *, devices: bool = False, hint: AllocationHint | None = None
 ) -> Demand | Refusal | None:
+    """What the pod demands of the node's zones, under the policies of both. None if zones do not matter."""
     if not (pod.numa.wants_locality or node.imposes_rules):
         return None
     demand = demand_on(
@@ -43,7 +47,7 @@ def demand_of(
 
 
 def zones_for(pod: Pod, node: NodeInfo, hint: AllocationHint | None = None) -> Zones | Refusal | None:
-    """Without regard to devices. None if zones do not matter."""
+    """Finds zones for the pod's CPUs and memory, without regard to devices. None if zones do not matter."""
     demand = demand_of(pod, node, hint=hint)
     if not isinstance(demand, Demand):
         return demand
@@ -56,6 +60,7 @@ def zones_for(pod: Pod, node: NodeInfo, hint: AllocationHint | None = None) -> Z
 
 
 def score(pod: Pod, node: NodeInfo, zones: Zones | None) -> int:
+    """Scores the node: fewer zones count most, then making no compromise, then the NUMA strategy."""
     if not pod.numa.wants_locality:
         return 0
     total = _by_strategy(pod, node)
@@ -66,7 +71,7 @@ def score(pod: Pod, node: NodeInfo, zones: Zones | None) -> int:
 
 
 def ceiling(pod: Pod, node: NodeInfo) -> int:
-    """The score if one zone has room, for a node that has the resources."""
+    """An upper bound on `score`, for a node that has the resources: the score if one zone has room."""
     return _PERFECT_ZONES + _by_strategy(pod, node) if pod.numa.wants_locality else 0
 
 
@@ -85,7 +90,7 @@ def ceilings(pod: Pod, ledger: Ledger, rows: Rows) -> Numbers:
 
 
 def left_to_packing(pod: Pod, ledger: Ledger, rows: Rows) -> Rows:
-    """The positions of the nodes where the plugin `packing` gives the strategy's part of the score."""
+    """The indices into `rows` of the nodes where the plugin `packing` gives the strategy's part of the score."""
     marks = ledger.figures.of(("learns", pod.numa.strategy), lambda node: is_left_to_packing(pod, node))
     return marks[rows].nonzero()[0]
 
@@ -95,6 +100,7 @@ def is_left_to_packing(pod: Pod, node: NodeInfo) -> bool:
 
 
 def grant(pod: Pod, node: NodeInfo, zones: Zones | None, placement: Placement) -> Placement:
+    """Returns the placement with the pod's allocation in these zones, and the compromises made."""
     if zones is None or node.machine is None:
         blind = pod.numa.wants_locality and node.machine is None
         return replace(placement, compromises=("the node has no NUMA topology",)) if blind else placement
@@ -137,7 +143,7 @@ def _packs(pod: Pod, node: NodeInfo) -> bool:
 
 
 def _fullness(pod: Pod, resource: str, total: Amount, free: Amount) -> Amount:
-    """Of one node, or of many. Large amounts are rounded, so that the product fits in 64 bits."""
+    """How full one node, or each of many, would be with the pod. Large amounts are rounded to stay within 64 bits."""
     unit = 1 + total // 2**52
     used: Amount = (total - free + pod.requests.get(resource, 0)) // unit
     share: Amount = used * STRATEGY_SCORE // (total // unit + (total == 0))

@@ -1,4 +1,4 @@
-"""A committed statement, while its pods wait for their claims."""
+"""A plan: the placements of a committed statement, while its pods wait for their claims and volumes."""
 
 from typing import ClassVar, NamedTuple
 
@@ -12,7 +12,7 @@ from moorage.scheduling._results import STORAGE, claim_topic
 
 
 class State(NamedTuple):
-    """With nothing set, all is ready."""
+    """How far one claim or volume of a plan has come. With no field set, it is ready."""
 
     waiting: str = ""
     failure: str = ""
@@ -22,6 +22,8 @@ class State(NamedTuple):
 
 @keep_old_members
 class Reservation(Value, frozen=True):
+    """A claim that must be allocated with these devices, and reserved for these pods."""
+
     claim: str
     allocation: DeviceAllocation
     uids: tuple[str, ...]
@@ -44,8 +46,10 @@ class Reservation(Value, frozen=True):
 
 
 class Member(Value, frozen=True):
+    """One pod of a plan, with the claim that Moorage makes for its extended resources, if any."""
+
     decision: PodPlaced
-    """To be sent when all is ready, with the step and the pod's version of that time."""
+    """The decision to send when all is ready, with the step and the pod's version of that time."""
     extended_claim: str = ""
     requests: dict[str, ExtendedRequest] = {}
     reused: dict[str, tuple[ExtendedRequest, ...]] = {}
@@ -55,17 +59,20 @@ class Member(Value, frozen=True):
         return self.decision.pod.uid
 
     def naming(self, step: Step, version: str) -> ExtendedClaimNamed:
+        """The decision that writes `extended_claim` into the pod's status."""
         return ExtendedClaimNamed(step, self.decision.pod, version, self.extended_claim, self.requests, self.reused)
 
 
 class Plan(Value, frozen=True, tag="Plan"):
+    """Pods that are bound together once all their claims and volumes are ready, or given up at `deadline_ms`."""
+
     members: tuple[Member, ...]
     reservations: tuple[Reservation, ...]
     due_ms: int
     """When to tell the pods what they are waiting for."""
     deadline_ms: int
     asked: dict[str, str] = {}
-    """By uid, the version at which a pod's status was asked to name its `extended_claim`. Likewise for volumes."""
+    """The version at which each write was last requested: by uid for a pod's status, or by `VolumeStep.key`."""
     failure: str = ""
     in_flight: ClassVar[bool] = False
 
@@ -75,6 +82,6 @@ class Plan(Value, frozen=True, tag="Plan"):
 
     @property
     def topics(self) -> list[str]:
-        """On which news may move it on."""
+        """The topics whose change may advance the plan."""
         has_volumes = any(member.decision.placement.volumes for member in self.members)
         return [*(claim_topic(each.claim) for each in self.reservations), *([STORAGE] if has_volumes else [])]

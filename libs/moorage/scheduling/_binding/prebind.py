@@ -1,7 +1,7 @@
-"""What must be true in Kubernetes before a statement's pods are bound: each claim reserved, and each volume bound.
+"""Pre-bind: before a statement's pods are bound, each claim must be reserved and each volume bound.
 
-No Binding is asked for until facts show all of it, for all of the statement. Until then a plan can be given up
-without a fence. Undoing needs no record either: a reservation for a pod that has no room kept for it is released.
+No Binding is requested until facts show all of that, for the whole statement. Until then its `Plan` can be given up
+without a fence. Undoing needs no record either: `sweep` releases any reservation for a pod that holds no room.
 """
 
 from collections.abc import Iterator, Sequence
@@ -43,6 +43,8 @@ from moorage.scheduling.state import Progress
 
 @keep_old_members
 class PreBind:
+    """Sends the writes that placed pods need before their Bindings, and then the Bindings."""
+
     reads = (ClaimWriteFailed,)
 
     def __init__(
@@ -57,7 +59,7 @@ class PreBind:
     ) -> None:
         self.plans: Timers[Plan] = Timers()
         self.unchecked: SortedSet[str] = SortedSet()
-        """The keys of the plans that a fact may have moved on."""
+        """The keys of the plans that a fact may have advanced since they were last checked."""
         self._progress, self._config = progress, progress.started.config
         self._ledger, self._claims, self._ownership = ledger, ledger.claims, ownership
         self._queue, self._assumed, self._requeuer, self._dispatcher = queue, assumed, requeuer, dispatcher
@@ -109,7 +111,7 @@ class PreBind:
         self.unchecked.add(plan.key)
 
     def abandon(self, plan: Plan) -> None:
-        """Its pods go back to the queue. Its writes in flight end as they will, and are then swept away."""
+        """Ends the plan and requeues its pods. Writes in flight may still land, and `sweep` then releases them."""
         self._end(plan)
         for member in plan.members:
             self._assumed.forget(member.uid)
@@ -118,7 +120,7 @@ class PreBind:
     # Stepping
 
     def begin(self, step: Step, decisions: Sequence[PodPlaced]) -> Iterator[Event | None]:
-        """Takes over from a committed statement."""
+        """Binds the pods of a committed statement at once, or starts a plan if other writes must come first."""
         for key in [key for key, draft in self._claims.drafts.items() if not draft.users]:
             self._claims.set_draft(key, None)
         drafts = sorted(self._claims.drafts.items())
@@ -158,6 +160,7 @@ class PreBind:
             yield from self._check(step, plan, overdue=True)
 
     def sweep(self, step: Step) -> Iterator[Event | None]:
+        """Releases the claims that are reserved for pods that no longer have a placement."""
         while self._assumed.unswept:
             yield None
             for key in sorted(self._claims.reserved.get(self._assumed.unswept.pop(0), ())):
@@ -189,6 +192,7 @@ class PreBind:
         return decision
 
     def _check(self, step: Step, plan: Plan, *, overdue: bool = False) -> Iterator[Event | None]:
+        """Advances the plan: abandons it, binds its pods, or sends the writes that it still waits for."""
         now_ms = self._progress.now_ms
         pods = [self._queue[member.uid][0] for member in plan.members]
         states = [each.state(self._claims) for each in plan.reservations]
@@ -233,7 +237,10 @@ class PreBind:
                     yield PodRefused(step, pod.ref, pod.version, condition, nominated=nominated)
 
     def _is_queued(self, plan: Plan) -> bool:
-        """At the allocator, as is usual in a burst. Telling the pods would cost writes, and void their Bindings."""
+        """Whether a claim's write still waits at the allocator, as is usual in a burst.
+
+        Telling the pods of that would cost writes, and void their Bindings.
+        """
         holds = (self._claims.holds.get(each.claim) for each in plan.reservations)
         return any(hold and hold.in_flight for hold in holds)
 

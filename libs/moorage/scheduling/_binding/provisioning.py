@@ -1,4 +1,4 @@
-"""How far a chosen volume has come, and the write that it needs next, or that takes it back."""
+"""How far the binding or provisioning of a chosen volume has come, and the writes that start and revert it."""
 
 from moorage.events.decisions import PodPlaced, Step, VolumeAssigned, VolumeReleased
 from moorage.model.storage import VolumeChoice
@@ -6,10 +6,12 @@ from moorage.scheduling._binding.plans import State
 from moorage.scheduling._cluster.ledger import Ledger
 
 WRITTEN = "written"
-"""In place of the version that a write was asked at, once a fact has shown it."""
+"""Replaces the version in `Plan.asked` once a fact has shown the write."""
 
 
 class VolumeStep:
+    """One volume choice of a plan, compared with the ledger as it is now."""
+
     def __init__(self, decision: PodPlaced, choice: VolumeChoice, ledger: Ledger) -> None:
         self.key = f"volume {choice.claim}"
         self._pod, self._node, self._choice = decision.pod, ledger.nodes[decision.placement.node], choice
@@ -45,7 +47,7 @@ class VolumeStep:
         )
 
     def release(self, step: Step) -> VolumeReleased | None:
-        """A volume that someone else set aside for the claim stays so."""
+        """The write that reverts the choice, if one is needed. A volume that someone else pre-bound stays so."""
         ours = self.is_written and (self._volume is None or bool(self._volume.claim_uid))
         return VolumeReleased(step, self._pod, *fields) if ours and (fields := self._fields()) else None
 

@@ -1,4 +1,4 @@
-"""The ledger's page for claims: what each holds as a fact, by a write in flight, or in the open statement."""
+"""The ledger's ResourceClaims, and the devices that each holds: by a fact, a write in flight or an open statement."""
 
 import hashlib
 from collections.abc import Callable, Sequence
@@ -19,30 +19,32 @@ _MADE = "-extended-resources-"
 
 
 def made_stem(pod: PodRef) -> str:
-    """The claims that Moorage makes for the pod are named this, a dash, and a digest of their spec."""
+    """The prefix of the claims that Moorage makes for the pod's extended resources. A digest of the spec follows."""
     return f"{pod.name[:200].rstrip('.-')}{_MADE}{hashlib.blake2b(pod.uid.encode(), digest_size=3).hexdigest()}"
 
 
 class User(NamedTuple):
+    """A pod that a statement has placed with a claim."""
+
     pod: PodRef
     node: str
     zones: frozenset[int] | None
-    """Where its policy needs the devices to lie."""
+    """The NUMA zones in which the pod's policy needs the devices. None for any."""
 
 
 class Draft(NamedTuple):
-    """What a statement wants of one claim."""
+    """A claim's tentative allocation and new users in an open statement. Nothing of it has been written yet."""
 
     claim: Claim
     allocation: DeviceAllocation
     users: tuple[User, ...]
     extended: dict[str, ExtendedRequest]
-    """What each request stands for, if the claim is one that Moorage makes."""
+    """By request, the extended resource that it stands for, if Moorage makes the claim."""
 
 
 @keep_old_members
 class ClaimCache:
-    """Claims are keyed by `namespace/name`. A change returns the pools in which it may have freed something."""
+    """The claims, by `namespace/name`. Most changes return the DRA pools in which they may have freed devices."""
 
     def __init__(self, zone_attributes: Sequence[str], changed: Callable[[list[Pool]], None]) -> None:
         self.inventory = Inventory(zone_attributes)
@@ -52,9 +54,9 @@ class ClaimCache:
         self.holds: Timers[ClaimHold] = Timers()
         self.drafts: dict[str, Draft] = {}
         self.reserved: dict[str, set[str]] = {}
-        """For each uid, the claims that are reserved for it."""
+        """By pod uid, the claims that are reserved for the pod."""
         self.last_requests: tuple[object, object] | None = None
-        """For `ask_of`, which is asked about one pod many times in a row. Every change drops it."""
+        """The last pod and result of `device_requests_of`, which is called many times in a row. Changes clear it."""
         self._leaving: set[str] = set()
         self._promised: dict[str, Sequence[Result]] = {}
         self._made: dict[str, set[str]] = {}
@@ -75,6 +77,7 @@ class ClaimCache:
         return pools
 
     def allocation(self, key: str) -> DeviceAllocation | None:
+        """The claim's allocation: from its draft, or else the stored claim, or else a write in flight."""
         if draft := self.drafts.get(key):
             return draft.allocation
         if (claim := self.stored.get(key)) and claim.allocation:
@@ -84,18 +87,21 @@ class ClaimCache:
         return hold.decision.allocation if hold and isinstance(hold.decision, ClaimAssigned) else None
 
     def made_for(self, pod: PodRef) -> list[str]:
-        """Those that exist or are being created."""
+        """The keys of the claims for the pod's extended resources that exist or are being created."""
         return sorted(self._made.get(f"{pod.namespace}/{made_stem(pod)}", ()))
 
     def set_draft(self, key: str, draft: Draft | None) -> Draft | None:
-        """Returns the one that was there before."""
+        """Sets or removes a claim's draft, and returns the previous one."""
         before = self.drafts.pop(key, None)
         self.drafts |= {key: draft} if draft else {}
         self._count(key)
         return before
 
     def set_leaving(self, uid: str, leaving: bool) -> None:
-        """Within a statement. The claim controller takes the devices back from a claim whose last user has gone."""
+        """Notes that a statement evicts the pod, or no longer does.
+
+        A claim whose users all leave counts as free, since Kubernetes' claim controller will deallocate it.
+        """
         (self._leaving.add if leaving else self._leaving.discard)(uid)
         for key in sorted(self.reserved.get(uid, ())):
             self._count(key)
@@ -103,7 +109,7 @@ class ClaimCache:
             self._count_promise(uid)
 
     def promise(self, uid: str, results: Sequence[Result]) -> list[Pool]:
-        """Keeps devices for a pod that is waiting for their holders to go."""
+        """Reserves devices for a nominated pod, which waits for the pods that hold them to go."""
         self._promised.pop(uid, None)
         self._promised |= {uid: results} if results else {}
         return self._count_promise(uid)
@@ -134,6 +140,7 @@ class ClaimCache:
         return pools
 
     def _count(self, key: str) -> list[Pool]:
+        """Updates the inventory with the devices that the claim holds now."""
         self.last_requests = None
         if _MADE in key:
             keys = self._made.pop(stem := key.rpartition("-")[0], set()) - {key}

@@ -1,4 +1,4 @@
-"""What a pod asks of devices: its claims as they stand, and the extended resources that a class stands behind."""
+"""The devices that a pod requests: through its claims, and through extended resources that a DeviceClass serves."""
 
 import hashlib
 from collections.abc import Iterator
@@ -19,10 +19,13 @@ from moorage.scheduling._results import CLASSES, Unplaced, claim_topic
 
 
 class DeviceRequests(NamedTuple):
+    """One pod's requests for devices."""
+
     open: tuple[Claim, ...]
+    """The claims that have yet to be allocated."""
     allocated: tuple[tuple[Claim, DeviceAllocation], ...]
     extended: tuple[tuple[ExtendedRequest, str], ...]
-    """Each with its class."""
+    """The extended resources that DRA can serve, each with the name of its DeviceClass."""
 
     def selectors(self, inventory: Inventory) -> Iterator[tuple[str, ...]]:
         options = [option for claim in self.open for request in claim.spec.requests for option in request]
@@ -30,19 +33,22 @@ class DeviceRequests(NamedTuple):
         yield from (inventory.classes[name].selectors for _, name in self.extended)
 
     def looks_per_device(self, inventory: Inventory) -> int:
-        """Before any dead end: matching it to each option, and weighing it again for every later request."""
+        """The search's cost for each device, in the looks of `SearchBudget`, if it never backtracks.
+
+        The device is matched to each option, and checked again for every later request.
+        """
         requests = sum(len(claim.spec.requests) for claim in self.open) + len(self.extended)
         options = list(self.selectors(inventory))
         return sum(map(looks_for, {each for option in options for each in option})) + len(options) * (requests + 1) // 2
 
     def shape(self, inventory: Inventory) -> bytes:
-        """Equal for asks that the same devices would meet."""
+        """An encoding that is equal for requests that the same devices would meet. It is part of a pod's signature."""
         specs, given = [claim.spec for claim in self.open], [allocation for _, allocation in self.allocated]
         return msgspec.json.encode((specs, given, self.extended, list(self.selectors(inventory))))
 
 
 def device_requests_of(pod: Pod, claims: ClaimCache) -> DeviceRequests | None:
-    """None if it needs no devices. It leaves out the claims that `check_claims` would complain of."""
+    """The pod's device requests, or None. Claims that are missing or lack a usable class are left out."""
     if not (pod.claims or pod.extended):
         return None
     if (last := claims.last_requests) is None or last[0] is not pod:
@@ -88,7 +94,10 @@ def reused_requests(requests: DeviceRequests, node: NodeInfo) -> dict[str, tuple
 def extended_claim(
     pod: Pod, requests: DeviceRequests, node: NodeInfo, claims: ClaimCache
 ) -> tuple[Claim, dict[str, ExtendedRequest]] | None:
-    """The claim for those of the pod's extended resources that no device plugin serves on this node."""
+    """The claim to make for the pod's extended resources that no device plugin serves on this node.
+
+    With it comes the extended resource that each of its requests stands for.
+    """
     if not (by_name := _extended_requests(requests, node)):
         return None
     options = (Option(name, of_class, count=each.devices) for name, (each, of_class) in by_name.items())

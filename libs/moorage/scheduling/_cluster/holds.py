@@ -1,4 +1,4 @@
-"""The writes that may be in flight. A hold lasts until a fact shows that its object has left the version it names."""
+"""Holds: the writes that may be in flight. Each lasts until a fact shows that its object has left the version named."""
 
 from moorage.events.decisions import ClaimAssigned, FenceRequested, PodPlaced, PodResized, ReleaseRequested
 from moorage.model.values import Value
@@ -6,6 +6,8 @@ from moorage.scheduling._timers import Timers
 
 
 class Hold(Value, frozen=True, tag="Hold"):
+    """A write to a pod that may be in flight: a Binding, a resize or a fence."""
+
     decision: PodPlaced | PodResized | FenceRequested
     due_ms: int
     """When to send the decision again."""
@@ -19,17 +21,17 @@ class Hold(Value, frozen=True, tag="Hold"):
 
     @property
     def in_flight(self) -> bool:
-        """A hold that is stuck no longer counts, so that it cannot keep other pods waiting."""
+        """Whether it counts toward the limit on writes in flight. A stuck hold does not, lest it block other pods."""
         return not (self.reissues or self.failure)
 
     @property
     def inherited(self) -> bool:
-        """A fence against an earlier planner's writes."""
+        """Whether it is a fence against an earlier planner's writes."""
         return isinstance(self.decision, FenceRequested) and not self.failure
 
 
 class ClaimHold(Value, frozen=True, tag="ClaimHold"):
-    """While it lasts, the devices of its decision are taken, and no other decision may use its claim."""
+    """A write to a claim that may be in flight. Meanwhile its devices are taken, and no decision may use the claim."""
 
     decision: ClaimAssigned | ReleaseRequested
     due_ms: int
@@ -45,6 +47,8 @@ class ClaimHold(Value, frozen=True, tag="ClaimHold"):
 
 
 class Holds(Timers[Hold]):
+    """The holds on pods, by uid, with a count of those that are `inherited`."""
+
     def __init__(self) -> None:
         super().__init__()
         self.inherited = 0

@@ -1,4 +1,4 @@
-"""Who holds what, on every node. Usage is keyed by pod uid and outlives a missing Node."""
+"""The ledger, kube-scheduler's cache: who holds what on each node. Usage is kept by pod uid, even without a Node."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -48,6 +48,8 @@ def is_about_storage(event: Event) -> bool:
 
 @keep_old_members
 class Ledger:
+    """The nodes, and all that takes room on them: bound pods, placements in flight, nominations and trials."""
+
     def __init__(
         self,
         zone_attributes: Sequence[str] = ZONE_ATTRIBUTES,
@@ -58,19 +60,20 @@ class Ledger:
         """`scheduler_names` are Moorage's own. If they are given, the nominations of all other schedulers count."""
         self._scheduler_names = scheduler_names
         self.strategy = strategy
-        """For the nodes that name no NUMA strategy."""
+        """The NUMA strategy of the nodes that name none."""
         self.nodes: dict[str, NodeInfo] = {}
         self.rows: list[NodeInfo] = []
-        """Which row a node has depends on history, so no result may depend on it."""
+        """The nodes by row: their index in every whole-cluster array. Rows depend on history, so no result may."""
         self.pods: dict[str, PodInfo] = {}
+        """By uid, every pod that takes room on a node, whether it is bound or not."""
         self.bound: dict[str, Pod] = {}
-        """The pods that are tenants as a fact."""
+        """By uid, the unfinished pods that a fact shows as bound."""
         self.nominees: dict[str, PodInfo] = {}
-        """By uid, other schedulers' unbound pods with a `nominatedNodeName`. Each is a tenant of that node."""
+        """By uid, other schedulers' unbound pods with a `nominatedNodeName`. Each takes room on that node."""
         self.priorities: Counter[int] = Counter()
         self.nominated = 0
         self.repelling = 0
-        """How many tenants have a required anti-affinity."""
+        """How many of `pods` have a required anti-affinity."""
         self.images: Counter[str] = Counter()
         self.budgets: dict[str, DisruptionBudget] = {}
         self.volumes = VolumeCache()
@@ -80,7 +83,9 @@ class Ledger:
         self.events: Subscriptions[ClusterEvent] = Subscriptions()
         self.table = NodeTable()
         self.node_changes = Journal()
+        """The rows whose Node or topology has changed."""
         self.all_changes = Journal()
+        """The rows where anything has changed, including pods and devices."""
         self.pod_counts = PodCounts(self.table)
         self.figures = NodeFigures(self.rows, self.table, self.node_changes)
         self.usage_figures = NodeFigures(self.rows, self.table, self.all_changes)
@@ -133,7 +138,7 @@ class Ledger:
             self.events.publish(AntiAffinityRemoved(None))
 
     def report_freed(self, pools: list[Pool], *, by_fact: bool = False) -> None:
-        """Publishes that devices of these DRA pools are free again. The topics are for nominated pods, as above."""
+        """Publishes that devices of these DRA pools are free again. `by_fact` is as for `report_removed`."""
         if pools:
             nodes, local = nodes_reaching(pools), (name for pool in pools for name in sorted(pool.nodes))
             topics = (*map(node_topic, local), *[DEVICES] * (nodes is None)) if by_fact and self.nominated else ()
@@ -170,7 +175,7 @@ class Ledger:
 
     @contextmanager
     def without_nominees_below(self, priority: int) -> Iterator[None]:
-        """The ledger as a pod of that priority may see it: a nominee holds no room against a higher priority."""
+        """Takes out the nominees of lower priority for a while: a nominee holds no room against a higher priority."""
         lower = {uid: self.set_pod(uid, None) for uid, each in self.nominees.items() if each.priority < priority}
         try:
             yield
@@ -183,7 +188,7 @@ class Ledger:
 
     @property
     def name_ranks(self) -> Rows:
-        """By row, the node's position in alphabetical order: the tie-break between nodes. A new node replaces it."""
+        """By row, the node's position in alphabetical order, which breaks ties. A new node makes a new array."""
         if self._name_ranks is None:
             self._name_ranks = np.zeros(len(self.rows), dtype=np.intp)
             self._name_ranks[[self.nodes[name].row for name in sorted(self.nodes)]] = np.arange(len(self.nodes))

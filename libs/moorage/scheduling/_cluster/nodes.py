@@ -1,4 +1,4 @@
-"""One node's entry in the ledger."""
+"""The ledger's entries for one node and for one pod on it."""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -19,13 +19,13 @@ from moorage.numa.occupancy import Occupancy, occupancy_of
 
 
 class Kin(NamedTuple):
-    """All that a selector can tell of a pod."""
+    """All that a selector can see of a pod. Replicas have the same kin, so pods are counted and matched by kin."""
 
     namespace: str
     labels: tuple[tuple[str, str], ...]
     terminating: bool
     nominated: bool = False
-    """It may yet go elsewhere, so it can keep a pod away but never let one in."""
+    """The pod is only nominated and may yet go elsewhere, so it can keep another pod away but never let one in."""
 
     @classmethod
     def of(cls, pod: Pod) -> "Kin":
@@ -34,7 +34,7 @@ class Kin(NamedTuple):
 
 @lru_cache(maxsize=4096)
 def _interned(kin: Kin) -> Kin:
-    """Replicas share it."""
+    """One shared object for equal values, to save memory among replicas."""
     return kin
 
 
@@ -75,13 +75,13 @@ class PodInfo(NamedTuple):
 
     @property
     def repels(self) -> bool:
-        """It may be keeping a pod off other nodes than its own."""
+        """Whether the pod has a required anti-affinity, and so may keep pods off other nodes than its own."""
         return any(term.repels and not term.weight for term in self.terms)
 
 
 @keep_old_members
 class NodeInfo:
-    """It lasts while there is a Node, a topology or a tenant of that name, in whatever order they come."""
+    """A node with its pods and their usage. It lasts while a Node, a topology or a pod names it, in any order."""
 
     __slots__ = (
         "_occupancy",
@@ -107,6 +107,7 @@ class NodeInfo:
         self.describe(None, None)
 
     def describe(self, node: Node | None, topology: Topology | None) -> None:
+        """Sets the Node and its topology, and what derives from them."""
         self.exists = node is not None
         self.node = node or Node(self.name)
         self.topology = topology
@@ -114,20 +115,22 @@ class NodeInfo:
         self.machine = Machine.of(topology, self.node.reserved_cpus) if topology and topology.zones else None
         self._occupancy: Occupancy | None = None
         self._uncounted: list[tuple[NumaSpec, Allocation]] = []
-        """The tenants that have come since `_occupancy` was worked out."""
+        """The pods that were added since `_occupancy` was computed."""
 
     @property
     def imposes_rules(self) -> bool:
+        """Whether the node applies a NUMA or CPU bind policy to pods that ask for none."""
         return self.rules.policy is not Policy.NONE or self.rules.bind_policy is not None
 
     @property
     def most_pinned(self) -> int:
-        """No more CPUs than this are pinned. It is quicker to tell than `occupancy`."""
+        """An upper bound on the number of pinned CPUs, which is cheaper than `occupancy`."""
         by_kubelet = self.topology.kubelet.pins.values() if self.topology else ()
         return self._pinned + sum(parse_cpus(each).bit_count() for each in by_kubelet)
 
     @property
     def occupancy(self) -> Occupancy:
+        """What the node's pods use of each NUMA zone and CPU."""
         assert self.machine is not None, "only a node with zones has an occupancy"
         if self._occupancy is None:
             self._occupancy = self.occupancy_without("")
@@ -137,7 +140,7 @@ class NodeInfo:
         return self._occupancy
 
     def occupancy_without(self, uid: str) -> Occupancy:
-        """The CPUs that kubelet has picked count where they lie, and not where they were expected."""
+        """The occupancy without one pod. CPUs that kubelet has picked count where they lie, not where expected."""
         assert self.machine is not None
         held = {key: (info.numa, info.allocation) for key, info in self.pods.items() if key != uid}
         for key, cpus in self.topology.kubelet.pins.items() if self.topology else ():

@@ -1,4 +1,4 @@
-"""How many pods of a kind each node has. A count is made once, and from then on follows the changes."""
+"""How many pods on each node match a selector, for affinity and spread. Counts are cached and updated in place."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -23,6 +23,8 @@ _Label = tuple[str, str]
 
 
 class Query(NamedTuple):
+    """Which pods to count."""
+
     selections: tuple[PodSelection, ...]
     """A pod counts if all of them include it."""
     with_terminating: bool = True
@@ -31,10 +33,12 @@ class Query(NamedTuple):
 
 @keep_old_members
 class PodCounts:
+    """Indexes the ledger's pods by their labels and by their affinity terms."""
+
     def __init__(self, table: NodeTable) -> None:
         self.namespaces: dict[str, dict[str, str]] = {}
         self.terms: dict[PodTerm, Counter[int]] = {}
-        """The terms of the pods that are placed, with the rows of their nodes."""
+        """For each affinity term of a placed pod, how many pods have it, by row."""
         self._table = table
         self._rows: dict[Kin, Counter[int]] = {}
         self._with_label: dict[_Label, set[Kin]] = {}
@@ -49,6 +53,7 @@ class PodCounts:
         self._counts.clear()
 
     def count_pod(self, info: PodInfo, row: int, sign: int) -> None:
+        """Adds a pod on the node of that row (`sign` is 1), or removes it (-1)."""
         if _tally(self._rows, info.kin, row, sign):
             for label in info.kin.labels:
                 _index(self._with_label, label, info.kin, sign)
@@ -64,7 +69,7 @@ class PodCounts:
         return selection.includes(kin.namespace, dict(kin.labels), self.namespaces.get(kin.namespace, {}))
 
     def terms_about(self, kin: Kin) -> Iterator[PodTerm]:
-        """In no particular order."""
+        """The affinity terms of placed pods that select such a pod, in no particular order."""
         candidates = (term for label in (None, *kin.labels) for term in self._terms_for.get(label, ()))
         return (term for term in candidates if self.includes(term.pods, kin))
 
@@ -75,6 +80,7 @@ class PodCounts:
         return counts
 
     def per_node(self, query: Query) -> Numbers:
+        """By row, how many pods match the query. The caller must not change the array."""
         kept = look_up(self._counts, query)
         if kept is None or kept.position < self._forgotten or len(kept.numbers) != len(self._table):
             counts = np.zeros(len(self._table), dtype=np.int64)
@@ -95,21 +101,21 @@ class PodCounts:
 
 
 def per_domain(domains: Numbers, counts: Numbers) -> Numbers:
-    """By domain. The nodes that are in none count nothing."""
+    """Sums counts by row into counts by topology domain. Nodes in no domain count nothing."""
     totals = np.bincount(domains, weights=counts).astype(np.int64)
     totals[0] = 0
     return totals
 
 
 def _needed_label(selector: Selector | None) -> _Label | None:
-    """One that every pod that it selects has."""
+    """A label that every pod selected by the selector has, if there is one."""
     return next(
         ((each.key, each.values[0]) for each in selector or () if each.operator == "In" and len(each.values) == 1), None
     )
 
 
 def _tally(tallies: dict[K, Counter[int]], key: K, row: int, sign: int) -> bool:
-    """Returns whether the key has come or gone."""
+    """Adds `sign` to the key's count for the row. Returns whether the key has come or gone."""
     is_new, rows = key not in tallies, tallies.setdefault(key, Counter())
     rows[row] += sign
     if not rows[row]:

@@ -1,4 +1,4 @@
-"""Whole-cluster arrays with one row per node, and a journal of which rows have changed."""
+"""Whole-cluster arrays, and a journal of changes to them. A *row* is a node's index in these and in `Ledger.rows`."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -33,7 +33,7 @@ class CachedNumbers:
 
 
 class Journal:
-    """Lets a cache find the rows that changed since it last looked, without scanning them all."""
+    """A list of the rows that changed, so that a cache can catch up without scanning every node."""
 
     _KEPT = 65_536
 
@@ -42,19 +42,20 @@ class Journal:
         self.position = 0
 
     def mark(self, row: int) -> None:
+        """Notes that the row has changed."""
         if len(self._rows) == 2 * self._KEPT:
             del self._rows[: self._KEPT]
         self._rows.append(row)
         self.position += 1
 
     def since(self, position: int) -> list[int] | None:
-        """None if that is too long ago to tell."""
+        """The rows that changed since that `position`, with repeats. None if that is too long ago to tell."""
         start = len(self._rows) - (self.position - position)
         return self._rows[start:] if start >= 0 else None
 
 
 class NodeFigures:
-    """Keeps a number for each node under each key, and works it out again only for the nodes that have changed."""
+    """A cache of figures: integers that are computed from one node, and again only when that node changes."""
 
     _KEYS_KEPT = 512
 
@@ -64,6 +65,7 @@ class NodeFigures:
         self._domain_ids: dict[str, dict[str, int]] = {}
 
     def of(self, key: Hashable, figure: Callable[[NodeInfo], int], absent: int = 0) -> Numbers:
+        """By row, `figure` of the node, or `absent` without a Node. Equal keys must mean equal functions."""
         kept = look_up(self._kept, key)
         if (
             kept
@@ -82,7 +84,7 @@ class NodeFigures:
         return numbers
 
     def domains(self, label: str) -> Numbers:
-        """Equal for the nodes with one value of the label, and zero for those without it."""
+        """By row, an id of the node's topology domain: equal for equal values of the label, and zero without it."""
         ids = self._domain_ids.get(label, {})
         if label not in self._kept or len(ids) > 2 * len(self._table):
             self._kept.pop(label, None)
@@ -94,6 +96,8 @@ class NodeFigures:
 
 
 class NodeTable:
+    """The allocatable and free amounts of each resource, by row. Its length is its capacity, not the count of nodes."""
+
     def __init__(self) -> None:
         self.exists = np.zeros(16, dtype=np.bool_)
         self._allocatable: dict[str, Numbers] = {}

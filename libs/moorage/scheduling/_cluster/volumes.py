@@ -1,4 +1,4 @@
-"""The ledger's page for volumes: what exists, who uses it, and what has been chosen for pods that are not bound yet."""
+"""The ledger's volumes: what exists, which pods use it, and what has been chosen for pods that are not bound yet."""
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -21,11 +21,13 @@ _HOSTNAME = "kubernetes.io/hostname"
 
 @keep_old_members
 class VolumeCache:
+    """The objects of storage, indexed for the volume plugins. Claims are keyed by `namespace/name`."""
+
     def __init__(self) -> None:
         self.version = 0
-        """It rises with every fact."""
+        """A counter that rises with every fact about storage."""
         self._offers_changed: Counter[str] = Counter()
-        """By class."""
+        """By StorageClass, a counter that rises when the volumes or capacity that it offers may have changed."""
         self.claims: dict[str, VolumeClaim] = {}
         self.volumes: dict[str, Volume] = {}
         self.classes: dict[str, StorageClass] = {}
@@ -36,13 +38,13 @@ class VolumeCache:
         """The CSI drivers that keep their volumes' pods off the nodes where they have not registered."""
         self.reporting_capacity: set[str] = set()
         self.capacities: dict[str, dict[str, Capacity]] = {}
-        """By class."""
+        """The CSIStorageCapacity objects, by StorageClass and then by key."""
         self.users: Counter[str] = Counter()
         self._chosen: dict[str, Counter[tuple[str, str]]] = {}
-        """By claim: the volume, or else the node."""
+        """By claim, the (volume, node) pairs that placed pods have chosen. The node is set only without a volume."""
         self._taken: Counter[str] = Counter()
         self._unbound: dict[tuple[str, str], dict[str, Volume]] = {}
-        """By class and, for a volume that is tied to one host, that host. Those that name a claim are under that."""
+        """The volumes that a claim may get, by `_index_key`."""
         self._attached: dict[str, dict[str, str]] = {}
         self._facts: dict[facts.Identity, Seen] = {}
 
@@ -57,7 +59,7 @@ class VolumeCache:
             self._offers_changed[name] += 1
 
     def state_of(self, key: str) -> bytes:
-        """Equal for as long as the claim could be given the same volumes on the same nodes."""
+        """A cache key for the claim: equal for as long as it could be given the same volumes on the same nodes."""
         if (claim := self.claims.get(key)) is None:
             return b""
         if claim.bound:
@@ -66,18 +68,19 @@ class VolumeCache:
         return msgspec.json.encode((claim, self.chosen(claim), offers))
 
     def topics_for(self, key: str) -> Iterator[str]:
-        """On which news may help a pod with that claim."""
+        """The topics whose change may help a pod with that claim."""
         yield from (STORAGE, volume_claim_topic(key))
         if claim := self.claims.get(key):
             yield volume_topic(claim.volume) if claim.bound else storage_class_topic(claim.shape.storage_class)
 
     def topics_freed_by(self, info: PodInfo) -> Iterator[str]:
-        """The topics on which its leaving is news."""
+        """The topics of the claims and classes that the pod's removal may free for other pods."""
         yield from map(volume_claim_topic, info.volume_claims)
         volumes = filter(None, (self.volumes.get(choice.volume) for choice in info.choices))
         yield from (storage_class_topic(each.shape.storage_class) for each in volumes)
 
     def count_pod(self, info: PodInfo, sign: int) -> None:
+        """Adds a pod's claims and chosen volumes (`sign` is 1), or removes them (-1)."""
         for key in set(info.volume_claims):
             _add(self.users, key, sign)
         for choice in info.choices:
@@ -93,16 +96,18 @@ class VolumeCache:
                 del self._chosen[choice.claim]
 
     def chosen(self, claim: VolumeClaim) -> tuple[str, str]:
-        """The volume, or else the node, that an unbound claim is on its way to. Both are empty if it is free."""
+        """The volume chosen for an unbound claim, or else the node to provision it on. Both are empty if neither is."""
         return min(self._chosen.get(claim.key, ()), default=("", claim.selected_node))
 
     def offered(self, storage_class: str, node: NodeInfo) -> Iterator[Volume]:
+        """The available volumes of the class that no pod has chosen, except those tied to another host."""
         for host in {"", node.node.labels.get(_HOSTNAME, "")}:
             yield from (
                 each for each in self._unbound.get((storage_class, host), {}).values() if each.name not in self._taken
             )
 
     def set_aside_for(self, claim: VolumeClaim) -> list[Volume]:
+        """The volumes whose `claimRef` names the claim."""
         named = self._unbound.get(("", claim.key), {}).values()
         return [
             each
@@ -111,7 +116,7 @@ class VolumeCache:
         ]
 
     def disk_of(self, key: str) -> Disk | None:
-        """A claim without a volume stands for the one that its class will provision."""
+        """The disk behind a claim. For a claim without a volume, a stand-in for what its class will provision."""
         if (claim := self.claims.get(key)) is None:
             return None
         if volume := self.volumes.get(claim.volume):
@@ -123,12 +128,12 @@ class VolumeCache:
         return {(disk.driver, disk.handle) for disk in (*filter(None, map(self.disk_of, claims)), *inline)}
 
     def attached(self, node: str) -> set[tuple[str, str]]:
-        """Also what is left of pods that have gone."""
+        """The (driver, handle) of each disk with a VolumeAttachment to the node, even if its pod has gone."""
         volumes = filter(None, map(self.volumes.get, self._attached.get(node, {}).values()))
         return self.disks((), (each.disk for each in volumes if each.disk))
 
     def node_of(self, fact: Seen | Deleted) -> str:
-        """The one whose count of attachments it changes, if any. Ask before recording it."""
+        """The node whose attachments or limits the fact changes, if any. Call it before `record`."""
         match self._facts.get(fact.identity(), fact):
             case objects.CsiNodeSeen(name) | objects.AttachmentSeen(node=name):
                 return name
@@ -179,7 +184,7 @@ class VolumeCache:
 
 
 def topics_of(fact: Seen | Deleted) -> Iterator[str]:
-    """On which it is news."""
+    """The topics that a fact about storage changes."""
     collection, key = fact.identity()
     if collection == facts.VOLUME_CLAIMS:
         yield volume_claim_topic(key)
@@ -203,6 +208,7 @@ def _class_offering(fact: Seen | Deleted | None) -> str:
 
 
 def _index_key(volume: Volume) -> tuple[str, str]:
+    """A volume's class and the one host that it is tied to, if any. For a volume that names a claim, ("", claim)."""
     only = volume.node_terms[0].labels if len(volume.node_terms) == 1 else ()
     hosts = (each.values[0] for each in only if (each.key, each.operator, len(each.values)) == (_HOSTNAME, "In", 1))
     return ("", volume.claim) if volume.claim else (volume.shape.storage_class, next(hosts, ""))

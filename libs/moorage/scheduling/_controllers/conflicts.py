@@ -1,4 +1,4 @@
-"""Notices room that two schedulers have both given away. The ledger counts both pods; this tells their owners."""
+"""Detects room that two schedulers have both given away. The ledger counts both pods; this reports the conflict."""
 
 from collections.abc import Iterator
 
@@ -22,11 +22,11 @@ _ABOVE_EVERY_PRIORITY = 2**32
 class Conflicts:
     def __init__(self, ledger: Ledger, ownership: Ownership, prebind: PreBind) -> None:
         self.suspects: SortedSet[str] = SortedSet()
-        """The uids of newly bound pods that may have met one."""
+        """The uids of newly bound pods that may be in a conflict."""
         self._ledger, self._ownership, self._prebind = ledger, ownership, prebind
 
     def on_bound(self, pod: Pod) -> None:
-        """A quick look, which counts the pods that are only held too."""
+        """Notes the pod as a suspect if a quick check says so. That check also counts pods that are not bound yet."""
         node = self._ledger.nodes[pod.node]
         others = (info for uid, info in node.pods.items() if uid != pod.ref.uid)
         cpus = parse_cpus(pod.allocation.cpus)
@@ -55,7 +55,7 @@ class Conflicts:
                 yield ProblemFound(step, message, node.name, pod=pod.ref, reason=CONFLICT)
 
     def _is_short_without_nominees(self, pod: Pod, node: NodeInfo) -> bool:
-        """A nominated pod counts beside the pods that it waits for, so it is no sign of a conflict."""
+        """Whether the node is overcommitted, and not by a nominated pod, which counts beside its victims."""
         with self._ledger.without_nominees_below(_ABOVE_EVERY_PRIORITY):
             return bool(_overdrawn(pod, node)) and not any(each.kin.nominated for each in node.pods.values())
 
@@ -87,5 +87,6 @@ class Conflicts:
 
 
 def _overdrawn(pod: Pod, node: NodeInfo) -> list[str]:
+    """The pod's resources of which the node's pods together request more than it has."""
     has = node.node.allocatable
     return [name for name in (*pod.requests, PODS) if 0 < has.get(name, 0) < node.used.get(name, 0)]

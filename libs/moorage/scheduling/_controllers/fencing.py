@@ -1,4 +1,7 @@
-"""Voids the writes that another planner may have in flight: a predecessor, or the last owner of a node."""
+"""Voids the writes that another planner may have in flight: a predecessor, or the last owner of a node.
+
+A fence is a write that changes a pod's version, so that any write made for the old version fails.
+"""
 
 from collections.abc import Iterator
 
@@ -26,11 +29,11 @@ class Fencer:
         self, view: View, progress: Progress, ledger: Ledger, ownership: Ownership, dispatcher: Dispatcher
     ) -> None:
         self.unfenced: SortedSet[str] = SortedSet()
-        """The uids whose fences have yet to be asked for."""
+        """The uids of the pods whose fences have yet to be requested."""
         self.joined: set[str] = set()
         """The nodes that have come from another pool since the last fence."""
         self.departed: set[str] = set()
-        """The nodes that were deleted from another pool since then. One may come back in ours."""
+        """The nodes that were deleted from another pool since the last fence. One may come back in ours."""
         self._view, self._progress, self._ledger = view, progress, ledger
         self._ownership, self._dispatcher = ownership, dispatcher
 
@@ -63,6 +66,7 @@ class Fencer:
             yield None
 
     def _suspects(self) -> Iterator[Pod]:
+        """The pods for which another planner may have a write in flight."""
         facts, started = self._view.facts, self._progress.started
         is_takeover = self._progress.phase is Phase.CONFIRMED
         names = {*started.config.scheduler_names, *started.dropped_names}

@@ -1,4 +1,4 @@
-"""Follows in-place resizes of pinned pods. While the new allocation is being written, the pod holds old and new."""
+"""Follows in-place resizes of pinned pods. While the new allocation is being written, the pod holds both."""
 
 from collections.abc import Iterator
 
@@ -29,9 +29,11 @@ from moorage.scheduling._cluster.ownership import Ownership
 class Resizer:
     def __init__(self, ledger: Ledger, ownership: Ownership, dispatcher: Dispatcher) -> None:
         self.pods: dict[str, Pod] = {}
-        """By uid, ours that no longer request what they hold."""
+        """By uid, Moorage's pods whose requests no longer match their allocation."""
         self.due: SortedSet[str] = SortedSet()
+        """The uids of the pods to try in the next step."""
         self.told: set[str] = set()
+        """The uids of the pods whose resize could not be met, and has been reported."""
         self._ledger, self._ownership, self._dispatcher = ledger, ownership, dispatcher
         ledger.events.subscribe(self.on_cluster_event, (NodeChanged, PodRemoved, NodePoolChanged))
 
@@ -72,6 +74,7 @@ class Resizer:
 
 
 def _both(old: Allocation, new: Allocation) -> Allocation:
+    """The union of two allocations."""
     charges = {charge.zone: charge.resources for charge in old.charges}
     charges |= {charge.zone: larger(charges.get(charge.zone, {}), charge.resources) for charge in new.charges}
     cpus = format_cpus(parse_cpus(old.cpus) | parse_cpus(new.cpus))

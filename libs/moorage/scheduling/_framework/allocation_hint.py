@@ -1,4 +1,4 @@
-"""Which zones and devices a strategy would rather a pod took, on the node that it is going to."""
+"""The allocation hint: which zones and devices the packing strategy prefers for a pod, on the chosen node."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -8,14 +8,14 @@ from moorage.dra.pools import Unit
 
 
 class AllocationHint(NamedTuple):
-    """It only orders the choices, so it cannot change whether the pod fits."""
+    """An order of preference among zones and devices. It excludes none, so it cannot change whether the pod fits."""
 
     zones: tuple[int, ...]
     """A rank for each of the machine's zones, lowest first. Empty for no preference."""
     devices: Mapping[Unit, int]
-    """Negative ranks, lowest first. The other devices follow."""
+    """A negative rank for each preferred device, lowest first. The other devices follow."""
 
     def arrange(self, shelf: Shelf) -> Shelf:
-        """Devices that take time to attach still come last."""
+        """The node's devices in the preferred order. Those that take time to attach still come last."""
         units = sorted(shelf.units, key=lambda unit: (unit.pool.attaches, self.devices.get(unit, 0)))
         return shelf._replace(units=units)

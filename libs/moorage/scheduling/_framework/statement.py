@@ -1,4 +1,4 @@
-"""A plan under construction. It commits whole, or is undone in reverse and leaves no trace."""
+"""The statement, as in Volcano: trial placements and evictions that are committed together or undone together."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -15,23 +15,25 @@ from moorage.scheduling._framework.plugin import Plugin
 
 
 class Allocate(NamedTuple):
-    """The pod can be bound now."""
+    """A placement on room that is free, so that the pod can be bound now."""
 
     pod: Pod
     placement: Placement
 
 
 class Pipeline(NamedTuple):
-    """The room is the pod's, but it must wait for the evicted to go."""
+    """A placement that reserves room for the pod, which must wait for evicted pods to go."""
 
     pod: Pod
     placement: Placement
 
 
 class Evict(NamedTuple):
+    """A trial eviction."""
+
     uid: str
     tenant: PodInfo | None
-    """None if the pod has gone, and only its claims are left."""
+    """What the pod held on its node. None if the pod has gone, and only its claims are left."""
 
 
 Operation = Allocate | Pipeline | Evict
@@ -39,7 +41,7 @@ Operation = Allocate | Pipeline | Evict
 
 @keep_old_members
 class Statement:
-    """A context manager: leaving it without `commit`, by an exception or otherwise, undoes everything."""
+    """A transaction on the ledger. Leaving its `with` block without `commit` undoes every change, in reverse order."""
 
     def __init__(self, ledger: Ledger, plugins: Sequence[Plugin]) -> None:
         self._ledger = ledger
@@ -67,24 +69,27 @@ class Statement:
         return placement
 
     def evict(self, uid: str) -> None:
-        """For the rest of this statement, the pod's room counts as free, and so do the claims that only it uses."""
+        """Counts the pod's room, and the claims that only it uses, as free for the rest of this statement."""
         self._operations.append(Evict(uid, self._ledger.pods.get(uid)))
         self._set(uid, None)
         self._set_leaving(uid, leaving=True)
 
     def reprieve(self, uid: str) -> None:
-        """Takes an eviction back."""
+        """Takes the pod's eviction back."""
         eviction = next(done for done in self._operations if isinstance(done, Evict) and done.uid == uid)
         self._operations.remove(eviction)
         self._set(uid, eviction.tenant)
         self._set_leaving(uid, leaving=False)
 
     def redraft(self, claim: str, draft: Draft) -> None:
-        """Gives devices to a claim ahead of its pods, or others to one that this statement has allocated."""
+        """Sets a claim's draft: to allocate the claim ahead of its pods, or to change the devices chosen for it."""
         self._undo.append(partial(self._ledger.claims.set_draft, claim, self._ledger.claims.set_draft(claim, draft)))
 
     def commit(self) -> list[Operation]:
-        """The evicted return to the ledger, beside the pods that wait for them: only a fact frees room."""
+        """Keeps the placements, and returns all operations.
+
+        Evicted pods return to the ledger, beside the pods that wait for them: only a fact frees room.
+        """
         self._undo.clear()
         operations, self._operations = self._operations, []
         for operation in operations:

@@ -1,4 +1,4 @@
-"""Who is in each gang, and how many it needs. A gang is named `namespace/name`."""
+"""Which pods are in each gang, and how many it needs. A gang is named `namespace/name`."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -19,11 +19,13 @@ _FALLBACK = {GroupApi.KOORDINATOR: GroupApi.PLUGINS, GroupApi.PLUGINS: GroupApi.
 
 
 def counts_toward_minimum(pod: Pod) -> bool:
-    """It counts towards its gang's minimum: it is bound, and has not failed."""
+    """Whether the pod counts toward its gang's minimum: it is bound, not terminating, and has not failed."""
     return bool(pod.node) and not pod.terminating and pod.gang is not None and pod.gang.phase != "Failed"
 
 
 class Gang(NamedTuple):
+    """A gang's members and rules. `least` is its minimum, and `linked` names the gangs that must start with it."""
+
     name: str
     members: list[Pod]
     least: int
@@ -31,6 +33,7 @@ class Gang(NamedTuple):
     timeout_ms: int
     linked: tuple[str, ...]
     evicted_whole: bool = False
+    """A preemption that takes one member must take them all."""
 
     def shortfall(self, pods: Iterable[Pod]) -> str:
         """What the gang needs that these pods, of any gang, do not give it. Empty if nothing."""
@@ -59,6 +62,8 @@ def is_satisfied(gang_group: Iterable[Gang]) -> bool:
 
 @keep_old_members
 class GangIndex:
+    """The members and PodGroups of all gangs, kept up to date from the facts."""
+
     def __init__(self, config: PlannerConfig) -> None:
         self._config = config
         self.groups: dict[tuple[GroupApi, str], PodGroup] = {}
@@ -68,7 +73,7 @@ class GangIndex:
         """By gang, how many members name a Kubernetes PodGroup."""
 
     def record(self, fact: Event) -> list[str]:
-        """Returns the gangs that it concerns."""
+        """Takes in a fact, and returns the names of the gangs that it concerns."""
         match fact:
             case PodSeen(pod) if pod.gang or pod.ref.uid in self._gang_of:
                 return self._set_member(pod.ref.uid, pod)
@@ -86,12 +91,12 @@ class GangIndex:
         return {*self._members, *(gang for _, gang in self.groups)}
 
     def members(self, gang: str) -> list[Pod]:
-        """In the order of their uids. If some name a Kubernetes PodGroup, only those."""
+        """The gang's pods, in the order of their uids. If some name a Kubernetes PodGroup, only those."""
         pods = [pod for _, pod in sorted(self._members.get(gang, {}).items())]
         return list(filter(_is_native, pods)) if self._native[gang] else pods
 
     def gang_group(self, gang: str) -> list[Gang] | Unplaced:
-        """The gang and all that it is linked with, which are placed together. Or why none of them can be placed."""
+        """The gang and all gangs linked with it, which are placed together. Or why none of them can be placed."""
         return self._linked_gangs(gang, self._placeable)
 
     def coupled_with(self, gang: str) -> list[Gang]:

@@ -10,7 +10,7 @@ from moorage.scheduling._gangs.index import counts_toward_minimum
 
 
 def status_of(group: PodGroup, members: Sequence[Pod], config: PlannerConfig) -> GroupStatus | None:
-    """None for a group that is not ours to keep."""
+    """The status that the PodGroup should have. None if Moorage should not write one."""
     if group.problem or any(pod.scheduler not in config.scheduler_names for pod in members):
         return None
     if not members:
@@ -26,7 +26,10 @@ def status_of(group: PodGroup, members: Sequence[Pod], config: PlannerConfig) ->
 
 
 def _volcano_phase(group: PodGroup, members: Sequence[Pod]) -> str:
-    """Never Pending: Volcano's job controller creates no pods in that phase, and Moorage has no queue to wait in."""
+    """The phase of a Volcano PodGroup.
+
+    It is never Pending: Volcano's job controller creates no pods in that phase, and Moorage has no queue to wait in.
+    """
     if sum(map(counts_toward_minimum, members)) < group.min_members:
         return "Inqueue"
     return "Completed" if all(pod.finished for pod in members) else "Running"

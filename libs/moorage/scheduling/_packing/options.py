@@ -1,4 +1,4 @@
-"""The ways in which a pod could sit on one node, and what each would leave. The hard rules have the last word."""
+"""The ways in which a pod could be placed on one node, and what each would leave. The filters have the last word."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -10,18 +10,20 @@ from moorage.scheduling._packing.stock import NEVER, NO_ZONE, Slot, Stock
 _MOST_PER_ZONE = 16
 
 DeviceShares = tuple[int, Sequence[int]]
-"""How many devices, and by kind how much of each."""
+"""One request for devices: how many, and by kind of device, the share that it takes of each."""
 
 
 class PlacementOption(NamedTuple):
+    """One way to place a pod on a node: its zone, the devices that it takes, and the stock that is left."""
+
     zone: int
     taken: tuple[Slot, ...]
-    """As they were before."""
+    """The devices, as they were before the pod took its share."""
     left: Stock
 
 
 def placement_options(shape: Shape, requests: Sequence[DeviceShares], stock: Stock) -> list[PlacementOption]:
-    """In one zone if the pod would be aligned and one has the room."""
+    """The options for a pod of that shape. They are within one zone if the pod would be aligned and a zone has room."""
     millicores, memory = stock.millicores - shape.millicores, stock.memory - shape.memory
     if millicores < 0 or memory < 0:
         return []
@@ -42,7 +44,10 @@ def placement_options(shape: Shape, requests: Sequence[DeviceShares], stock: Sto
 def _takings(
     requests: Sequence[DeviceShares], slots: tuple[Slot, ...], zone: int
 ) -> Iterator[tuple[tuple[Slot, ...], tuple[Slot, ...]]]:
-    """What is taken, and what is left. A first need for one device tries each; all others take the fullest."""
+    """The choices of devices, each as the slots taken and all slots afterwards.
+
+    If the first request is for one device, each distinct device is tried for it. All others take the fullest that fits.
+    """
     if not requests:
         yield (), slots
         return

@@ -1,4 +1,4 @@
-"""Weighs the moves of one pod: between nodes as a score, and on the node that wins as a leaning."""
+"""Judges a pod's placement options by the worth that they lose: as a score among nodes, and as a hint on the winner."""
 
 from collections.abc import Sequence
 
@@ -19,12 +19,12 @@ from moorage.scheduling._packing.worth import PER_MILLICORE, Appraiser
 _LENSES_KEPT = 8
 _COSTS_KEPT = 200_000
 _TIE_BREAK = 1000
-"""A node's free room, divided by this, is added to the loss: it favours the fuller of two that lose alike."""
+"""A node's free room, divided by this, is added to the loss: of two nodes that lose alike, the fuller wins."""
 
 
 @keep_old_members
 class Packer:
-    """All that it keeps is a cache."""
+    """Scores nodes for the strategy LeastFragmented. All of its state is a cache."""
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
@@ -34,17 +34,17 @@ class Packer:
         self._wants: frozenset[Want] = frozenset()
         self._edition = 0
         self._costs: dict[Shape, dict[int, int | None]] = {}
-        """By the number of a stock. None if the shape has no move there."""
+        """By shape and index of a stock, the least loss of placing the shape there. None if it has no option."""
         self._costs_kept = 0
 
     @property
     def edition(self) -> int:
-        """It changes when the forecast does."""
+        """A number that changes when the profile's shape weights do, and with them the scores."""
         self._follow_profile()
         return self._edition
 
     def score(self, shape: Shape, node: NodeInfo, top: int) -> int:
-        """`top` for a node that loses nothing, and half that for one that loses as much as the pod is worth."""
+        """The node's score: `top` if it loses no worth, and half that if it loses as much as the pod requests."""
         appraiser = self._appraiser(shape)
         return self._scored(shape, [int(appraiser.stocktaker.numbers()[node.row])], appraiser, top)[0]
 
@@ -54,6 +54,7 @@ class Packer:
         return np.array(self._scored(shape, numbers.tolist(), appraiser, top), dtype=np.int64)[positions]
 
     def allocation_hint(self, shape: Shape, node: NodeInfo) -> AllocationHint:
+        """Ranks the node's zones and devices by the worth that is lost if the pod takes them."""
         appraiser = self._appraiser(shape)
         stocktaker = appraiser.stocktaker
         number = int(stocktaker.numbers()[node.row])
@@ -103,7 +104,7 @@ class Packer:
 
 
 def _losses(shape: Shape, stocks: Sequence[Stock], appraiser: Appraiser) -> list[list[tuple[int, PlacementOption]]]:
-    """For each stock its moves, each with the worth that it loses."""
+    """For each stock, the shape's placement options, each with the worth that it loses."""
     requests = [(want.count, appraiser.stocktaker.shares(want)) for want in shape.wants]
     options = [placement_options(shape, requests, stock) for stock in stocks]
     before = iter(appraiser.worths([stock for stock, each in zip(stocks, options, strict=True) if each]))

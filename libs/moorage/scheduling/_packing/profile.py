@@ -1,4 +1,4 @@
-"""How often each shape of pod has come. It is part of the planner's state, so it is small, and all integers."""
+"""The workload profile: how often each shape of pod has come. It goes into checkpoints, so it is small and integral."""
 
 import heapq
 from collections.abc import Iterable
@@ -14,14 +14,17 @@ MOST_WEIGHTED = 64
 _MOST_SELECTORS = 16
 _LONGEST_INTERVAL = 512
 _POD = 16
-"""What one pod adds to a count, so that counts can fade in whole numbers."""
+"""What one pod adds to a count, so that counts can decay in whole numbers."""
 _RECALLED = 2048
+"""How many running pods a new profile starts from."""
 
 ShapeWeights = tuple[tuple[Shape, int], ...]
-"""The commonest shapes, each with one want at most, and their weights."""
+"""The commonest shapes, each with at most one request for devices, and their weights."""
 
 
 class SavedProfile(Value, frozen=True, tag="SavedMix"):
+    """A `WorkloadProfile` in a checkpoint. `forecast` is its shape weights, and `forecast_at` their next refresh."""
+
     seen: int
     forecast_at: int
     counts: ShapeWeights
@@ -30,24 +33,26 @@ class SavedProfile(Value, frozen=True, tag="SavedMix"):
 
 @keep_old_members
 class WorkloadProfile:
+    """Counts the shapes of the pods seen, as an estimate of the pods to come."""
+
     def __init__(self, claims: ClaimCache) -> None:
         self.shape_weights: ShapeWeights = ()
-        """Scores rest on it, and are worked out anew when it changes. So it follows the counts only now and then."""
+        """The counts as of the last refresh. Every change voids all cached scores, so refreshes are rare."""
         self._claims = claims
         self._seen = 0
         self._refresh_at = 0
-        """Zero until `begin`."""
+        """At how many pods seen the weights are next refreshed. Zero until `begin`."""
         self._counts: dict[Shape, int] = {}
 
     def begin(self, bound: Iterable[Pod]) -> None:
-        """Once in each epoch, from the newest of the pods that are running."""
+        """Starts the profile from the newest of the running pods. Only the first call in an epoch does anything."""
         if not self._refresh_at:
             for pod in reversed(heapq.nlargest(_RECALLED, bound, key=lambda pod: (pod.created, pod.ref.uid))):
                 self._count(pod, sorted(self._claims.reserved.get(pod.ref.uid, ())))
             self._refresh()
 
     def learn(self, pod: Pod) -> None:
-        """Of a pod that is not bound yet."""
+        """Counts a pod that is not bound yet."""
         self._count(pod, dict.fromkeys(f"{pod.ref.namespace}/{each.claim}" for each in pod.claims))
         if self._seen >= self._refresh_at:
             self._refresh()
@@ -70,7 +75,10 @@ class WorkloadProfile:
             self._counts[shape] = self._counts.get(shape, 0) + _POD
 
     def _refresh(self) -> None:
-        """Next when the pods have doubled, or after the longest interval. Each time the past fades by an eighth."""
+        """Takes new weights from the counts, which then decay by an eighth.
+
+        The next refresh is when the pods seen have doubled, or after `_LONGEST_INTERVAL` more.
+        """
         self._refresh_at = self._seen + min(max(self._seen, 1), _LONGEST_INTERVAL)
         commonest, selectors = [], set[tuple[str, ...] | None]()
         for shape, count in sorted(self._counts.items(), key=lambda each: -each[1]):

@@ -1,4 +1,4 @@
-"""A pod, reduced to what decides how well it packs."""
+"""A pod's shape: the pod reduced to what decides how well it packs."""
 
 from collections.abc import Iterable, Iterator
 from enum import StrEnum
@@ -15,35 +15,39 @@ from moorage.model.values import Value
 _MOST_WANTS = 4
 _LONGEST_WANT = 1024
 _MOST_LOOKS = 64
-"""A learnt want is kept in checkpoints and tried on every device, so a long or costly one is left out."""
+"""A want is kept in checkpoints and tried on every device, so one with long or costly selectors is left out."""
 LARGEST_AMOUNT = 2**50
 
 
 class Reach(StrEnum):
+    """Over how much of a node a pod may spread."""
+
     NODE = "node"
     FEW_ZONES = "few zones"
     ONE_ZONE = "one zone"
 
 
 class Want(Value, frozen=True):
-    """One request for devices."""
+    """One request for devices, from a claim or an extended resource."""
 
     count: int
     selectors: tuple[str, ...] | None
-    """Its class's, then its own. None if only a device plugin can serve it."""
+    """The selectors of its class, then its own. None if only a device plugin can serve it."""
     capacity: tuple[tuple[str, str], ...] = ()
     resource: str = ""
     """The extended resource, if it is asked for as one."""
 
 
 class Shape(Value, frozen=True):
+    """A pod's CPU, memory, need for locality, and requests for devices."""
+
     millicores: int
     memory: int
     reach: Reach
     wants: tuple[Want, ...] = ()
 
     def simplified(self) -> list["Shape"]:
-        """One for each want, rounded down so that pods of nearly one size count together."""
+        """One shape for each want, with sizes rounded down so that pods of nearly the same size count together."""
         size = _leading_digits(self.millicores, 2, base=10), _leading_digits(self.memory, 3, base=2)
         return [Shape(*size, self.reach, (want,)) for want in self.wants] or [Shape(*size, self.reach)]
 
@@ -60,7 +64,7 @@ def shape_of(pod: Pod, claims: Iterable[Claim], inventory: Inventory) -> Shape:
 
 
 def _wants(pod: Pod, claims: Iterable[Claim], inventory: Inventory) -> Iterator[Want]:
-    """Of a request's alternatives, only the first."""
+    """The pod's requests for devices. Of a request's alternatives, only the first counts."""
     for option in (option for claim in claims for request in claim.spec.requests for option in request[:1]):
         if not option.admin and (of_class := inventory.classes.get(option.device_class)):
             yield Want(option.count, of_class.selectors + option.selectors, tuple(sorted(option.capacity.items())))

@@ -1,4 +1,4 @@
-"""What each node has left, in a form that is equal for nodes that would pack alike."""
+"""A node's stock: its free CPU, memory and devices, in a form that is equal for nodes that would pack alike."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -17,9 +17,9 @@ from moorage.scheduling._cluster.tables import NodeFigures, Numbers
 from moorage.scheduling._packing.shapes import LARGEST_AMOUNT, Want
 
 WHOLE = 1_000_000
-"""One device. Shares and what is left are in these parts of it."""
+"""One whole device. Shares of a device, and what is free of it, are in millionths."""
 NEVER = WHOLE + 1
-"""The share of a device that cannot serve a want."""
+"""The share that a want takes of a device that cannot serve it: more than is ever free."""
 NO_ZONE = -1
 
 _MOST_SLOTS = 64
@@ -27,7 +27,7 @@ _EXTRA_ENTRIES = 50_000
 
 
 class Lens(NamedTuple):
-    """All that tells one device from another, for some set of wants."""
+    """The selectors and extended resources of a set of wants: all that tells devices apart for them."""
 
     selectors: tuple[tuple[str, ...], ...]
     resources: tuple[str, ...]
@@ -40,34 +40,38 @@ def lens_for(wants: frozenset[Want]) -> Lens:
 
 
 class Slot(NamedTuple):
-    """One device."""
+    """One device in a stock, with how much of it is free."""
 
     free: int
     zone: int
     """An index into the machine's zones."""
     kind: int
-    """Which number a kind has depends on history, so no result may depend on it."""
+    """An index into `Stocktaker.kinds`. It depends on history, so no result may depend on it."""
 
 
 class Stock(NamedTuple):
+    """What one node has free."""
+
     millicores: int
     memory: int
     zones: tuple[tuple[int, int], ...]
-    """The free millicores and memory of each."""
+    """The free millicores and memory of each NUMA zone."""
     slots: tuple[Slot, ...]
-    """Fullest first."""
+    """The devices, fullest first."""
     aligns: bool
-    """The node imposes a policy on every pod."""
+    """The node imposes a NUMA policy on every pod."""
 
 
 class _Kind(NamedTuple):
+    """Devices that look the same through a lens: those of one device plugin, or the DRA devices like `example`."""
+
     resource: str = ""
-    """Of a device plugin."""
+    """The extended resource, if a device plugin serves it."""
     example: Unit | None = None
 
 
 class Stocktaker:
-    """A cache: it can be replaced by a new one at any time."""
+    """Keeps each node's stock as seen through one lens. It is a cache, and can be replaced at any time."""
 
     def __init__(self, ledger: Ledger, lens: Lens) -> None:
         self.stocks: list[Stock] = []
@@ -81,11 +85,12 @@ class Stocktaker:
 
     @property
     def is_bloated(self) -> bool:
+        """Whether it has gathered so many outdated entries that it should be replaced."""
         live = len(self._ledger.rows) + self._ledger.claims.inventory.local_units
         return len(self.stocks) + len(self._kind_of) + len(self._shares) > 2 * live + _EXTRA_ENTRIES
 
     def numbers(self) -> Numbers:
-        """By row, the index of the node's stock."""
+        """By row, the index of the node's stock in `stocks`."""
         return self._figures.of((), self._number)
 
     def shares(self, want: Want) -> list[int]:
@@ -95,7 +100,7 @@ class Stocktaker:
         return known
 
     def slots(self, node: NodeInfo) -> Iterator[tuple[Unit, Slot]]:
-        """Of the node's own DRA devices, those that a want selects."""
+        """The node's own DRA devices that the lens selects, each with its slot."""
         inventory = self._ledger.claims.inventory
         tally = Tally(inventory.usage)
         indices = {zone.id: index for index, zone in enumerate(node.machine.zones)} if node.machine else {}
@@ -133,7 +138,7 @@ class Stocktaker:
 
 
 def _zones(node: NodeInfo) -> Iterator[tuple[int, int]]:
-    """A resource that the topology does not list is bounded only by the node."""
+    """The free millicores and memory of each zone. A resource that the topology omits is bounded only by the node."""
     if node.machine:
         for use in node.occupancy.zones:
             free = dict(zip(node.machine.resources, use.free, strict=True))
@@ -157,7 +162,10 @@ def _share(want: Want, kind: _Kind) -> int:
 
 
 def _largest_part(share: Share, unit: Unit) -> int:
-    """Rounded down, so that whatever fits a device with one capacity is also seen to fit."""
+    """The largest fraction of `WHOLE` that the share takes of any of the device's capacities.
+
+    It is rounded down, so that whatever fits a device with one capacity is also seen to fit.
+    """
     return max(
         (amount * WHOLE // total for amount, total in zip(share, unit.capacity, strict=False) if total), default=0
     )

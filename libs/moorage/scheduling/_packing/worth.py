@@ -1,8 +1,8 @@
-"""What a node's free room is worth to the pods that are forecast. Room that none of them can use is worth nothing.
+"""What a node's free room is worth to the pods of the workload profile. Room that none can use is worth nothing.
 
-For one shape it is the mean of two amounts: all that is free where one such pod fits, and what such pods alone
-could fill. The first shuns slivers, the second keeps CPUs and memory in step with the devices. A shape with a
-want counts devices, and any other counts CPUs.
+For one shape it is the mean of two amounts: all that is free where one such pod fits, and what such pods alone could
+fill. The first avoids fragments, the second keeps CPUs and memory in step with the devices. A shape that wants devices
+counts devices, and any other counts CPUs.
 """
 
 from collections.abc import Sequence
@@ -18,21 +18,21 @@ from moorage.scheduling._packing.shapes import Reach
 from moorage.scheduling._packing.stock import NO_ZONE, WHOLE, Slot, Stock, Stocktaker
 
 PER_MILLICORE = WHOLE // 100_000
-"""A device is worth a hundred CPUs."""
+"""The worth of a millicore: a device is worth a hundred CPUs."""
 
 _MOST_MILLICORES = 10_000_000
 _ALL_WEIGHTS = 2**16
-"""With these two, every sum fits in 64 bits."""
+"""What the weights are scaled to add up to. With this and `_MOST_MILLICORES`, every sum fits in 64 bits."""
 _REGIONS_AT_ONCE = 2048
 _REGIONS_KEPT = 200_000
 
 _HALVES_IN_A_ZONE = {Reach.NODE: 0, Reach.FEW_ZONES: 1, Reach.ONE_ZONE: 2}
-"""The rest of a shape's weight counts on the whole node."""
+"""How many halves of a shape's weight count zone by zone. The rest counts on the whole node."""
 _NODE, _ZONE, _ALIGNED_ZONE = range(3)
 
 
 class Region(NamedTuple):
-    """A whole node, or one of its zones."""
+    """What is free on a whole node, or in one of its zones."""
 
     scope: int
     millicores: int
@@ -42,7 +42,7 @@ class Region(NamedTuple):
 
 @keep_old_members
 class Appraiser:
-    """For one forecast."""
+    """Computes the worth of stocks for one set of shape weights."""
 
     def __init__(self, shape_weights: ShapeWeights, stocktaker: Stocktaker) -> None:
         self.shape_weights, self.stocktaker = shape_weights, stocktaker
@@ -79,7 +79,7 @@ class Appraiser:
         return regions
 
     def _appraise(self, regions: Sequence[Region]) -> Numbers:
-        """Arrays have a row for each room, and a column for each shape."""
+        """The worth of each region. The arrays have a row for each region, and a column for each shape."""
         scopes, millicores, memory, slots = zip(*regions, strict=True)
         cpus = np.minimum(_array(millicores), _MOST_MILLICORES)[:, None]
         copies = np.minimum(_copies(cpus, self._millicores), _copies(_array(memory)[:, None], self._memory))
@@ -92,7 +92,7 @@ class Appraiser:
         return worths
 
     def _devices(self, slots: Sequence[tuple[Slot, ...]]) -> tuple[Numbers, Numbers, Numbers]:
-        """By room and want: what is free on devices that can serve it, how often it can be, and what that fills."""
+        """By region and want: what is free on devices that can serve it, how often they can, and what that fills."""
         if len(self._shares) != len(self.stocktaker.kinds):
             self._shares = np.array([self.stocktaker.shares(want) for want in self._wants], dtype=np.int64).T
         flat = np.fromiter(chain.from_iterable(chain.from_iterable(slots)), dtype=np.int64).reshape(-1, 3)
@@ -113,7 +113,7 @@ def _copies(free: Numbers, asked: Numbers) -> Numbers:
 
 
 def _sums(rows: Numbers, ends: Numbers) -> Numbers:
-    """Of the rows between each end and the next, which may be none."""
+    """The sums of the rows between each end and the next. An empty range gives zeros."""
     running = np.zeros((len(rows) + 1, rows.shape[1]), dtype=np.int64)
     np.cumsum(rows, axis=0, out=running[1:])
     return running[ends[1:]] - running[ends[:-1]]

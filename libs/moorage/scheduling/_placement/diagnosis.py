@@ -1,4 +1,4 @@
-"""Turns a survey that found no node into something that a person can act on."""
+"""Explains why no node fits a pod, in a form that a person can act on."""
 
 import numpy as np
 
@@ -18,7 +18,7 @@ _ZONES = 64
 
 
 def diagnose(pod: Pod, result: FilterResult, ledger: Ledger) -> Unplaced:
-    """The nodes that came closest, by passing the most plugins, are named first."""
+    """Groups the refused nodes by reason. Those that came closest, by passing the most plugins, are named first."""
     groups: list[RefusalGroup] = []
     for plugin, rows, marks in reversed(result.refused):
         for reason, mark in sorted((plugin.refusal_for(mark).reason, mark) for mark in np.unique(marks).tolist()):

@@ -1,7 +1,8 @@
-"""Runs the plugins over all nodes for one pod, asking each only about nodes that it has not judged yet.
+"""Runs the plugins' filters and scores over all nodes for one pod, and caches their marks.
 
-A plugin's marks are kept per key, so pods that differ only in what a plugin does not read share its work.
-The cache changes no result: a mark is dropped whenever its node changes.
+A mark is a plugin's verdict on a node as an integer: the score, or a negative number for a refusal. Marks are cached by
+`Plugin.key`, so pods that differ only in what a plugin does not read share its work. The cache changes no result: a
+mark is dropped whenever its node changes.
 """
 
 from collections.abc import Hashable, Sequence
@@ -24,7 +25,7 @@ _CACHED_KEYS = 4096
 
 
 class Refused(NamedTuple):
-    """The nodes that this plugin was the first to refuse."""
+    """The nodes that this plugin was the first to refuse, and its marks for them."""
 
     plugin: Plugin
     rows: Rows
@@ -32,25 +33,31 @@ class Refused(NamedTuple):
 
 
 class FilterResult(NamedTuple):
+    """Which nodes passed the filters for a pod, and which plugin refused each of the others."""
+
     pod: Pod
     feasible: Rows
     marks: list[tuple[Plugin, Numbers]]
+    """Each plugin that applies to the pod, with its marks by row."""
     refused: list[Refused]
     closer: dict[int, Refusal]
-    """By row, the refusals that come of a closer look than `judge` takes."""
+    """By row, the refusals from a longer device search than the filter runs. They replace the filter's own."""
     candidates: Rows
-    """The nodes that passed all but the costly rules. Scores are scaled between these."""
+    """The nodes that passed every plugin but the costly ones. Scores are scaled among these."""
 
     def refusals(self) -> list[Refusal]:
-        """One of each reason, without details."""
+        """One refusal for each reason, without details."""
         return [plugin.refusal_for(mark) for plugin, _, marks in self.refused for mark in set(marks.tolist())]
 
 
 def scaled(plugin: Plugin, marks: Numbers) -> Numbers:
+    """The plugin's scores times its weight, after scaling those of a `relative` plugin."""
     return plugin.weight * (marks * TOP_SCORE // int(marks.max(initial=1)) if plugin.relative else marks)
 
 
 class _Column:
+    """One plugin's cached marks for one key, by row."""
+
     def __init__(self, journal: Journal, size: int) -> None:
         self.size = size
         self._journal = journal
@@ -58,6 +65,7 @@ class _Column:
         self._marks: Numbers = np.full(size, _UNJUDGED, dtype=np.int64)
 
     def current(self) -> Numbers:
+        """The marks, after resetting those of the nodes that have changed."""
         changed = self._journal.since(self._position)
         self._position = self._journal.position
         if changed is None:
@@ -69,6 +77,8 @@ class _Column:
 
 @keep_old_members
 class Evaluator:
+    """Filters and scores nodes with the plugins, running the costly ones last."""
+
     def __init__(self, ledger: Ledger, plugins: Sequence[Plugin]) -> None:
         self._ledger = ledger
         self._plugins = sorted(plugins, key=lambda plugin: isinstance(plugin, CostlyPlugin))
@@ -77,6 +87,7 @@ class Evaluator:
         )
 
     def filter_nodes(self, pod: Pod, only: Sequence[Plugin] | None = None, among: Rows | None = None) -> FilterResult:
+        """Runs the filters, or `only` these plugins, on all nodes, or on the rows `among`."""
         candidates = rows = self._ledger.table.exists.nonzero()[0] if among is None else among
         columns, refused = [], []
         for plugin in self._plugins if only is None else only:
@@ -96,7 +107,7 @@ class Evaluator:
         return FilterResult(pod, rows, columns, refused, {}, candidates)
 
     def verdict(self, plugin: Plugin, key: Hashable, pod: Pod, row: int) -> Refusal | int:
-        """A refusal comes without its detail."""
+        """One plugin's cached verdict on one node. A refusal comes without its detail."""
         column = self._column(plugin, key)
         if (mark := int(column[row])) == _UNJUDGED:
             found = plugin.judge(pod, self._ledger.rows[row])
@@ -104,7 +115,7 @@ class Evaluator:
         return plugin.refusal_for(mark) if mark < 0 else mark
 
     def known_refused(self, plugin: Plugin, key: Hashable) -> Rows:
-        """The rows that the plugin has already refused, other than for a fault of the pod's own."""
+        """The rows that the plugin has already refused, except by `fatal` refusals, which blame the pod."""
         column = self._column(plugin, key)
         rows: Rows = ((column < 0) & (column != _UNJUDGED)).nonzero()[0]
         fatal = [mark for mark in set(column[rows].tolist()) if plugin.refusal_for(mark).fatal]
@@ -122,10 +133,11 @@ class Evaluator:
         return None
 
     def ranked(self, result: FilterResult) -> Rows:
-        """The positions of all the feasible nodes, best first."""
+        """The indices into `result.feasible`, best node first."""
         return (-self._total_scores(result)[0]).argsort()
 
     def best(self, result: FilterResult, count: int) -> tuple[NodeScore, ...]:
+        """The scores of the best `count` feasible nodes, best first."""
         rows = result.feasible
         total_score, totals, scores = self._total_scores(result)
         best = []
@@ -137,7 +149,7 @@ class Evaluator:
         return tuple(best)
 
     def _total_scores(self, result: FilterResult) -> tuple[Numbers, Numbers, dict[str, Numbers]]:
-        """Highest total first, then by name. With the totals, and their parts."""
+        """For the feasible nodes: a sort key (the total, then the name), the totals, and each plugin's part."""
         rows, among, scores = result.feasible, result.candidates, {}
         for plugin, column in result.marks:
             if isinstance(plugin, CostlyPlugin) and plugin.weight:

@@ -1,4 +1,4 @@
-"""Answers for one pod at a time: this node, with these zones, CPUs and devices, or this reason why none."""
+"""Places one pod: finds its node, zones, CPUs and devices, or the reason why no node fits."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
@@ -34,15 +34,18 @@ _STRIDE = 7919
 
 
 def failure(error: Exception) -> Unplaced:
+    """The verdict for a pod whose attempt raised an exception."""
     return Unplaced.because(PendingReason.ERROR, f"Moorage failed on this pod: {type(error).__name__}: {error}")
 
 
 @keep_old_members
 class Placer:
+    """Runs the plugins to place pods on room that is free. It evicts nothing."""
+
     def __init__(self, ledger: Ledger, config: PlannerConfig) -> None:
         self.plugins = standard_plugins(ledger, config)
         self.budget = SearchBudget(MOST_LOOKS)
-        """For the device searches that are too long to run on every node."""
+        """The budget that all pods share for device searches that are too long to run on every node."""
         self._ledger = ledger
         self.evaluator = Evaluator(ledger, self.plugins)
         self._ranker = Ranker(ledger, self.plugins, self.evaluator)
@@ -54,7 +57,7 @@ class Placer:
         return Statement(self._ledger, self._allocators)
 
     def place_pod(self, pod: Pod, failures: int = 0) -> Placed | Unplaced:
-        """A placement is in the ledger when this returns. A plugin that fails harms only this pod."""
+        """Places the pod in a statement of its own, and commits that. A plugin that raises harms only this pod."""
         try:
             with self.statement() as statement:
                 verdict = self.add_pod(statement, pod, failures)
@@ -70,7 +73,10 @@ class Placer:
         return None
 
     def add_pod(self, statement: Statement, pod: Pod, failures: int) -> Placed | Unplaced:
-        """`failures` differs from one attempt to the next, so that each searches other nodes first."""
+        """Places the pod on its best node within the statement.
+
+        `failures` counts the pod's errors in a row. It makes each retry of a long device search start at other nodes.
+        """
         if refusal := self.run_pre_filter(pod):
             return refusal
         if not self._devices.is_heavy(pod) and (best := self._ranker.best(pod, _SCORES_RECORDED)).scores:
@@ -124,7 +130,10 @@ class Placer:
         return {topic for plugin in self.plugins for topic in plugin.awaits(pod)}
 
     def _search_longer(self, pod: Pod, result: FilterResult, failures: int) -> str | None:
-        """Searches on where the quick search gave up, and corrects the survey. One node is searched in any case."""
+        """Searches further for devices on the nodes where the quick search gave up, and corrects `result`.
+
+        Returns the first node that fits. One node is searched even if the budget is spent.
+        """
         _, rows, marks = result.refused[-1]
         unsure = (marks == self._devices.mark_for(OUT_OF_BUDGET)).nonzero()[0]
         others = result._replace(feasible=rows[unsure], marks=result.marks[:-1])
@@ -147,7 +156,7 @@ class Placer:
         return None
 
     def _reallocate_devices(self, statement: Statement, pod: Pod, result: FilterResult) -> str | None:
-        """Chooses again the devices of the statement's earlier pods, together with this pod's."""
+        """Chooses the devices of the statement's earlier pods again, with this pod's. Returns a node where all fit."""
         claims = self._ledger.claims
         _, rows, marks = result.refused[-1]
         for at in self._ledger.by_name(rows).argsort().tolist() if claims.drafts else ():
@@ -167,7 +176,7 @@ class Placer:
         return None
 
     def _companions(self, pod: Pod, node: NodeInfo) -> Iterator[Part]:
-        """The claims of this statement that may be in the pod's way on this node. Their pods stay where they are."""
+        """The statement's claims whose devices the pod may need on this node. Their pods stay where they are."""
         claims, requests = self._ledger.claims, device_requests_of(pod, self._ledger.claims)
         own = {str(claim.ref) for claim, _ in requests.allocated} if requests else set()
         for key, (claim, allocation, users, _) in sorted(claims.drafts.items()):

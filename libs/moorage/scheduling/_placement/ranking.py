@@ -1,8 +1,8 @@
-"""Finds the best nodes for a pod without looking at the others.
+"""Finds the best nodes for a pod without scoring every node again.
 
-For each shape of pod, every node's merit is kept in one array, and only the nodes that have changed are weighed again.
-A costly rule enters it with a ceiling on its score, and is really asked only about a node that comes out on top. The
-result is the one that asking every rule about every node would give.
+Pods for which all plugins have equal keys share one array of total scores, in which only changed nodes are scored
+again. A `CostlyPlugin` enters it with its ceiling, and really runs only for a node that comes out on top. The result is
+the one that running every plugin on every node would give.
 """
 
 from collections.abc import Hashable, Sequence
@@ -21,21 +21,23 @@ from moorage.scheduling._framework.plugin import TOP_SCORE, ClusterPlugin, Costl
 from moorage.scheduling._placement.evaluation import Evaluator, scaled
 
 _OUT = -(2**61)
-"""The merit of a refused node. It stays below zero whatever is added to it."""
+"""The total score of a refused node. It stays below zero whatever is added to it."""
 _KEPT_SCORES = 8_000_000
 _KEPT_CACHES = 1024
 _KEPT_PARTS = 128
 
 
 class Best(NamedTuple):
+    """The best nodes for a pod."""
+
     scores: tuple[NodeScore, ...]
-    """Best first. Empty if no node fits, or if one has shown a fault of the pod's own."""
+    """Their scores, best first. Empty if no node fits, or after a `fatal` refusal, which blames the pod."""
     candidates: int
-    """How many nodes passed all but the costly rules."""
+    """How many nodes passed every plugin but the costly ones."""
 
 
 class _ScoreCache:
-    """By the rules that judge each node alone."""
+    """Every node's total score for pods with one set of keys, from the plugins that judge each node alone."""
 
     def __init__(self, ledger: Ledger, evaluator: Evaluator, pod: Pod, rules: list[tuple[Plugin, Hashable]]) -> None:
         self._ledger, self._evaluator = ledger, evaluator
@@ -46,15 +48,15 @@ class _ScoreCache:
         self._of_usage = [plugin for plugin in self._cheap if plugin.reads_usage]
         self._most_changes = 0 if any(plugin.in_bulk for plugin in self._cheap) else 64 + len(ledger.rows) // 32
         self._parts: dict[int, dict[str, int]] = {}
-        """By row, for the nodes that were weighed last."""
+        """By row, each plugin's weighted score, for the nodes that were scored lately."""
         self._costly_results: dict[int, Refusal | None] = {}
-        """By row, what the costly rules have said."""
+        """By row, the refusal of the costly plugins, or None if they have passed the node."""
         self.relative: dict[Plugin, Numbers] = {}
-        """The scores that must be scaled, since they differ between nodes. They are not in `total_scores`."""
+        """The scores of `relative` plugins that differ between nodes, and must be scaled. Not in `total_scores`."""
         self._levels: dict[Plugin, int] = {}
-        """The relative scores that all nodes have alike."""
+        """The score of each `relative` plugin that gives all nodes the same."""
         self._fixed: dict[str, Numbers] = {}
-        """By plugin and row, the scores that no pod changes."""
+        """By plugin and row, the weighted scores that do not depend on usage."""
 
         fixed = evaluator.filter_nodes(pod, only=[plugin for plugin in self._cheap if not plugin.reads_usage])
         self._is_possible = np.zeros(len(ledger.table), dtype=np.bool_)
@@ -75,6 +77,7 @@ class _ScoreCache:
         for plugin, _ in self._costly:
             totals += plugin.weight * plugin.ceilings(pod, rows)
         self.total_scores: Numbers = np.full(len(ledger.table), _OUT)
+        """By row, the total score and the tie-break by name in one integer. Negative for a refused node."""
         self.total_scores[rows] = (totals + 1) * len(ledger.rows) - 1 - ledger.by_name(rows)
         self.is_candidate = self.total_scores >= 0
         self.candidates = len(rows)
@@ -82,7 +85,7 @@ class _ScoreCache:
             self.total_scores[evaluator.known_refused(plugin, key)] = _OUT
 
     def catch_up(self, pod: Pod) -> bool:
-        """False if it would be quicker, or is needed, to start anew."""
+        """Scores the changed nodes again. Returns False if the cache must be rebuilt, or that would be quicker."""
         ledger = self._ledger
         changed, self._position = ledger.all_changes.since(self._position), ledger.all_changes.position
         if len(self._parts) > _KEPT_PARTS:
@@ -94,7 +97,10 @@ class _ScoreCache:
         return all(self._score_node(pod, row, anew=row in anew) for row in set(changed))
 
     def run_costly(self, pod: Pod, row: int) -> Refusal | None:
-        """Lowers the node's merit to what the costly rules really give. A fatal refusal leaves it in its place."""
+        """Runs the costly plugins on the node, and lowers its total from their ceilings to their scores.
+
+        Returns their refusal, if any. A `fatal` one leaves the total as it is.
+        """
         if row not in self._costly_results or (self._costly_results[row] is None and row not in self._parts):
             scores = []
             for plugin, key in self._costly:
@@ -116,7 +122,7 @@ class _ScoreCache:
         return self._parts[row]
 
     def _describe(self, pod: Pod, node: NodeInfo) -> bool:
-        """False if a relative score is no longer the same for all."""
+        """Runs the plugins that read no usage on a changed node. False if a score in `_levels` no longer holds."""
         self._is_possible[node.row] = False
         for plugin in (each for each in self._cheap if node.exists and not each.reads_usage):
             if isinstance(verdict := plugin.judge(pod, node), Refusal):
@@ -131,7 +137,7 @@ class _ScoreCache:
         return True
 
     def _score_node(self, pod: Pod, row: int, *, anew: bool) -> bool:
-        """`anew` if the node itself has changed, and not only its pods. False if it is needed to start anew."""
+        """Scores one node. `anew` if the Node itself has changed, not only its pods. False calls for a rebuild."""
         node, parts = self._ledger.rows[row], self._even.copy()
         self._costly_results.pop(row, None)
         if anew and not self._describe(pod, node):
@@ -160,6 +166,8 @@ class _ScoreCache:
 
 @keep_old_members
 class Ranker:
+    """Ranks nodes from a `_ScoreCache` for each set of keys that pods have had lately."""
+
     def __init__(self, ledger: Ledger, plugins: Sequence[Plugin], evaluator: Evaluator) -> None:
         self._ledger, self._evaluator = ledger, evaluator
         self._local = [plugin for plugin in plugins if not isinstance(plugin, ClusterPlugin)]
@@ -169,7 +177,7 @@ class Ranker:
         )
 
     def best(self, pod: Pod, count: int) -> Best:
-        """Highest total first, then by name."""
+        """The best `count` nodes for the pod: highest total score first, then by name."""
         cache = self._current(pod)
         bonus, extras, candidates = self._cluster_wide(pod, cache)
         total_scores = cache.total_scores if bonus is None else cache.total_scores + bonus
@@ -201,7 +209,10 @@ class Ranker:
         return cache
 
     def _cluster_wide(self, pod: Pod, cache: _ScoreCache) -> tuple[Numbers | None, dict[str, Numbers], int]:
-        """What depends on other nodes: the merit that it adds, its parts by row, and the candidates that it leaves."""
+        """Runs what depends on other nodes, and so is not cached: cluster plugins, and scaling relative scores.
+
+        Returns what to add to the totals, each plugin's part by row, and how many candidates are left.
+        """
         overall = [plugin for plugin in self._cluster_plugins if plugin.key(pod) is not None]
         if not (overall or cache.relative):
             return None, {}, cache.candidates

@@ -1,4 +1,4 @@
-"""The scheduling rules, one to a file."""
+"""The built-in scheduling plugins, one to a file."""
 
 from moorage.model.config import PlannerConfig
 from moorage.scheduling._cluster.ledger import Ledger
@@ -42,11 +42,11 @@ PLUGINS: tuple[type[Plugin], ...] = (
     Packing,
     Devices,
 )
-"""Cheap rules first. A refused node is counted under the first rule that refuses it."""
+"""The plugins in the order in which they run, cheap ones first. A node is counted under the first that refuses it."""
 
 
 def standard_plugins(ledger: Ledger, config: PlannerConfig) -> list[Plugin]:
-    """Without those that only score, and have been switched off."""
+    """Makes the plugins, except those that only score and that the configuration has switched off."""
     kinds = [kind for kind in PLUGINS if kind.has_hard_rule() or config.weights.get(kind.name) != 0]
     plugins = [kind(ledger, config) for kind in kinds if kind is not Packing or config.learns_mix]
     if packing := next((each for each in plugins if isinstance(each, Packing)), None):

@@ -1,4 +1,4 @@
-"""What keeps a pod's volumes off a node: a missing driver or its limit, a disk that is in use, ReadWriteOncePod."""
+"""Filters nodes by attachments: a missing CSI driver or its limit, a disk that is in use, and ReadWriteOncePod."""
 
 from collections import Counter
 from collections.abc import Hashable
@@ -55,6 +55,7 @@ class Attachments(Plugin):
         return [f"{pod.ref.namespace}/{each.claim}" for each in pod.volumes]
 
     def _in_sole_use(self, pod: Pod) -> str:
+        """The name of one of the pod's ReadWriteOncePod claims that another pod uses, if any."""
         volumes = self.ledger.volumes
         used = (volumes.claims[key] for key in self._claims(pod) if key in volumes.users and key in volumes.claims)
         return next((claim.name for claim in used if "ReadWriteOncePod" in claim.shape.access_modes), "")

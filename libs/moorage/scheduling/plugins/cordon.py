@@ -1,4 +1,4 @@
-"""A cordoned node takes only the pods that tolerate that."""
+"""A cordoned node takes only the pods that tolerate the taint `node.kubernetes.io/unschedulable`."""
 
 from collections.abc import Hashable
 

@@ -1,4 +1,4 @@
-"""The pod's claims, and with them its zones. It is the last rule, so what it lets pass is feasible."""
+"""Allocates a pod's DRA devices together with its NUMA zones. It runs last, so a node that it passes is feasible."""
 
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
@@ -27,8 +27,12 @@ from moorage.scheduling._framework.plugin import TOP_SCORE, CostlyPlugin
 from moorage.scheduling._results import CLASSES, Unplaced, claim_topic
 
 QUICK_LOOKS = 1024
-"""What every node gets. Nodes that need more are searched only if no other fits, on a budget that all pods share."""
+"""The budget of the quick search that every node gets, in looks: checks of one device for one request.
+
+Nodes that need more are searched only if no other fits, on a budget that all pods share.
+"""
 MOST_LOOKS = 300_000
+"""The size of that shared budget."""
 
 OUT_OF_BUDGET = Refusal("the device search ran out of budget", "it will be tried again", unsure=True)
 ALLOCATED_ELSEWHERE = "a claim is allocated elsewhere"
@@ -60,13 +64,13 @@ class Devices(CostlyPlugin):
             yield CLASSES
 
     def looks_per_node(self, pod: Pod) -> int:
-        """What a search takes on an average node, whatever the caches hold."""
+        """The estimated cost of a search on an average node. It ignores caches, so that replay gets the same."""
         requests, inventory = device_requests_of(pod, self.ledger.claims), self.ledger.claims.inventory
         devices = inventory.local_units // max(len(self.ledger.nodes), 1) + 1 + inventory.roaming_units
         return requests.looks_per_device(inventory) * devices if requests else 0
 
     def is_heavy(self, pod: Pod) -> bool:
-        """Even a quick search of every node would keep other pods waiting, so it takes the first node that fits."""
+        """Whether even a quick search of every node would keep other pods waiting. Such a pod takes the first fit."""
         looks = self.looks_per_node(pod) if pod.claims or pod.extended else 0
         return looks > QUICK_LOOKS and looks * len(self.ledger.nodes) > MOST_LOOKS // 4
 
@@ -123,6 +127,7 @@ class Devices(CostlyPlugin):
         companions: Sequence[Part] = (),
         hint: AllocationHint | None = None,
     ) -> Fitted | Refusal:
+        """Searches for the pod's zones and devices on the node. `companions` are other claims to allocate anew."""
         claims = self.ledger.claims
         requests = device_requests_of(pod, claims)
         assert requests is not None
@@ -154,7 +159,7 @@ class Devices(CostlyPlugin):
 
 
 def _score(pod: Pod, node: NodeInfo, found: FitSummary) -> int:
-    """Earlier options of a request count most, then devices that lie together, then the pod's zones."""
+    """Scores a fit: earlier options of a request count most, then the pod's zones, then devices that lie together."""
     preferred = TOP_SCORE // (1 + found.later_options)
     together = TOP_SCORE // found.scatter
     return (3 * preferred + together + 2 * locality.score(pod, node, found.zones)) // 6

@@ -1,4 +1,4 @@
-"""Prefers a node that has the pod's images. A rare one counts little, or its pods would all crowd there."""
+"""Prefers nodes that have the pod's images. A rare image counts little, or its pods would all crowd on a few nodes."""
 
 from collections.abc import Hashable
 
@@ -7,7 +7,7 @@ from moorage.scheduling._cluster.nodes import NodeInfo
 from moorage.scheduling._framework.plugin import TOP_SCORE, Plugin
 
 _MIB_FOR_TOP_SCORE = 1000
-"""For each container."""
+"""The size of the images present, for each container, that earns the top score."""
 _STEPS = 16
 
 
@@ -23,6 +23,6 @@ class ImageLocality(Plugin):
         return min(found * TOP_SCORE // (_STEPS * _MIB_FOR_TOP_SCORE * len(pod.constraints.images)), TOP_SCORE)
 
     def _shares(self, pod: Pod) -> tuple[tuple[str, int], ...]:
-        """Of the nodes that have each, rounded up."""
+        """For each image, the share of the nodes that have it, in `_STEPS` parts and rounded up."""
         nodes = max(len(self.ledger.nodes), 1)
         return tuple((image, -(-_STEPS * self.ledger.images[image] // nodes)) for image in pod.constraints.images)

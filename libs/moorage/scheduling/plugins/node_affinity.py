@@ -1,4 +1,4 @@
-"""The pod's node selector and node affinity, required and preferred."""
+"""Filters and scores nodes by the pod's node selector and node affinity."""
 
 from collections.abc import Hashable
 

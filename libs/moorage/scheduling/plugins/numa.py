@@ -1,4 +1,4 @@
-"""The pod's NUMA policy and CPU pinning, against the node's zones and rules. With devices, `devices` does this."""
+"""Fits the pod's NUMA policy and CPU pinning to the node's zones. For a pod with devices, `devices` does this."""
 
 from collections.abc import Hashable
 

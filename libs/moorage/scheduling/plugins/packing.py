@@ -1,4 +1,4 @@
-"""The strategy LeastFragmented. It runs only if the configuration names it."""
+"""Scores nodes by the strategy LeastFragmented. It runs only if the configuration names that strategy."""
 
 from collections.abc import Hashable
 
@@ -54,7 +54,10 @@ class Packing(Plugin):
         return marks
 
     def allocation_hint(self, pod: Pod, node: NodeInfo) -> AllocationHint | None:
-        """A node that aligns every pod leaves the zone to its NUMA strategy, also for a pod that asks for none."""
+        """The zones and devices that would fragment the node least. Every plugin gets this as its `lean`.
+
+        A node that aligns every pod leaves the zone to its NUMA strategy, also for a pod that asks for no locality.
+        """
         in_zones = (pod.numa.wants_locality or node.imposes_rules) and locality.is_left_to_packing(pod, node)
         if not (node.exists and (in_zones or (self._applies_to(pod) and not pod.numa.wants_locality))):
             return None
@@ -74,5 +77,5 @@ class Packing(Plugin):
 
 
 def _top_for(pod: Pod) -> int:
-    """As with the other NUMA strategies, a node where the pod needs fewer zones wins whatever this one says."""
+    """The highest score for this pod. As with the other NUMA strategies, a node where it needs fewer zones must win."""
     return locality.STRATEGY_SCORE if pod.numa.wants_locality else TOP_SCORE

@@ -1,4 +1,4 @@
-"""Affinity and anti-affinity between pods: the pod's own, and that of the pods already placed towards it."""
+"""Inter-pod affinity and anti-affinity: the pod's own terms, and the terms of placed pods that select it."""
 
 from collections.abc import Hashable, Iterator
 
@@ -61,7 +61,7 @@ class PodAffinity(ClusterPlugin):
             )
 
     def rank(self, pod: Pod, rows: Rows) -> Numbers:
-        """A placed pod's required affinity counts as a wish of weight one."""
+        """Scores by the preferred terms. A placed pod's required affinity counts as a preference of weight one."""
         pod_counts = self.ledger.pod_counts
         pulls = [(term, pod_counts.per_node(Query((term.pods,)))) for term in pod.terms if term.weight]
         pulls += [
@@ -76,6 +76,6 @@ class PodAffinity(ClusterPlugin):
         return totals * TOP_SCORE // max(int(totals.max()), 1)
 
     def _near(self, term: PodTerm, counts: Numbers) -> Numbers:
-        """For each node, the count of its whole domain."""
+        """By row, the sum of `counts` over the node's topology domain."""
         domains = self.ledger.figures.domains(term.topology_key)
         return per_domain(domains, counts)[domains]

@@ -1,4 +1,4 @@
-"""A planner gives away only the nodes of its own pool."""
+"""Keeps a planner's placements on the nodes of its own node pool."""
 
 from collections.abc import Hashable
 

@@ -1,4 +1,4 @@
-"""Requests against what the node has left, and the choice between spreading and packing."""
+"""Filters nodes by the pod's resource requests, and scores them as LeastAllocated or MostAllocated."""
 
 from collections.abc import Hashable
 
@@ -15,10 +15,10 @@ from moorage.scheduling._cluster.tables import Numbers, Rows
 from moorage.scheduling._framework.plugin import TOP_SCORE, Plugin
 
 _SCORED = (CPU, MEMORY, PODS)
-"""The count of pods is among them so that pods without requests spread too."""
+"""The resources that are scored. The count of pods is among them so that pods without requests spread too."""
 _BASE_REQUESTS = {CPU: 0, MEMORY: 0, PODS: 1}
 _LARGEST_SCORED = 2**49
-"""Times `TOP_SCORE`, it still fits in 64 bits."""
+"""Amounts are capped at this, so that their product with `TOP_SCORE` fits in 64 bits."""
 
 
 class Resources(Plugin):
@@ -44,7 +44,7 @@ class Resources(Plugin):
         return None
 
     def queueing_hint(self, pod: Pod, change: ClusterEvent) -> bool:
-        """Only if the changed nodes have the CPU and the memory. Thousands of pods may ask about one change."""
+        """True only if the changed nodes have the CPU and the memory. Thousands of pods may ask about one change."""
         if self._most_free[0] is not change:
             ledger, names = self.ledger, self.ledger.nodes if change.nodes is None else change.nodes
             rows = np.array([ledger.nodes[name].row for name in names if name in ledger.nodes], dtype=np.intp)
@@ -53,7 +53,7 @@ class Resources(Plugin):
         return pod.requests.get(CPU, 0) <= self._most_free[1] and pod.requests.get(MEMORY, 0) <= self._most_free[2]
 
     def verdict(self, pod: Pod, node: NodeInfo) -> Refusal | int:
-        """As `mark` gives it."""
+        """The filter and the score in one pass. It must agree with `mark`."""
         has, used, emptiness = node.node.allocatable, node.used, 0
         for resource, amount in (_BASE_REQUESTS | pod.requests).items():
             total = has.get(resource, 0)
@@ -81,13 +81,13 @@ class Resources(Plugin):
         return marks
 
     def _held_for_nominees(self, node: NodeInfo, resource: str) -> str:
-        """Such room shows nowhere else, since the pods that it is for are not on the node."""
+        """A note on the room held for other schedulers' nominated pods, which a user cannot see on the node."""
         nominees = (info for uid, info in self.ledger.nominees.items() if uid in node.pods)
         held = sum(info.requests.get(resource, 0) for info in nominees)
         return f"; {describe_amount(resource, held)} is held for pods that another scheduler nominated" * bool(held)
 
     def _served_by_dra(self, pod: Pod) -> tuple[str, ...]:
-        """The extended resources that DRA supplies on the nodes that list none."""
+        """The pod's extended resources that DRA supplies on the nodes that do not list them as allocatable."""
         if not pod.extended:
             return ()
         return tuple(each.resource for each in pod.extended if self.ledger.claims.inventory.class_for(each.resource))

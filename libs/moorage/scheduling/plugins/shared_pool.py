@@ -1,4 +1,4 @@
-"""A node whose CPUs are all pinned or set aside has none for another pod, even one that requests nothing."""
+"""Refuses a node whose CPUs are all pinned or reserved: it has none for another pod, even one without requests."""
 
 from collections.abc import Hashable
 

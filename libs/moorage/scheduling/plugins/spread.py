@@ -1,4 +1,4 @@
-"""Topology spread, and the gentle spreading of a workload's replicas that applies where a pod sets none."""
+"""Topology spread constraints, and the default soft spreading of replicas for a pod that sets none."""
 
 import math
 from collections.abc import Hashable, Iterator, Sequence
@@ -50,7 +50,7 @@ class TopologySpread(ClusterPlugin):
             yield counts[domains] + itself - fewest > rule.max_skew, Refusal("topology spread", detail)
 
     def rank(self, pod: Pod, rows: Rows) -> Numbers:
-        """A pod weighs more the more domains there are, as in kube-scheduler."""
+        """Scores the emptier domains higher. As in kube-scheduler, a pod weighs more the more domains there are."""
         own = [each for each in pod.constraints.spreads if not each.required]
         replicas = equalities({CONTROLLER: pod.controller})
         rules = (
@@ -72,14 +72,14 @@ class TopologySpread(ClusterPlugin):
         return mask
 
     def _in_own_pool(self, mask: Mask) -> Mask:
-        """Other pools' nodes make no domain, but their pods count in the domains that they share with ours."""
+        """Narrows the mask to this node pool. Other pools' nodes make no domain, but their pods count in ours."""
         if not (pools := self.config.pools).names:
             return mask
         own = self.config.pool
         return mask & (self.ledger.figures.of(("pool", own), lambda node: pools.of_node(node.node.labels) == own) > 0)
 
     def _counted(self, pod: Pod, rule: Spread, rules: Sequence[Spread]) -> Mask:
-        """The nodes whose pods count."""
+        """The mask of the nodes whose pods count for the constraint."""
         figures, constraints, mask = self.ledger.figures, pod.constraints, self._labelled(rules)
         if rule.within_affinity and (constraints.node_selector or constraints.node_terms):
             key = constraints.node_selector, constraints.node_terms
@@ -94,7 +94,7 @@ class TopologySpread(ClusterPlugin):
         return mask
 
     def _counts(self, pod: Pod, rule: Spread, counted: Mask, *, with_nominated: bool = True) -> Numbers:
-        """By domain. As in kube-scheduler, an empty selector counts no pod."""
+        """By domain, how many pods the constraint selects. As in kube-scheduler, an empty selector counts none."""
         selection = PodSelection(rule.selector or None, (pod.ref.namespace,))
         query = Query((selection,), with_terminating=False, with_nominated=with_nominated)
         return per_domain(

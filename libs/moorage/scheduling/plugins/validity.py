@@ -1,4 +1,4 @@
-"""No hard rule is ignored: a pod or node with one that cannot be read or evaluated takes no part."""
+"""Refuses a pod or node with a hard rule that cannot be read or evaluated, so that no such rule is ignored."""
 
 from collections.abc import Hashable
 

@@ -1,4 +1,4 @@
-"""The pod's volumes must reach its node, or be there for the choosing or the provisioning."""
+"""Volume binding: each of the pod's claims needs a volume that the node can reach, or one provisioned for it."""
 
 from collections.abc import Hashable, Iterator
 
@@ -62,7 +62,10 @@ class Volumes(Plugin):
         return "" if of_class and of_class.waits_for_pod and not claim.volume else "has yet to be bound to a volume"
 
     def _choose(self, pod: Pod, node: NodeInfo) -> tuple[VolumeChoice, ...] | Refusal:
-        """The smallest claim chooses first, so that it takes no volume that only a larger one could use."""
+        """Chooses a volume, or provisioning, for each unbound claim, and checks that bound ones reach the node.
+
+        The smallest claim chooses first, so that it takes no volume that only a larger one could use.
+        """
         volumes, labels = self.ledger.volumes, node.node.labels
         claims = [
             volumes.claims[key] for key in dict.fromkeys(f"{pod.ref.namespace}/{each.claim}" for each in pod.volumes)
@@ -120,7 +123,10 @@ class Volumes(Plugin):
 
 
 def _is_in_its_zone(volume: Volume, labels: dict[str, str]) -> bool:
-    """By the labels that older volumes have in place of an affinity. A node without any is in every zone."""
+    """Whether the node matches the zone labels that older volumes have in place of an affinity.
+
+    A node without any such label is in every zone.
+    """
     if not any(key in labels for key in _ZONE_LABELS):
         return True
     places = (

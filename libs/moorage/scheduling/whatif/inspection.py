@@ -1,4 +1,4 @@
-"""How every rule judges one node for one pod, with the numbers for each resource, zone and device."""
+"""How every plugin judges one node for one pod, with the numbers for each resource, zone and device."""
 
 from collections.abc import Iterator
 
@@ -23,12 +23,16 @@ FREE = "free"
 
 
 class Objection(Value, frozen=True):
+    """One plugin's refusal of the node. `rule` is the plugin's name, and empty if no plugin ran on the node."""
+
     rule: str
     reason: str
     detail: str = ""
 
 
 class Supply(Value, frozen=True):
+    """How much of one resource the pod needs, and how much the node has."""
+
     resource: str
     needed: int
     free: int
@@ -36,27 +40,31 @@ class Supply(Value, frozen=True):
 
 
 class DeviceVerdict(Value, frozen=True):
+    """Whether one device could serve one request of a claim."""
+
     claim: str
     request: str
     device: str
     state: str
-    """`free`, or what keeps it from the request."""
+    """`free`, or why the request cannot have the device."""
     zone: int | None = None
 
 
 class NodeVerdict(Value, frozen=True, omit_defaults=False):
+    """The result of `inspect_node`."""
+
     node: str
     objections: tuple[Objection, ...] = ()
-    """From every rule that has one, where a decision records only the first. None means that the pod fits."""
+    """The refusals of all plugins, where a decision records only the first. Empty if the pod fits."""
     supplies: tuple[Supply, ...] = ()
     zones: tuple[ZoneAmounts, ...] = ()
-    """What is free in each."""
+    """What is free in each NUMA zone."""
     devices: tuple[DeviceVerdict, ...] = ()
     rank: int = 0
-    """Among the nodes that fit, from 1."""
+    """The node's rank among those that fit, from 1. Zero if it does not fit."""
     feasible_nodes: int = 0
     scores: tuple[NodeScore, ...] = ()
-    """The best node's and, if that is another, this one's."""
+    """The scores of the best node and, if this one fits and is another, of this one."""
 
 
 def inspect_node(placer: Placer, ledger: Ledger, pod: Pod, name: str) -> NodeVerdict:
@@ -89,7 +97,7 @@ def _supplies(pod: Pod, node: NodeInfo, inventory: Inventory) -> Iterator[Supply
 
 
 def _devices(pod: Pod, node: NodeInfo, ledger: Ledger) -> Iterator[DeviceVerdict]:
-    """For each request, the devices of its class."""
+    """For each request, a verdict on each device of its class."""
     if (requests := device_requests_of(pod, ledger.claims)) is None:
         return
     inventory, made = ledger.claims.inventory, extended_claim(pod, requests, node, ledger.claims)

@@ -1,4 +1,4 @@
-"""The changes to a pod and its claims that could help it fit. Each has levels, and a higher one gives up more."""
+"""The changes to a pod and its claims that could help it fit."""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
@@ -14,7 +14,7 @@ from moorage.model.quantities import CPU, MILLICORES_PER_CPU, format_amount, sma
 from moorage.scheduling._cluster.ledger import Ledger
 
 RULE_SIZE = 50
-"""Giving up a rule counts like giving up this percentage of a request."""
+"""The `size` of dropping a rule: it counts like giving up this percentage of a request."""
 
 _LEVELS = 128
 _TAINTS = 8
@@ -24,18 +24,23 @@ _LOOSER_POLICIES = (Policy.SINGLE_ZONE, Policy.RESTRICTED, Policy.BEST_EFFORT, P
 
 
 class Wish(NamedTuple):
+    """A pod and its claims, as a trial may change them."""
+
     pod: Pod
     claims: dict[str, Claim]
-    """The unallocated ones, by the pod's own name for each."""
+    """The unallocated claims, by the pod's own name for each."""
 
 
 class Level(NamedTuple):
+    """One change. `words` describes it, `size` says how much it gives up, and `turn` applies it."""
+
     words: str
     size: int
     turn: Callable[[Wish], Wish]
 
 
 Knob = Sequence[Level]
+"""One thing that can be relaxed, such as a request, as a list of levels. A later level gives up more."""
 
 
 def wish_of(pod: Pod, ledger: Ledger) -> Wish:
@@ -63,7 +68,7 @@ def _constraints_with(wish: Wish, **fields: Any) -> Wish:
 
 
 def _lower_requests(pod: Pod, resource: str) -> Iterator[Level]:
-    """In round amounts, so that the answer is one that a person would write."""
+    """Ever smaller requests of the resource, in round amounts that a person would write."""
     asked = pod.requests[resource]
     if resource == CPU:
         whole = pod.numa.pinning is not Pinning.NO
@@ -129,7 +134,7 @@ def _without_constraint(field: str, item: object, wish: Wish) -> Wish:
 
 
 def _tolerations(pod: Pod, ledger: Ledger) -> Iterator[tuple[str, Callable[[Wish], Wish]]]:
-    """Not for the taints by which Kubernetes marks a node that is in trouble."""
+    """A toleration for each hard taint, except those by which Kubernetes marks a node that is in trouble."""
     nodes = [state.node for state in ledger.nodes.values() if state.exists]
     taints = {taint for node in nodes for taint in node.taints if taint.effect != "PreferNoSchedule"}
     chosen = (taint for taint in taints if not (pod.constraints.tolerates(taint) or "node.kubernetes.io/" in taint.key))

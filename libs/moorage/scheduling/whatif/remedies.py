@@ -24,10 +24,12 @@ _PODS_NAMED = 5
 
 
 class Remedy(Value, frozen=True, omit_defaults=False):
+    """A set of changes with which the pod fits."""
+
     changes: tuple[str, ...]
-    """All of them are needed. With none, the pod fits as it is."""
+    """The changes in words. All of them are needed. With none, the pod fits as it is."""
     placement: Placement
-    """Where it would then go."""
+    """Where the pod would then go."""
     removed: tuple[PodRef, ...] = ()
 
 
@@ -35,7 +37,10 @@ _Found = tuple[int, Remedy]
 
 
 def remedies_for(planner: Planner, pod: Pod) -> list[Remedy]:
-    """Smallest first, and last the one at others' cost. In a gang, a change is made to each member like this one."""
+    """The remedies for a pod: the smallest first, and last the one that removes other pods.
+
+    In a gang, a change is made to each member that has this pod's requests and NUMA settings.
+    """
     with planner.ledger.without_nominees_below(pod.priority):
         return _remedies(planner, pod)
 
@@ -52,6 +57,8 @@ def _remedies(planner: Planner, pod: Pod) -> list[Remedy]:
 
 
 class _Trials:
+    """Tries changes to one pod and its gang in statements that are undone."""
+
     def __init__(self, planner: Planner, pod: Pod) -> None:
         handle = planner.handle
         self._config, self._ledger, self._placer, self._pod = handle.config, handle.ledger, handle.placer, pod
@@ -86,11 +93,15 @@ class _Trials:
         return None
 
     def least(self, knob: Knob, beside: Sequence[Level]) -> _Found | None:
+        """The remedy from the knob's lowest level that fits, together with the changes `beside` it."""
         level = self._lowest(knob, beside)
         return self._remedy([*beside, level]) if level else None
 
     def combined(self, knobs: Sequence[Knob]) -> Iterator[_Found]:
-        """Gives up everything, then takes back all that it can. The second start suits a need for whole cores."""
+        """A remedy from several knobs: it relaxes them all, then takes back all that it can.
+
+        A second start, from each knob's last level but one, suits a pod that needs whole cores.
+        """
         for start in ({at: knob[-1] for at, knob in enumerate(knobs)}, {at: k[-2:][0] for at, k in enumerate(knobs)}):
             if len(start) > 1 and self.place(list(start.values())):
                 for at in sorted(start, key=lambda at: -start[at].size):
@@ -115,7 +126,7 @@ class _Trials:
             yield from [(RULE_SIZE, Remedy((words,), placement))] if placement else []
 
     def clearing(self) -> Remedy | None:
-        """The fewest pods whose going would make room, on one of the nodes that came closest."""
+        """The remedy that removes the fewest pods, from one of the nodes that came closest."""
         if self._placer.run_pre_filter(self._pod):
             return None
         result = self._placer.evaluator.filter_nodes(self._pod)
@@ -136,7 +147,7 @@ class _Trials:
         return best
 
     def _placer_for(self, pod: Pod) -> Placer:
-        """Giving up a node selector or affinity can move a pod to another pool."""
+        """The placer of the pod's node pool, which can change when a node selector or affinity is dropped."""
         config = self._config.for_pod(pod)
         if config.pool not in self._placers:
             self._placers[config.pool] = Placer(self._ledger, config)
@@ -146,7 +157,7 @@ class _Trials:
         return all(self._pod.requests.get(name, 0) <= node.node.allocatable.get(name, 0) for name in (CPU, MEMORY))
 
     def _clear(self, node: NodeInfo) -> Remedy | None:
-        """Spares the pods of highest priority first, and then the small ones, so that few have to go."""
+        """Finds pods to remove from the node. It reprieves high priorities first, then small pods, so that few go."""
         members = {pod.ref.uid for pod in self._bound_members}
         pods = [self._ledger.bound[uid] for uid in node.pods if uid in self._ledger.bound and uid not in members]
         leaving = sorted(
@@ -173,7 +184,10 @@ class _Trials:
             return self.place(())
 
     def _lowest(self, knob: Knob, beside: Sequence[Level]) -> Level | None:
-        """By halving. An odd number of CPUs may fail where the even one above it fits, so levels are tried in pairs."""
+        """The knob's lowest level that fits, by bisection.
+
+        An odd number of CPUs may fail where the even one above it fits, so levels are tried in pairs.
+        """
 
         @cache
         def fits(at: int) -> bool:
@@ -201,7 +215,7 @@ class _Trials:
 
     @contextmanager
     def _claims_as_in(self, wishes: Sequence[Wish]) -> Iterator[None]:
-        """An unallocated claim holds nothing, so swapping it changes no count."""
+        """Swaps the changed claims into the ledger for a while. They are unallocated, so no device changes hands."""
         claims = self._ledger.claims
         changed = {str(claim.ref): claim for wish in wishes for claim in wish.claims.values()}
         before = {key: claims.stored[key] for key in changed}
