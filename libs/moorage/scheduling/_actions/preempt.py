@@ -16,7 +16,7 @@ class Preempt(Action):
             return False
         with self.handle.ledger.without_nominees_below(attempt.priority):
             policy = self._policy(attempt, preemptor.job.pods)
-            has_room = policy is not None and preemptor.make_room(policy)
+        has_room = policy is not None and preemptor.make_room(policy)
         was_cut_short = self.handle.queue[preemptor.job.pods[0].ref.uid][1].resume_at
         attempt.is_postponed |= bool(attempt.why_not_evict or was_cut_short)
         attempt.is_postponed &= not (has_room and policy is LowerPriority)

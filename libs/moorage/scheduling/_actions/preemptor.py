@@ -32,14 +32,17 @@ class Preemptor:
     def make_room(self, kind: type[EvictionPolicy], accepts: Callable[[Candidate], bool] = lambda _: True) -> bool:
         """True if the job now has room, or is nominated for it. The attempt's verdicts then say so."""
         attempt = self._attempt
+        if not self.job.pods:
+            return False
         if attempt.is_throttled and self._handle.queue[self.job.pods[0].ref.uid][1].refusals:
             attempt.is_postponed = True
             if not self._earlier:
                 return False
-        policy = kind(self._handle, self._prebind, self.job, self._earlier)
-        if (candidate := self._search(policy)) is None or not accepts(candidate):
-            return False
-        attempt.verdicts |= self._take(candidate, policy)
+        with self._ledger.without_nominees_below(attempt.priority):
+            policy = kind(self._handle, self._prebind, self.job, self._earlier)
+            if (candidate := self._search(policy)) is None or not accepts(candidate):
+                return False
+            attempt.verdicts |= self._take(candidate, policy)
         return True
 
     def _search(self, policy: EvictionPolicy) -> Candidate | None:
@@ -91,7 +94,7 @@ class Preemptor:
 
         nomination = Nomination(nominated, tuple(sorted(awaited)), policy.evicts)
         if policy.evicts:
-            nomination = self._evict(nomination, candidate.seats[0][0], running, policy.victims.condemned)
+            nomination = self._evict(nomination, candidate.seats[0][0], running, policy)
         elif holder := nominator.starving:
             nominator.withdraw(holder.seats[0].uid)
         nominator.put(nomination)
@@ -107,9 +110,9 @@ class Preemptor:
                 pods[pod.uid] = replace(pod, devices=pod.devices + draft.allocation.results)
         return tuple(pods.values())
 
-    def _evict(self, nomination: Nomination, preemptor: Pod, new: list[Pod], condemned: set[str]) -> Nomination:
+    def _evict(self, nomination: Nomination, preemptor: Pod, new: list[Pod], policy: EvictionPolicy) -> Nomination:
         """An eviction cannot be called back, so the earlier victims stay in the nomination until they have gone."""
-        handle, session = self._handle, self._attempt.session
+        handle, session, condemned = self._handle, self._attempt.session, policy.victims.condemned
         handle.limiter.count_evictions(len(new))
         resend_ms = self._earlier.resend_ms if self._earlier else 0
         if resend_ms <= handle.progress.now_ms or not condemned:
@@ -117,7 +120,7 @@ class Preemptor:
             again = [] if handle.limiter.are_evictions_paused else map(handle.assumed.pod, sorted(condemned))
             new = [*new, *(each for each in again if not each.terminating)]
         # The victim's owner may have no right to know the preemptor's name.
-        message = f"Preempted by the pod with the uid {preemptor.ref.uid}, which has a higher priority"
+        message = f"Preempted by the pod with the uid {preemptor.ref.uid}" + (policy.why and f", {policy.why}")
         for victim in new:
             node = self._ledger.pods[victim.ref.uid].node
             session.evictions.append(EvictionRequested(session.step, victim.ref, node, message, preemptor.ref))

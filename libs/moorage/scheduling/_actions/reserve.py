@@ -14,8 +14,7 @@ class Reserve(Action):
         preemptor = Preemptor(self.handle, self.prebind, attempt)
         if not (preemptor.job.pods and self._is_starving(first := preemptor.job.pods[0]) and self._goes_first(first)):
             return False
-        with self.handle.ledger.without_nominees_below(attempt.priority):
-            return preemptor.make_room(WaitForPods, lambda found: any(self._goes_first(pod) for pod, _ in found.seats))
+        return preemptor.make_room(WaitForPods, lambda found: any(self._goes_first(pod) for pod, _ in found.seats))
 
     def _is_starving(self, pod: Pod) -> bool:
         starves_ms = starves_at(self.handle.queue[pod.ref.uid][1], self.handle.config.starvation_ms)

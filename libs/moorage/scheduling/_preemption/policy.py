@@ -40,10 +40,12 @@ class EvictionPolicy(ABC):
 
     evicts: ClassVar[bool] = True
     """Whether running victims are evicted. Otherwise the job waits for them to end."""
+    why: ClassVar[str] = ""
+    """What a victim is told about the pod that it makes room for."""
 
     def __init__(self, handle: Handle, prebind: PreBind, job: Job, earlier: Nomination | None) -> None:
         self.handle, self.job, self.priority = handle, job, job.priority
-        self.victims = Victims(handle, prebind, earlier, self.outranks)
+        self.victims = Victims(handle, prebind, earlier, self._may_go_on_evicting)
         self._own = {pod.ref.uid for pod in job.pods}
         self._own_gangs = {pod.gang_name for pod in job.pods if pod.gang}
 
@@ -51,10 +53,10 @@ class EvictionPolicy(ABC):
 
     @abstractmethod
     def may_take(self, pod: Pod) -> bool:
-        """Whether a running pod may be a victim. It is never a static pod, nor one of the job's own gang."""
+        """Whether a running pod may be a victim. The other members of its gang are asked about too."""
 
-    def outranks(self, other: Pod | PodInfo) -> bool:
-        """Whether the job may take room that is only kept for the other pod, or go on evicting an earlier victim."""
+    def outranks(self, other: Pod) -> bool:
+        """Whether the job may take room that is only kept for the other pod."""
         return other.priority < self.priority
 
     def candidates(self, pod: Pod, node: NodeInfo) -> list[str]:
@@ -95,7 +97,17 @@ class EvictionPolicy(ABC):
         if state is not VictimState.RUNNING:
             return state is VictimState.LEAVING or self.outranks(pod)
         is_static = pod.controller_kind == "Node"  # kubelet would keep it
-        return not (is_static or pod.gang_name in self._own_gangs) and self.may_take(pod)
+        if is_static or pod.gang_name in self._own_gangs:
+            return False
+        if not self.evicts:
+            return self.may_take(pod)
+        if self.handle.limiter.why_not_evict:
+            return False
+        members = (each for gang in self.victims.gang_group(pod) for each in gang.members if not each.finished)
+        return all(each.preemptible and self.may_take(each) for each in (pod, *members))  # they may have to go with it
+
+    def _may_go_on_evicting(self, victim: Pod) -> bool:
+        return self.may_take(victim) if self.evicts else self.outranks(victim)
 
     def reprieve_order(self, uids: Collection[str], spent: Spending | None = None) -> list[str]:
         """The victims in the order in which the search tries to do without them."""

@@ -13,13 +13,12 @@ from moorage.scheduling._preemption.victims import VictimState
 
 
 class LowerPriority(EvictionPolicy):
-    """Evicts pods of lower priority. A gang's pod may go only if all its members could."""
+    """Evicts pods of lower priority."""
+
+    why: ClassVar[str] = "which has a higher priority"
 
     def may_take(self, pod: Pod) -> bool:
-        if self.handle.limiter.why_not_evict:
-            return False
-        members = (each for gang in self.victims.gang_group(pod) for each in gang.members if not each.finished)
-        return all(each.preemptible and self.outranks(each) for each in (pod, *members))
+        return self.outranks(pod)
 
     def lowest_priorities(self, pod: Pod) -> Numbers:
         lowest = self.handle.ledger.usage_figures.of("lowest priority", _lowest_priority)

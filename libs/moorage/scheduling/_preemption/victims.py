@@ -35,7 +35,7 @@ class Victims:
     """It lasts for one search. Pods are named by uid."""
 
     def __init__(
-        self, handle: Handle, prebind: PreBind, earlier: Nomination | None, may_evict: Callable[[PodInfo], bool]
+        self, handle: Handle, prebind: PreBind, earlier: Nomination | None, may_evict: Callable[[Pod], bool]
     ) -> None:
         """`earlier` is the job's last nomination. `may_evict` says which of its victims the job may still evict."""
         self.pod = handle.assumed.pod
@@ -48,8 +48,8 @@ class Victims:
         awaited, infos = earlier.awaited if earlier else (), self._ledger.pods
         self.departed = [uid for uid in awaited if uid in self._ledger.claims.reserved and uid not in infos]
         """The earlier victims that have gone, but whose claims have yet to be released."""
-        staying = (uid for uid in awaited if uid in infos and may_evict(infos[uid]) and not infos[uid].kin.nominated)
-        self.condemned = set(staying) if earlier and earlier.evicts else set()
+        staying = (uid for uid in awaited if uid in infos and not infos[uid].kin.nominated)
+        self.condemned = {uid for uid in staying if may_evict(self.pod(uid))} if earlier and earlier.evicts else set()
         """The earlier victims that are still there."""
         self._gang_groups: dict[str, list[Gang]] = {}
         self._budgets: dict[str, list[DisruptionBudget]] = {}
