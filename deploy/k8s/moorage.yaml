@@ -892,7 +892,7 @@ spec:
       dnsPolicy: ClusterFirstWithHostNet
       containers:
         - name: enforcer
-          image: "moorage:0.1.0"
+          image: "moorage:0.2.0"
           imagePullPolicy: IfNotPresent
           args: [enforcer]
           env:
@@ -988,7 +988,7 @@ spec:
                     app.kubernetes.io/component: allocator
       containers:
         - name: allocator
-          image: "moorage:0.1.0"
+          image: "moorage:0.2.0"
           imagePullPolicy: IfNotPresent
           args: [allocator]
           env:
@@ -1068,7 +1068,7 @@ spec:
                     app.kubernetes.io/component: auditor
       containers:
         - name: auditor
-          image: "moorage:0.1.0"
+          image: "moorage:0.2.0"
           imagePullPolicy: IfNotPresent
           args: [auditor]
           env:
@@ -1150,7 +1150,7 @@ spec:
                     app.kubernetes.io/component: binder
       containers:
         - name: binder
-          image: "moorage:0.1.0"
+          image: "moorage:0.2.0"
           imagePullPolicy: IfNotPresent
           args: [binder]
           env:
@@ -1229,7 +1229,7 @@ spec:
                     app.kubernetes.io/component: planner
       containers:
         - name: planner
-          image: "moorage:0.1.0"
+          image: "moorage:0.2.0"
           imagePullPolicy: IfNotPresent
           args: [planner]
           env:
@@ -1314,7 +1314,7 @@ spec:
                     app.kubernetes.io/component: registrar
       containers:
         - name: registrar
-          image: "moorage:0.1.0"
+          image: "moorage:0.2.0"
           imagePullPolicy: IfNotPresent
           args: [registrar]
           env:
@@ -1394,7 +1394,7 @@ spec:
                     app.kubernetes.io/component: watcher
       containers:
         - name: watcher
-          image: "moorage:0.1.0"
+          image: "moorage:0.2.0"
           imagePullPolicy: IfNotPresent
           args: [watcher]
           env:
@@ -1834,7 +1834,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: crds
-          image: "moorage:0.1.0"
+          image: "moorage:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - crds
@@ -1845,7 +1845,7 @@ spec:
             readOnlyRootFilesystem: true
             capabilities: {drop: [ALL]}
         - name: credentials
-          image: "moorage:0.1.0"
+          image: "moorage:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - credentials

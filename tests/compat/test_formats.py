@@ -1,4 +1,4 @@
-"""What release 0.1.0 stored still means the same. `tests/unit/test_exports.py` opens the log that it recorded."""
+"""What release 0.1.0 stored still means the same. `tests/history/test_exports.py` opens the log that it recorded."""
 
 import json
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from moorage.model.pods import Pod
 from moorage.scheduling._binding.prebind import PreBind
-from moorage.scheduling._cluster.nodes import NodeInfo, PodInfo
+from moorage.scheduling._cluster.nodes import NodeInfo
 from moorage.scheduling._cluster.tables import Numbers
 from moorage.scheduling._gangs.job import Job
 from moorage.scheduling._handle import Handle

@@ -9,7 +9,6 @@ from moorage.model.pods import Pod
 from moorage.model.quantities import CPU, MEMORY
 from moorage.model.selectors import selects
 from moorage.scheduling._binding.prebind import PreBind
-from moorage.scheduling._cluster.nodes import PodInfo
 from moorage.scheduling._gangs.index import Gang, counts_toward_minimum
 from moorage.scheduling._handle import Handle
 from moorage.scheduling._queueing.nominator import Nomination

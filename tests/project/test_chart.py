@@ -125,7 +125,7 @@ def test_only_helm_gets_the_job_that_cleans_up():
 
 
 def test_the_alerts_fire_when_they_should_and_the_operator_gets_the_same(pytestconfig):
-    tests = pytestconfig.rootpath / "tests/unit/alerts.yaml"
+    tests = pytestconfig.rootpath / "tests/project/alerts.yaml"
     done = subprocess.run([programs.promtool(), "test", "rules", tests], capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
     rules = yaml.safe_load((CHART / "files/alerts.yaml").read_text())

@@ -6,7 +6,7 @@ import pytest
 
 from moorage.events.decisions import PodResized, ProblemFound
 from moorage.model.hardware import Kubelet
-from tests.scenarios.test_node_reports import report
+from tests.scheduling.cluster.test_node_reports import report
 from tests.support.answers import assert_no_cpu_shared
 from tests.support.manifests import SNN, holding, ls, lsr, pod
 from tests.support.replays import replay

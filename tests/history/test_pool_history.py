@@ -8,7 +8,7 @@ from moorage.events.decisions import Decision, PodPlaced
 from moorage.history._report import gather
 from moorage.history.inquiry import config_at
 from moorage.model.pools import Pools
-from tests.scenarios.test_brakes import switch
+from tests.scheduling.preemption.test_eviction_limiter import switch
 from tests.support.exports import export, moorage, replayed
 from tests.support.manifests import lsr, node, pod
 from tests.support.planning import plan
