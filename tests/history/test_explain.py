@@ -193,3 +193,9 @@ async def test_what_users_wrote_stays_text(world, capsys):
     text = shown(report, capsys)
     assert ("\x1b" in text, text.count(r"[/bold]\x1b[2J") >= 8) == (False, True)
     assert b"\x1b" not in msgspec.json.encode(report)
+
+
+async def test_a_pod_that_has_waited_long_is_still_told_what_would_make_it_fit(world):
+    world.add(node("a"), pod("running", 12), pod("p", 8)).wait(61)
+    assert world["p"].message.startswith("Room is being kept")
+    assert changes(await explain(world, "p")) == ["request 4 cpu instead of 8", "remove default/running from a"]

@@ -40,13 +40,26 @@ def keep_old_names(module: str) -> None:
 
 
 def keep_old_members(kind: T) -> T:
-    """A class decorator that adds the methods and attributes that the class had under other names."""
+    """A class decorator that adds the methods and attributes that the class had under other names.
+
+    A subclass that overrides a method under its old name overrides it under the new one too.
+    """
+    renamed_methods = {}
     for old, entry in _MEMBERS[f"{kind.__module__}:{kind.__name__}"].items():
         _, name, keywords = _parse(entry)
         in_place = name == old and keywords
-        setattr(kind, old, _with_old_keywords(vars(kind)[old], keywords) if in_place else _OldMember(old, entry))
+        setattr(kind, old, _with_old_keywords(vars(kind)[old], keywords) if in_place else _OldMember(kind, old, entry))
         if issubclass(kind, Enum):
             kind._member_map_[old] = kind[name]  # for a lookup by name
+        elif name != old and inspect.isfunction(vars(kind).get(name)):
+            renamed_methods[old] = name
+
+    def keep_old_overrides(subclass: type) -> None:
+        for old in renamed_methods.keys() & vars(subclass).keys():
+            setattr(subclass, renamed_methods[old], vars(subclass)[old])
+
+    if renamed_methods:
+        setattr(kind, "__init_subclass__", classmethod(keep_old_overrides))  # noqa: B010  # mypy refuses an assignment
     return kind
 
 
@@ -64,14 +77,16 @@ class _OldModules(MetaPathFinder, Loader):
 class _OldMember:
     """Stands for a member under its new name, or for an adapter's function or property."""
 
-    def __init__(self, old: str, entry: str) -> None:
-        self._old = old
+    def __init__(self, kind: type, old: str, entry: str) -> None:
+        self._kind, self._old = kind, old
         self._module, self._name, self._keywords = _parse(entry)
 
     def __get__(self, instance: object, owner: type) -> Any:
         _warn(f"{owner.__name__}.{self._old}")
         if self._module:
             return getattr(import_module(self._module), self._name).__get__(instance, owner)
+        if inspect.isfunction(method := vars(self._kind).get(self._name)):  # not an override, which may be the caller
+            return _with_old_keywords(method.__get__(instance, owner), self._keywords)
         return _with_old_keywords(getattr(owner if instance is None else instance, self._name), self._keywords)
 
     def __set__(self, instance: object, value: object) -> None:

@@ -62,11 +62,13 @@ async def config_at(source: Source, sequence: int) -> PlannerConfig | None:
 
 
 async def remedies_at(source: Source, view: View, pod: Pod) -> list[Remedy] | None:
-    """The changes that would make the pod fit. None if it is not waiting for Moorage, or already holds room."""
+    """The changes that would make the pod fit. None if it is not waiting for Moorage, or is placed or preempting."""
     config = await _config_for(source, view, pod)
     planner = await _derive(source, planner_of(config.pool), view.sequence, view.sequence)
     if planner is None or planner.progress.rival:
         planner = _from_facts(source, view, config)
+    if (nomination := planner.handle.nominator.of(pod.ref.uid)) and not nomination.evicts:
+        planner.handle.nominator.lift(nomination)  # the pods that it waits for may never end
     if not planner.handle.ownership.owns_pending(pod) or pod.ref.uid in planner.ledger.pods:
         return None
     return remedies_for(planner, pod)
