@@ -8,6 +8,7 @@ from moorage.lab.hardware import TWO_ZONES
 from moorage.scheduling.plugins.devices import Devices
 from moorage.scheduling.plugins.taints import Taints
 from tests.support.manifests import SNN, container, holding, ls, lsr, node, pod
+from tests.support.world import World
 
 
 @pytest.mark.parametrize(
@@ -140,3 +141,10 @@ def test_secrets_stay_off_the_log(world):
     world.add_node().add(pod("p", containers=[main], annotations={"note": "hunter2"}, labels={"app": "shown"}))
     log = b"".join(encode_event(record.event) for record in world.records)
     assert (b"shown" in log, b"hunter2" in log) == (True, False)
+
+
+@pytest.mark.parametrize("hook", ["awaits", "queueing_hint", "after_first_attempt", "before_attempt"])
+def test_a_defect_in_any_other_hook_does_not_stop_the_planner(monkeypatch, hook):
+    monkeypatch.setattr(Taints, hook, lambda *_: 1 / 0)
+    world = World().add(node("a", taints=[{"key": "t", "effect": "NoSchedule"}]), pod("p", 1)).add(node("a"))
+    assert (world["p"].node or world["p"].reason) == ("SchedulerError" if hook == "before_attempt" else "a")

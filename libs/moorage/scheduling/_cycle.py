@@ -1,6 +1,7 @@
 """The scheduling cycle: pops pods from the queue, runs the actions for each one's job, and emits the decisions."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -58,13 +59,13 @@ class SchedulingCycle:
     def attempt(self, session: Session, pod: Pod, entry: QueuedPodInfo) -> Verdicts:
         """One scheduling attempt for the pod's job. What it places is then in the ledger."""
         handle = self._handle
-        for plugin in self._observers:
-            plugin.before_attempt()
         gangs = handle.gangs.lacks_members(pod)
         job = job_of(gangs, handle.queue) if gangs else Job([pod])
         lifted = handle.nominator.lift_all(job.pods)
         attempt = Attempt(session, pod, entry, job, lifted[0].nomination if lifted else None)
         try:
+            for plugin in self._observers:
+                plugin.before_attempt()
             verdicts = self.run_actions(attempt)
         except Exception as error:  # a defect must harm only this job
             verdicts = dict.fromkeys(attempt.verdicts or [pod.ref.uid], failure(error))
@@ -95,7 +96,8 @@ class SchedulingCycle:
             pod, entry = self._handle.queue[uid]
             if not entry.learnt and (isinstance(verdict, Placed) or verdict.groups):
                 for plugin in self._observers:
-                    plugin.after_first_attempt(pod)
+                    with suppress(Exception):  # the verdict stands, and a plugin's defect must not stop the planner
+                        plugin.after_first_attempt(pod)
                 self._handle.queue.put(pod, replace(entry, learnt=True))
 
     def _announce(self, session: Session, pod: Pod, verdicts: Verdicts) -> Iterator[Event | None]:

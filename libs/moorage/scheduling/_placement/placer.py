@@ -1,6 +1,7 @@
 """Places one pod: finds its node, zones, CPUs and devices, or the reason why no node fits."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import reduce
 
 import numpy as np
@@ -127,7 +128,11 @@ class Placer:
             return self.evaluator.fits(pod, node)
 
     def awaited_topics(self, pod: Pod) -> set[str]:
-        return {topic for plugin in self.plugins for topic in plugin.awaits(pod)}
+        topics: set[str] = set()
+        for plugin in self.plugins:
+            with suppress(Exception):  # a plugin's defect must not stop the planner; the pod still has its timer
+                topics.update(plugin.awaits(pod))
+        return topics
 
     def _search_longer(self, pod: Pod, result: FilterResult, failures: int) -> str | None:
         """Searches further for devices on the nodes where the quick search gave up, and corrects `result`.
