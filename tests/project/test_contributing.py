@@ -62,3 +62,22 @@ def test_every_file_and_folder_that_it_names_exists():
     named = set(re.findall(r"`([\w/.]+(?:/|\.py|\.yaml))`", PAGE)) | set(re.findall(r"`(tests/\w+)`", PAGE))
     missing = {each for each in named if not any((root / each).exists() for root in roots)}
     assert (missing, len(named) > 40) == ({"scheduling/plugins/_alone.py"}, True)
+
+
+def test_the_policy_obeys_a_pods_preemption_policy(world):
+    world.add(*(pod(name, 16, nodeName=name, labels=SCAVENGER) for name in "ab"))
+    assert (world.submit(pod("p", 12, preemptionPolicy="Never")).node, evicted(world)) == (None, [])
+
+
+def test_preempt_does_not_evict_again_for_a_pod_that_a_later_action_has_nominated(monkeypatch):
+    allocate, preempt, reserve = _actions.ACTIONS
+    monkeypatch.setattr(_actions, "ACTIONS", (allocate, preempt, example("scavengers.py")["EvictScavengers"], reserve))
+    slow = pod("scavenger", 16, nodeName="a", priority=9, labels=SCAVENGER, terminationGracePeriodSeconds=30)
+    world = World().add(
+        node("a"), node("b"), slow, pod("low", 8, nodeName="b"), pod("high", 8, nodeName="b", priority=9)
+    )
+    world.put(pod("p", 16, priority=5))
+    world.think()  # the eviction is asked for, and has not landed
+    world.remove("high")
+    world.think()
+    assert evicted(world) == ["scavenger"]

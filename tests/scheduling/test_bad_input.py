@@ -5,6 +5,7 @@ from moorage.events.records import encode_event
 from moorage.kube.wire import koordinator as keys
 from moorage.kube.wire import topologies
 from moorage.lab.hardware import TWO_ZONES
+from moorage.model.placements import Refusal
 from moorage.scheduling.plugins.devices import Devices
 from moorage.scheduling.plugins.taints import Taints
 from tests.support.manifests import SNN, container, holding, ls, lsr, node, pod
@@ -148,3 +149,18 @@ def test_a_defect_in_any_other_hook_does_not_stop_the_planner(monkeypatch, hook)
     monkeypatch.setattr(Taints, hook, lambda *_: 1 / 0)
     world = World().add(node("a", taints=[{"key": "t", "effect": "NoSchedule"}]), pod("p", 1)).add(node("a"))
     assert (world["p"].node or world["p"].reason) == ("SchedulerError" if hook == "before_attempt" else "a")
+
+
+@pytest.mark.parametrize(
+    ("hook", "returned", "words"),
+    [
+        ("pre_filter", Refusal("no"), "pre_filter of taints returned a Refusal, not an Unplaced"),
+        ("filter", True, "filter returned True"),
+        ("filter", Refusal(None), "must return None or a Refusal of texts"),
+        ("score", -5, "score returned -5, which is below zero"),
+    ],
+)
+def test_a_hook_that_returns_the_wrong_thing_is_named(monkeypatch, hook, returned, words):
+    monkeypatch.setattr(Taints, hook, lambda *_: returned)
+    answer = World().submit(node("a"), pod("p", 1))
+    assert (answer.reason, words in answer.message) == ("SchedulerError", True)

@@ -36,7 +36,7 @@ def test_no_cpu_is_held_twice_and_none_leaks_under_any_order(seed):
     assert world.planner.ledger.pods == truth.pods
     for answer in world.pods:
         if not answer.node and answer.manifest["metadata"]["uid"] not in starving:
-            verdict = Placer(truth, world.config).place(fact_of(answer.manifest).pod)
+            verdict = Placer(truth, world.config).place_pod(fact_of(answer.manifest).pod)
             assert isinstance(verdict, Unplaced)
             assert answer.message == verdict.condition.message
 
@@ -73,7 +73,7 @@ def test_no_device_is_given_twice_and_none_leaks_under_any_order(seed):
     assert world.planner.ledger.claims.inventory.usage == truth.claims.inventory.usage
     for pod in (fact_of(answer.manifest).pod for answer in world.pods if not answer.node):
         assert pod.condition
-        assert pod.gang or pod.ref.uid in starving or isinstance(Placer(truth, world.config).place(pod), Unplaced)
+        assert pod.gang or pod.ref.uid in starving or isinstance(Placer(truth, world.config).place_pod(pod), Unplaced)
 
 
 def test_the_storm_does_catch_an_allocator_that_trusts_the_planner(monkeypatch):

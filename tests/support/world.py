@@ -10,6 +10,7 @@ from collections import deque
 
 import msgspec
 
+from moorage._simulation import kinds
 from moorage.events.base import planner_of
 from moorage.events.checkpoints import CheckpointStarted, checkpoint_events
 from moorage.events.control import ClockTicked, EpochStarted, PlannerStarted, SyncRequested, ViewConfirmed
@@ -44,19 +45,8 @@ from tests.support.answers import Answer
 from tests.support.claim_writes import Allocator, control_claims
 from tests.support.volume_writes import write_volume
 
-SUPPORTING_KINDS = """Namespace PodDisruptionBudget PersistentVolumeClaim PersistentVolume StorageClass
-    CSINode CSIDriver CSIStorageCapacity VolumeAttachment"""
-SOURCES = {
-    "Pod": sources.PODS,
-    "Node": sources.NODES,
-    "NodeResourceTopology": sources.TOPOLOGIES,
-    "ConfigMap": sources.SLO_CONFIGS,
-    "DeviceClass": sources.CLASSES,
-    "ResourceSlice": sources.SLICES,
-    "ResourceClaim": sources.CLAIMS,
-    "DeviceTaintRule": sources.TAINT_RULES,
-}
-SOURCES |= dict(zip(SUPPORTING_KINDS.split(), sources.SUPPORTING, strict=True))
+_BY_COLLECTION = {source.collection: source for source in sources.all_sources("", "")}
+SOURCES = {kind: _BY_COLLECTION[name] for kind, name in kinds.COLLECTIONS.items()} | {"ConfigMap": sources.SLO_CONFIGS}
 FOR_BINDERS = PodDecision | EvictionRequested | MemberConfirmed | VolumeDecision | GroupStatusChanged
 
 

@@ -28,8 +28,9 @@ _PACKAGES = {module.rpartition(".")[0] for module in _MODULES}
 _ENTRY = re.compile(r"(?:(.+):)?([\w.]+)(?:\((.*)\))?")
 
 
-def keep_old_modules() -> None:
+def keep_old_modules(package: str) -> None:
     """Makes the old import paths work. A package whose modules have moved calls it in its `__init__`."""
+    keep_old_names(package)
     if _FINDER not in sys.meta_path:
         sys.meta_path.append(_FINDER)
 
@@ -98,6 +99,8 @@ class _OldMember:
 
 def _old_name(module: str, old: str) -> Any:
     renamed, default_home = _NAMES.get(module, {}), _MODULES.get(module)
+    if (submodule := f"{module}.{old}") in _MODULES or submodule in _PACKAGES:
+        return import_module(submodule)
     if old == "__all__":  # for `from module import *`
         current = vars(import_module(default_home or module))
         return [name for name in (*current, *renamed) if not name.startswith("_")]

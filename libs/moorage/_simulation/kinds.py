@@ -11,7 +11,7 @@ from moorage.kube._facts import sources
 from moorage.kube.wire.devices import DRA_GROUP
 from moorage.model.values import InvalidValueError
 
-_COLLECTIONS = {
+COLLECTIONS = {
     "Pod": facts.PODS,
     "Node": facts.NODES,
     "NodeResourceTopology": facts.TOPOLOGIES,
@@ -29,8 +29,9 @@ _COLLECTIONS = {
     "CSIStorageCapacity": facts.CAPACITIES,
     "VolumeAttachment": facts.ATTACHMENTS,
 }
+"""The kinds that the watcher reads, each with its collection."""
 _BY_COLLECTION = {source.collection: source for source in sources.all_sources("", "")}
-_SOURCES = {(_BY_COLLECTION[name].group, kind): _BY_COLLECTION[name] for kind, name in _COLLECTIONS.items()}
+_SOURCES = {(_BY_COLLECTION[name].group, kind): _BY_COLLECTION[name] for kind, name in COLLECTIONS.items()}
 _SOURCES |= {(api.value, "PodGroup"): source for api, source in sources.GROUPS.items()}
 
 CLUSTER_WIDE = (

@@ -2,4 +2,4 @@
 
 from moorage._compat import keep_old_modules
 
-keep_old_modules()
+keep_old_modules(__name__)

@@ -10,4 +10,4 @@ A command imports its handler only when it runs, so that `--help` is instant.
 
 from moorage._compat import keep_old_modules
 
-keep_old_modules()
+keep_old_modules(__name__)

@@ -53,7 +53,7 @@ def fits_without(objects, gone, manifest):
             each = each | {"status": {}}
         if not (kind == "Pod" and name in gone):
             ledger.record(fact_of(each))
-    return isinstance(Placer(ledger, World().config).place(fact_of(manifest).pod), Placed)
+    return isinstance(Placer(ledger, World().config).place_pod(fact_of(manifest).pod), Placed)
 
 
 def leaves_gang_whole(members, gone):

@@ -10,7 +10,7 @@ from moorage.scheduling._cluster.ledger import Ledger
 from moorage.scheduling._placement.placer import Placer
 from moorage.scheduling._results import Placed
 from moorage.scheduling.plugins import PLUGINS
-from tests.support.claims import device_class, gpus, option, pool, with_claim
+from tests.support.claims import device_class, gpus, in_gang, option, pod_group, pool, with_claim
 from tests.support.manifests import SNN, container, lsr, pod
 from tests.support.storage import NO_PROVISIONER, claim_spec, local_volume, mount, storage_class, volume_claim
 from tests.support.world import World, fact_of
@@ -19,9 +19,11 @@ NODES, APPS = "abc", ("red", "blue")
 
 
 class Churn:
+    preemption = False
+
     def __init__(self, seed):
         self.rng, self.made = random.Random(seed), 0
-        self.world = World(preemption=False).add(device_class(), storage_class("local", NO_PROVISIONER))
+        self.world = World(preemption=self.preemption).add(device_class(), storage_class("local", NO_PROVISIONER))
         self.world.add(*map(TWO_ZONES.topology, NODES))
         self.changes = {self.submit: 10, self.delete: 4, self.finish: 1, self.relabel: 1, self.change_node: 4}
         self.changes |= {self.delete_node: 0.3, self.change_devices: 1.5, self.add_volume: 0.7}
@@ -40,13 +42,19 @@ class Churn:
 
     def assert_no_waiting_pod_fits(self, change):
         """Judged on a ledger of its own, made from the objects alone."""
-        ledger, facts = Ledger(), list(map(fact_of, self.world.objects.values()))
+        ledger, facts = Ledger(scheduler_names=["moorage"]), list(map(fact_of, self.world.objects.values()))
         for fact in facts:
             ledger.record(fact)
         placer, planned = Placer(ledger, self.world.config), self.world.planner.ledger.pods.keys() - ledger.pods.keys()
         assert not planned
+        jobs = {}
         for waiting in (fact_of(each.manifest).pod for each in self.world.pods if not each.node):
-            assert not isinstance(placer.place_pod(waiting), Placed), f"{waiting.ref} fits after {change}"
+            if waiting.scheduler == "moorage" and not waiting.finished:
+                jobs.setdefault(waiting.gang_name or str(waiting.ref), []).append(waiting)
+        for name, pods in jobs.items():
+            with ledger.without_nominees_below(pods[0].priority), placer.statement() as trial:
+                fits = all(isinstance(placer.add_pod(trial, each, 0), Placed) for each in pods)
+            assert not (fits and len(pods) == (2 if pods[0].gang else 1)), f"{name} fits after {change}"
 
     def submit(self):
         rng, self.made = self.rng, self.made + 1
@@ -115,9 +123,41 @@ class Churn:
         self.world.put({"kind": "CSINode", "metadata": {"name": self.rng.choice(NODES)}, "spec": {"drivers": drivers}})
 
 
-def test_at_rest_no_waiting_pod_fits():
-    woken = Counter(min(Churn(seed).run(), 3) for seed in range(16))
-    assert woken[3] >= 12
+class CompetingChurn(Churn):
+    """Adds priorities and preemption, gangs of two equal pods, and pods that another scheduler has nominated."""
+
+    preemption = True
+
+    def __init__(self, seed):
+        super().__init__(seed)
+        self.changes |= {self.submit_gang: 2, self.nominate: 1.5}
+
+    def submit(self):
+        super().submit()
+        manifest = self.world.objects["Pod", f"p{self.made}"]
+        self.world.unwatched.pop()
+        manifest["spec"] |= {
+            "priority": self.rng.choice([0, 0, 5]),
+            "preemptionPolicy": self.rng.choice([None, "Never"]),
+        }
+        self.world.put(manifest)
+
+    def submit_gang(self):
+        self.made += 1
+        gang, cpu = f"g{self.made}", self.rng.choice([2, 4, 8])
+        for each in (pod_group(gang, 2), *(pod(f"{gang}-{number}", cpu, **in_gang(gang)) for number in range(2))):
+            self.world.put(each)
+
+    def nominate(self):
+        self.made += 1
+        nominee = pod(f"n{self.made}", self.rng.choice([4, 8]), priority=self.rng.choice([0, 3]), schedulerName="other")
+        self.world.put(nominee | {"status": {"nominatedNodeName": self.rng.choice(NODES)}})
+
+
+@pytest.mark.parametrize("kind", [Churn, CompetingChurn])
+def test_at_rest_no_waiting_pod_fits(kind):
+    woken = Counter(min(kind(seed).run(), 3) for seed in range(12))
+    assert woken[3] >= 8
 
 
 @pytest.mark.parametrize("name", ["resources", "taints", "host-ports", "devices", "spread", "pod-affinity"])

@@ -9,6 +9,7 @@ from moorage._compat.v0_1.backlog import Backlog, GangKeeper
 from moorage._compat.v0_1.room import Turns
 from moorage.events.facts import Deleted, Seen
 from moorage.model.pods import Pod
+from moorage.model.quantities import CPU, MEMORY
 from moorage.scheduling._binding.prebind import PreBind
 from moorage.scheduling._cluster import events
 from moorage.scheduling._cluster.nodes import NodeInfo
@@ -20,7 +21,6 @@ from moorage.scheduling._placement.placer import FEW_NODES, Placer
 from moorage.scheduling._queueing.queue import SchedulingQueue
 from moorage.scheduling._results import claim_topic
 from moorage.scheduling.planner import Planner
-from moorage.scheduling.plugins.resources import Resources
 
 
 def _set_turns(planner: Planner, make: Callable[..., Turns]) -> None:
@@ -79,9 +79,10 @@ def could_preempt(self: Placer, pod: Pod, nodes: set[str]) -> bool:
 
 
 def not_too_large(self: Placer, shapes: list[tuple[str, Pod]], nodes: set[str] | None) -> list[tuple[str, Pod]]:
-    resources = next(each for each in self.plugins if isinstance(each, Resources))
-    change, lowest = (
-        events.NodeChanged(None if nodes is None else tuple(nodes)),
-        min(+self._ledger.priorities, default=math.inf),
-    )
-    return [(shape, pod) for shape, pod in shapes if pod.priority > lowest or resources.queueing_hint(pod, change)]
+    cpu, memory = (self._ledger.most_free(each, nodes) for each in (CPU, MEMORY))
+    lowest = min(+self._ledger.priorities, default=math.inf)
+    return [
+        (shape, pod)
+        for shape, pod in shapes
+        if pod.priority > lowest or (pod.requests.get(CPU, 0) <= cpu and pod.requests.get(MEMORY, 0) <= memory)
+    ]

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from moorage.model.pods import Pod
 from moorage.scheduling._actions.action import Action, Attempt
-from moorage.scheduling._actions.preemptor import Preemptor
+from moorage.scheduling._actions.preemptor import Preemptor, may_evict
 from moorage.scheduling._preemption.policy import EvictionPolicy
 from moorage.scheduling._preemption.priority import LowerPriority, LowerPriorityNominations
 
@@ -23,7 +23,7 @@ class Preempt(Action):
         return has_room
 
     def applies_to(self, pod: Pod) -> bool:
-        return self._may_evict_for(pod) and self.handle.ledger.has_priority_below(pod.priority)
+        return may_evict(pod, self.handle.config) and self.handle.ledger.has_priority_below(pod.priority)
 
     def could_start(self, pod: Pod, node: str) -> bool:
         """Whether the pod would fit on the node without all pods of lower priority."""
@@ -33,13 +33,10 @@ class Preempt(Action):
                 return handle.placer.fits_without(pod, info, lambda other: other.priority < pod.priority)
         return False
 
-    def _may_evict_for(self, pod: Pod) -> bool:
-        return self.handle.config.preemption and pod.constraints.preempts
-
     def _policy(self, attempt: Attempt, pods: list[Pod]) -> type[EvictionPolicy] | None:
         handle, earlier = self.handle, attempt.nomination
         outranks = handle.ledger.has_priority_below(min(pod.priority for pod in pods))
-        if not all(map(self._may_evict_for, pods)):
+        if not all(may_evict(pod, handle.config) for pod in pods):
             return LowerPriorityNominations if outranks and handle.nominator else None
         if not (outranks or (earlier and earlier.evicts)):
             return None

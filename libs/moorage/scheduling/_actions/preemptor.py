@@ -9,6 +9,7 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from moorage.events.decisions import EvictionRequested
+from moorage.model.config import PlannerConfig
 from moorage.model.placements import Condition, NodeScore, PendingReason, Placement
 from moorage.model.pods import Pod
 from moorage.scheduling._actions.action import Attempt
@@ -22,6 +23,11 @@ from moorage.scheduling._queueing.queue import signature
 from moorage.scheduling._results import DEVICES, Placed, Verdicts, node_topic
 
 
+def may_evict(pod: Pod, config: PlannerConfig) -> bool:
+    """Whether the configuration and the pod's own preemption policy let others be evicted for it."""
+    return config.preemption and pod.constraints.preempts
+
+
 class Preemptor:
     def __init__(self, handle: Handle, prebind: PreBind, attempt: Attempt) -> None:
         self._handle, self._ledger, self._prebind, self._attempt = handle, handle.ledger, prebind, attempt
@@ -32,7 +38,7 @@ class Preemptor:
     def make_room(self, kind: type[EvictionPolicy], accepts: Callable[[Candidate], bool] = lambda _: True) -> bool:
         """True if the job now has room, or is nominated for it. The attempt's verdicts then say so."""
         attempt = self._attempt
-        if not self.job.pods:
+        if not self.job.pods or (kind.evicts and not all(may_evict(pod, self._handle.config) for pod in self.job.pods)):
             return False
         if attempt.is_throttled and self._handle.queue[self.job.pods[0].ref.uid][1].refusals:
             attempt.is_postponed = True
@@ -114,17 +120,21 @@ class Preemptor:
         """An eviction cannot be called back, so the earlier victims stay in the nomination until they have gone."""
         handle, session, condemned = self._handle, self._attempt.session, policy.victims.condemned
         handle.limiter.count_evictions(len(new))
+        evicted = tuple(sorted({*condemned, *(each.ref.uid for each in new)}))
         resend_ms = self._earlier.resend_ms if self._earlier else 0
         if resend_ms <= handle.progress.now_ms or not condemned:
             resend_ms = handle.progress.reissue_due(0)
             again = [] if handle.limiter.are_evictions_paused else map(handle.assumed.pod, sorted(condemned))
             new = [*new, *(each for each in again if not each.terminating)]
-        # The victim's owner may have no right to know the preemptor's name.
-        message = f"Preempted by the pod with the uid {preemptor.ref.uid}" + (policy.why and f", {policy.why}")
         for victim in new:
+            # The victim's owner may have no right to know the preemptor's name. An earlier one may be another policy's.
+            why = f", {policy.why}" if policy.why and policy.may_take(victim) else ""
+            message = f"Preempted by the pod with the uid {preemptor.ref.uid}{why}"
             node = self._ledger.pods[victim.ref.uid].node
             session.evictions.append(EvictionRequested(session.step, victim.ref, node, message, preemptor.ref))
-        return replace(nomination, awaited=tuple(sorted({*nomination.awaited, *condemned})), resend_ms=resend_ms)
+        return replace(
+            nomination, awaited=tuple(sorted({*nomination.awaited, *condemned})), resend_ms=resend_ms, evicted=evicted
+        )
 
     def _refusals_with(self, nomination: Nomination) -> Verdicts:
         """The job's refusals, now saying that room is being kept, and awaiting changes to that room."""

@@ -183,6 +183,11 @@ class Ledger:
             for uid, info in lower.items():
                 self.set_pod(uid, info)
 
+    def most_free(self, resource: str, nodes: Collection[str] | None) -> int:
+        """The largest amount that one of these nodes has free. None stands for all nodes."""
+        rows = [self.nodes[name].row for name in (self.nodes if nodes is None else nodes) if name in self.nodes]
+        return int(self.table.free(resource, np.array(rows, dtype=np.intp)).max(initial=0))
+
     def has_priority_below(self, priority: int) -> bool:
         return any(count and each < priority for each, count in self.priorities.items())
 

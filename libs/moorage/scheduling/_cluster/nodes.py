@@ -74,6 +74,14 @@ class PodInfo(NamedTuple):
         return self._replace(kin=self.kin._replace(nominated=True))
 
     @property
+    def namespace(self) -> str:
+        return self.kin.namespace
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return dict(self.kin.labels)
+
+    @property
     def repels(self) -> bool:
         """Whether the pod has a required anti-affinity, and so may keep pods off other nodes than its own."""
         return any(term.repels and not term.weight for term in self.terms)

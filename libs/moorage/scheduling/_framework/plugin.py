@@ -86,6 +86,9 @@ class Plugin:
 
         Pods with equal keys share cached verdicts, so a key that leaves something out gives wrong placements. Whatever
         is read from the ledger about other objects belongs in it too. It is called often and must be cheap.
+
+        Waiting pods are woken by signature, which covers their namespace, labels, requests, constraints, NUMA settings,
+        ports, volumes, claims and gang. A filter that reads more, such as the priority, may leave a pod to its timer.
         """
         return None
 
@@ -110,7 +113,11 @@ class Plugin:
 
         Some callers use `filter` alone, so both must refuse the same nodes.
         """
-        return self.filter(pod, node) or self.score(pod, node)
+        if refusal := _checked(self.filter(pod, node)):
+            return refusal
+        if (score := self.score(pod, node)) < 0:
+            raise ValueError(f"score returned {score}, which is below zero")
+        return score
 
     def queueing_hint(self, pod: Pod, change: ClusterEvent) -> bool:
         """Returns whether `change`, one of `events`, may help a pod that this plugin refused on some node.
@@ -165,7 +172,7 @@ class Plugin:
         This is not a hook. `in_detail` asks `filter` first, whose refusal has the right detail to show to a user.
         """
         try:
-            return (in_detail and self.filter(pod, node)) or self.verdict(pod, node)
+            return (in_detail and _checked(self.filter(pod, node))) or self.verdict(pod, node)
         except Exception as error:
             return Refusal(f"the rule {self.name} failed", f"{type(error).__name__}: {error}", unsure=True)
 
@@ -224,3 +231,12 @@ class ClusterPlugin(Plugin):
         for out, refusal in reversed(list(self.exclusions(pod))):
             marks[out[rows]] = self.mark_for(refusal)
         return marks
+
+
+def _checked(refusal: Refusal | None) -> Refusal | None:
+    """What a filter returned. A user's plugin may have no types, and a bad refusal would be unreadable in the log."""
+    if refusal and not (
+        isinstance(refusal, Refusal) and isinstance(refusal.reason, str) and isinstance(refusal.detail, str)
+    ):
+        raise TypeError(f"filter returned {refusal!r}, and must return None or a Refusal of texts")
+    return refusal

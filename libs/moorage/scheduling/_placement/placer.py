@@ -70,6 +70,8 @@ class Placer:
     def run_pre_filter(self, pod: Pod) -> Unplaced | None:
         for plugin in self._pre_filters:
             if found := plugin.pre_filter(pod):
+                if not isinstance(found, Unplaced):
+                    raise TypeError(f"pre_filter of {plugin.name} returned a {type(found).__name__}, not an Unplaced")
                 return found
         return None
 

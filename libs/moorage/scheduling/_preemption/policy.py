@@ -45,7 +45,7 @@ class EvictionPolicy(ABC):
 
     def __init__(self, handle: Handle, prebind: PreBind, job: Job, earlier: Nomination | None) -> None:
         self.handle, self.job, self.priority = handle, job, job.priority
-        self.victims = Victims(handle, prebind, earlier, self._may_go_on_evicting)
+        self.victims = Victims(handle, prebind, earlier, self.outranks)
         self._own = {pod.ref.uid for pod in job.pods}
         self._own_gangs = {pod.gang_name for pod in job.pods if pod.gang}
 
@@ -56,7 +56,7 @@ class EvictionPolicy(ABC):
         """Whether a running pod may be a victim. The other members of its gang are asked about too."""
 
     def outranks(self, other: Pod) -> bool:
-        """Whether the job may take room that is only kept for the other pod."""
+        """Whether the job may take room that is kept for the other pod, or take over its eviction from another job."""
         return other.priority < self.priority
 
     def candidates(self, pod: Pod, node: NodeInfo) -> list[str]:
@@ -85,7 +85,10 @@ class EvictionPolicy(ABC):
         )
 
     def allows(self, uids: Collection[str]) -> bool:
-        """Whether all these victims may be taken together. It is asked about the set as it grows, and at the end."""
+        """Whether all these victims may be taken together. It is asked about the set as it grows, and at the end.
+
+        The set includes pods that are leaving anyway or only nominated. `victims.running` gives the others.
+        """
         return True
 
     # What follows from the hooks
@@ -105,9 +108,6 @@ class EvictionPolicy(ABC):
             return False
         members = (each for gang in self.victims.gang_group(pod) for each in gang.members if not each.finished)
         return all(each.preemptible and self.may_take(each) for each in (pod, *members))  # they may have to go with it
-
-    def _may_go_on_evicting(self, victim: Pod) -> bool:
-        return self.may_take(victim) if self.evicts else self.outranks(victim)
 
     def reprieve_order(self, uids: Collection[str], spent: Spending | None = None) -> list[str]:
         """The victims in the order in which the search tries to do without them."""

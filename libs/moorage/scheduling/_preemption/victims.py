@@ -34,9 +34,9 @@ class Victims:
     """It lasts for one search. Pods are named by uid."""
 
     def __init__(
-        self, handle: Handle, prebind: PreBind, earlier: Nomination | None, may_evict: Callable[[Pod], bool]
+        self, handle: Handle, prebind: PreBind, earlier: Nomination | None, outranks: Callable[[Pod], bool]
     ) -> None:
-        """`earlier` is the job's last nomination. `may_evict` says which of its victims the job may still evict."""
+        """`earlier` is the job's last nomination, under whichever policy."""
         self.pod = handle.assumed.pod
         self._ledger, self._nominator, self._gangs, self._prebind = (
             handle.ledger,
@@ -48,8 +48,11 @@ class Victims:
         self.departed = [uid for uid in awaited if uid in self._ledger.claims.reserved and uid not in infos]
         """The earlier victims that have gone, but whose claims have yet to be released."""
         staying = (uid for uid in awaited if uid in infos and not infos[uid].kin.nominated)
-        self.condemned = {uid for uid in staying if may_evict(self.pod(uid))} if earlier and earlier.evicts else set()
-        """The earlier victims that are still there."""
+        self.condemned: set[str] = set()
+        """The earlier victims that are still there, and that the job has evicted or would have the right to."""
+        if earlier and earlier.evicts:
+            evicted = set(earlier.evicted)
+            self.condemned = {uid for uid in staying if uid in evicted or outranks(self.pod(uid))}
         self._gang_groups: dict[str, list[Gang]] = {}
         self._budgets: dict[str, list[DisruptionBudget]] = {}
         self._allowed: dict[DisruptionBudget, int] = {}

@@ -5,17 +5,20 @@ plugins that refused each signature whether the events may help, and then tries 
 changed nodes. A trial that fails adds the plugins that now refuse, so each node always has one that will be asked.
 """
 
+import math
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple, Protocol
 
 from moorage.model.pods import Pod
+from moorage.model.quantities import CPU, MEMORY
 from moorage.scheduling._cluster.events import NODE_EVENTS, ClusterEvent, NodeChanged, PodAdded
 from moorage.scheduling._cluster.holds import Holds
 from moorage.scheduling._cluster.ledger import Ledger
 from moorage.scheduling._framework.plugin import ClusterPlugin, Plugin
 from moorage.scheduling._placement.placer import FEW_NODES, Placer
 from moorage.scheduling._queueing.queue import SchedulingQueue
+from moorage.scheduling.plugins.resources import Resources
 from moorage.scheduling.state import Progress
 
 _ANY_NODE = ""
@@ -89,22 +92,33 @@ class QueueingHints:
         return changes
 
     def _wake(self, changes: _Changes) -> None:
-        freed = {name for change, _ in changes if not isinstance(change, PodAdded) for name in change.nodes or ()}
-        trials = sorted(self._trials(changes, frees_room=bool(freed)), key=lambda each: each.pod.priority)
-        for priority, alike in groupby(trials, key=lambda each: each.pod.priority):
+        freeing = [change.nodes for change, _ in changes if not isinstance(change, PodAdded)]
+        freed = {name for nodes in freeing for name in nodes or ()}
+        trials = self._trials(changes, None if None in freeing else freed)
+        for priority, alike in groupby(sorted(trials, key=_priority), key=_priority):
             with self._ledger.without_nominees_below(priority):
                 for trial in alike:
                     self._try(trial, sorted(freed) if len(freed) <= FEW_NODES else [])
 
-    def _trials(self, changes: _Changes, *, frees_room: bool) -> Iterator[_Trial]:
-        """The sleeping signatures for which some plugin gives a hint."""
-        known, has_nominees = self._queue.unschedulable_plugins, bool(self._ledger.nominees)
+    def _trials(self, changes: _Changes, freed: set[str] | None) -> Iterator[_Trial]:
+        """The sleeping signatures for which a plugin gives a hint. `freed` are the nodes that may have gained room."""
+        ledger, known, has_freed = self._ledger, self._queue.unschedulable_plugins, freed != set()
         asked = {plugin.name for _, plugins in changes for plugin in plugins}
+        cpu, memory = (ledger.most_free(each, freed) if has_freed else 0 for each in (CPU, MEMORY))
+        # A node's labels draw the domains of anti-affinity, so its change may free other nodes than itself.
+        is_local = has_freed and not (ledger.repelling and any(isinstance(each, NodeChanged) for each, _ in changes))
+        lowest_nominee = min((each.priority for each in ledger.nominees.values()), default=math.inf)
         for signature, pod in self._queue.sleeping():
-            post_filters = [each for each in self._post_filters if each.applies_to(pod)] if frees_room else []
-            # A pod that can take the room of others may have been stopped there by any plugin.
-            names = None if post_filters or has_nominees else known.get(signature)
-            if (names is None or not asked.isdisjoint(names)) and (nodes := _hinted(pod, names, changes)) != set():
+            post_filters = [each for each in self._post_filters if each.applies_to(pod)] if has_freed else []
+            if post_filters or pod.priority > lowest_nominee:
+                names = None  # it can take the room of others, and any plugin may have stopped it there
+            elif (names := known.get(signature)) is not None and asked.isdisjoint(names):
+                continue
+            elif is_local and _exceeds(pod, cpu, memory) and not pod.has_inter_pod_constraints:
+                if names:  # the common case on a full cluster, told without asking a plugin
+                    names.add(Resources.name)
+                continue
+            if (nodes := _hinted(pod, names, changes)) != set():
                 yield _Trial(signature, pod, nodes, post_filters)
 
     def _try(self, trial: _Trial, freed: list[str]) -> None:
@@ -133,3 +147,11 @@ def _hint(plugin: Plugin, pod: Pod, change: ClusterEvent) -> bool:
         return plugin.queueing_hint(pod, change)
     except Exception:
         return True
+
+
+def _priority(trial: _Trial) -> int:
+    return trial.pod.priority
+
+
+def _exceeds(pod: Pod, cpu: int, memory: int) -> bool:
+    return pod.requests.get(CPU, 0) > cpu or pod.requests.get(MEMORY, 0) > memory

@@ -32,6 +32,8 @@ class Nomination(Value, frozen=True, tag="Nomination"):
     """Whether the pods in the way are being evicted. Otherwise they are left to end by themselves."""
     resend_ms: int = 0
     """When to ask again for the evictions that have not begun."""
+    evicted: tuple[str, ...] = ()
+    """Those of `awaited` that were evicted for this job. It only counts on the others going."""
 
 
 class Lifted(NamedTuple):

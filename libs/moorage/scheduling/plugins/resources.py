@@ -9,7 +9,7 @@ from moorage.model.pods import Pod
 from moorage.model.policies import Strategy
 from moorage.model.quantities import CPU, MEMORY, PODS, describe_amount
 from moorage.model.values import shorten
-from moorage.scheduling._cluster.events import ClusterEvent, NodeChanged, PodRemoved
+from moorage.scheduling._cluster.events import NodeChanged, PodRemoved
 from moorage.scheduling._cluster.nodes import NodeInfo
 from moorage.scheduling._cluster.tables import Numbers, Rows
 from moorage.scheduling._framework.plugin import TOP_SCORE, Plugin
@@ -26,8 +26,6 @@ class Resources(Plugin):
     events = (NodeChanged, PodRemoved)
     reads_usage = True
     weight = 1
-    _most_free: tuple[ClusterEvent | None, int, int] = None, 0, 0
-    """The last change that `queueing_hint` was asked about, and the most CPU and memory that its nodes had free."""
 
     def key(self, pod: Pod) -> Hashable:
         return tuple(pod.requests.items()), pod.numa.wants_locality, self._served_by_dra(pod)
@@ -42,15 +40,6 @@ class Resources(Plugin):
                 detail = "{} of {} free; the pod needs {}".format(*numbers) + self._held_for_nominees(node, resource)
                 return Refusal(_reason(resource), detail)
         return None
-
-    def queueing_hint(self, pod: Pod, change: ClusterEvent) -> bool:
-        """True only if the changed nodes have the CPU and the memory. Thousands of pods may ask about one change."""
-        if self._most_free[0] is not change:
-            ledger, names = self.ledger, self.ledger.nodes if change.nodes is None else change.nodes
-            rows = np.array([ledger.nodes[name].row for name in names if name in ledger.nodes], dtype=np.intp)
-            cpu, memory = (int(ledger.table.free(name, rows).max(initial=0)) for name in (CPU, MEMORY))
-            self._most_free = change, cpu, memory
-        return pod.requests.get(CPU, 0) <= self._most_free[1] and pod.requests.get(MEMORY, 0) <= self._most_free[2]
 
     def verdict(self, pod: Pod, node: NodeInfo) -> Refusal | int:
         """The filter and the score in one pass. It must agree with `mark`."""
