@@ -12,7 +12,7 @@ from moorage.scheduling.plugins.devices import MOST_LOOKS
 class Allocate(Action):
     def run(self, attempt: Attempt) -> bool:
         ledger = self.handle.ledger
-        if ledger.has_nominee_below(attempt.priority):
+        if ledger.nominees and ledger.has_nominee_below(attempt.priority):
             # A lone pod takes the room of other schedulers' nominees only if it finds no other.
             if not self.handle.gangs.lacks_members(attempt.pod) and self._allocate(attempt):
                 return True

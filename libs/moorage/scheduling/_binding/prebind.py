@@ -81,7 +81,8 @@ class PreBind:
     def on_cluster_event(self, event: ClusterEvent) -> None:
         match event:
             case ClaimChanged(claim=key):
-                self.unchecked.update(self._by_topic.get(claim_topic(key), ()))
+                for waiting in self._by_topic.get(claim_topic(key), ()):
+                    self.unchecked.add(waiting)
                 if claim := self._claims.stored.get(key):
                     self._assumed.check_reservations(claim.reserved_for)
             case StorageChanged():

@@ -52,7 +52,8 @@ class GangController:
         events.subscribe(lambda _: self.review_all(), (NodePoolChanged,))
 
     def on_fact(self, fact: Event) -> None:
-        self.unreviewed.update(self._gangs.record(fact))
+        for gang in self._gangs.record(fact):
+            self.unreviewed.add(gang)
 
     def review_all(self) -> None:
         self.unreviewed.update(self._gangs.names())

@@ -32,4 +32,6 @@ class AssumedPods:
 
     def check_reservations(self, uids: Iterable[str]) -> None:
         """Notes those of the pods that are unplaced and have claims reserved for them."""
-        self.unswept.update(uid for uid in uids if uid in self._ledger.claims.reserved and self.is_unplaced(uid))
+        for uid in uids:
+            if uid in self._ledger.claims.reserved and self.is_unplaced(uid):
+                self.unswept.add(uid)

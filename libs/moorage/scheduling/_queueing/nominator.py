@@ -94,7 +94,7 @@ class Nominator:
 
     def lift_all(self, pods: Iterable[Pod]) -> list[Lifted]:
         """Lifts the nominations of a job's pods before its attempt. `settle` must follow the attempt."""
-        found = (self.of(pod.ref.uid) for pod in pods)
+        found = (self.of(pod.ref.uid) for pod in pods) if self else ()
         return [Lifted(each, self.lift(each)) for each in found if each]
 
     def settle(self, lifted: Iterable[Lifted]) -> None:
