@@ -7,6 +7,7 @@ The API server is modelled by the one rule that safety rests on: a write that na
 import copy
 import itertools
 from collections import deque
+from datetime import UTC, datetime
 
 import msgspec
 
@@ -146,6 +147,9 @@ class World:
     def remove(self, name, kind="Pod"):
         self.unwatched.append(fact_of(self.objects.pop((kind, name))).deletion())
 
+    def timestamp(self, seconds_from_now=0):
+        return datetime.fromtimestamp(self.now_ms // 1000 + seconds_from_now, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+
     def __getitem__(self, name):
         return Answer(self.objects["Pod", name])
 
@@ -230,7 +234,9 @@ class World:
             manifest["spec"]["nodeName"] = decision.placement.node
             manifest["metadata"]["annotations"] |= binding_annotations(decision.placement, decision.resource_spec)
             manifest["metadata"]["annotations"] |= {PROVISIONAL: "true"} if decision.provisional else {}
-            manifest["status"]["conditions"] = []
+            manifest["status"]["conditions"] = [
+                {"type": "PodScheduled", "status": "True", "lastTransitionTime": self.timestamp()}
+            ]
             self.put(manifest)
             return PodBound(*named)
         if current and isinstance(decision, PodResized):
@@ -254,7 +260,9 @@ class World:
         if not manifest["spec"].get("terminationGracePeriodSeconds"):
             self.remove(manifest["metadata"]["name"])
         elif "deletionTimestamp" not in manifest["metadata"]:
-            manifest["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z"
+            manifest["metadata"]["deletionTimestamp"] = self.timestamp(
+                manifest["spec"]["terminationGracePeriodSeconds"]
+            )
             self.put(manifest)
 
     def report(self, outcome):

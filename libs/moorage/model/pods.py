@@ -165,6 +165,16 @@ class Pod(Value, frozen=True):
     """Which field cannot be understood, and why."""
     preemptible: bool = True
     """Whether a pod of higher priority may have this pod evicted."""
+    grace_seconds: int = 30
+    """The pod's `terminationGracePeriodSeconds`."""
+    deleted_ms: int = 0
+    """The `deletionTimestamp` of a terminating pod: the end of its grace period. Like all times, since the epoch."""
+    deadline_seconds: int = 0
+    """The pod's `activeDeadlineSeconds`. Zero if it has none."""
+    started_ms: int = 0
+    """The pod's `status.startTime`. Filled only if it has a deadline, which spares other pods a fact."""
+    bound_ms: int = 0
+    """When the pod was bound, as its `PodScheduled` condition says. Zero if that is not known."""
 
     @property
     def gang_name(self) -> str:

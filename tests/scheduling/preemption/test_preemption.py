@@ -274,3 +274,11 @@ def test_a_gang_and_a_pod_whose_age_lies_between_its_members_do_not_trade_the_re
     world.add(pod("oldest", 4, **in_gang("g"))).add(pod("between", 16)).add(pod("largest", 8, **in_gang("g")))
     world.wait(61)
     assert [each.name for each in world.pods if "Room is being kept" in (each.message or "")] == ["oldest", "largest"]
+
+
+def test_a_pod_says_when_it_was_bound_and_when_it_must_end(world):
+    world.add(node("n"), pod("p", 1, activeDeadlineSeconds=60, terminationGracePeriodSeconds=0))
+    world.patch("p", startTime="1970-01-01T01:00:00+00:30")
+    (bound,) = world.planner.ledger.bound.values()
+    assert (bound.bound_ms, bound.started_ms) == (world.now_ms, 1_800_000)
+    assert (bound.deadline_seconds, bound.grace_seconds) == (60, 0)

@@ -1,6 +1,7 @@
 """The parts that all Kubernetes objects share."""
 
-from typing import Any, TypeVar
+from datetime import datetime
+from typing import Annotated, Any, TypeVar
 
 import msgspec
 
@@ -10,6 +11,7 @@ from moorage.model.values import InvalidValueError, quote, shorten
 T = TypeVar("T")
 
 Quantities = dict[str, str | int | float]
+_Zoned = Annotated[datetime, msgspec.Meta(tz=True)]
 
 
 class Wire(msgspec.Struct, rename="camel", gc=False):
@@ -56,6 +58,14 @@ _decode_object = decoder(Object)
 
 def metadata_of(data: bytes | msgspec.Raw) -> Metadata:
     return _decode_object(data).metadata
+
+
+def epoch_ms(timestamp: str | None) -> int:
+    """A time of the API in milliseconds since the epoch. Zero if it is absent or is no time."""
+    try:
+        return int(msgspec.convert(timestamp, _Zoned).timestamp() * 1000) if timestamp else 0
+    except msgspec.ValidationError:
+        return 0
 
 
 def annotation(metadata: Metadata, key: str, kind: type[T] | Any) -> T | None:

@@ -15,6 +15,7 @@ from moorage.kube.wire.koordinator import (
     parse_numa_spec,
     parse_resource_status,
 )
+from moorage.kube.wire.meta import epoch_ms
 from moorage.kube.wire.neighbours import pod_terms, spreads
 from moorage.kube.wire.nesting import decoder
 from moorage.kube.wire.network import parse_pod_network
@@ -32,7 +33,7 @@ decode_pod = decoder(PodObject)
 
 def parse_pod(wire: PodObject) -> Pod:
     """Parses a pod. A field that cannot be understood becomes the pod's `problem`, and the other fields still count."""
-    meta, spec = wire.metadata, wire.spec
+    meta, spec, grace = wire.metadata, wire.spec, wire.spec.termination_grace_period_seconds
     pod = Pod(
         ref=PodRef(meta.uid, meta.namespace, meta.name),
         scheduler=spec.scheduler_name,
@@ -49,6 +50,10 @@ def parse_pod(wire: PodObject) -> Pod:
         terminating=meta.deletion_timestamp is not None,
         finished=wire.status.phase in ("Succeeded", "Failed"),
         preemptible=meta.labels.get(DISABLE_PREEMPTIBLE) != "true",
+        grace_seconds=30 if grace is None else grace,
+        deleted_ms=epoch_ms(meta.deletion_timestamp),
+        deadline_seconds=spec.active_deadline_seconds or 0,
+        started_ms=epoch_ms(wire.status.start_time) if spec.active_deadline_seconds else 0,
     )
     try:
         pod = replace(pod, requests=total_requests(wire), extended=() if pod.node else tuple(extended_requests(spec)))
@@ -85,6 +90,7 @@ def parse_pod(wire: PodObject) -> Pod:
             nominated=wire.status.nominated_node_name,
         )
     allocation, problem = parse_resource_status(meta)
+    scheduled = wire.status.condition("PodScheduled")
     pod = replace(
         pod,
         allocation=allocation,
@@ -93,6 +99,7 @@ def parse_pod(wire: PodObject) -> Pod:
             meta, wire.status.qos_class, (each.ip for each in wire.status.addresses), spec.host_network
         ),
         problem=problem or pod.problem,
+        bound_ms=epoch_ms(scheduled.last_transition_time) if scheduled and scheduled.status == "True" else 0,
     )
     return replace(pod, version=meta.resource_version) if pod.is_resized else pod
 

@@ -152,6 +152,8 @@ class PodSpec(Wire):
     ephemeral_containers: list[Container] = []
     scheduling_group: SchedulingGroup = field(default_factory=SchedulingGroup)
     workload_ref: WorkloadReference | None = None
+    termination_grace_period_seconds: int | None = None
+    active_deadline_seconds: int | None = None
 
 
 class PodCondition(Wire):
@@ -159,6 +161,7 @@ class PodCondition(Wire):
     status: str = ""
     reason: str = ""
     message: str = ""
+    last_transition_time: str | None = None
 
 
 class ContainerStatus(Wire):
@@ -194,6 +197,7 @@ class NodeAllocatableClaimStatus(Wire):
 
 class PodStatus(Wire):
     phase: str = ""
+    start_time: str | None = None
     addresses: list[PodAddress] = field(default=[], name="podIPs")
     qos_class: str = ""
     nominated_node_name: str = ""
