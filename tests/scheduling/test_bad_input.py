@@ -2,6 +2,7 @@ import pytest
 
 from moorage.events.decisions import ProblemFound
 from moorage.events.records import encode_event
+from moorage.kube._facts.sources import LARGEST_FACT
 from moorage.kube.wire import koordinator as keys
 from moorage.kube.wire import topologies
 from moorage.lab.hardware import TWO_ZONES
@@ -37,7 +38,7 @@ from tests.support.world import World
         (pod("p", 1, annotations={"full": "x" * 262_000}), ["must stay free", keys.RESOURCE_STATUS]),
         (pod("p", 1, priority="high"), ["$.spec.priority"]),
         (pod("p", "two"), ["cpu", "'two'"]),
-        (pod("p", 1, nodeSelector={f"key-{i}": "v" for i in range(9000)}), ["more than 256 KiB"]),
+        (pod("p", 1, nodeSelector={"key": "v" * LARGEST_FACT}), ["more than 15 MiB"]),
     ],
 )
 def test_a_bad_pod_is_told_what_is_wrong_and_harms_no_other(world, manifest, words):
@@ -100,9 +101,7 @@ def test_a_bound_pod_with_a_bad_status_still_counts_and_is_reported(world):
     assert world.submit(pod("p", 1)).refused
 
 
-@pytest.mark.parametrize(
-    "options", [{"labels": {f"key-{i}": "v" * 60 for i in range(5000)}}, {"annotations": {keys.NUMA_SPEC: "{"}}]
-)
+@pytest.mark.parametrize("options", [{"labels": {"key": "v" * LARGEST_FACT}}, {"annotations": {keys.NUMA_SPEC: "{"}}])
 def test_a_bound_pod_keeps_its_cpus_whatever_else_is_wrong_with_it(world, options):
     world.add_node().add(holding("theirs", "0-3", 4, **options))
     assert world.submit(lsr("p", 4)).cpus == "4-7"

@@ -16,6 +16,7 @@ from nats.js import JetStreamContext
 from nats.js.api import AckPolicy, ConsumerConfig, DeliverPolicy, StreamState
 from nats.js.errors import NotFoundError
 
+from moorage.bus._parts import is_manifest, joined, whole
 from moorage.bus.clustered import insisting
 from moorage.bus.errors import LogReplacedError, attempting
 from moorage.bus.headers import Traceparents, traceparents_in
@@ -83,7 +84,14 @@ class Log:
                 found = await self.jetstream.get_last_msg(STREAM, subject)
             except NotFoundError:
                 return None
-        return decode(found.seq or 0, 0, found.subject or subject, found.data or b"")
+        record = decode(found.seq or 0, 0, found.subject or subject, data := found.data or b"")
+        return (await joined(self.jetstream, STREAM, record, data))[0] if is_manifest(record) else record
+
+    async def with_whole_events(self, batch: list[Delivery]) -> list[Delivery]:
+        """The deliveries, with each event that was sent in parts put together."""
+        if not any(is_manifest(each.record) for each in batch):
+            return batch
+        return [await whole(self.jetstream, STREAM, each) for each in batch]
 
     async def read(self, subject: str | None = None, *, after: int = 0) -> AsyncGenerator[Record]:
         """Yields the records that the log holds now, and ends."""
@@ -132,7 +140,7 @@ class Log:
                             raise LogReplacedError(f"the log was rewound to before message {after}")
                         delivered, after = batch[-1].number, batch[-1].record.sequence
                         anchor = Anchor(after, batch[-1].message.data)
-                        yield batch
+                        yield await self.with_whole_events(batch)
                         if not follow and after >= state.last_seq:
                             break
                     return

@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from itertools import zip_longest
 from typing import NamedTuple
 
+from moorage.bus._parts import manifest_of, may_split, parts_of
 from moorage.bus.errors import LogReplacedError, attempting
 from moorage.bus.headers import Traceparents, headers_of
 from moorage.bus.log import Anchor, Log
 from moorage.events.base import Event
-from moorage.events.records import Origin, encode
+from moorage.events.records import Origin, encode, encode_instead
 from moorage.events.subjects import subject_of
 
 _ACK_SECONDS = 5
@@ -63,8 +64,10 @@ class Writer:
             async with asyncio.timeout(_ACK_SECONDS), self.log.outbox.batch() as batch:
                 async with self._lock:
                     for event, parents in zip_longest(events, traces):
-                        self._number += bool(self.epoch)
-                        data = encode(Origin(self.log.id, self.name, self.epoch, self._number), event)
+                        data = encode(self._next_origin(), event)
+                        if len(data) > self.log.client.max_payload and may_split(self.name):
+                            self._number -= bool(self.epoch)  # the parts come first
+                            data = await self._append_parts(event)
                         headers = headers_of(parents, self.log.client.max_payload - len(data)) if parents else None
                         await batch.add(subject_of(event, self.name), data, headers)
                     number = self._number
@@ -74,3 +77,16 @@ class Writer:
         if self._anchor is None or sequences[-1] > self._anchor.sequence:
             self._anchor = Anchor(sequences[-1], data)
         return Appended(sequences[-1], number)
+
+    async def _append_parts(self, event: Event) -> bytes:
+        """Appends the parts of a large event, and returns the message that is to stand for it."""
+        parts = parts_of(event, self.log.client.max_payload)
+        async with self.log.outbox.batch() as batch:
+            for part in parts:
+                await batch.add(subject_of(part, self.name), encode(self._next_origin(), part), None)
+            sequences = await batch.stored()
+        return encode_instead(self._next_origin(), event, manifest_of(parts, sequences))
+
+    def _next_origin(self) -> Origin:
+        self._number += bool(self.epoch)
+        return Origin(self.log.id, self.name, self.epoch, self._number)

@@ -71,3 +71,9 @@ class UnreviewedFieldFound(Control, frozen=True):
     field: str
     example: str
     """The first object that had the field."""
+
+
+class PartWritten(Control, frozen=True):
+    """A piece of the JSON of an event that is too large for one message. A later `EventInParts` names it."""
+
+    data: bytes

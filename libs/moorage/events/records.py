@@ -82,6 +82,7 @@ KINDS: tuple[type[Event], ...] = (
     checkpoints.ChunkWritten,
     checkpoints.CheckpointWritten,
     control.UnreviewedFieldFound,
+    control.PartWritten,
 )
 
 
@@ -143,6 +144,11 @@ encode_event = msgspec.json.Encoder().encode
 
 def encode(origin: Origin, event: Event) -> bytes:
     return encode_event(_Envelope(*origin, event.family is Family.FACT, msgspec.Raw(encode_event(event))))
+
+
+def encode_instead(origin: Origin, event: Event, substitute: bytes) -> bytes:
+    """The event's envelope around other JSON."""
+    return encode_event(_Envelope(*origin, event.family is Family.FACT, msgspec.Raw(substitute)))
 
 
 def decode(sequence: int, time_ms: int, subject: str, data: bytes) -> Record:

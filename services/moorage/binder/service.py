@@ -108,7 +108,7 @@ class _Binder:
             while len(self._working) - len(self._standing_aside) > _MOST_AT_ONCE - _BATCH:
                 self._has_room.clear()
                 await self._has_room.wait()
-            for delivery in await puller.pull(_BATCH):
+            for delivery in await log.with_whole_events(await puller.pull(_BATCH)):
                 origin = delivery.record.origin
                 if origin and origin.log != log.id:
                     await log.verify()  # if the log is unchanged, the decision was meant for an earlier log

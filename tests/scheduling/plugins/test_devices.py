@@ -204,9 +204,9 @@ def test_a_taint_rule_leaves_alone_the_devices_that_its_selector_fails_on(world)
 
 def test_a_claim_that_leaves_no_room_for_its_allocation_in_a_fact_is_refused(world):
     answer = world.add_node("n", EIGHT_GPUS).submit(
-        *with_claim(pod("p"), gpu=option(1, *["true //" + "x" * 10_000] * 26))
+        *with_claim(pod("p"), gpu=option(1, *["true //" + "x" * 10_000] * 800))
     )
-    assert (answer.reason, "more than 128 KiB" in answer.message) == ("InvalidSpec", True)
+    assert (answer.reason, "more than 7 MiB" in answer.message) == ("InvalidSpec", True)
 
 
 @pytest.fixture

@@ -36,10 +36,10 @@ from moorage.model.placements import Allocation
 from moorage.model.pods import Constraints, Pod, PodRef
 from moorage.model.values import InvalidValueError, shorten
 
-LARGEST_FACT = 256 * 1024
-"""The most bytes in one fact. It is well within NATS's limit, since a refused message would stop the watcher."""
+LARGEST_FACT = 15 * 2**20
+"""The most bytes in one fact: ten times the largest object that etcd stores by default. It fits an export's line."""
 
-_TOO_LARGE = f"the fields that scheduling reads take more than {LARGEST_FACT // 1024} KiB"
+_TOO_LARGE = f"the fields that scheduling reads take more than {LARGEST_FACT >> 20} MiB"
 
 
 class Source(NamedTuple):
@@ -65,7 +65,7 @@ class Source(NamedTuple):
         return self._replace(readings=self.readings_in(version)) if self.readings_in else self
 
     def fact_of(self, raw: Raw) -> Seen:
-        """The most complete fact about an object that fits in a message, or else a fact that names the problem."""
+        """The most complete fact about an object within `LARGEST_FACT`, or else a fact that names the problem."""
         try:
             for fact in self.readings(raw):
                 if len(encode_event(fact)) <= LARGEST_FACT:
@@ -162,7 +162,7 @@ def _claim(raw: Raw) -> Iterator[Seen]:
         claim := replace(
             claim,
             spec=ClaimSpec(),
-            problem=f"its requests take more than {LARGEST_FACT // 2048} KiB, or its status does",
+            problem=f"its requests take more than {LARGEST_FACT >> 21} MiB, or its status does",
         )
     )
     yield facts.ClaimSeen(replace(claim, conditions={}))

@@ -104,6 +104,8 @@ def _details(event: Event | Unknown | Undecodable) -> str:
             return f"version {version}"
         case control.StepTaken(step):
             return f"step {step.number}"
+        case control.PartWritten(data):
+            return f"{counted(len(data), 'byte')} of a large event"
         case checkpoints.ChunkWritten(sequence, items):
             return f"{counted(len(items), 'item')} of the state at message {sequence}"
         case checkpoints.CheckpointWritten(sequence, count):
