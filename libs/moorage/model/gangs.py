@@ -15,6 +15,16 @@ class GroupApi(StrEnum):
     KUBERNETES = "scheduling.k8s.io"
 
 
+class MatchPolicy(StrEnum):
+    """Koordinator's choice of which pods count toward a gang's minimum."""
+
+    ONLY_WAITING = "only-waiting"
+    """Only pending pods, so each batch must reach the minimum by itself."""
+    WAITING_AND_RUNNING = "waiting-and-running"
+    ONCE_SATISFIED = "once-satisfied"
+    """Pending and bound pods, until the gang has been whole once. After that its pods are placed one by one."""
+
+
 SCHEDULED = "Scheduled"
 """The phase given to a Kubernetes PodGroup whose scheduled condition is true. That API has no phases."""
 
@@ -33,6 +43,7 @@ class Membership(Value, frozen=True):
     phase: str = ""
     provisional: bool = False
     """Whether the pod was bound and its gang has yet to be seen with all required members bound."""
+    match_policy: MatchPolicy | None = None
 
 
 class GroupStatus(Value, frozen=True):
@@ -63,6 +74,7 @@ class PodGroup(Value, frozen=True):
     """Whether the group may preempt. If the group sets this or `priority`, its pods must agree with it."""
     evicted_whole: bool = False
     """Whether a member may be preempted only together with all the others."""
+    match_policy: MatchPolicy | None = None
 
     @property
     def gang(self) -> str:

@@ -116,5 +116,6 @@ def _sets(planner: Planner) -> dict[str, MutableSet[str]]:
         "unswept": planner.handle.assumed.unswept,
         "unchecked": planner.prebind.unchecked,
         "unreviewed": planner.gang_controller.unreviewed,
+        "once satisfied": planner.handle.gangs.once_satisfied,
         **{kind.__name__: nodes for kind, nodes in planner.hints.pending.items()},
     }

@@ -8,7 +8,7 @@ from msgspec import field
 from moorage.kube.wire.meta import Metadata, Object, Wire, annotation
 from moorage.kube.wire.nesting import decoder
 from moorage.kube.wire.reliances import queue_reliance, topology_reliances
-from moorage.model.gangs import GroupApi, GroupStatus, Membership, PodGroup
+from moorage.model.gangs import GroupApi, GroupStatus, MatchPolicy, Membership, PodGroup
 from moorage.model.values import InvalidValueError, quote
 from moorage.model.waivers import Reliance, Waiver
 
@@ -57,7 +57,8 @@ def parse_membership(meta: Metadata, phase: str, *, bound: bool, native: str = "
     task = _setting(meta, _VOLCANO_TASK)[:_LONGEST_NAME]
     provisional = bound and meta.annotations.get(PROVISIONAL) == "true"
     try:
-        return Membership(name, api, _minimum(meta), _timeout_ms(meta), task, _linked(meta), phase, provisional), ""
+        least, timeout_ms, linked, policy = _minimum(meta), _timeout_ms(meta), _linked(meta), _match_policy(meta)
+        return Membership(name, api, least, timeout_ms, task, linked, phase, provisional, match_policy=policy), ""
     except InvalidValueError as error:
         return Membership(name, api, task=task, phase=phase, provisional=provisional), str(error)
 
@@ -97,6 +98,7 @@ def parse_group(api: GroupApi, wire: _PodGroupObject) -> PodGroup:
         linked=_linked(meta),
         status=wire.status or GroupStatus(),
         reliances=tuple(_reliances(wire)),
+        match_policy=_match_policy(meta),
     )
 
 
@@ -128,6 +130,15 @@ def _timeout_ms(meta: Metadata) -> int:
     if text != "0" and _DURATION_PART.sub("", text):
         raise InvalidValueError(f"annotation {key} is {quote(text)}, which is not a duration such as 30s or 1h30m")
     return sum(round(float(number) * _MILLISECONDS[unit]) for number, unit in _DURATION_PART.findall(text))
+
+
+def _match_policy(meta: Metadata) -> MatchPolicy | None:
+    for key in (f"{_KOORDINATOR}/match-policy", f"{_OLD_LABEL}/match-policy"):
+        if text := meta.annotations.get(key):
+            if text not in list(MatchPolicy):
+                raise InvalidValueError(f"annotation {key} is {quote(text)}, not one of: {', '.join(MatchPolicy)}")
+            return MatchPolicy(text)
+    return None
 
 
 def _linked(meta: Metadata) -> tuple[str, ...]:

@@ -8,19 +8,21 @@ from moorage._compat import keep_old_members
 from moorage.events.base import Event
 from moorage.events.facts import GroupDeleted, GroupSeen, PodDeleted, PodSeen
 from moorage.model.config import PlannerConfig
-from moorage.model.gangs import GroupApi, Membership, PodGroup
+from moorage.model.gangs import GroupApi, MatchPolicy, PodGroup
 from moorage.model.placements import PendingReason
 from moorage.model.pods import Pod
+from moorage.scheduling._gangs.members import Members
+from moorage.scheduling._gangs.members import counts_toward_minimum as counts_toward_minimum
 from moorage.scheduling._results import Unplaced, gang_topic
+from moorage.scheduling._timers import Timers
 from moorage.scheduling._waivers import unwaived
+from moorage.scheduling.state import Confirmation
 
 _FALLBACK = {GroupApi.KOORDINATOR: GroupApi.PLUGINS, GroupApi.PLUGINS: GroupApi.KOORDINATOR}
 """Koordinator reads both of these PodGroups, whichever label names one."""
-
-
-def counts_toward_minimum(pod: Pod) -> bool:
-    """Whether the pod counts toward its gang's minimum: it is bound, not terminating, and has not failed."""
-    return bool(pod.node) and not pod.terminating and pod.gang is not None and pod.gang.phase != "Failed"
+_STARTED_PHASES = ("Scheduled", "Running", "Finished", "Failed", "Completed")
+"""The phases that a PodGroup has only after its gang was whole."""
+_NOBODY = Members()
 
 
 class Gang(NamedTuple):
@@ -28,16 +30,21 @@ class Gang(NamedTuple):
 
     name: str
     members: list[Pod]
+    """The index's own list, which the next fact may change."""
     least: int
     least_per_task: dict[str, int]
     timeout_ms: int
     linked: tuple[str, ...]
     evicted_whole: bool = False
     """A preemption that takes one member must take them all."""
+    match_policy: MatchPolicy = MatchPolicy.WAITING_AND_RUNNING
 
     def shortfall(self, pods: Iterable[Pod]) -> str:
         """What the gang needs that these pods, of any gang, do not give it. Empty if nothing."""
-        tasks = Counter(pod.gang.task for pod in pods if pod.gang and pod.gang_name == self.name)
+        return self.shortfall_of(Counter(pod.gang.task for pod in pods if pod.gang and pod.gang_name == self.name))
+
+    def shortfall_of(self, tasks: Counter[str]) -> str:
+        """What the gang needs beyond so many pods of each task. Empty if nothing."""
         if tasks.total() < self.least:
             return f"{self.least} pods"
         return next((f"{n} pods of the task {task}" for task, n in self.least_per_task.items() if tasks[task] < n), "")
@@ -57,7 +64,7 @@ def members_of(gang_group: Iterable[Gang]) -> list[Pod]:
 
 def is_satisfied(gang_group: Iterable[Gang]) -> bool:
     """Whether every gang has its minimum of bound pods."""
-    return not any(gang.shortfall(filter(counts_toward_minimum, gang.members)) for gang in gang_group)
+    return not any(gang.shortfall_of(Members.of(gang.members).bound) for gang in gang_group)
 
 
 @keep_old_members
@@ -67,42 +74,65 @@ class GangIndex:
     def __init__(self, config: PlannerConfig) -> None:
         self._config = config
         self.groups: dict[tuple[GroupApi, str], PodGroup] = {}
-        self._members: dict[str, dict[str, Pod]] = {}
-        self._gang_of: dict[str, str] = {}
-        self._native: Counter[str] = Counter()
-        """By gang, how many members name a Kubernetes PodGroup."""
+        self.confirmations: Timers[Confirmation] = Timers()
+        """The gangs that have reached their minimum and still have provisional pods. `GangController` keeps it."""
+        self.once_satisfied: set[str] = set()
+        """The gangs of that match policy that have been whole, and whose pods no longer show it."""
+        self._members: dict[tuple[str, bool], Members] = {}
+        """By gang, and by whether they name a Kubernetes PodGroup."""
+        self._key_of: dict[str, tuple[str, bool]] = {}
 
     def record(self, fact: Event) -> list[str]:
         """Takes in a fact, and returns the names of the gangs that it concerns."""
         match fact:
-            case PodSeen(pod) if pod.gang or pod.ref.uid in self._gang_of:
+            case PodSeen(pod) if pod.gang or pod.ref.uid in self._key_of:
                 return self._set_member(pod.ref.uid, pod)
-            case PodDeleted(ref) if ref.uid in self._gang_of:
+            case PodDeleted(ref) if ref.uid in self._key_of:
                 return self._set_member(ref.uid, None)
             case GroupSeen(group):
                 self.groups[group.api, group.gang] = group
                 return [group.gang]
             case GroupDeleted(api, namespace, name):
                 self.groups.pop((api, f"{namespace}/{name}"), None)
+                self.once_satisfied.discard(f"{namespace}/{name}")
                 return [f"{namespace}/{name}"]
         return []
 
     def names(self) -> set[str]:
-        return {*self._members, *(gang for _, gang in self.groups)}
+        return {*(gang for gang, _ in self._members), *(gang for _, gang in self.groups)}
 
-    def members(self, gang: str) -> list[Pod]:
-        """The gang's pods, in the order of their uids. If some name a Kubernetes PodGroup, only those."""
-        pods = [pod for _, pod in sorted(self._members.get(gang, {}).items())]
-        return list(filter(_is_native, pods)) if self._native[gang] else pods
+    def members(self, gang: str) -> Members:
+        """The gang's pods, until the next fact. If some name a Kubernetes PodGroup, only those."""
+        return self._members.get((gang, True)) or self._members.get((gang, False), _NOBODY)
 
     def gang_group(self, gang: str) -> list[Gang] | Unplaced:
-        """The gang and all gangs linked with it, which are placed together. Or why none of them can be placed."""
+        """The gang and all gangs linked with it, which are placed together. Or why none of them can be placed.
+
+        Their minima are those that hold now: see `under_match_policy`.
+        """
         return self._linked_gangs(gang, self._placeable)
 
     def coupled_with(self, gang: str) -> list[Gang]:
         """The gangs whose bound pods stand or fall with this one's, whether or not more pods can be placed."""
         gangs = self._linked_gangs(gang, self._gang)
         return [each for each in gangs if each.least or each.evicted_whole] if isinstance(gangs, list) else []
+
+    def under_match_policy(self, gang: Gang) -> Gang:
+        """The gang with the minimum that its bound and pending pods must reach together before another is bound."""
+        if gang.match_policy is MatchPolicy.ONLY_WAITING and gang.least:
+            members = self.members(gang.name)
+            earlier = members.bound if self.confirmations.get(gang.name) else members.confirmed
+            per_task = {task: least + earlier[task] for task, least in gang.least_per_task.items()}
+            return gang._replace(least=gang.least + earlier.total(), least_per_task=per_task)
+        return gang._replace(least=0, least_per_task={}, linked=()) if self.is_satisfied_for_good(gang.name) else gang
+
+    def is_satisfied_for_good(self, gang: str) -> bool:
+        """Whether the gang has the match policy once-satisfied, and has been whole."""
+        members = self.members(gang)
+        group = self._group(gang, members)
+        if _match_policy(group, members) is not MatchPolicy.ONCE_SATISFIED:
+            return False
+        return bool(members.started or gang in self.once_satisfied or (group and group.status.phase in _STARTED_PHASES))
 
     def lacks_members(self, pod: Pod) -> list[Gang]:
         """The pod's gang group, if that is below its minimum. Empty if the pod is placed alone."""
@@ -113,7 +143,8 @@ class GangIndex:
         """Why a pod cannot be in the Kubernetes PodGroup of its gang's name. Its siblings go on without it."""
         name, group = pod.gang_name, self.groups.get((GroupApi.KUBERNETES, pod.gang_name))
         if not _is_native(pod):
-            problem = "is Kubernetes' own, so only spec.schedulingGroup can name it" if self._native[name] else ""
+            problem = "is Kubernetes' own, so only spec.schedulingGroup can name it"
+            problem = problem if (name, True) in self._members else ""
         elif group and group.priority not in (None, pod.priority):
             problem = f"has the priority {group.priority}, and the pod {pod.priority}. Give them one priorityClassName"
         elif group and group.preempts is False and pod.constraints.preempts:
@@ -136,51 +167,73 @@ class GangIndex:
 
     def _placeable(self, name: str) -> Gang | Unplaced:
         """The gang, unless its PodGroup has a rule that keeps its pending pods waiting."""
-        if isinstance(gang := self._gang(name), Unplaced) or not (group := self._group(name, gang.members)):
+        if isinstance(gang := self._gang(name), Unplaced):
             return gang
-        refusal = unwaived(group.reliances, self._config, f"the PodGroup {name}")
-        pending = (pod for pod in gang.members if not pod.node and pod.scheduler in self._config.scheduler_names)
-        return refusal if refusal and any(pending) else gang
+        group = self._group(name, members := self.members(name))
+        refusal = unwaived(group.reliances, self._config, f"the PodGroup {name}") if group else None
+        pending = (pod for pod in members.unbound.values() if pod.scheduler in self._config.scheduler_names)
+        return refusal if refusal and any(pending) else self.under_match_policy(gang)
 
     def _gang(self, name: str) -> Gang | Unplaced:
         members = self.members(name)
-        said: list[Membership] = [pod.gang for pod in members if pod.gang]
-        timeout_ms = max((each.timeout_ms for each in said), default=0)
-        linked = {other for each in said for other in each.linked}
-        if (group := self._group(name, members)) is None:
-            if least := max((each.min_members for each in said), default=0):
-                return Gang(name, members, least, {}, timeout_ms, tuple(sorted(linked)))
-            where = f"PodGroup of {said[0].api}" if said else "PodGroup or pod"
+        group = self._group(name, members)
+        timeout_ms, policy = max(members.timeouts_ms, default=0), _match_policy(group, members)
+        linked = {other for each in members.links for other in each}
+        if group is None:
+            if least := max(members.minima, default=0):
+                return Gang(name, members, least, {}, timeout_ms, tuple(sorted(linked)), match_policy=policy)
+            where = f"PodGroup of {_api(members)}" if members else "PodGroup or pod"
             return Unplaced.because(PendingReason.GANG, f"No {where} gives the size of the gang {name}", passing=True)
         if group.problem:
             return Unplaced.because(PendingReason.INVALID, f"The PodGroup {name} cannot be read: {group.problem}")
         # As in Volcano, minima per task count only if their sum does not exceed the minimum of the group.
         per_task = group.min_per_task if sum(group.min_per_task.values()) <= group.min_members else {}
-        linked.update(group.linked)
-        timeout_ms = group.timeout_ms or timeout_ms
-        return Gang(name, members, group.min_members, per_task, timeout_ms, tuple(sorted(linked)), group.evicted_whole)
+        timeout_ms, links = group.timeout_ms or timeout_ms, tuple(sorted(linked.union(group.linked)))
+        return Gang(name, members, group.min_members, per_task, timeout_ms, links, group.evicted_whole, policy)
 
     def _group(self, name: str, members: list[Pod]) -> PodGroup | None:
         """The PodGroup of the API that the first member names."""
-        api = members[0].gang.api if members and members[0].gang else None
+        api = _api(members)
         apis = [api, _FALLBACK.get(api, api)] if api else list(GroupApi)
         return next(filter(None, (self.groups.get((each, name)) for each in apis)), None)
 
     def _set_member(self, uid: str, pod: Pod | None) -> list[str]:
-        concerned = []
-        if before := self._gang_of.pop(uid, None):
-            concerned.append(before)
-            old = self._members[before].pop(uid)
-            self._native[before] -= _is_native(old)
-            if not self._members[before]:
-                del self._members[before]
-                self._native.pop(before, None)
+        old, concerned = None, []
+        if before := self._key_of.pop(uid, None):
+            concerned.append(before[0])
+            was_satisfied = self.is_satisfied_for_good(before[0])
+            old = self._members[before].discard(uid)
         if pod and pod.gang:
             concerned.append(pod.gang_name)
-            self._gang_of[uid] = pod.gang_name
-            self._members.setdefault(pod.gang_name, {})[uid] = pod
-            self._native[pod.gang_name] += _is_native(pod)
-        return [] if before and pod and pod.is_much_as(old) else concerned
+            key = self._key_of[uid] = pod.gang_name, _is_native(pod)
+            if key not in self._members:
+                self._members[key] = Members()
+            self._members[key].put(pod)
+        if before:
+            if not self._members[before]:
+                del self._members[before]
+            self._remember(before[0], was_satisfied=was_satisfied)
+        return [] if old and pod and pod.is_much_as(old) else concerned
+
+    def _remember(self, gang: str, *, was_satisfied: bool) -> None:
+        """Keeps a gang's past when its last started pod goes. As in Koordinator, it lasts while the gang exists."""
+        members = self.members(gang)
+        if not (members or self._group(gang, members)):
+            self.once_satisfied.discard(gang)
+        elif was_satisfied and not members.started:
+            self.once_satisfied.add(gang)
+
+
+def _api(members: list[Pod]) -> GroupApi | None:
+    return members[0].gang.api if members and members[0].gang else None
+
+
+def _match_policy(group: PodGroup | None, members: Members) -> MatchPolicy:
+    """What the PodGroup says, or else the pods. Only Koordinator's gangs are once-satisfied by default."""
+    if said := (group and group.match_policy) or min(members.match_policies, default=None):
+        return said
+    is_koordinators = (_api(members) or (group and group.api)) is GroupApi.KOORDINATOR
+    return MatchPolicy.ONCE_SATISFIED if is_koordinators else MatchPolicy.WAITING_AND_RUNNING
 
 
 def _is_native(pod: Pod) -> bool:

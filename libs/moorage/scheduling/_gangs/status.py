@@ -1,38 +1,46 @@
 """What a PodGroup's status should say, in the words of its own API."""
 
-from collections import Counter
 from collections.abc import Sequence
 
 from moorage.model.config import PlannerConfig
 from moorage.model.gangs import SCHEDULED, GroupApi, GroupStatus, PodGroup
 from moorage.model.pods import Pod
-from moorage.scheduling._gangs.index import counts_toward_minimum
+from moorage.scheduling._gangs.members import Members
 
 
-def status_of(group: PodGroup, members: Sequence[Pod], config: PlannerConfig) -> GroupStatus | None:
-    """The status that the PodGroup should have. None if Moorage should not write one."""
-    if group.problem or any(pod.scheduler not in config.scheduler_names for pod in members):
+def status_of(
+    group: PodGroup, members: Sequence[Pod], config: PlannerConfig, *, satisfied_for_good: bool = False
+) -> GroupStatus | None:
+    """The status that the PodGroup should have. None if Moorage should not write one.
+
+    A gang that is `satisfied_for_good` never returns to an earlier phase, so its status keeps that through a restart.
+    """
+    members = Members.of(members)
+    if group.problem or any(scheduler not in config.scheduler_names for scheduler in members.schedulers):
         return None
+    if group.status.phase == "Completed" and members.finished == len(members):
+        return None  # its finished pods are being deleted
     if not members:
         elsewhere = bool(config.volcano_queues) and (group.queue or "default") not in config.volcano_queues
-        if group.api is not GroupApi.VOLCANO or elsewhere or group.status.phase == "Completed":
+        if group.api is not GroupApi.VOLCANO or elsewhere:
             return None
     if group.api is GroupApi.KUBERNETES:  # its condition never becomes false again
-        return GroupStatus(SCHEDULED) if sum(map(counts_toward_minimum, members)) >= max(group.min_members, 1) else None
-    phases = Counter(pod.gang.phase for pod in members if pod.gang)
-    counts = phases["Running"], phases["Succeeded"], phases["Failed"]
-    phase = _volcano_phase(group, members) if group.api is GroupApi.VOLCANO else _phase(group, len(members), *counts)
-    return GroupStatus(phase, *counts)
+        return GroupStatus(SCHEDULED) if members.bound.total() >= max(group.min_members, 1) else None
+    counts = members.phases["Running"], members.phases["Succeeded"], members.phases["Failed"]
+    if group.api is GroupApi.VOLCANO:
+        return GroupStatus(_volcano_phase(group, members, satisfied_for_good=satisfied_for_good), *counts)
+    phase = _phase(group, len(members), *counts)
+    return GroupStatus("Running" if satisfied_for_good and phase in ("Pending", "Scheduling") else phase, *counts)
 
 
-def _volcano_phase(group: PodGroup, members: Sequence[Pod]) -> str:
+def _volcano_phase(group: PodGroup, members: Members, *, satisfied_for_good: bool) -> str:
     """The phase of a Volcano PodGroup.
 
     It is never Pending: Volcano's job controller creates no pods in that phase, and Moorage has no queue to wait in.
     """
-    if sum(map(counts_toward_minimum, members)) < group.min_members:
+    if members.bound.total() < group.min_members and not satisfied_for_good:
         return "Inqueue"
-    return "Completed" if all(pod.finished for pod in members) else "Running"
+    return "Completed" if members.bound and members.finished == len(members) else "Running"
 
 
 def _phase(group: PodGroup, pods: int, running: int, succeeded: int, failed: int) -> str:
