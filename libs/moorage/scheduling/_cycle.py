@@ -111,10 +111,11 @@ class SchedulingCycle:
             decisions.append(PodPlaced(step, each.ref, each.version, *chosen, provisional))
         if decisions:
             yield from self._prebind.begin(step, decisions)
-        for uid, refusal in verdicts.items():
-            if isinstance(refusal, Unplaced):
-                yield from self._deallocate_unused_claim(step, queue[uid][0], refusal)
-                yield self._handle.requeuer.refuse(step, uid, refusal)
+        refusals = [(uid, verdict) for uid, verdict in verdicts.items() if isinstance(verdict, Unplaced)]
+        for uid, refusal in refusals:
+            if (each := queue[uid][0]).claims or each.extended:
+                yield from self._deallocate_unused_claim(step, each, refusal)
+        yield from self._handle.requeuer.refuse_all(step, refusals)
         yield from session.evictions
         session.evictions.clear()
 

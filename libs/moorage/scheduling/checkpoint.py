@@ -13,6 +13,7 @@ from moorage.scheduling._cluster.nodes import PodInfo
 from moorage.scheduling._packing.profile import SavedProfile, WorkloadProfile
 from moorage.scheduling._queueing.nominator import Nomination
 from moorage.scheduling._queueing.queue import QueuedPodInfo
+from moorage.scheduling._queueing.reporter import Report
 from moorage.scheduling.planner import Planner
 from moorage.scheduling.state import (
     Confirmation,
@@ -36,6 +37,7 @@ Item = (
     | HeldRoom
     | Mark
     | SavedProfile
+    | Report
 )
 """One item of a planner's checkpoint. Their tags and fields are stored, and can only be added to."""
 
@@ -60,6 +62,7 @@ def save(planner: Planner) -> list[bytes]:
         if info := planner.ledger.pods.get(uid):
             items.append(HeldRoom(uid, Placement(info.node, info.allocation, volumes=info.choices)))
     items += planner.handle.nominator
+    items += planner.reporter
     items += planner.ledger.plugin_state(WorkloadProfile).save()
     items += [Mark(name, key) for name, keys in _sets(planner).items() for key in sorted(keys)]
     for signature, plugins in sorted(planner.queue.unschedulable_plugins.items()):
@@ -89,6 +92,8 @@ def restore(view: View, saved: Iterable[Raw | bytes]) -> Planner:
                 planner.gang_controller.pauses.put(item)
             case Nomination():
                 planner.handle.nominator.put(item)
+            case Report():
+                planner.reporter.put(item)
             case SavedProfile():
                 planner.ledger.plugin_state(WorkloadProfile).restore(item)
             case Mark(name, signature) if name.startswith(_REFUSED_BY):

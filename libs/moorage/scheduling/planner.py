@@ -51,6 +51,7 @@ class Planner:
             ledger.record(fact)
             handle.gangs.record(fact)
 
+        self.reporter = handle.requeuer.reporter
         self.dispatcher = dispatcher = Dispatcher(progress, holds, ledger.claims.holds)
         self.prebind = prebind = PreBind(progress, ledger, ownership, queue, assumed, handle.requeuer, dispatcher)
         self.gang_controller = gangs = GangController(
@@ -73,6 +74,7 @@ class Planner:
         self._readers: Subscriptions[Event] = Subscriptions()
         for reader in (gangs, self.problem_reporter, self.fencer, ownership, dispatcher, prebind, self.pod_controller):
             self._readers.subscribe(reader.on_fact, reader.reads)
+        self._readers.subscribe(self.reporter.on_fact, self.reporter.reads)
         self._readers.subscribe(ledger.record, (Seen, Deleted), but=self.pod_controller.reads)
         self._readers.subscribe(self._on_view_confirmed, (ViewConfirmed,))
 
@@ -107,6 +109,8 @@ class Planner:
             of_writes, gangs = (self.holds, self.ledger.claims.holds, self.prebind.plans), self.gang_controller
             parts = self.queue, *of_writes, gangs.countdowns, gangs.confirmations, gangs.pauses
             timers += [each.due_ms for each in parts if each.due_ms is not None]
+            if self.progress.phase is Phase.DECIDING and (due_ms := self.reporter.due_ms) is not None:
+                timers.append(due_ms)
         return min(timers) - self.progress.now_ms if timers and not self._is_idle else None
 
     def apply(self, record: Record) -> None:
@@ -175,3 +179,4 @@ class Planner:
             yield from self.gang_controller.work(step)
             yield from self.prebind.sweep(step)  # before any attempt, so that no pod is bound on a stale reservation
             yield from self.cycle.work(step)
+            yield from self.reporter.work(step)

@@ -6,9 +6,10 @@ Decisions may come in any order, and to more than one binder.
 import asyncio
 import logging
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import suppress
+from functools import partial
 
+from moorage.binder._reports import WRITERS, Reports, is_report
 from moorage.binder.telemetry import Meters, failure_in, span_of
 from moorage.binder.writes import Writes
 from moorage.bus.connection import Bus
@@ -19,7 +20,7 @@ from moorage.bus.pulling import Delivery, Puller
 from moorage.bus.work import ACK_WAIT_SECONDS, decisions, ensure_consumer
 from moorage.bus.writer import Writer
 from moorage.events.base import BINDER
-from moorage.events.decisions import Decision, PodRefused
+from moorage.events.decisions import Decision
 from moorage.events.outcomes import Outcome
 from moorage.events.records import Undecodable
 from moorage.kube.client import Client
@@ -38,7 +39,8 @@ logger = logging.getLogger("moorage.binder")
 _CONNECTIONS = 32
 _BATCH = 64
 _MOST_AT_ONCE = 256
-_CONDITIONS_AT_ONCE = 16
+_REPORT_CONNECTIONS = WRITERS + 8
+"""Enough for the writers of reports and of Events."""
 _DRAIN_SECONDS = 3
 
 
@@ -47,22 +49,23 @@ async def run(settings: Settings) -> None:
     credentials = Credentials(settings.kubeconfig)
     async with (
         Client(credentials, connections=_CONNECTIONS, timeout=settings.api_timeout_seconds) as client,
+        Client(credentials, connections=_REPORT_CONNECTIONS, timeout=settings.api_timeout_seconds) as report_client,
         settings.bus(BINDER, trouble.report) as bus,
     ):
-        await _Binder(client, bus, trouble, settings.log_replicas).run()
+        await _Binder(client, report_client, bus, trouble, settings.log_replicas).run()
 
 
 class _Binder:
-    def __init__(self, client: Client, bus: Bus, trouble: Trouble, replicas: int) -> None:
+    def __init__(self, client: Client, report_client: Client, bus: Bus, trouble: Trouble, replicas: int) -> None:
         self._bus, self._replicas = bus, replicas
         self._trouble = trouble
         self._working: dict[asyncio.Task[None], tuple[Delivery, float]] = {}
         self._has_room = asyncio.Event()
-        self._conditions = asyncio.Semaphore(_CONDITIONS_AT_ONCE)
-        self._standing_aside: set[asyncio.Task[None]] = set()
+        self._reports = Reports()
         self._pace = Pace()
-        self._notices = Notices(client, logger, busy=self._is_busy)
+        self._notices = Notices(report_client, logger, busy=self._is_busy)
         self._writes = Writes(client, self._notices)
+        self._report_writes = Writes(report_client, self._notices)
         self._meters = Meters()
         self._tracer = tracing.tracer(BINDER)
         self._obstacle = "starting"
@@ -70,9 +73,8 @@ class _Binder:
     async def run(self) -> None:
         try:
             with ready_unless(BINDER, lambda: self._bus.obstacle or self._obstacle), QUEUE_DEPTH.read_by(self._depths):
-                await side_by_side(self._consume(), self._keep_claims(), self._notices.run())
+                await side_by_side(self._consume(), self._keep_claims(), self._reports.run(), self._notices.run())
         finally:
-            await cancel_all(list(self._standing_aside))  # NATS redelivers these, but unwritten Events would be lost
             with suppress(TimeoutError):
                 async with asyncio.timeout(_DRAIN_SECONDS):
                     if self._working:
@@ -84,7 +86,7 @@ class _Binder:
         return self._pace.in_rush or len(self._working) > _CONNECTIONS // 2
 
     def _depths(self) -> Readings:
-        return {(BINDER, "writes"): len(self._working), (BINDER, "events"): self._notices.waiting}
+        return {(BINDER, "writes"): len(self._working) + len(self._reports), (BINDER, "events"): self._notices.waiting}
 
     async def _consume(self) -> None:
         while True:
@@ -105,7 +107,7 @@ class _Binder:
     async def _take(self, puller: Puller, log: Log) -> None:
         writer = Writer(log, BINDER)
         while True:
-            while len(self._working) - len(self._standing_aside) > _MOST_AT_ONCE - _BATCH:
+            while len(self._working) > _MOST_AT_ONCE - _BATCH:
                 self._has_room.clear()
                 await self._has_room.wait()
             for delivery in await log.with_whole_events(await puller.pull(_BATCH)):
@@ -125,22 +127,34 @@ class _Binder:
             )
         current = origin is not None and origin.log == writer.log.id
         if current and isinstance(event, Decision):
-            if self._tracer and (span := span_of(self._tracer, delivery, event)):
-                with tracing.during([span]):
-                    span.end(failure_in(await self._carry_out(delivery, event, writer, (span.traceparent,))))
+            if is_report(event):
+                self._reports.add(event, partial(self._report, delivery, event, writer))
             else:
-                await self._carry_out(delivery, event, writer)
+                self._reports.drop_outdated_by(event)
+                await self._trace(delivery, event, writer)
         with attempting("acknowledge a decision"):
             await delivery.message.ack()
+
+    async def _report(self, delivery: Delivery, decision: Decision, writer: Writer) -> None:
+        try:
+            await self._trace(delivery, decision, writer)
+        except Exception as error:  # the other reports must still be written
+            self._note_failure(delivery, error)
+
+    async def _trace(self, delivery: Delivery, decision: Decision, writer: Writer) -> None:
+        if self._tracer and (span := span_of(self._tracer, delivery, decision)):
+            with tracing.during([span]):
+                span.end(failure_in(await self._carry_out(delivery, decision, writer, (span.traceparent,))))
+        else:
+            await self._carry_out(delivery, decision, writer)
 
     async def _carry_out(
         self, delivery: Delivery, decision: Decision, writer: Writer, parents: Traceparents = ()
     ) -> Outcome | None:
-        if isinstance(decision, PodRefused) and not decision.already_told:
-            async with self._turn_of_a_condition():
-                outcome = await self._write(delivery, decision)
-        else:
-            outcome = await self._write(delivery, decision)
+        self._meters.wait.observe(max(time.time() - delivery.record.time_ms / 1000, 0))
+        began = time.monotonic()
+        outcome = await (self._report_writes if is_report(decision) else self._writes).carry_out(decision)
+        self._meters.write.observe(time.monotonic() - began)
         await self._pace.keep()
         if outcome:
             self._meters.count(outcome)
@@ -148,38 +162,17 @@ class _Binder:
             await writer.append(outcome, traces=[parents])
         return outcome
 
-    async def _write(self, delivery: Delivery, decision: Decision) -> Outcome | None:
-        self._meters.wait.observe(max(time.time() - delivery.record.time_ms / 1000, 0))
-        began = time.monotonic()
-        outcome = await self._writes.carry_out(decision)
-        self._meters.write.observe(time.monotonic() - began)
-        return outcome
-
-    @asynccontextmanager
-    async def _turn_of_a_condition(self) -> AsyncIterator[None]:
-        """Limits how many Pending conditions are written at once.
-
-        Tasks that wait here do not count against `_MOST_AT_ONCE`, so a Binding overtakes as many of them as the
-        consumer will hand out.
-        """
-        task = asyncio.current_task()
-        assert task is not None
-        self._standing_aside.add(task)
-        self._has_room.set()
-        try:
-            async with self._conditions:
-                yield
-        finally:
-            self._standing_aside.remove(task)
-
     def _finished(self, task: asyncio.Task[None]) -> None:
         """Forgets a finished task and logs its failure. NATS delivers a decision again if it was not acknowledged."""
         delivery, _ = self._working.pop(task)
         self._has_room.set()
-        error = None if task.cancelled() else task.exception()
+        if error := None if task.cancelled() else task.exception():
+            self._note_failure(delivery, error)
+
+    def _note_failure(self, delivery: Delivery, error: BaseException) -> None:
         if isinstance(error, BusError):
             self._trouble.report(error)
-        elif error:
+        else:
             self._trouble.count()
             logger.error("failed on message %d", delivery.record.sequence, exc_info=error)
 

@@ -12,7 +12,7 @@ from sortedcontainers import SortedSet
 from moorage._compat import keep_old_members
 from moorage.dra.pools import ANY_ZONE
 from moorage.events.base import Event
-from moorage.events.decisions import ClaimAssigned, PodPlaced, PodRefused, ReleaseRequested, Step
+from moorage.events.decisions import ClaimAssigned, PodPlaced, ReleaseRequested, Step
 from moorage.events.outcomes import ClaimWriteFailed
 from moorage.model.claims import Claim, DeviceAllocation
 from moorage.model.placements import Condition, GivenDevice, PendingReason
@@ -36,7 +36,7 @@ from moorage.scheduling._limits import PATIENCE_MS
 from moorage.scheduling._queueing.assumed import AssumedPods
 from moorage.scheduling._queueing.queue import SchedulingQueue, Stage
 from moorage.scheduling._queueing.requeueing import Requeuer
-from moorage.scheduling._results import STORAGE, claim_topic
+from moorage.scheduling._results import STORAGE, Unplaced, claim_topic
 from moorage.scheduling._timers import Timers
 from moorage.scheduling.state import Progress
 
@@ -132,6 +132,7 @@ class PreBind:
             self._queue.put(
                 pod, replace(entry.at(Stage.HELD), refusals=0, refusal=None, patient_until_ms=0, short_since_ms=None)
             )
+            self._requeuer.reporter.forget(pod.ref.uid)
             members.append(self._member(decision, pod, named.get(pod.ref.uid)))
         if not (
             drafts or any(each.placement.volumes or self._queue[each.pod.uid][0].extended_claim for each in decisions)
@@ -214,7 +215,8 @@ class PreBind:
         if failure or not has_nodes or any(state.lost for state in states):
             self.abandon(plan)
             yield from (each.release(step) for each in volumes if failure or not has_nodes)
-            yield from (self._requeuer.fail(step, pod.ref.uid, failure) for pod in pods if failure)
+            error = Unplaced.because(PendingReason.ERROR, failure)
+            yield from self._requeuer.refuse_all(step, ((pod.ref.uid, error) for pod in pods if failure))
         elif not waits:
             yield from self._bind(step, plan, pods)
         else:
@@ -233,9 +235,7 @@ class PreBind:
                 # Autoscalers count an unbound pod on its nominated node. The pod's next refusal clears the field.
                 node = member.decision.placement.node
                 condition = Condition.of(PendingReason.CLAIM, f"Placed on {node}, but {waits[0]}")
-                if pod.condition != condition or pod.nominated != node:
-                    nominated = None if pod.nominated == node else node
-                    yield PodRefused(step, pod.ref, pod.version, condition, nominated=nominated)
+                self._requeuer.reporter.tell(step, pod, Unplaced(condition, nominated=node), at_once=False)
 
     def _is_queued(self, plan: Plan) -> bool:
         """Whether a claim's write still waits at the allocator, as is usual in a burst.
@@ -269,6 +269,7 @@ class PreBind:
         self.unchecked.discard(plan.key)
         for member in plan.members:
             del self._by_pod[member.uid]
+            self._requeuer.reporter.forget(member.uid)
         for topic in plan.topics:
             self._by_topic[topic].remove(plan.key)
             if not self._by_topic[topic]:

@@ -49,7 +49,7 @@ class QueuedPodInfo(Value, frozen=True, tag="Entry"):
     refusals: int = 0
     """Attempts in a row that did not place it."""
     refusal: Condition | None = None
-    """The last Pending reason that went into the log."""
+    """The Pending reason with which it was last queued."""
     shape: str = ""
     """Its signature, while it is unschedulable."""
     awaits: tuple[str, ...] = ()

@@ -1,5 +1,7 @@
 """Puts a pod into the queue when it arrives or changes, and back after a failed attempt, with its backoff."""
 
+from collections.abc import Iterable, Iterator
+
 from msgspec.structs import replace
 
 from moorage.events.decisions import PodRefused, Step
@@ -10,13 +12,13 @@ from moorage.scheduling._limits import LONGEST_RETRY_MS, PATIENCE_MS, RETRY_MS
 from moorage.scheduling._placement.placer import Placer
 from moorage.scheduling._queueing.nominator import Nominator
 from moorage.scheduling._queueing.queue import QueuedPodInfo, SchedulingQueue, Stage, signature
+from moorage.scheduling._queueing.reporter import LONGEST_REFRESH_MS, REFRESH_MS, Reporter
 from moorage.scheduling._results import Unplaced
 from moorage.scheduling._timers import backoff
 from moorage.scheduling.state import Progress
 
-_REFRESH_MS = 10_000
-"""The first delay before a refused pod is tried again to refresh its Pending reason. It doubles each time."""
-_LONGEST_REFRESH_MS = 300_000
+_TOLD_AT_ONCE = 16
+"""How many pods of a job are told in the step of their attempt. The reporter tells the others later."""
 
 
 def starves_at(entry: QueuedPodInfo, starvation_ms: int) -> int | None:
@@ -24,10 +26,20 @@ def starves_at(entry: QueuedPodInfo, starvation_ms: int) -> int | None:
     return entry.short_since_ms + starvation_ms if entry.short_since_ms is not None and starvation_ms else None
 
 
+def _can_stay(entry: QueuedPodInfo, unplaced: Unplaced) -> bool:
+    """Whether a member of a large job is queued already as this refusal would queue it, but for a later timer.
+
+    The job's first members are always requeued, and their timers start an attempt for all.
+    """
+    is_waiting = entry.stage is Stage.UNSCHEDULABLE and entry.refusal is not None and entry.refusal.lacks_room
+    return is_waiting and unplaced.condition.lacks_room and set(entry.awaits).issuperset(unplaced.awaits)
+
+
 class Requeuer:
     def __init__(
         self, progress: Progress, queue: SchedulingQueue, nominator: Nominator, claims: ClaimCache, placer: Placer
     ) -> None:
+        self.reporter = Reporter(progress, queue)
         self._progress, self._queue, self._nominator = progress, queue, nominator
         self._claims, self._placer = claims, placer
 
@@ -38,27 +50,29 @@ class Requeuer:
             entry = self._after_error(entry)
         elif entry.stage is Stage.HELD or not pod.is_much_as(before):
             entry = replace(entry.at(Stage.ACTIVE), refusals=0)
-        elif entry.refusal and entry.refusal != pod.condition and entry.due_ms and not entry.failures:
-            # Someone else's write beat the binder's, so the pod does not show its reason yet.
+        elif entry.refusal and entry.due_ms and not entry.failures and self._was_overwritten(before, pod):
             entry = replace(entry, due_ms=min(entry.due_ms, self._progress.now_ms + RETRY_MS), latest_ms=0)
         self._queue.put(pod, entry)
 
-    def refuse(self, step: Step, uid: str, unplaced: Unplaced) -> PodRefused | None:
-        """Requeues a pod that was not placed. Returns the decision that tells it why, unless that is no news."""
-        (pod, entry), condition, now_ms = self._queue[uid], unplaced.condition, self._progress.now_ms
+    def refuse(self, step: Step, uid: str, unplaced: Unplaced, *, at_once: bool = True) -> PodRefused | None:
+        """Requeues a pod that was not placed. Returns the decision that tells it why, if that is to be sent now."""
+        (pod, entry), now_ms = self._queue[uid], self._progress.now_ms
         if unplaced.passing and now_ms < (deadline := entry.patient_until_ms or now_ms + PATIENCE_MS):
             patient = replace(entry.at(Stage.BACKOFF, deadline), awaits=unplaced.awaits, patient_until_ms=deadline)
             self._queue.put(pod, patient)
             return None
-        requeued = replace(self._requeued(pod, entry, unplaced), refusal=condition)
-        # A gang's member may be refused for room that its siblings took, so any plugin's change may help it.
-        self._queue.put_refused(pod, requeued, () if pod.gang else unplaced.plugins)
-        nominated = None if unplaced.nominated == pod.nominated else unplaced.nominated
-        # The API server keeps the condition of a gated pod itself.
-        told = (condition == pod.condition and nominated is None) or condition.reason == PendingReason.GATED
-        if told and condition == entry.refusal:
-            return None
-        return PodRefused(step, pod.ref, pod.version, condition, unplaced.groups, told, nominated)
+        if not at_once and _can_stay(entry, unplaced):
+            self._queue.awake.discard(entry.shape)
+        else:
+            requeued = replace(self._requeued(pod, entry, unplaced), refusal=unplaced.condition)
+            # A gang's member may be refused for room that its siblings took, so any plugin's change may help it.
+            self._queue.put_refused(pod, requeued, () if pod.gang else unplaced.plugins)
+        return self.reporter.tell(step, pod, unplaced, at_once=at_once)
+
+    def refuse_all(self, step: Step, refusals: Iterable[tuple[str, Unplaced]]) -> Iterator[PodRefused | None]:
+        """Requeues the pods of one job, given by uid, and tells the first few of them now."""
+        for index, (uid, unplaced) in enumerate(refusals):
+            yield self.refuse(step, uid, unplaced, at_once=index < _TOLD_AT_ONCE)
 
     def fail(self, step: Step, uid: str, message: str) -> PodRefused | None:
         """Requeues a pod after an error that the message describes."""
@@ -82,6 +96,10 @@ class Requeuer:
         self._queue.put(pod, self._requeued(pod, alike, Unplaced(pod.condition, retry_ms=its.latest_ms), own))
         return True
 
+    def _was_overwritten(self, before: Pod, pod: Pod) -> bool:
+        """Whether someone else has replaced the reason that the pod showed."""
+        return pod.condition != before.condition and not self.reporter.is_telling(pod.ref.uid)
+
     def _requeued(self, pod: Pod, entry: QueuedPodInfo, unplaced: Unplaced, known_signature: str = "") -> QueuedPodInfo:
         """The pod is unschedulable if nodes were judged, since a change to one may help. Otherwise it backs off."""
         is_error = unplaced.condition.reason == PendingReason.ERROR
@@ -94,7 +112,7 @@ class Requeuer:
         )
 
     def _after_refusal(self, entry: QueuedPodInfo, retry_ms: int | None) -> QueuedPodInfo:
-        now_ms, wait_ms = self._progress.now_ms, backoff(_REFRESH_MS, _LONGEST_REFRESH_MS, entry.refusals)
+        now_ms, wait_ms = self._progress.now_ms, backoff(REFRESH_MS, LONGEST_REFRESH_MS, entry.refusals)
         nomination, starvation_ms = self._nominator.of(entry.uid), self._progress.started.config.starvation_ms
         sooner = starves_at(entry, starvation_ms), nomination.resend_ms if nomination else None, retry_ms
         latest_ms = min(each for each in (now_ms + 2 * wait_ms, *sooner) if each and each > now_ms)

@@ -1,0 +1,65 @@
+"""The writes that only tell users or record what is so already. No Binding ever waits for one.
+
+A report is acknowledged when it is queued, so that none takes a place in the binders' consumer, and it is written over
+connections of its own. One that dies with its binder is sent again, since the planner does not see its result.
+"""
+
+import asyncio
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable, Hashable
+
+from moorage.events.decisions import Decision, GroupStatusChanged, MemberConfirmed, PodPlaced, PodRefused
+from moorage.runtime.tasks import side_by_side
+
+WRITERS = 16
+
+Write = Callable[[], Awaitable[None]]
+
+
+def is_report(decision: Decision) -> bool:
+    is_condition = isinstance(decision, PodRefused) and not decision.already_told
+    return is_condition or isinstance(decision, GroupStatusChanged | MemberConfirmed)
+
+
+class Reports:
+    """A queue that keeps only the latest report about each object, and the tasks that write them."""
+
+    def __init__(self) -> None:
+        self._conditions: OrderedDict[Hashable, Write] = OrderedDict()
+        self._confirmations: OrderedDict[Hashable, Write] = OrderedDict()
+        """These come by the gang and nobody reads them, so all writers but one take them last."""
+        self._has_work = asyncio.Event()
+        self._writing = 0
+
+    def __len__(self) -> int:
+        return len(self._conditions) + len(self._confirmations) + self._writing
+
+    def add(self, decision: Decision, write: Write) -> None:
+        if isinstance(decision, MemberConfirmed):
+            self._confirmations[decision.pod.uid] = write
+        else:
+            self._conditions[decision.pod.uid if isinstance(decision, PodRefused) else decision.about()] = write
+        self._has_work.set()
+
+    def drop_outdated_by(self, decision: Decision) -> None:
+        """A pod that is being bound needs no Pending reason, and writing one could void the Binding."""
+        if isinstance(decision, PodPlaced):
+            self._conditions.pop(decision.pod.uid, None)
+
+    async def run(self) -> None:
+        await side_by_side(
+            *(self._write_for_ever(self._conditions, self._confirmations) for _ in range(WRITERS - 1)),
+            self._write_for_ever(self._confirmations, self._conditions),
+        )
+
+    async def _write_for_ever(self, first: OrderedDict[Hashable, Write], second: OrderedDict[Hashable, Write]) -> None:
+        while True:
+            while queue := first or second:
+                _, write = queue.popitem(last=False)
+                self._writing += 1
+                try:
+                    await write()
+                finally:
+                    self._writing -= 1
+            self._has_work.clear()
+            await self._has_work.wait()
