@@ -70,8 +70,8 @@ def test_the_policy_obeys_a_pods_preemption_policy(world):
 
 
 def test_preempt_does_not_evict_again_for_a_pod_that_a_later_action_has_nominated(monkeypatch):
-    allocate, preempt, reserve = _actions.ACTIONS
-    monkeypatch.setattr(_actions, "ACTIONS", (allocate, preempt, example("scavengers.py")["EvictScavengers"], reserve))
+    *others, reserve = _actions.ACTIONS
+    monkeypatch.setattr(_actions, "ACTIONS", (*others, example("scavengers.py")["EvictScavengers"], reserve))
     slow = pod("scavenger", 16, nodeName="a", priority=9, labels=SCAVENGER, terminationGracePeriodSeconds=30)
     world = World().add(
         node("a"), node("b"), slow, pod("low", 8, nodeName="b"), pod("high", 8, nodeName="b", priority=9)

@@ -182,6 +182,11 @@ class Pod(Value, frozen=True):
         return f"{self.ref.namespace}/{self.gang.name}" if self.gang else ""
 
     @property
+    def declared_ms(self) -> int:
+        """The longest that the pod can hold its room once it starts: its deadline and grace period. Zero if unknown."""
+        return (self.deadline_seconds + max(self.grace_seconds, 0)) * 1000 if self.deadline_seconds > 0 else 0
+
+    @property
     def is_replica(self) -> bool:
         return self.controller_kind in ("ReplicaSet", "StatefulSet", "ReplicationController")
 

@@ -52,6 +52,9 @@ class PodInfo(NamedTuple):
     disks: tuple[Disk, ...]
     choices: tuple[VolumeChoice, ...]
     priority: int
+    declared_ms: int = 0
+    started_ms: int = 0
+    """When a pod with a declared run time started, or else was bound. Zero if it has yet to."""
 
     @classmethod
     def of(cls, pod: Pod, node: str, allocation: Allocation, choices: tuple[VolumeChoice, ...] = ()) -> "PodInfo":
@@ -68,7 +71,13 @@ class PodInfo(NamedTuple):
             pod.disks,
             choices,
             pod.priority,
+            pod.declared_ms,
+            (pod.started_ms or pod.bound_ms) if pod.deadline_seconds else 0,
         )
+
+    def declared_end_ms(self, stamp_ms: int) -> int | None:
+        """When the pod will have gone, by its own word. One that has not started yet counts from `stamp_ms`."""
+        return (self.started_ms or stamp_ms) + self.declared_ms if self.declared_ms else None
 
     def as_nominated(self) -> "PodInfo":
         return self._replace(kin=self.kin._replace(nominated=True))

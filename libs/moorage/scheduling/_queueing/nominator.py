@@ -34,6 +34,8 @@ class Nomination(Value, frozen=True, tag="Nomination"):
     """When to ask again for the evictions that have not begun."""
     evicted: tuple[str, ...] = ()
     """Those of `awaited` that were evicted for this job. It only counts on the others going."""
+    starts_ms: int | None = None
+    """For a job that waits for pods to end: the last of their declared ends, since the epoch. None if one has none."""
 
 
 class Lifted(NamedTuple):

@@ -92,6 +92,7 @@ def signature_of(pod: Pod, devices: bytes) -> str:
         pod.disks,
         pod.gang_name,
         devices,
+        *([pod.declared_ms] if pod.deadline_seconds else ()),  # it decides whether the pod may use kept room
     )
     return hashlib.blake2b(msgspec.json.encode(read, order="deterministic"), digest_size=12).hexdigest()
 
