@@ -51,6 +51,7 @@ class Placer:
         self.evaluator = Evaluator(ledger, self.plugins)
         self._ranker = Ranker(ledger, self.plugins, self.evaluator)
         self._pre_filters = [each for each in self.plugins if each.has("pre_filter")]
+        self._awaiting = [each for each in self.plugins if each.has("awaits")]
         self._allocators = [each for each in self.plugins if each.has("on_allocate")]
         self._devices = next(plugin for plugin in self.plugins if isinstance(plugin, Devices))
 
@@ -131,7 +132,7 @@ class Placer:
 
     def awaited_topics(self, pod: Pod) -> set[str]:
         topics: set[str] = set()
-        for plugin in self.plugins:
+        for plugin in self._awaiting:
             with suppress(Exception):  # a plugin's defect must not stop the planner; the pod still has its timer
                 topics.update(plugin.awaits(pod))
         return topics

@@ -17,22 +17,16 @@ from moorage.scheduling._results import Unplaced
 from moorage.scheduling._timers import backoff
 from moorage.scheduling.state import Progress
 
-_TOLD_AT_ONCE = 16
-"""How many pods of a job are told in the step of their attempt. The reporter tells the others later."""
+_LEADING = 16
+"""How many pods of a refused job lead it: they are told at once, and their timers bring the job's next attempt.
+
+The others only have to hear of changes, which keeps a large job cheap to refuse again and again.
+"""
 
 
 def starves_at(entry: QueuedPodInfo, starvation_ms: int) -> int | None:
     """When a pod that has found no room may have room reserved for it. None if that will not happen."""
     return entry.short_since_ms + starvation_ms if entry.short_since_ms is not None and starvation_ms else None
-
-
-def _can_stay(entry: QueuedPodInfo, unplaced: Unplaced) -> bool:
-    """Whether a member of a large job is queued already as this refusal would queue it, but for a later timer.
-
-    The job's first members are always requeued, and their timers start an attempt for all.
-    """
-    is_waiting = entry.stage is Stage.UNSCHEDULABLE and entry.refusal is not None and entry.refusal.lacks_room
-    return is_waiting and unplaced.condition.lacks_room and set(entry.awaits).issuperset(unplaced.awaits)
 
 
 class Requeuer:
@@ -54,25 +48,27 @@ class Requeuer:
             entry = replace(entry, due_ms=min(entry.due_ms, self._progress.now_ms + RETRY_MS), latest_ms=0)
         self._queue.put(pod, entry)
 
-    def refuse(self, step: Step, uid: str, unplaced: Unplaced, *, at_once: bool = True) -> PodRefused | None:
+    def refuse(self, step: Step, uid: str, unplaced: Unplaced, *, leads: bool = True) -> PodRefused | None:
         """Requeues a pod that was not placed. Returns the decision that tells it why, if that is to be sent now."""
         (pod, entry), now_ms = self._queue[uid], self._progress.now_ms
         if unplaced.passing and now_ms < (deadline := entry.patient_until_ms or now_ms + PATIENCE_MS):
             patient = replace(entry.at(Stage.BACKOFF, deadline), awaits=unplaced.awaits, patient_until_ms=deadline)
             self._queue.put(pod, patient)
             return None
-        if not at_once and _can_stay(entry, unplaced):
-            self._queue.awake.discard(entry.shape)
+        if not leads and unplaced.condition.lacks_room:
+            self._follow(pod, entry, unplaced)
         else:
             requeued = replace(self._requeued(pod, entry, unplaced), refusal=unplaced.condition)
             # A gang's member may be refused for room that its siblings took, so any plugin's change may help it.
             self._queue.put_refused(pod, requeued, () if pod.gang else unplaced.plugins)
-        return self.reporter.tell(step, pod, unplaced, at_once=at_once)
+        return self.reporter.tell(step, pod, unplaced, at_once=leads)
 
     def refuse_all(self, step: Step, refusals: Iterable[tuple[str, Unplaced]]) -> Iterator[PodRefused | None]:
         """Requeues the pods of one job, given by uid, and tells the first few of them now."""
         for index, (uid, unplaced) in enumerate(refusals):
-            yield self.refuse(step, uid, unplaced, at_once=index < _TOLD_AT_ONCE)
+            nomination = self._nominator.of(uid)
+            leads = index < _LEADING or (nomination is not None and nomination.seats[0].uid == uid)
+            yield self.refuse(step, uid, unplaced, leads=leads)
 
     def fail(self, step: Step, uid: str, message: str) -> PodRefused | None:
         """Requeues a pod after an error that the message describes."""
@@ -96,6 +92,28 @@ class Requeuer:
         self._queue.put(pod, self._requeued(pod, alike, Unplaced(pod.condition, retry_ms=its.latest_ms), own))
         return True
 
+    def _follow(self, pod: Pod, entry: QueuedPodInfo, unplaced: Unplaced) -> None:
+        """Makes a pod that does not lead its job unschedulable. One that is so already stays as it is."""
+        is_waiting = entry.stage is Stage.UNSCHEDULABLE and entry.refusal and entry.refusal.lacks_room
+        if is_waiting and set(entry.awaits).issuperset(unplaced.awaits):
+            self._queue.awake.discard(entry.shape)
+            return
+        following = replace(
+            entry,
+            stage=Stage.UNSCHEDULABLE,
+            due_ms=self._progress.now_ms + 2 * LONGEST_REFRESH_MS,
+            latest_ms=0,
+            failures=0,
+            refusals=entry.refusals + 1,
+            refusal=unplaced.condition,
+            shape=signature(pod, self._claims),
+            awaits=self._topics(pod, unplaced),
+        )
+        self._queue.put_refused(pod, following, ())
+
+    def _topics(self, pod: Pod, unplaced: Unplaced) -> tuple[str, ...]:
+        return tuple(sorted(self._placer.awaited_topics(pod).union(unplaced.awaits)))
+
     def _was_overwritten(self, before: Pod, pod: Pod) -> bool:
         """Whether someone else has replaced the reason that the pod showed."""
         return pod.condition != before.condition and not self.reporter.is_telling(pod.ref.uid)
@@ -106,7 +124,7 @@ class Requeuer:
         entry = self._after_error(entry) if is_error else self._after_refusal(entry, unplaced.retry_ms)
         if not (unplaced.condition.lacks_room or unplaced.groups):
             return replace(entry, awaits=unplaced.awaits)
-        topics = tuple(sorted(self._placer.awaited_topics(pod).union(unplaced.awaits)))
+        topics = self._topics(pod, unplaced)
         return replace(
             entry, stage=Stage.UNSCHEDULABLE, shape=known_signature or signature(pod, self._claims), awaits=topics
         )
