@@ -1,16 +1,19 @@
 """Saves a planner's own state and brings it back, so that replay can start in the middle of an epoch."""
 
-from collections.abc import Iterable, MutableSet
+from collections.abc import Iterable, Iterator, MutableSet
+from copy import deepcopy
 
 import msgspec
 from msgspec import Raw
 
 from moorage.events.view import View
 from moorage.model.placements import Placement
+from moorage.model.values import Value
 from moorage.scheduling._binding.plans import Plan
 from moorage.scheduling._cluster.holds import ClaimHold, Hold
 from moorage.scheduling._cluster.nodes import PodInfo
 from moorage.scheduling._packing.profile import SavedProfile, WorkloadProfile
+from moorage.scheduling._pieces import Continued, cut, join
 from moorage.scheduling._queueing.nominator import Nomination
 from moorage.scheduling._queueing.queue import QueuedPodInfo
 from moorage.scheduling._queueing.reporter import Report
@@ -42,7 +45,7 @@ Item = (
 """One item of a planner's checkpoint. Their tags and fields are stored, and can only be added to."""
 
 encode_item = msgspec.json.Encoder(order="deterministic").encode
-decode_item = msgspec.json.Decoder(Item).decode
+decode_item = msgspec.json.Decoder(Item | Continued).decode
 
 _REFUSED_BY = "refused by "
 """Followed by a plugin's name, it names the set of the signatures that the plugin refuses."""
@@ -50,6 +53,11 @@ _REFUSED_BY = "refused by "
 
 def save(planner: Planner) -> list[bytes]:
     """Encodes the planner's state as of `planner.view.sequence`."""
+    return list(snapshot(planner))
+
+
+def snapshot(planner: Planner) -> Iterator[bytes]:
+    """As `save`, but it only gathers the items now. They are encoded as they are taken, while the planner goes on."""
     entries = list(planner.queue)
     items: list[Item] = [planner.progress, *entries, *planner.holds, *planner.ledger.claims.holds]
     items += [
@@ -67,12 +75,13 @@ def save(planner: Planner) -> list[bytes]:
     items += [Mark(name, key) for name, keys in _sets(planner).items() for key in sorted(keys)]
     for signature, plugins in sorted(planner.queue.unschedulable_plugins.items()):
         items += [Mark(_REFUSED_BY + plugin, signature) for plugin in sorted(plugins)]
-    return [encode_item(item) for item in items]
+    fixed = [item if isinstance(item, Value) else deepcopy(item) for item in items]
+    return (encode_item(piece) for item in fixed for piece in cut(item))
 
 
 def restore(view: View, saved: Iterable[Raw | bytes]) -> Planner:
     """Rebuilds a planner. `view` must have read the log up to the sequence at which the state was saved."""
-    progress, *items = map(decode_item, saved)
+    progress, *items = join(map(decode_item, saved))
     assert isinstance(progress, Progress)
     planner = Planner(view, progress)
     planner.resizer.due.clear()
@@ -120,6 +129,7 @@ def _sets(planner: Planner) -> dict[str, MutableSet[str]]:
         "conflicts": planner.conflicts.suspects,
         "unswept": planner.handle.assumed.unswept,
         "unchecked": planner.prebind.unchecked,
+        "changed members": planner.prebind.changed,
         "unreviewed": planner.gang_controller.unreviewed,
         "once satisfied": planner.handle.gangs.once_satisfied,
         **{kind.__name__: nodes for kind, nodes in planner.hints.pending.items()},

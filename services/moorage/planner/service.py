@@ -189,7 +189,7 @@ class _Shell:
             await self._checkpoint_due.wait()
             self._checkpoint_due.clear()
             assert self._planner is not None
-            await write_checkpoint(self._term.writer, checkpoint.save(self._planner), self._view.sequence)
+            await write_checkpoint(self._term.writer, checkpoint.snapshot(self._planner), self._view.sequence)
 
     async def _report(self) -> None:
         """Logs why nothing is being decided, once that has lasted a while, and logs when deciding starts again."""

@@ -1,5 +1,6 @@
 """A plan: the placements of a committed statement, while its pods wait for their claims and volumes."""
 
+from collections.abc import Iterator
 from typing import ClassVar, NamedTuple
 
 from moorage._compat import keep_old_members
@@ -8,7 +9,7 @@ from moorage.model.claims import DeviceAllocation
 from moorage.model.pods import ExtendedRequest
 from moorage.model.values import Value
 from moorage.scheduling._cluster.claims import ClaimCache
-from moorage.scheduling._results import STORAGE, claim_topic
+from moorage.scheduling._results import STORAGE, claim_topic, volume_claim_topic, volume_topic
 
 
 class State(NamedTuple):
@@ -83,5 +84,14 @@ class Plan(Value, frozen=True, tag="Plan"):
     @property
     def topics(self) -> list[str]:
         """The topics whose change may advance the plan."""
-        has_volumes = any(member.decision.placement.volumes for member in self.members)
-        return [*(claim_topic(each.claim) for each in self.reservations), *([STORAGE] if has_volumes else [])]
+        return list(dict.fromkeys(topic for topic, _ in self.concerns()))
+
+    def concerns(self) -> Iterator[tuple[str, str]]:
+        """Each topic, with the uid of a member that it may advance."""
+        for reservation in self.reservations:
+            yield claim_topic(reservation.claim), reservation.uids[0]
+        for member in self.members:
+            for choice in member.decision.placement.volumes:
+                yield STORAGE, self.key  # a volume that is being provisioned has no name yet
+                yield volume_claim_topic(choice.claim), member.uid
+                yield from [(volume_topic(choice.volume), member.uid)] if choice.volume else []

@@ -4,7 +4,7 @@ No Binding is requested until facts show all of that, for the whole statement. U
 without a fence. Undoing needs no record either: `sweep` releases any reservation for a pod that holds no room.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 from sortedcontainers import SortedSet
@@ -19,7 +19,8 @@ from moorage.model.placements import Condition, GivenDevice, PendingReason
 from moorage.model.pods import Pod
 from moorage.scheduling._binding.dispatcher import Dispatcher
 from moorage.scheduling._binding.plans import Member, Plan, Reservation
-from moorage.scheduling._binding.provisioning import WRITTEN, VolumeStep
+from moorage.scheduling._binding.provisioning import WRITTEN
+from moorage.scheduling._binding.readiness import Findings, Readiness
 from moorage.scheduling._cluster.claims import Draft
 from moorage.scheduling._cluster.device_requests import device_requests_of, reused_requests
 from moorage.scheduling._cluster.events import (
@@ -60,11 +61,15 @@ class PreBind:
         self.plans: Timers[Plan] = Timers()
         self.unchecked: SortedSet[str] = SortedSet()
         """The keys of the plans that a fact may have advanced since they were last checked."""
+        self.changed: set[str] = set()
+        """The uids of the members of those plans that the facts concern. Only they are looked at."""
         self._progress, self._config = progress, progress.started.config
         self._ledger, self._claims, self._ownership = ledger, ledger.claims, ownership
         self._queue, self._assumed, self._requeuer, self._dispatcher = queue, assumed, requeuer, dispatcher
         self._by_pod: dict[str, str] = {}
         self._by_topic: dict[str, set[str]] = {}
+        """The uids of the members that each topic concerns."""
+        self._readiness: dict[str, Readiness] = {}
         ledger.events.subscribe(self.on_cluster_event, (ClaimChanged, StorageChanged, NodeChanged, NodePoolChanged))
 
     def plan_of(self, uid: str) -> Plan | None:
@@ -73,30 +78,36 @@ class PreBind:
     def put(self, plan: Plan) -> None:
         self.plans.put(plan)
         self._by_pod |= {member.uid: plan.key for member in plan.members}
-        for topic in plan.topics:
-            self._by_topic.setdefault(topic, set()).add(plan.key)
+        self._readiness[plan.key] = Readiness(plan, self._ledger, self._ownership, self._queue)
+        for topic, uid in plan.concerns():
+            self._by_topic.setdefault(topic, set()).add(uid)
 
     # Taking in facts and outcomes
+
+    def note_changed(self, uids: Iterable[str]) -> None:
+        """Has those of the pods that are in a plan looked at in the next step."""
+        for uid in filter(self._by_pod.__contains__, uids):
+            self.changed.add(uid)
+            self.unchecked.add(self._by_pod[uid])
 
     def on_cluster_event(self, event: ClusterEvent) -> None:
         match event:
             case ClaimChanged(claim=key):
-                for waiting in self._by_topic.get(claim_topic(key), ()):
-                    self.unchecked.add(waiting)
+                self.note_changed(self._by_topic.get(claim_topic(key), ()))
                 if claim := self._claims.stored.get(key):
                     self._assumed.check_reservations(claim.reserved_for)
             case StorageChanged():
-                self.unchecked.update(self._by_topic.get(STORAGE, ()))
+                for topic in (STORAGE, *event.topics):
+                    self.note_changed(self._by_topic.get(topic, ()))
             case NodeChanged([name]):
-                self.unchecked.update(plan.key for plan in self._plans_on(name))
+                self.note_changed(self._pods_on(name))
             case NodePoolChanged([name]):
                 # No fence voids a plan, so it must end even if the node is back before the next step.
-                for plan in self._plans_on(name):
+                for plan in filter(None, map(self.plan_of, self._pods_on(name))):
                     self.fail(plan, f"The node {name} has changed pools")
 
-    def _plans_on(self, name: str) -> Iterator[Plan]:
-        pods = node.pods if self._by_pod and (node := self._ledger.nodes.get(name)) else {}
-        return filter(None, map(self.plan_of, pods))
+    def _pods_on(self, name: str) -> Iterable[str]:
+        return node.pods if self._by_pod and (node := self._ledger.nodes.get(name)) else ()
 
     def on_fact(self, outcome: ClaimWriteFailed) -> None:
         key, hold = str(outcome.claim), self._claims.holds.get(str(outcome.claim))
@@ -153,10 +164,13 @@ class PreBind:
     def work(self, step: Step) -> Iterator[Event | None]:
         while hold := self._claims.holds.next_due(self._progress.now_ms):
             yield self._hold(replace(hold.decision, step=step), hold.reissues + 1)
+        changed: dict[str, list[str]] = {}
         while self.unchecked:
             yield None
+            while self.changed:
+                changed.setdefault(self._by_pod[uid := self.changed.pop()], []).append(uid)
             if plan := self.plans.get(self.unchecked.pop(0)):
-                yield from self._check(step, plan)
+                yield from self._check_members(step, plan, changed.pop(plan.key, []))
         while plan := self.plans.next_due(self._progress.now_ms):
             yield None
             yield from self._check(step, plan, overdue=True)
@@ -193,49 +207,53 @@ class PreBind:
         self._claims.hold(ClaimHold(decision, self._progress.reissue_due(reissues), reissues))
         return decision
 
+    def _check_members(self, step: Step, plan: Plan, uids: list[str]) -> Iterator[Event | None]:
+        """Looks at the whole plan only if it may be over, so that a large one costs no more per fact than a small."""
+        readiness = self._readiness[plan.key]
+        found = readiness.of_members(plan, uids)
+        if found.end_the_plan or not readiness.is_waiting(plan):
+            yield from self._check(step, plan)
+        else:
+            yield from self._ask(step, plan, found, overdue=False)
+
     def _check(self, step: Step, plan: Plan, *, overdue: bool = False) -> Iterator[Event | None]:
         """Advances the plan: abandons it, binds its pods, or sends the writes that it still waits for."""
-        now_ms = self._progress.now_ms
-        pods = [self._queue[member.uid][0] for member in plan.members]
-        states = [each.state(self._claims) for each in plan.reservations]
-        volumes = [
-            VolumeStep(m.decision, each, self._ledger) for m in plan.members for each in m.decision.placement.volumes
-        ]
-        states += [each.state(plan.asked.get(each.key) == WRITTEN) for each in volumes]
-        unnamed = [
-            (m, pod) for m, pod in zip(plan.members, pods, strict=True) if pod.extended_claim != m.extended_claim
-        ]
-        waits = [state.waiting for state in states if state.waiting]
-        waits += [f"{pod.ref} does not show status.extendedResourceClaimStatus as written" for _, pod in unnamed]
-        failure = plan.failure or next((state.failure for state in states if state.failure), "")
-        if waits and not failure and now_ms >= plan.deadline_ms:
-            failure = f"Gave up after {self._config.attach_timeout_ms / 1000:g} s: {waits[0]}"
-        nodes = [self._ledger.nodes[member.decision.placement.node] for member in plan.members]
-        has_nodes = all(node.exists and self._ownership.owns_node(node.name) for node in nodes)
-        if failure or not has_nodes or any(state.lost for state in states):
+        found = self._readiness[plan.key].of_all(plan)
+        if found.waits and not found.failure and self._progress.now_ms >= plan.deadline_ms:
+            found.failure = f"Gave up after {self._config.attach_timeout_ms / 1000:g} s: {found.waits[0]}"
+        if found.end_the_plan:
             self.abandon(plan)
-            yield from (each.release(step) for each in volumes if failure or not has_nodes)
-            error = Unplaced.because(PendingReason.ERROR, failure)
-            yield from self._requeuer.refuse_all(step, ((pod.ref.uid, error) for pod in pods if failure))
-        elif not waits:
-            yield from self._bind(step, plan, pods)
+            yield from (each.release(step) for each in found.volumes if found.failure or not found.has_nodes)
+            error = Unplaced.because(PendingReason.ERROR, found.failure)
+            yield from self._requeuer.refuse_all(step, ((pod.ref.uid, error) for pod in found.pods if found.failure))
+        elif not found.waits:
+            yield from self._bind(step, plan, found.pods)
         else:
-            asked = {pod.ref.uid: pod.version for _, pod in unnamed}
-            for member, pod in unnamed:
-                if overdue or plan.asked.get(member.uid) != pod.version:
-                    yield member.naming(step, pod.version)
-            for each in volumes:
-                write = each.assignment(step)
-                asked[each.key] = write.version if write else WRITTEN
-                if write and (overdue or plan.asked.get(each.key) != write.version):
-                    yield write
+            yield from self._ask(step, plan, found, overdue=overdue)
+            if overdue and not self._is_queued(plan):
+                self._tell(step, plan, found)
+
+    def _ask(self, step: Step, plan: Plan, found: Findings, *, overdue: bool) -> Iterator[Event]:
+        """Sends the writes to pods and volumes that have not been asked for at this version, or are overdue."""
+        asked = {pod.ref.uid: pod.version for _, pod in found.unnamed}
+        for member, pod in found.unnamed:
+            if overdue or plan.asked.get(member.uid) != pod.version:
+                yield member.naming(step, pod.version)
+        for each in found.volumes:
+            write = each.assignment(step)
+            asked[each.key] = write.version if write else WRITTEN
+            if write and (overdue or plan.asked.get(each.key) != write.version):
+                yield write
+        if overdue or not asked.items() <= plan.asked.items():
             due_ms = min(self._progress.reissue_due(0), plan.deadline_ms) if overdue else plan.due_ms
-            self.plans.put(replace(plan, asked=asked, due_ms=due_ms))
-            for member, pod in zip(plan.members, pods, strict=True) if overdue and not self._is_queued(plan) else ():
-                # Autoscalers count an unbound pod on its nominated node. The pod's next refusal clears the field.
-                node = member.decision.placement.node
-                condition = Condition.of(PendingReason.CLAIM, f"Placed on {node}, but {waits[0]}")
-                self._requeuer.reporter.tell(step, pod, Unplaced(condition, nominated=node), at_once=False)
+            self.plans.put(replace(plan, asked=plan.asked | asked, due_ms=due_ms))
+
+    def _tell(self, step: Step, plan: Plan, found: Findings) -> None:
+        """Autoscalers count an unbound pod on its nominated node. The pod's next refusal clears the field."""
+        for member, pod in zip(plan.members, found.pods, strict=True):
+            node = member.decision.placement.node
+            condition = Condition.of(PendingReason.CLAIM, f"Placed on {node}, but {found.waits[0]}")
+            self._requeuer.reporter.tell(step, pod, Unplaced(condition, nominated=node), at_once=False)
 
     def _is_queued(self, plan: Plan) -> bool:
         """Whether a claim's write still waits at the allocator, as is usual in a burst.
@@ -267,10 +285,12 @@ class PreBind:
     def _end(self, plan: Plan) -> None:
         self.plans.end(plan.key)
         self.unchecked.discard(plan.key)
+        del self._readiness[plan.key]
         for member in plan.members:
             del self._by_pod[member.uid]
+            self.changed.discard(member.uid)
             self._requeuer.reporter.forget(member.uid)
-        for topic in plan.topics:
-            self._by_topic[topic].remove(plan.key)
+        for topic, uid in set(plan.concerns()):
+            self._by_topic[topic].remove(uid)
             if not self._by_topic[topic]:
                 del self._by_topic[topic]

@@ -66,7 +66,7 @@ class PodController:
         before, entry = self._handle.queue[uid]
         if pod and pod.is_much_as(before):
             self._handle.queue.put(pod, entry)
-            self._prebind.unchecked.add(plan.key)
+            self._prebind.note_changed([uid])
             return True
         self._prebind.abandon(plan)
         return False
