@@ -17,6 +17,7 @@ from moorage.scheduling import _actions
 from moorage.scheduling._binding.dispatcher import Dispatcher
 from moorage.scheduling._binding.prebind import PreBind
 from moorage.scheduling._controllers.conflicts import Conflicts
+from moorage.scheduling._controllers.departures import Departures
 from moorage.scheduling._controllers.fencing import Fencer
 from moorage.scheduling._controllers.gangs import GangController
 from moorage.scheduling._controllers.pods import PodController
@@ -58,6 +59,7 @@ class Planner:
             progress, ledger.events, ownership, handle.gangs, queue, assumed, handle.limiter
         )
         self.fencer = Fencer(view, progress, ledger, ownership, dispatcher)
+        self.departures = Departures(view, progress, ledger.claims)
         self.conflicts = Conflicts(ledger, ownership, prebind)
         self.resizer = Resizer(ledger, ownership, dispatcher)
         self.problem_reporter = ProblemReporter(view, ledger, ownership)
@@ -75,6 +77,7 @@ class Planner:
         for reader in (gangs, self.problem_reporter, self.fencer, ownership, dispatcher, prebind, self.pod_controller):
             self._readers.subscribe(reader.on_fact, reader.reads)
         self._readers.subscribe(self.reporter.on_fact, self.reporter.reads)
+        self._readers.subscribe(self.departures.on_fact, self.departures.reads)
         self._readers.subscribe(ledger.record, (Seen, Deleted), but=self.pod_controller.reads)
         self._readers.subscribe(self._on_view_confirmed, (ViewConfirmed,))
 
@@ -89,6 +92,7 @@ class Planner:
             if isinstance(fact, PodSeen):
                 planner.pod_controller.enqueue(fact.pod)
         planner.gang_controller.review_all()
+        planner.departures.review(planner.ledger.claims.reserved)
         return planner
 
     @property

@@ -51,6 +51,8 @@ class Progress(msgspec.Struct, tag="Progress"):
     """When the evictions so far will be within the limit on their rate."""
     rival: str = ""
     """A planner that started later with other pools. Its nodes may be ours, so this one must not decide."""
+    departed: dict[str, int] = {}
+    """By uid, the pods that have ended while claims are still reserved for them, and when that was first seen."""
 
     def reissue_due(self, reissues: int) -> int:
         """When to send an unanswered decision again, if it has been sent again `reissues` times already."""

@@ -77,7 +77,7 @@ def test_the_room_is_kept_through_the_grace_period_and_a_restart(world):
     assert answer.message.startswith("Room is being kept on n")
     world.delete("a")
     world.restart_planner()
-    world.wait(100)
+    world.wait(80)
     assert world.submit(pod("small", 1)).refused
     world.delete("b")
     assert (world["p"].node, world["small"].node, evicted(world)) == ("n", None, ["a", "b"])
@@ -168,7 +168,7 @@ def test_a_victim_gang_is_not_left_below_its_minimum(world, least, victims):
 def test_a_lone_pod_goes_before_a_gang_and_a_gang_with_a_higher_member_stays(world):
     world.add(*map(node, "abc"), pod_group("g", 2), on("a", "a", 16, **in_gang("g")), on("b", "b", 16, **in_gang("g")))
     assert world.submit(on("c", "lone", 16), pod("p", 16, priority=5)).node == "c"
-    world.add(on("b", "leader", None, 9, **in_gang("g")))
+    world.add(pod_group("g", 3), on("b", "leader", None, 9, **in_gang("g")))
     assert (world.submit(pod("q", 16, priority=5)).refused, evicted(world)) == (True, ["lone"])
 
 

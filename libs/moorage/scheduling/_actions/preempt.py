@@ -14,7 +14,7 @@ class Preempt(Action):
         preemptor = Preemptor(self.handle, self.prebind, attempt)
         if not preemptor.job.pods:
             return False
-        with self.handle.ledger.without_nominees_below(attempt.priority):
+        with self.handle.ledger.without_nominees_below(preemptor.job.priority):
             policy = self._policy(attempt, preemptor.job.pods)
         has_room = policy is not None and preemptor.make_room(policy)
         was_cut_short = self.handle.queue[preemptor.job.pods[0].ref.uid][1].resume_at

@@ -14,10 +14,11 @@ from moorage.model.placements import Condition, NodeScore, PendingReason, Placem
 from moorage.model.pods import Pod
 from moorage.scheduling._actions.action import Attempt
 from moorage.scheduling._binding.prebind import PreBind
+from moorage.scheduling._gangs.job import Job
 from moorage.scheduling._handle import Handle
 from moorage.scheduling._preemption.policy import EvictionPolicy
 from moorage.scheduling._preemption.search import Candidate, VictimSearch
-from moorage.scheduling._preemption.victims import VictimState
+from moorage.scheduling._preemption.victims import OVERDUE_MS, VictimState
 from moorage.scheduling._queueing.nominator import NominatedPod, Nomination
 from moorage.scheduling._queueing.queue import signature
 from moorage.scheduling._results import DEVICES, Placed, Verdicts, node_topic
@@ -34,6 +35,7 @@ class Preemptor:
         self._refusals, self._earlier = attempt.short_of_room, attempt.nomination
         self.job = attempt.job._replace(pods=[pod for pod in attempt.job.pods if pod.ref.uid in self._refusals])
         """The attempt's job, with only the pods that lack room. There may be none."""
+        self.job = _without_weak_spares(self.job)
 
     def make_room(self, kind: type[EvictionPolicy], accepts: Callable[[Candidate], bool] = lambda _: True) -> bool:
         """True if the job now has room, or is nominated for it. The attempt's verdicts then say so."""
@@ -44,7 +46,7 @@ class Preemptor:
             attempt.is_postponed = True
             if not self._earlier:
                 return False
-        with self._ledger.without_nominees_below(attempt.priority):
+        with self._ledger.without_nominees_below(self.job.priority):
             policy = kind(self._handle, self._prebind, self.job, self._earlier)
             if (candidate := self._search(policy)) is None or not accepts(candidate):
                 return False
@@ -61,6 +63,8 @@ class Preemptor:
         nominated |= {each.uid: each.placement.node for each in earlier.seats} if earlier else {}
         search = VictimSearch(self._ledger, handle.placer, policy, nominated, entry.resume_at if policy.evicts else 0)
         candidate = (earlier and self._as_before(search, policy, earlier)) or search.find(self.job)
+        if earlier and not candidate:  # with nowhere else to go, it keeps waiting for the pods that are overdue
+            candidate = self._as_before(search, policy, earlier, with_overdue=True)
         session.search_steps += search.steps
         if candidate is None:
             session.hopeless.add(case)
@@ -69,12 +73,19 @@ class Preemptor:
             handle.queue.put(first, replace(entry, resume_at=0 if candidate else search.resume_at))
         return candidate
 
-    def _as_before(self, search: VictimSearch, policy: EvictionPolicy, earlier: Nomination) -> Candidate | None:
+    def _as_before(
+        self, search: VictimSearch, policy: EvictionPolicy, earlier: Nomination, *, with_overdue: bool = False
+    ) -> Candidate | None:
         """The earlier nomination, if it still works and needs neither a new eviction nor a protected pod."""
         pods = {pod.ref.uid: pod for pod in self.job.pods}
         placements = [(pods[each.uid], each.placement.node) for each in earlier.seats if each.uid in pods]
-        staying = (uid for uid in earlier.awaited if uid in self._ledger.pods and policy.is_candidate(uid))
-        cost = policy.cost(victims := {*policy.victims.departed, *staying})
+        known = policy.victims
+        there = [uid for uid in earlier.awaited if uid in self._ledger.pods or uid in known.departed]
+        overdue = {uid for uid in there if known.is_overdue(uid)}
+        if with_overdue and not overdue:
+            return None
+        victims = {uid for uid in there if uid not in overdue and (uid in known.departed or policy.is_candidate(uid))}
+        cost = policy.cost(victims := victims | overdue if with_overdue else victims)
         if cost.protected or (cost.running and policy.evicts) or not self.job.is_enough([pod for pod, _ in placements]):
             return None
         return search.pruned(Candidate(placements, victims))
@@ -121,7 +132,9 @@ class Preemptor:
         handle, session, condemned = self._handle, self._attempt.session, policy.victims.condemned
         handle.limiter.count_evictions(len(new))
         evicted = tuple(sorted({*condemned, *(each.ref.uid for each in new)}))
-        resend_ms = self._earlier.resend_ms if self._earlier else 0
+        resend_ms, due_ms = (self._earlier.resend_ms, self._earlier.due_ms) if self._earlier else (0, {})
+        due_ms = {uid: due_ms[uid] for uid in sorted(condemned & due_ms.keys())}
+        due_ms |= {each.ref.uid: handle.progress.now_ms + each.grace_seconds * 1000 + OVERDUE_MS for each in new}
         if resend_ms <= handle.progress.now_ms or not condemned:
             resend_ms = handle.progress.reissue_due(0)
             again = [] if handle.limiter.are_evictions_paused else map(handle.assumed.pod, sorted(condemned))
@@ -132,9 +145,8 @@ class Preemptor:
             message = f"Preempted by the pod with the uid {preemptor.ref.uid}{why}"
             node = self._ledger.pods[victim.ref.uid].node
             session.evictions.append(EvictionRequested(session.step, victim.ref, node, message, preemptor.ref))
-        return replace(
-            nomination, awaited=tuple(sorted({*nomination.awaited, *condemned})), resend_ms=resend_ms, evicted=evicted
-        )
+        awaited = tuple(sorted({*nomination.awaited, *condemned}))
+        return replace(nomination, awaited=awaited, resend_ms=resend_ms, evicted=evicted, due_ms=due_ms)
 
     def _refusals_with(self, nomination: Nomination) -> Verdicts:
         """The job's refusals, now saying that room is being kept, and awaiting changes to that room."""
@@ -151,7 +163,19 @@ class Preemptor:
             message = f"Room is being kept {where} {how}. {refusal.condition.message}"
             verdicts[uid] = refusal._replace(
                 condition=Condition.of(PendingReason.UNSCHEDULABLE, message),
-                awaits=(*refusal.awaits, *topics),
+                awaits=refusal.awaits if verdicts else (*refusal.awaits, *topics),  # one member's attempt is the job's
                 nominated=homes.get(uid, "") if nomination.evicts else "",
             )
         return verdicts
+
+
+def _without_weak_spares(job: Job) -> Job:
+    """Leaves out the members that the job can do without and that may evict less than the others."""
+
+    def strength(pod: Pod) -> tuple[bool, int]:
+        return pod.constraints.preempts, pod.priority
+
+    for least in sorted(set(map(strength, job.pods)), reverse=True)[:-1]:
+        if job.is_enough(strong := [pod for pod in job.pods if strength(pod) >= least]):
+            return job._replace(pods=strong)
+    return job

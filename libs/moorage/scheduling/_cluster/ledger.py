@@ -33,6 +33,7 @@ from moorage.scheduling._cluster.events import (
     nodes_reaching,
 )
 from moorage.scheduling._cluster.nodes import NodeInfo, PodInfo
+from moorage.scheduling._cluster.nominee_rules import NomineeRules
 from moorage.scheduling._cluster.pod_counts import PodCounts
 from moorage.scheduling._cluster.tables import Journal, NodeFigures, NodeTable, Rows
 from moorage.scheduling._cluster.volumes import VolumeCache, topics_of
@@ -70,6 +71,7 @@ class Ledger:
         """By uid, the unfinished pods that a fact shows as bound."""
         self.nominees: dict[str, PodInfo] = {}
         """By uid, other schedulers' unbound pods with a `nominatedNodeName`. Each takes room on that node."""
+        self.nominee_rules = NomineeRules()
         self.priorities: Counter[int] = Counter()
         self.nominated = 0
         self.repelling = 0
@@ -204,12 +206,14 @@ class Ledger:
 
     def _record_pod(self, uid: str, pod: Pod | None) -> None:
         self.bound.pop(uid, None)
-        self.nominees.pop(uid, None)
+        if self.nominees.pop(uid, None):
+            self.nominee_rules.discard(uid)
         info = None
         if pod and pod.node and not pod.finished:
             self.bound[uid], info = pod, PodInfo.of(pod, pod.node, pod.allocation)
         elif pod and self._is_nominee(pod):
             info = self.nominees[uid] = PodInfo.of(pod, pod.nominated, pod.allocation).as_nominated()
+            self.nominee_rules.add(pod)
         if (before := self.set_pod(uid, info)) and before != info:
             self.report_removed(before, by_fact=True)
         if info:

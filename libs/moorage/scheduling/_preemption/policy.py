@@ -11,13 +11,14 @@ from moorage.model.pods import Pod
 from moorage.scheduling._binding.prebind import PreBind
 from moorage.scheduling._cluster.nodes import NodeInfo
 from moorage.scheduling._cluster.tables import Numbers
+from moorage.scheduling._gangs.index import members_of
 from moorage.scheduling._gangs.job import Job
 from moorage.scheduling._handle import Handle
+from moorage.scheduling._preemption.nominees import strands_nominee
+from moorage.scheduling._preemption.victims import LOWEST as LOWEST
 from moorage.scheduling._preemption.victims import Spending, Victims, VictimState, VictimUnit
 from moorage.scheduling._queueing.nominator import Nomination
 
-LOWEST = -(2**32)
-"""Below every priority."""
 NO_VICTIM = 2**32
 """In place of a node's lowest priority, it says that the node has no candidate."""
 
@@ -48,12 +49,13 @@ class EvictionPolicy(ABC):
         self.victims = Victims(handle, prebind, earlier, self.outranks)
         self._own = {pod.ref.uid for pod in job.pods}
         self._own_gangs = {pod.gang_name for pod in job.pods if pod.gang}
+        self._may_go_whole: dict[str, bool] = {}
 
     # The hooks
 
     @abstractmethod
     def may_take(self, pod: Pod) -> bool:
-        """Whether a running pod may be a victim. The other members of its gang are asked about too."""
+        """Whether a running pod may be a victim. If its gang would break, all members are asked about."""
 
     def outranks(self, other: Pod) -> bool:
         """Whether the job may take room that is kept for the other pod, or take over its eviction from another job."""
@@ -61,7 +63,14 @@ class EvictionPolicy(ABC):
 
     def candidates(self, pod: Pod, node: NodeInfo) -> list[str]:
         """The uids of the pods that may go so that one of the job's pods fits on the node."""
-        return [uid for uid in node.pods if self.is_candidate(uid)] + self.victims.departed
+        uids, victims = [uid for uid in node.pods if self.is_candidate(uid)], self.victims
+        if held_together := [each for each in victims.running(uids) if not self.may_go_whole(each)]:
+            needed = victims.minimum_among(held_together)
+            with_spares = {each.gang_name for each in held_together if each.ref.uid not in needed}
+            uids = [uid for uid in uids if uid not in needed or victims.pod(uid).gang_name in with_spares]
+        if pod.claims or pod.extended:
+            uids += {*victims.releasing.get(node.name, ()), *victims.releasing.get("", ())}
+        return uids
 
     def lowest_priorities(self, pod: Pod) -> Numbers:
         """By row, a priority that no running victim there is below, or `NO_VICTIM`. It lets the search skip nodes."""
@@ -98,22 +107,50 @@ class EvictionPolicy(ABC):
             return False
         state, pod = self.victims.state(uid), self.victims.pod(uid)
         if state is not VictimState.RUNNING:
-            return state is VictimState.LEAVING or self.outranks(pod)
+            return not self.victims.is_overdue(uid) if state is VictimState.LEAVING else self.outranks(pod)
         is_static = pod.controller_kind == "Node"  # kubelet would keep it
         if is_static or pod.gang_name in self._own_gangs:
             return False
         if not self.evicts:
             return self.may_take(pod)
-        if self.handle.limiter.why_not_evict:
-            return False
-        members = (each for gang in self.victims.gang_group(pod) for each in gang.members if not each.finished)
-        return all(each.preemptible and self.may_take(each) for each in (pod, *members))  # they may have to go with it
+        return not self.handle.limiter.why_not_evict and self.may_evict(pod)
+
+    def may_evict(self, pod: Pod) -> bool:
+        return pod.preemptible and self.may_take(pod)
+
+    def may_go_whole(self, pod: Pod) -> bool:
+        """Whether the pod's gang group, if it has one, may be evicted. Otherwise only its spare members may."""
+        if not (pod.gang and self.evicts):
+            return True
+        if pod.gang_name not in self._may_go_whole:
+            members = members_of(self.victims.gang_group(pod))
+            self._may_go_whole[pod.gang_name] = all(self.may_evict(each) for each in members if not each.finished)
+        return self._may_go_whole[pod.gang_name]
+
+    def permits(self, uids: Collection[str]) -> bool:
+        """Whether the policy allows these victims, among whom is the rest of each gang that they break."""
+        running = self.victims.running(uids) if self.evicts else []
+        if held_together := [pod.ref.uid for pod in running if not self.may_go_whole(pod)]:
+            gangs = {pod.gang_name: self.victims.gang_group(pod) for pod in map(self.victims.pod, held_together)}
+            if any(self.victims.is_broken(each, gone=uids) for each in gangs.values()):
+                return False
+        return self.allows(uids) and not strands_nominee(self.handle, running, uids, self.outranks)
 
     def reprieve_order(self, uids: Collection[str], spent: Spending | None = None) -> list[str]:
-        """The victims in the order in which the search tries to do without them."""
+        """The victims in the order in which the search tries to do without them.
+
+        A member that its gang needs counts as much as the most important pod that would go with it.
+        """
         running = self.victims.running(uids)
         protected = self.protected(running, spent)
-        first = [pod.ref.uid for pod in sorted(running, key=lambda pod: pod.ref.uid not in protected)]
+        needed = self.victims.minimum_among(running) if self.evicts else set()
+
+        def worth(pod: Pod) -> tuple[bool, bool, int, bool]:
+            if pod.ref.uid not in needed:
+                return False, pod.ref.uid in protected, pod.priority, False
+            return not self.may_go_whole(pod), pod.ref.uid in protected, self.victims.highest_in_gang(pod), True
+
+        first = [pod.ref.uid for pod in sorted(running, key=worth, reverse=True)]
         return first + sorted(set(uids).difference(first), key=lambda uid: (self.victims.state(uid), uid))
 
     def units(self, uids: Collection[str]) -> list[VictimUnit]:

@@ -26,13 +26,16 @@ class LowerPriority(EvictionPolicy):
         return np.where(lowest < pod.priority, lowest, NO_VICTIM)
 
     def _may_need_no_eviction(self, pod: Pod) -> Mask:
-        """By row: pods are leaving and nobody is nominated there, or a less important pod is."""
+        """By row: pods are leaving and nobody is nominated there, or a less important pod is, or devices come free."""
         ledger = self.handle.ledger
         free = ledger.usage_figures.of("terminating", _has_terminating_pod) > 0
         uids = (each.uid for nomination in self.handle.nominator for each in nomination.seats)
         nominated = [info for uid in uids if (info := ledger.pods.get(uid))]
         free[[ledger.nodes[each.node].row for each in nominated]] = False
         free[[ledger.nodes[each.node].row for each in nominated if each.priority < pod.priority]] = True
+        if pod.claims or pod.extended:
+            free[[ledger.nodes[name].row for name in self.victims.releasing if name in ledger.nodes]] = True
+            free |= "" in self.victims.releasing
         return free
 
 

@@ -97,7 +97,7 @@ class VictimSearch:
                     self._evict(trial, unit)
         if victims != candidate.without:
             return self.pruned(candidate._replace(without=victims))
-        return candidate if self._policy.allows(victims) else None
+        return candidate if self._policy.permits(victims) else None
 
     def _in_some_domain(self, pods: list[Pod], job: Job) -> Candidate | None:
         """Pods with required affinity follow the first, so a domain that proves too small is left out."""
@@ -187,7 +187,7 @@ class VictimSearch:
                 choices.append(self._needed(pod, node, there) if len(there) < len(order) else None)
         whole = (policy.with_gangs(each) for each in choices if each is not None)
         allowed = (
-            _NodeVictims(self._cost(each), node.name, each) for each in whole if policy.allows(each | so_far.without)
+            _NodeVictims(self._cost(each), node.name, each) for each in whole if policy.permits(each | so_far.without)
         )
         return min(allowed, key=lambda each: each.cost, default=None)
 

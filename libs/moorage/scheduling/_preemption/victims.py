@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
 from enum import IntEnum
+from functools import cached_property
 
 from moorage.model.neighbours import DisruptionBudget
 from moorage.model.pods import Pod
@@ -18,6 +19,11 @@ VictimUnit = set[str]
 
 Spending = Counter[DisruptionBudget]
 """How many disruptions some victims take from each budget."""
+
+LOWEST = -(2**32)
+"""Below every priority."""
+OVERDUE_MS = 60_000
+"""How long past its grace period a pod may stay, or its claims past its end, before its room is not counted on."""
 
 
 class VictimState(IntEnum):
@@ -45,8 +51,10 @@ class Victims:
             prebind,
         )
         awaited, infos = earlier.awaited if earlier else (), self._ledger.pods
-        self.departed = [uid for uid in awaited if uid in self._ledger.claims.reserved and uid not in infos]
-        """The earlier victims that have gone, but whose claims have yet to be released."""
+        self._progress, self._due_ms = handle.progress, earlier.due_ms if earlier else {}
+        self.departed = {uid for uid in awaited if uid in self._ledger.claims.reserved and uid not in infos}
+        """The pods that have gone, but whose claims have yet to be released."""
+        self.departed.update(handle.progress.departed)
         staying = (uid for uid in awaited if uid in infos and not infos[uid].kin.nominated)
         self.condemned: set[str] = set()
         """The earlier victims that are still there, and that the job has evicted or would have the right to."""
@@ -54,6 +62,7 @@ class Victims:
             evicted = set(earlier.evicted)
             self.condemned = {uid for uid in staying if uid in evicted or outranks(self.pod(uid))}
         self._gang_groups: dict[str, list[Gang]] = {}
+        self._highest: dict[str, int] = {}
         self._budgets: dict[str, list[DisruptionBudget]] = {}
         self._allowed: dict[DisruptionBudget, int] = {}
 
@@ -63,6 +72,28 @@ class Victims:
             return VictimState.WAITING
         is_leaving = uid in self.condemned or uid in self._nominator.doomed or uid in self.departed
         return VictimState.LEAVING if is_leaving or self.pod(uid).terminating else VictimState.RUNNING
+
+    def is_overdue(self, uid: str) -> bool:
+        """Whether a pod that is leaving should long have given its room back, as when a finalizer holds it.
+
+        The job's own victims are also timed by the planner's clock, in case the API server's is behind the log's.
+        """
+        now_ms = self._progress.now_ms
+        if uid in self.departed:
+            return now_ms >= self._progress.departed.get(uid, now_ms) + OVERDUE_MS
+        deleted_ms = self.pod(uid).deleted_ms
+        return 0 < deleted_ms <= self._progress.stamp_ms - OVERDUE_MS and now_ms >= self._due_ms.get(uid, 0)
+
+    @cached_property
+    def releasing(self) -> dict[str, list[str]]:
+        """By node, the departed pods whose devices there will soon be free. "" stands for devices that nodes share."""
+        claims, found = self._ledger.claims, dict[str, list[str]]()
+        for uid in sorted(uid for uid in self.departed if not self.is_overdue(uid)):
+            given = filter(None, (claims.stored[key].allocation for key in claims.reserved.get(uid, ())))
+            units = filter(None, (claims.inventory.unit(result) for each in given for result in each.results))
+            for node in {unit.reach.node for unit in units}:
+                found.setdefault(node, []).append(uid)
+        return found
 
     def running(self, uids: Iterable[str]) -> list[Pod]:
         """Those of the pods that are running, most important first. Of equals the small go first, for fewer victims."""
@@ -86,9 +117,36 @@ class Victims:
     def stranded_members(self, members: Collection[str], gone: Collection[str]) -> Iterator[Pod]:
         """The running pods of each gang group that one of `members` is in, and that is broken without `gone`."""
         for gangs in {pod.gang_name: self.gang_group(pod) for pod in self.running(members) if pod.gang}.values():
-            left = [pod for gang in gangs for pod in gang.members if self._stays(pod) and pod.ref.uid not in gone]
+            left = self._left(gangs, gone)
             if any(gang.is_broken_with(left) for gang in gangs):
                 yield from (pod for pod in left if not pod.finished)
+
+    def is_broken(self, gangs: list[Gang], gone: Collection[str]) -> bool:
+        left = self._left(gangs, gone)
+        return any(gang.is_broken_with(left) for gang in gangs)
+
+    def highest_in_gang(self, pod: Pod) -> int:
+        """The highest priority among the pod and the unfinished members of its gang group."""
+        if pod.gang_name not in self._highest:
+            members = (each for gang in self.gang_group(pod) for each in gang.members if each.node)
+            self._highest[pod.gang_name] = max((each.priority for each in members if not each.finished), default=LOWEST)
+        return max(self._highest[pod.gang_name], pod.priority)
+
+    def minimum_among(self, pods: list[Pod]) -> set[str]:
+        """The uids of those running pods that their gangs need if the others go. The earlier ones are preferred."""
+        needed, uids = set(), {pod.ref.uid for pod in pods}
+        for name, pod in {pod.gang_name: pod for pod in pods if pod.gang}.items():
+            for gang in (each for each in self.gang_group(pod) if each.name == name):
+                own = [each for each in pods if each.gang_name == name]
+                left = (each for each in gang.members if each.ref.uid not in uids and self._stays(each))
+                tasks = Counter(map(_task, left))
+                for each in own:
+                    if gang.evicted_whole or tasks[_task(each)] < gang.least_per_task.get(_task(each), 0):
+                        needed.add(each.ref.uid)
+                        tasks[_task(each)] += 1
+                others = [each.ref.uid for each in own if each.ref.uid not in needed]
+                needed.update(others[: max(gang.least - tasks.total(), 0)])
+        return needed
 
     def gang_units(self, uids: Collection[str]) -> list[VictimUnit]:
         """The running pods among these, by gang group, where there are several."""
@@ -113,6 +171,9 @@ class Victims:
                     violating.add(pod.ref.uid)
         return violating
 
+    def _left(self, gangs: list[Gang], gone: Collection[str]) -> list[Pod]:
+        return [pod for gang in gangs for pod in gang.members if pod.ref.uid not in gone and self._stays(pod)]
+
     def _stays(self, pod: Pod) -> bool:
         if pod.finished:
             return counts_toward_minimum(pod)
@@ -136,3 +197,7 @@ class Victims:
 
 def _size(pod: Pod) -> tuple[int, int]:
     return pod.requests.get(CPU, 0), pod.requests.get(MEMORY, 0)
+
+
+def _task(pod: Pod) -> str:
+    return pod.gang.task if pod.gang else ""

@@ -9,8 +9,10 @@ from moorage.model.claims import Result
 from moorage.model.placements import Placement
 from moorage.model.pods import Pod
 from moorage.model.values import Value
+from moorage.scheduling._cluster.events import AntiAffinityRemoved
 from moorage.scheduling._cluster.ledger import Ledger
 from moorage.scheduling._cluster.nodes import PodInfo
+from moorage.scheduling._cluster.nominee_rules import has_rules
 from moorage.scheduling._queueing.queue import SchedulingQueue
 
 
@@ -36,6 +38,8 @@ class Nomination(Value, frozen=True, tag="Nomination"):
     """Those of `awaited` that were evicted for this job. It only counts on the others going."""
     starts_ms: int | None = None
     """For a job that waits for pods to end: the last of their declared ends, since the epoch. None if one has none."""
+    due_ms: dict[str, int] = {}
+    """For each of `evicted`, the earliest time at which it can count as overdue."""
 
 
 class Lifted(NamedTuple):
@@ -69,6 +73,7 @@ class Nominator:
             self._by_pod[nominated.uid] = nomination
             self._ledger.set_pod(nominated.uid, self._info(nominated))
             self._ledger.claims.promise(nominated.uid, nominated.devices)
+            self._ledger.nominee_rules.add(self._queue[nominated.uid][0])
         if nomination.evicts:
             self.doomed.update(nomination.awaited)
         else:
@@ -87,6 +92,7 @@ class Nominator:
         for nominated in nomination.seats:
             del self._by_pod[nominated.uid]
             self._ledger.set_pod(nominated.uid, None)
+            self._ledger.nominee_rules.discard(nominated.uid)
             pools += self._ledger.claims.promise(nominated.uid, ())
         if nomination.evicts:
             self.doomed -= Counter(nomination.awaited)
@@ -110,6 +116,8 @@ class Nominator:
         for nominated in lifted.nomination.seats:
             self._ledger.report_removed(self._info(nominated))
         self._ledger.report_freed(lifted.pools)
+        if any(has_rules(self._queue[each.uid][0]) for each in lifted.nomination.seats):
+            self._ledger.events.publish(AntiAffinityRemoved(None))  # it may have kept pods off any node
 
     def _info(self, nominated: NominatedPod) -> PodInfo:
         pod, placement = self._queue[nominated.uid][0], nominated.placement

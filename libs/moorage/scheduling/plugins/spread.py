@@ -32,16 +32,7 @@ class TopologySpread(ClusterPlugin):
     def exclusions(self, pod: Pod) -> Iterator[Exclusion]:
         rules = [each for each in pod.constraints.spreads if each.required]
         for rule in rules:
-            domains, counted = self.ledger.figures.domains(rule.topology_key), self._counted(pod, rule, rules)
-            counts = self._counts(pod, rule, counted)
-            present = (
-                np.bincount(
-                    domains[self._in_own_pool(counted) if rule.within_affinity else counted], minlength=len(counts)
-                )
-                > 0
-            )
-            certain = self._counts(pod, rule, counted, with_nominated=False) if self.ledger.nominated else counts
-            fewest = int(certain[present].min()) if present.sum() >= rule.min_domains else 0
+            domains, _, counts, fewest = self._tally(pod, rule, rules)
             itself = rule.selector is not None and selects(rule.selector, pod.labels)
             yield domains == 0, Refusal("a topology label is missing", f"it lacks {rule.topology_key}")
             detail = (
@@ -64,6 +55,29 @@ class TopologySpread(ClusterPlugin):
             crowding += (domains > 0) * (counts[domains] * weight + (rule.max_skew - 1) * _PRECISION)
         most, least = (int(crowding[labelled].max()), int(crowding[labelled].min())) if labelled.any() else (0, 0)
         return labelled * (TOP_SCORE * (most + least - crowding) // most if most else np.full(len(rows), TOP_SCORE))
+
+    def full_for(self, pod: Pod, rows: Rows, newcomer: Pod) -> Mask:
+        """The nodes on which the newcomer would break a constraint of pods like `pod`, nominated for these rows."""
+        full = np.zeros(len(self.ledger.table), dtype=np.bool_)
+        rules = [each for each in pod.constraints.spreads if each.required]
+        for rule in rules if newcomer.ref.namespace == pod.ref.namespace else ():
+            if rule.selector and selects(rule.selector, newcomer.labels):
+                domains, counted, counts, fewest = self._tally(pod, rule, rules)
+                at_limit = domains[rows][counts[domains[rows]] - fewest >= rule.max_skew]
+                full |= counted & np.isin(domains, at_limit)
+        return full
+
+    def _tally(self, pod: Pod, rule: Spread, rules: Sequence[Spread]) -> tuple[Numbers, Mask, Numbers, int]:
+        """The domain of each row, the rows that count, the count of each domain, and the count of the emptiest."""
+        domains, counted = self.ledger.figures.domains(rule.topology_key), self._counted(pod, rule, rules)
+        counts = self._counts(pod, rule, counted)
+        present = (
+            np.bincount(domains[self._in_own_pool(counted) if rule.within_affinity else counted], minlength=len(counts))
+            > 0
+        )
+        certain = self._counts(pod, rule, counted, with_nominated=False) if self.ledger.nominated else counts
+        fewest = int(certain[present].min()) if present.sum() >= rule.min_domains else 0
+        return domains, counted, counts, fewest
 
     def _labelled(self, rules: Sequence[Spread]) -> Mask:
         mask = self.ledger.table.exists
