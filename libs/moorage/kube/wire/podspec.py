@@ -197,7 +197,6 @@ class NodeAllocatableClaimStatus(Wire):
 
 class PodStatus(Wire):
     phase: str = ""
-    start_time: str | None = None
     addresses: list[PodAddress] = field(default=[], name="podIPs")
     qos_class: str = ""
     nominated_node_name: str = ""
@@ -209,6 +208,7 @@ class PodStatus(Wire):
     resources: ResourceRequirements | None = None
     allocated_resources: Quantities = {}
     node_allocatable_resource_claim_statuses: list[NodeAllocatableClaimStatus] = []
+    start_time: str | None = None
 
     def condition(self, kind: str) -> PodCondition | None:
         return next((condition for condition in self.conditions if condition.type == kind), None)
