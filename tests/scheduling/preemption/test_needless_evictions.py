@@ -69,7 +69,7 @@ def two_gpus(world, where):
     """`old` and `bystander` hold one each."""
     world.add(device_class(), *map(node, "nm"), pool("n", gpus(2 if where == "n" else 1)))
     world.add(*with_claim(pod("old", priority=5)))
-    world.add(*([pool("m", gpus(1))] if where == "m" else []), *with_claim(pod("bystander")))
+    world.add(*([pool("m", gpus(1), node="m")] if where == "m" else []), *with_claim(pod("bystander")))
 
 
 def arrive_before_the_release(world):
@@ -191,7 +191,8 @@ def test_a_nominee_keeps_a_free_gpu_and_its_zone(world):
 
 
 def test_a_nominees_shared_claim_is_not_allocated_on_another_node(world):
-    world.add(device_class(), sized("a", 4), sized("b", 1), pool("a", gpus(1)), pool("b", gpus(1)), claim("shared"))
+    world.add(device_class(), sized("a", 4), sized("b", 1), claim("shared"))
+    world.add(*(pool(name, gpus(1), node=name) for name in "ab"))
     world.add(on("a", "old", 4, **SLOW), pod("p", 3, priority=5, **using("shared")))
     assert "its claim is kept for a nominated pod" in world.submit(pod("sharer", 1, **using("shared"))).message
     world.delete("old")

@@ -55,8 +55,10 @@ class Nominations(ClusterPlugin):
         return bool(spreads) or any(includes(term.pods, kin) for term in nominee.terms if not term.repels)
 
     def _rows(self, nominees: Iterable[Pod], pod: Pod) -> Rows:
-        """The rows of the nominees that hold their place against the pod."""
-        infos = filter(None, (self.ledger.pods.get(each.ref.uid) for each in nominees if each.priority >= pod.priority))
+        """The rows of the nominees that hold their place against the pod. Those of its own job do not."""
+        job = pod.gang_name or pod.ref.uid
+        others = (each for each in nominees if (each.gang_name or each.ref.uid) != job)
+        infos = filter(None, (self.ledger.pods.get(each.ref.uid) for each in others if each.priority >= pod.priority))
         return np.array([self.ledger.nodes[each.node].row for each in infos], dtype=np.intp)
 
     def _too_far(self, nominee: Pod, rows: Rows, pod: Pod) -> Mask:
