@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := scheduling devices gangs volumes preemption registrar enforcer
 
-.PHONY: demo test guest-test deploy-test lint format schema manifests recording loadtest compiled
+.PHONY: demo test guest-test deploy-test lint format schema manifests recording loadtest busy-test compiled
 
 demo: .venv/.installed
 	$(BIN)/moorage demo
@@ -42,6 +42,9 @@ recording: .venv/.installed
 
 loadtest: compiled
 	$(BIN)/python -m loadtests.race
+
+busy-test: compiled
+	$(BIN)/python -m loadtests.busy
 
 # Hundreds of processes start, and under PYTHONDONTWRITEBYTECODE each would compile the source again.
 compiled: .venv/.installed

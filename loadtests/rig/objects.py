@@ -1,10 +1,12 @@
 """The pods and claims that the runs submit, and writes that outlast an outage of the API server."""
 
 import asyncio
+import time
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
-from moorage.kube.client import JSON, Client
+from moorage.kube.client import JSON, MERGE_PATCH, Client
 from moorage.kube.errors import KubeError, StatusError
 from moorage.kube.wire.koordinator import NUMA_SPEC
 from moorage.lab import devices, hardware
@@ -70,3 +72,10 @@ async def write(client: Client, method: str, path: str, body: object = None, con
         except KubeError:
             pass
         await asyncio.sleep(0.25)
+
+
+async def touch(client: Client, path: str, part: str = "annotations") -> None:
+    """Tries once to change one of an object's `labels` or `annotations`, which no rule reads."""
+    patch = {"metadata": {part: {"example.com/beat": str(time.monotonic_ns())}}}
+    with suppress(KubeError):
+        await client.request("PATCH", path, patch, content_type=MERGE_PATCH)

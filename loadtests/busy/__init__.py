@@ -1,0 +1,1 @@
+"""Small pods on a cluster where much else is going wrong."""

@@ -1,0 +1,47 @@
+"""`python -m loadtests.busy.timed FILE COMMAND...` runs `moorage COMMAND...`, and notes each planner step in FILE."""
+
+import sys
+import time
+from collections import Counter
+from pathlib import Path
+
+import msgspec
+
+from loadtests.busy.manifests import gang_of
+from loadtests.busy.verdict import TimedStep
+from moorage.events.base import Event
+from moorage.events.decisions import ClaimAssigned, PodPlaced
+
+
+def timed_step(events: list[Event], cpu_seconds: float, seconds: float) -> TimedStep:
+    placed = {event.pod.name for event in events if isinstance(event, PodPlaced)}
+    placed |= {pod.name for event in events if isinstance(event, ClaimAssigned) for pod in event.pods}
+    decided = Counter(_describe(event) for event in events)
+    return TimedStep(time.monotonic(), cpu_seconds, seconds, dict(decided), dict(Counter(map(gang_of, placed))))
+
+
+def _describe(event: Event) -> str:
+    about = getattr(event, "pod", None) or getattr(event, "claim", None)
+    return type(event).__name__ + (f" {gang_of(about.name) or about.name}" if about else "")
+
+
+def main() -> None:
+    from moorage.cli.main import app
+    from moorage.scheduling.planner import Planner
+
+    untimed = Planner.step
+    with Path(sys.argv[1]).open("ab", buffering=0) as notes:
+
+        def step(planner: Planner) -> list[Event]:
+            began, cpu_before = time.monotonic(), time.thread_time()
+            events = untimed(planner)
+            cpu_seconds, seconds = time.thread_time() - cpu_before, time.monotonic() - began
+            notes.write(msgspec.json.encode(timed_step(events, cpu_seconds, seconds)) + b"\n")
+            return events
+
+        Planner.step = step
+        app(sys.argv[2:], prog_name="moorage")
+
+
+if __name__ == "__main__":
+    main()
