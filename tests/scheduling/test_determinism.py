@@ -92,9 +92,9 @@ def test_caches_change_no_result(monkeypatch):
 def test_ranking_finds_what_asking_every_rule_about_every_node_would(seed, monkeypatch):
     rng, compared, best = random.Random(seed), [], Ranker.best
 
-    def checked(self, pod, count):
+    def checked(self, pod, count, within):
         evaluator = survey.Evaluator(self._ledger, self._local + self._cluster_plugins)
-        found, whole = best(self, pod, count), evaluator.filter_nodes(pod)
+        found, whole = best(self, pod, count, within), evaluator.filter_nodes(pod)
         compared.append(found == (evaluator.best(whole, count), len(whole.candidates)))
         return found
 

@@ -21,6 +21,7 @@ from moorage.history.sources import Source
 from moorage.history.timeline import Explanation
 from moorage.model.config import PlannerConfig
 from moorage.model.pods import Pod
+from moorage.scheduling._framework.plugin import Mask
 from moorage.scheduling._framework.statement import Statement
 from moorage.scheduling._placement.placer import Placer
 from moorage.scheduling._results import Placed, Unplaced
@@ -106,9 +107,9 @@ class _ObservedPlacer(Placer):
         super().__init__(planner.ledger, planner.config)
         self._on_attempt = on_attempt
 
-    def add_pod(self, statement: Statement, pod: Pod, failures: int) -> Placed | Unplaced:
+    def add_pod_within(self, statement: Statement, pod: Pod, failures: int, nodes: Mask | None) -> Placed | Unplaced:
         self._on_attempt(pod)
-        return super().add_pod(statement, pod, failures)
+        return super().add_pod_within(statement, pod, failures, nodes)
 
 
 async def _attempt_began(source: Source, explanation: Explanation) -> int | None:

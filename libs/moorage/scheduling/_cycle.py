@@ -16,14 +16,15 @@ from moorage.scheduling._cluster.device_requests import device_requests_of
 from moorage.scheduling._controllers.gangs import GangController
 from moorage.scheduling._gangs.job import Job
 from moorage.scheduling._handle import Handle
-from moorage.scheduling._limits import STEP_BUDGET
+from moorage.scheduling._limits import STEP_BUDGET, STEP_WORK
 from moorage.scheduling._placement.placer import failure
 from moorage.scheduling._preemption.search import MOST_STEPS
 from moorage.scheduling._queueing.queue import QueuedPodInfo, signature
 from moorage.scheduling._results import Placed, Unplaced, Verdicts
 from moorage.scheduling.plugins.devices import ALLOCATED_ELSEWHERE
 
-_NODE_SEARCHES_PER_STEP = 4096
+_WORK_PER_ATTEMPT = STEP_WORK // STEP_BUDGET + 1
+_WORK_PER_MEMBER = 8
 _MOST_WASTED_STEPS = 4 * MOST_STEPS
 """Once failed searches for victims have spent this, jobs that have had one wait, so as not to slow all others."""
 
@@ -33,43 +34,53 @@ class SchedulingCycle:
         self, handle: Handle, dispatcher: Dispatcher, prebind: PreBind, gangs: GangController, actions: Sequence[Action]
     ) -> None:
         self.may_skip_attempts = True
-        """False gives an attempt, and so a verdict, also to pods that `Requeuer.skip_attempt` would spare one."""
+        """False gives an attempt also to pods that `Requeuer.skip_attempt` or a backoff would spare one."""
         self._handle, self._dispatcher, self._prebind, self._gangs = handle, dispatcher, prebind, gangs
         self._actions = actions
         self._observers = [p for p in handle.placer.plugins if p.has("before_attempt") or p.has("after_first_attempt")]
 
     def work(self, step: Step) -> Iterator[Event | None]:
-        """The attempts of one step."""
-        handle, session, costly = self._handle, Session(step), set()
-        for _ in range(STEP_BUDGET):
-            if not self._dispatcher.has_capacity or session.search_steps > MOST_STEPS:
-                return
-            if (queued := handle.queue.next()) is None:
-                return
+        """The attempts of one step, until they have done `STEP_WORK`."""
+        handle, session, costly = self._handle, Session(step), set[str]()
+        yield from handle.backoffs.work()
+        while self._dispatcher.has_capacity and session.search_steps <= STEP_WORK and (queued := handle.queue.next()):
             pod, entry = queued
-            if pod.claims or pod.extended or pod.volumes:
-                # Such a signature may need a search of every node. It is charged even if cached, for replay's sake.
-                costly.add(signature(pod, handle.ledger.claims))
-                if (len(costly) - 1) * len(handle.ledger.nodes) > _NODE_SEARCHES_PER_STEP:
+            if pod.gang and self.may_skip_attempts and handle.backoffs.defer(pod, entry):
+                session.search_steps += _WORK_PER_MEMBER
+                yield None
+                continue
+            if (pod.claims or pod.extended or pod.volumes) and (
+                own := signature(pod, handle.ledger.claims)
+            ) not in costly:
+                # Each further such signature may need a search of every node.
+                session.search_steps += len(handle.ledger.nodes) * bool(costly)
+                costly.add(own)
+                if session.search_steps > STEP_WORK:
                     return
+            session.search_steps += _WORK_PER_ATTEMPT
             yield None
             if not (self.may_skip_attempts and handle.requeuer.skip_attempt(pod, entry)):
                 yield from self._announce(session, pod, self.attempt(session, pod, entry))
 
     def attempt(self, session: Session, pod: Pod, entry: QueuedPodInfo) -> Verdicts:
         """One scheduling attempt for the pod's job. What it places is then in the ledger."""
-        handle = self._handle
+        handle, work_before = self._handle, session.search_steps
         gangs = handle.gangs.lacks_members(pod)
         job = job_of(gangs, handle.queue) if gangs else Job([pod])
         lifted = handle.nominator.lift_all(job.pods)
         attempt = Attempt(session, pod, entry, job, lifted[0].nomination if lifted else None)
+        attempt.resume_at = handle.backoffs.resume_at(pod) if gangs else ()
         try:
             for plugin in self._observers:
                 plugin.before_attempt()
             verdicts = self.run_actions(attempt)
         except Exception as error:  # a defect must harm only this job
-            verdicts = dict.fromkeys(attempt.verdicts or [pod.ref.uid], failure(error))
+            verdicts, attempt.resume_at = dict.fromkeys(attempt.verdicts or [pod.ref.uid], failure(error)), ()
         handle.nominator.settle(lifted)
+        if gangs:
+            session.search_steps += _WORK_PER_MEMBER * len(job.pods)
+            work = session.search_steps - work_before
+            handle.backoffs.note_attempt(job.pods, work, attempt.resume_at, has_placed=attempt.has_placed)
         if self._observers:
             self._tell_observers(verdicts)
         return verdicts

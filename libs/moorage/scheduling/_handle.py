@@ -10,6 +10,7 @@ from moorage.scheduling._cluster.ownership import Ownership
 from moorage.scheduling._gangs.index import GangIndex
 from moorage.scheduling._placement.placer import Placer
 from moorage.scheduling._queueing.assumed import AssumedPods
+from moorage.scheduling._queueing.gang_backoff import GangBackoffs
 from moorage.scheduling._queueing.nominator import Nominator
 from moorage.scheduling._queueing.queue import SchedulingQueue
 from moorage.scheduling._queueing.requeueing import Requeuer
@@ -30,6 +31,7 @@ class Handle:
     nominator: Nominator
     assumed: AssumedPods
     requeuer: Requeuer
+    backoffs: GangBackoffs
 
 
 def new_handle(progress: Progress) -> Handle:
@@ -51,4 +53,5 @@ def new_handle(progress: Progress) -> Handle:
         nominator,
         AssumedPods(ledger, queue, nominator),
         Requeuer(progress, queue, nominator, ledger.claims, placer),
+        GangBackoffs(progress, ledger, queue, nominator),
     )

@@ -2,6 +2,14 @@
 
 STEP_BUDGET = 64
 """How many scheduling attempts, or items of one controller, a step handles, so that facts are read between steps."""
+STEP_WORK = 6_000
+"""The work after which a step begins no further attempt.
+
+The unit is one look at a node, or one pod taken out of the ledger or put back. Work is charged whether or not a cache
+spared it, so that a replay cuts each step at the same place.
+"""
+LARGE_GANG = 64
+"""A job of more pods is large: it is refused by its slots alone, and backs off by the work that its attempt took."""
 RETRY_MS = 1_000
 """The first delay after a failure. It doubles up to `LONGEST_RETRY_MS`."""
 LONGEST_RETRY_MS = 60_000

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from moorage.model.placements import Condition, NodeScore, PendingReason, Placement, RefusalGroup
+from moorage.model.values import Value
 
 # Topics that stand for all objects of a kind
 DEVICES = "devices"
@@ -43,6 +44,22 @@ class Placed(NamedTuple):
     scores: tuple[NodeScore, ...]
 
 
+class NeededSlots(Value, frozen=True):
+    """A condition that a gang cannot start without, and that is cheap to check: room for `count` pods like one."""
+
+    uid: str
+    """The member that stands for those pods."""
+    count: int
+    ignored: tuple[str, ...] = ()
+    """The plugins that do not treat them alike, and so are not asked."""
+    shared_claims: tuple[str, ...] = ()
+    """The member's claims that its siblings use too, and that therefore do not count for each pod."""
+    together: str = ""
+    """The topology key of which they must share one domain, by their affinity to each other."""
+    apart: str = ""
+    """The topology key of which each needs a domain to itself, by their anti-affinity."""
+
+
 class Unplaced(NamedTuple):
     """The verdict that a pod stays Pending, with the condition to show and the refused nodes by reason."""
 
@@ -58,6 +75,10 @@ class Unplaced(NamedTuple):
     """When to try again because time alone may have changed the answer."""
     plugins: tuple[str, ...] = ()
     """The plugins that refused the nodes. Only these are asked for queueing hints; if it is empty, all are."""
+    signature: str = ""
+    """The signature under which all members of a large gang wait, in place of their own."""
+    needed_slots: NeededSlots | None = None
+    """What the pod's gang lacks. Free room does not wake the pod until there is that much."""
 
     @classmethod
     def because(cls, reason: PendingReason, message: str, *awaits: str, passing: bool = False) -> "Unplaced":

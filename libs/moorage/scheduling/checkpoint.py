@@ -14,6 +14,7 @@ from moorage.scheduling._cluster.holds import ClaimHold, Hold
 from moorage.scheduling._cluster.nodes import PodInfo
 from moorage.scheduling._packing.profile import SavedProfile, WorkloadProfile
 from moorage.scheduling._pieces import Continued, cut, join
+from moorage.scheduling._queueing.gang_backoff import GangBackoff
 from moorage.scheduling._queueing.nominator import Nomination
 from moorage.scheduling._queueing.queue import QueuedPodInfo
 from moorage.scheduling._queueing.reporter import Report
@@ -41,6 +42,7 @@ Item = (
     | Mark
     | SavedProfile
     | Report
+    | GangBackoff
 )
 """One item of a planner's checkpoint. Their tags and fields are stored, and can only be added to."""
 
@@ -71,6 +73,7 @@ def snapshot(planner: Planner) -> Iterator[bytes]:
             items.append(HeldRoom(uid, Placement(info.node, info.allocation, volumes=info.choices)))
     items += planner.handle.nominator
     items += planner.reporter
+    items += planner.handle.backoffs.timers
     items += planner.ledger.plugin_state(WorkloadProfile).save()
     items += [Mark(name, key) for name, keys in _sets(planner).items() for key in sorted(keys)]
     for signature, plugins in sorted(planner.queue.unschedulable_plugins.items()):
@@ -103,6 +106,8 @@ def restore(view: View, saved: Iterable[Raw | bytes]) -> Planner:
                 planner.handle.nominator.put(item)
             case Report():
                 planner.reporter.put(item)
+            case GangBackoff():
+                planner.handle.backoffs.timers.put(item)
             case SavedProfile():
                 planner.ledger.plugin_state(WorkloadProfile).restore(item)
             case Mark(name, signature) if name.startswith(_REFUSED_BY):

@@ -52,18 +52,18 @@ def test_a_gang_of_513_on_512_gpus_is_told_once_while_short_jobs_come_and_go():
         world.wait(1)
     assert told(world) == {f"member-{n}": 1 for n in range(513)}
     assert len(world.events(PodPlaced)) == 10
-    assert all("only 512 fit together" in each.message for each in world.pods)
+    assert all("there is room for 512" in each.message for each in world.pods)
 
 
-def test_new_numbers_reach_every_member_ever_more_rarely():
-    world = gpu_cluster(64).add(*gang(65))
+def test_new_numbers_reach_every_member_only_now_and_then():
+    world = gpu_cluster(64).add(pod("long-0", more=GPU), *gang(64))
     for second in range(1, 41):
         world.add(pod(f"long-{second}", more=GPU), pod("short", more=GPU))
         world.delete("short")
         world.wait(1)
-    assert set(told(world).values()) == {3}  # at first, and after 10 and 30 s
+    assert set(told(world).values()) == {2}  # at first, and at the gang's next attempt
     world.wait(600)
-    assert all("only 24 fit together" in each.message for each in world.pods if not each.node)
+    assert all("only 23 fit together" in each.message for each in world.pods if not each.node)
 
 
 def test_refusals_that_do_not_land_hold_up_neither_bindings_nor_a_lone_pods_reason():

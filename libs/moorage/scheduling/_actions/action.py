@@ -25,7 +25,7 @@ class Session:
     evictions: list[EvictionRequested] = field(default_factory=list)
     """Those that an action has decided on, and the cycle has yet to send."""
     search_steps: int = 0
-    """What the searches for victims have spent."""
+    """The work so far, in the unit of `STEP_WORK`: attempts, searches for nodes and devices, and trials of victims."""
     hopeless: set[tuple[type, str, int]] = field(default_factory=set)
     """The policies, signatures and priorities for which a search has found no victims."""
 
@@ -48,6 +48,8 @@ class Attempt:
     is_postponed: bool = False
     """A search for victims was put off or cut short, so the job is to be tried again soon."""
     why_not_evict: str = ""
+    resume_at: tuple[int, ...] = ()
+    """Where the gang's search for free room goes on. If an action leaves it set, the attempt gives no verdict."""
 
     @property
     def priority(self) -> int:

@@ -5,8 +5,11 @@ from moorage.model.pods import Pod
 from moorage.scheduling._actions.action import Action, Attempt
 from moorage.scheduling._actions.gang_allocation import place_gang_group
 from moorage.scheduling._gangs.index import is_satisfied, members_of
+from moorage.scheduling._gangs.trial import Effort
 from moorage.scheduling._results import Unplaced, Verdicts, gang_topic
 from moorage.scheduling.plugins.devices import MOST_LOOKS
+
+_LOOKS_PER_WORK = 20
 
 
 class Allocate(Action):
@@ -20,7 +23,7 @@ class Allocate(Action):
                 return self._allocate(attempt)
         return self._allocate(attempt)
 
-    def allocate_gang(self, pod: Pod, failures: int) -> Verdicts | None:
+    def allocate_gang(self, pod: Pod, failures: int, effort: Effort | None = None) -> Verdicts | None:
         """The verdicts for the pod's gang group. None if that has its minimum already, so that the pod goes alone."""
         handle = self.handle
         gangs = handle.gangs.mismatch(pod) or handle.gangs.gang_group(pod.gang_name)
@@ -43,14 +46,22 @@ class Allocate(Action):
             return {pod.ref.uid: Unplaced.because(PendingReason.GANG, message, *topics, passing=True)}
         for uid in filter(handle.queue.get, uids):
             handle.assumed.forget(uid)
-        return place_gang_group(gangs, handle, failures)
+        return place_gang_group(gangs, handle, failures, effort)
 
     def _allocate(self, attempt: Attempt) -> bool:
+        """A gang's search that is cut short also ends the attempt, so that nobody is evicted before it has ended."""
         pod, placer, progress = attempt.pod, self.handle.placer, self.handle.progress
         placer.budget.left = MOST_LOOKS - progress.looks_spent
-        together = self.allocate_gang(pod, attempt.entry.failures) if pod.gang else None
+        together = None
+        if pod.gang:
+            effort = Effort(attempt.resume_at, may_resume=not (attempt.nomination or attempt.verdicts))
+            together = self.allocate_gang(pod, attempt.entry.failures, effort)
+            attempt.resume_at = () if together is None or together else effort.resume_at
+            attempt.session.search_steps += effort.work
         if together is None:
             self.handle.assumed.forget(pod.ref.uid)
-        attempt.verdicts = together or {pod.ref.uid: placer.place_pod(pod, attempt.entry.failures)}
-        progress.looks_spent = MOST_LOOKS - max(placer.budget.left, 0)
-        return attempt.has_placed
+            together = {pod.ref.uid: placer.place_pod(pod, attempt.entry.failures)}
+        looks_spent = MOST_LOOKS - max(placer.budget.left, 0)
+        attempt.session.search_steps += max(looks_spent - progress.looks_spent, 0) // _LOOKS_PER_WORK
+        attempt.verdicts, progress.looks_spent = together, looks_spent
+        return attempt.has_placed or bool(attempt.resume_at)

@@ -2,29 +2,29 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 
 from moorage.model.placements import Condition, PendingReason
 from moorage.model.pods import Pod
-from moorage.model.quantities import CPU, MEMORY
 from moorage.scheduling._gangs.index import Gang, counts_toward_minimum, members_of
 from moorage.scheduling._gangs.job import Job
+from moorage.scheduling._gangs.search import GangSearch, Lack
+from moorage.scheduling._gangs.trial import Effort
 from moorage.scheduling._handle import Handle
+from moorage.scheduling._limits import LARGE_GANG
+from moorage.scheduling._placement.diagnosis import diagnose
 from moorage.scheduling._placement.placer import failure
-from moorage.scheduling._queueing.queue import SchedulingQueue, signature
-from moorage.scheduling._results import Placed, Unplaced, Verdicts, gang_topic
-
-_ORDERS_TRIED = 4
+from moorage.scheduling._queueing.queue import SchedulingQueue
+from moorage.scheduling._results import NeededSlots, Placed, Unplaced, Verdicts, gang_topic
 
 
 def job_of(gangs: Sequence[Gang], queue: SchedulingQueue) -> Job:
     """The queued members of a gang group, as the job that completes its minimum."""
-    bound, queued = _bound_and_queued(gangs, queue)
-    order = _needed_first(gangs, bound, sorted(queued, key=_seniority))
-    return Job(order, lambda placed: not _shortfall(gangs, bound + placed))
+    return _job(gangs, *_bound_and_queued(gangs, queue))
 
 
-def place_gang_group(gangs: Sequence[Gang], handle: Handle, failures: int) -> Verdicts:
-    """Returns a verdict for every queued member. No member may have a write in flight."""
+def place_gang_group(gangs: Sequence[Gang], handle: Handle, failures: int, effort: Effort | None = None) -> Verdicts:
+    """Returns a verdict for every queued member, or none if the search is to resume. No write may be in flight."""
     bound, queued = _bound_and_queued(gangs, handle.queue)
     topics = tuple(gang_topic(gang.name) for gang in gangs)
     if short := _shortfall(gangs, bound + queued):
@@ -42,79 +42,69 @@ def place_gang_group(gangs: Sequence[Gang], handle: Handle, failures: int) -> Ve
         unplaced = Unplaced.because(PendingReason.GANG, message, *topics, passing=why.passing)
         return {**{pod.ref.uid: unplaced for pod in able}, **blocked}
 
+    effort = effort or Effort()
     try:
-        verdicts = _GangSearch(gangs, bound, handle, failures).place(able)
+        search = GangSearch(_job(gangs, bound, able), handle.ledger, handle.placer, effort, failures)
+        verdicts = _search(gangs, bound, able, handle, search)
     except Exception as error:
         verdicts = dict.fromkeys((pod.ref.uid for pod in able), failure(error))
-    for uid, verdict in verdicts.items():
-        if isinstance(verdict, Unplaced) and verdict.condition.reason != PendingReason.ERROR:
-            verdicts[uid] = verdict._replace(awaits=(*verdict.awaits, *topics))
-    return verdicts | blocked
+    if not verdicts:
+        return {}
+    refusals = {id(each): each for each in verdicts.values() if isinstance(each, Unplaced)}
+    awaiting = {
+        key: each._replace(awaits=(*each.awaits, *topics))
+        for key, each in refusals.items()
+        if each.condition.reason != PendingReason.ERROR
+    }
+    return {uid: awaiting.get(id(each), each) for uid, each in verdicts.items()} | blocked
 
 
-class _GangSearch:
-    """Places the members one after another, in a few different orders."""
+def _job(gangs: Sequence[Gang], bound: list[Pod], queued: list[Pod]) -> Job:
+    have = Counter(key for pod in bound for key in (pod.gang_name, (pod.gang_name, _task(pod))))
+    least = sum(
+        max(
+            gang.least - have[gang.name],
+            sum(max(n - have[gang.name, task], 0) for task, n in gang.least_per_task.items()),
+        )
+        for gang in gangs
+    )
+    order = _needed_first(gangs, bound, sorted(queued, key=_seniority))
+    return Job(order, lambda placed: not _shortfall(gangs, bound + placed), least)
 
-    def __init__(self, gangs: Sequence[Gang], bound: list[Pod], handle: Handle, failures: int) -> None:
-        self._gangs, self._bound, self._failures = gangs, bound, failures
-        self._placer, self._claims = handle.placer, handle.ledger.claims
-        self._missing = sum(gang.least for gang in gangs) - len(bound)
 
-    def place(self, pods: list[Pod]) -> Verdicts:
-        """By priority and age, then twice with the pods that found no room first, then smallest first."""
-        order = _needed_first(self._gangs, self._bound, sorted(pods, key=_seniority))
-        tried: list[list[str]] = []
-        results = []
-        for number in range(_ORDERS_TRIED):
-            if (kinds := [signature(pod, self._claims) + _task(pod) for pod in order]) not in tried:
-                tried.append(kinds)
-                results.append(verdicts := self._try(order))
-                if not self._shortfall(order, verdicts):
-                    return verdicts
-            if number == _ORDERS_TRIED - 2:
-                order = _needed_first(self._gangs, self._bound, sorted(pods, key=_size))
-            else:
-                order = sorted(order, key=lambda pod: not isinstance(results[-1].get(pod.ref.uid), Unplaced))
-        if sharers := self._sharers(order):
-            results.append(verdicts := self._try(order, sharers))
-            if not self._shortfall(order, verdicts):
-                return verdicts
-        unplaced = self._refusal(pods, max(results, key=lambda verdicts: len(_placed(pods, verdicts))))
-        return {pod.ref.uid: unplaced for pod in pods}
-
-    def _try(self, order: list[Pod], sharers: Sequence[list[Pod]] = ()) -> Verdicts:
-        """Commits only if every gang gets its minimum. It stops as soon as that is out of reach."""
-        verdicts: Verdicts = {}
-        surplus = len(order) - self._missing
-        with self._placer.statement() as statement:
-            for pods in sharers:
-                self._placer.allocate_shared_claims(statement, pods, self._failures)
-            for pod in order:
-                verdicts[pod.ref.uid] = verdict = self._placer.add_pod(statement, pod, self._failures)
-                surplus -= isinstance(verdict, Unplaced)
-                if surplus < 0:
-                    return verdicts
-            if not self._shortfall(order, verdicts):
-                statement.commit()
+def _search(gangs: Sequence[Gang], bound: list[Pod], able: list[Pod], handle: Handle, search: GangSearch) -> Verdicts:
+    if verdicts := search.place(partial(_needed_first, gangs, bound)):
         return verdicts
+    if search.is_cut_short:
+        return {}
+    if search.closest:
+        refusal = _refusal_after_trial(gangs, bound, able, search.closest)
+    else:
+        assert search.lack is not None
+        refusal = _refusal_by_slots(gangs, bound, search.lack, handle)
+    needed = search.lack.needed if search.lack else None
+    if len(able) > LARGE_GANG:
+        refusal = refusal._replace(signature=gang_topic(gangs[0].name))
+        needed = needed or NeededSlots(able[0].ref.uid, 0)
+    return dict.fromkeys((pod.ref.uid for pod in able), refusal._replace(needed_slots=needed))
 
-    def _sharers(self, order: list[Pod]) -> list[list[Pod]]:
-        """For each claim that several of the needed pods share, those pods."""
-        users: dict[tuple[str, str], list[Pod]] = {}
-        for pod in order[: max(self._missing, 0)]:
-            for each in pod.claims:
-                users.setdefault((pod.ref.namespace, each.claim), []).append(pod)
-        return [pods for pods in users.values() if len(pods) > 1]
 
-    def _shortfall(self, pods: list[Pod], verdicts: Verdicts) -> str:
-        return _shortfall(self._gangs, self._bound + _placed(pods, verdicts))
+def _refusal_after_trial(gangs: Sequence[Gang], bound: list[Pod], pods: list[Pod], closest: Verdicts) -> Unplaced:
+    """Says how far the best order came, and why its first refused pod found no node."""
+    culprit, why = next((pod, each) for pod in pods if isinstance(each := closest.get(pod.ref.uid), Unplaced))
+    placed = bound + [pod for pod in pods if isinstance(closest.get(pod.ref.uid), Placed)]
+    how_far = f"The gang {_shortfall(gangs, placed)}, and only {len(placed)} fit together"
+    message = f"{how_far}. For {culprit.ref.name}: {why.condition.message}"
+    return Unplaced(Condition.of(PendingReason(why.condition.reason), message), why.groups, why.awaits)
 
-    def _refusal(self, pods: list[Pod], best: Verdicts) -> Unplaced:
-        """Says how far the best order came, and why its first refused pod found no node."""
-        culprit, why = next((pod, each) for pod in pods if isinstance(each := best.get(pod.ref.uid), Unplaced))
-        short, count = self._shortfall(pods, best), len(self._bound + _placed(pods, best))
-        message = f"The gang {short}, and only {count} fit together. For {culprit.ref.name}: {why.condition.message}"
-        return Unplaced(Condition.of(PendingReason(why.condition.reason), message), why.groups, why.awaits)
+
+def _refusal_by_slots(gangs: Sequence[Gang], bound: list[Pod], lack: Lack, handle: Handle) -> Unplaced:
+    """Says how many of the pods that lack slots would fit, and why the nodes without any have none."""
+    pod, needed, usable = lack
+    where = f" in one {needed.together}" * bool(needed.together) + f", one to a {needed.apart}" * bool(needed.apart)
+    how_many = f"That takes room for {needed.count} like {pod.ref.name}{where}, and there is room for {usable}."
+    result = handle.placer.slots.filter_nodes(pod, needed.ignored)
+    return diagnose(pod, result, handle.ledger, f"The gang {_shortfall(gangs, bound)}. {how_many}")
 
 
 def _needed_first(gangs: Sequence[Gang], bound: list[Pod], order: list[Pod]) -> list[Pod]:
@@ -144,17 +134,9 @@ def _shortfall(gangs: Sequence[Gang], pods: list[Pod]) -> str:
     return next((f"{gang.name} needs {short}" for gang in gangs if (short := gang.shortfall(pods))), "")
 
 
-def _placed(pods: list[Pod], verdicts: Verdicts) -> list[Pod]:
-    return [pod for pod in pods if isinstance(verdicts.get(pod.ref.uid), Placed)]
-
-
 def _task(pod: Pod) -> str:
     return pod.gang.task if pod.gang else ""
 
 
 def _seniority(pod: Pod) -> tuple[int, str, str]:
     return -pod.priority, pod.created, pod.ref.name
-
-
-def _size(pod: Pod) -> tuple[int, int, int, str]:
-    return len(pod.claims), pod.requests.get(CPU, 0), pod.requests.get(MEMORY, 0), pod.ref.name

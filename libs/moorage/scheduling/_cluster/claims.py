@@ -90,6 +90,10 @@ class ClaimCache:
         """The keys of the claims for the pod's extended resources that exist or are being created."""
         return sorted(self._made.get(f"{pod.namespace}/{made_stem(pod)}", ()))
 
+    def holders_for(self, uid: str) -> list[str]:
+        """The keys under which the inventory may hold devices that the pod's going would free."""
+        return [*self.reserved.get(uid, ()), f"promised to {uid}"]
+
     def set_draft(self, key: str, draft: Draft | None) -> Draft | None:
         """Sets or removes a claim's draft, and returns the previous one."""
         before = self.drafts.pop(key, None)

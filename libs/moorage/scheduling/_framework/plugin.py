@@ -11,7 +11,7 @@ Only the hooks that work on arrays need two more words. A *row* is a node's inde
 verdict as an integer: the score, or a negative number that stands for a refusal.
 """
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from typing import ClassVar
 
 import numpy as np
@@ -30,6 +30,9 @@ from moorage.scheduling._results import Unplaced
 
 TOP_SCORE = 10_000
 """The highest score that a plugin may give a node."""
+
+UNLIMITED = 2**20
+"""What `Plugin.slots` returns if it knows of no limit."""
 
 SAME_FOR_ALL_PODS: Hashable = ()
 """What `Plugin.key` returns if the plugin's verdict on a node does not depend on the pod."""
@@ -118,6 +121,14 @@ class Plugin:
         if (score := self.score(pod, node)) < 0:
             raise ValueError(f"score returned {score}, which is below zero")
         return score
+
+    def slots(self, pod: Pod, node: NodeInfo, leaving: Collection[str] | None) -> int:
+        """Returns at most how many pods with this one's `key` the node could take, one after another.
+
+        The pods whose uids are in `leaving` count as gone, and with None all do. It may read what `filter` may. A gang
+        is refused without a trial if its slots fall short, so too low a number keeps it waiting; too high costs time.
+        """
+        return UNLIMITED
 
     def queueing_hint(self, pod: Pod, change: ClusterEvent) -> bool:
         """Returns whether `change`, one of `events`, may help a pod that this plugin refused on some node.

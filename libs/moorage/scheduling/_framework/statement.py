@@ -39,6 +39,14 @@ class Evict(NamedTuple):
 Operation = Allocate | Pipeline | Evict
 
 
+class Savepoint(NamedTuple):
+    """A state of a statement that it can be rolled back to."""
+
+    undo: int
+    operations: int
+    evictions: dict[str, Evict]
+
+
 @keep_old_members
 class Statement:
     """A transaction on the ledger. Leaving its `with` block without `commit` undoes every change, in reverse order."""
@@ -47,6 +55,8 @@ class Statement:
         self._ledger = ledger
         self._plugins = plugins
         self._operations: list[Operation] = []
+        self._evictions: dict[str, Evict] = {}
+        """By uid, the evictions among `_operations` that have not been taken back."""
         self._undo: list[Callable[[], object]] = []
 
     def __enter__(self) -> "Statement":
@@ -56,8 +66,18 @@ class Statement:
         while self._undo:
             self._undo.pop()()
 
+    def savepoint(self) -> Savepoint:
+        return Savepoint(len(self._undo), len(self._operations), self._evictions.copy())
+
+    def roll_back(self, savepoint: Savepoint) -> None:
+        """Undoes all that was done since the savepoint."""
+        while len(self._undo) > savepoint.undo:
+            self._undo.pop()()
+        del self._operations[savepoint.operations :]
+        self._evictions = savepoint.evictions.copy()
+
     def allocate(self, pod: Pod, node: str) -> Placement:
-        if any(isinstance(done, Evict) and done.tenant and done.tenant.node == node for done in self._operations):
+        if any(each.tenant and each.tenant.node == node for each in self._evictions.values()):
             raise ValueError(f"room on {node} that an eviction frees can only be pipelined")
         placement = self._place(pod, node)
         self._operations.append(Allocate(pod, placement))
@@ -70,15 +90,14 @@ class Statement:
 
     def evict(self, uid: str) -> None:
         """Counts the pod's room, and the claims that only it uses, as free for the rest of this statement."""
-        self._operations.append(Evict(uid, self._ledger.pods.get(uid)))
+        self._operations.append(eviction := Evict(uid, self._ledger.pods.get(uid)))
+        self._evictions.setdefault(uid, eviction)
         self._set(uid, None)
         self._set_leaving(uid, leaving=True)
 
     def reprieve(self, uid: str) -> None:
         """Takes the pod's eviction back."""
-        eviction = next(done for done in self._operations if isinstance(done, Evict) and done.uid == uid)
-        self._operations.remove(eviction)
-        self._set(uid, eviction.tenant)
+        self._set(uid, self._evictions.pop(uid).tenant)
         self._set_leaving(uid, leaving=False)
 
     def redraft(self, claim: str, draft: Draft) -> None:
@@ -91,12 +110,11 @@ class Statement:
         Evicted pods return to the ledger, beside the pods that wait for them: only a fact frees room.
         """
         self._undo.clear()
-        operations, self._operations = self._operations, []
-        for operation in operations:
-            if isinstance(operation, Evict):
-                self._ledger.set_pod(operation.uid, operation.tenant)
-                self._ledger.claims.set_leaving(operation.uid, False)
-        return operations
+        operations, evictions, self._operations, self._evictions = self._operations, self._evictions, [], {}
+        for uid, eviction in evictions.items():
+            self._ledger.set_pod(uid, eviction.tenant)
+            self._ledger.claims.set_leaving(uid, False)
+        return [each for each in operations if not isinstance(each, Evict) or evictions.get(each.uid) is each]
 
     def _place(self, pod: Pod, node: str) -> Placement:
         state = self._ledger.nodes[node]

@@ -11,6 +11,13 @@ class Job(NamedTuple):
     """Its pending pods. Those that its minimum needs come first."""
     is_enough: Callable[[list[Pod]], bool] = bool
     """Whether the job can start once these of its pods have room."""
+    least: int = 1
+    """Fewer of its pods are never enough. It spares a search most calls of `is_enough`."""
+
+    @property
+    def spare(self) -> int:
+        """At most how many of its pods can be left out."""
+        return len(self.pods) - self.least
 
     @property
     def priority(self) -> int:

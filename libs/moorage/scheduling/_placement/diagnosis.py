@@ -17,8 +17,11 @@ _EXAMPLES = 3
 _ZONES = 64
 
 
-def diagnose(pod: Pod, result: FilterResult, ledger: Ledger) -> Unplaced:
-    """Groups the refused nodes by reason. Those that came closest, by passing the most plugins, are named first."""
+def diagnose(pod: Pod, result: FilterResult, ledger: Ledger, summary: str = "") -> Unplaced:
+    """Groups the refused nodes by reason. Those that came closest, by passing the most plugins, are named first.
+
+    A `summary` takes the place of the sentence that no node fits, and is certain whatever the refusals say.
+    """
     groups: list[RefusalGroup] = []
     for plugin, rows, marks in reversed(result.refused):
         for reason, mark in sorted((plugin.refusal_for(mark).reason, mark) for mark in np.unique(marks).tolist()):
@@ -34,8 +37,8 @@ def diagnose(pod: Pod, result: FilterResult, ledger: Ledger) -> Unplaced:
     parts = [_sentence(group) for group in groups]
     if others := total - sum(group.nodes for group in groups):
         parts.append(f"{_nodes(others)}: other reasons.")
-    message = f"0/{total} nodes fit. {' '.join(parts)}" if total else "The cluster has no nodes."
-    unsure = any(refusal.unsure for refusal in result.refusals())
+    message = " ".join([summary or (f"0/{total} nodes fit." if total else "The cluster has no nodes."), *parts])
+    unsure = not summary and any(refusal.unsure for refusal in result.refusals())
     condition = Condition.of(PendingReason.ERROR if unsure else PendingReason.UNSCHEDULABLE, message)
     return Unplaced(condition, tuple(groups), plugins=tuple(each.plugin.name for each in result.refused))
 

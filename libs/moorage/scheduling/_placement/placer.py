@@ -19,10 +19,12 @@ from moorage.model.quantities import add
 from moorage.scheduling._cluster.device_requests import device_requests_of
 from moorage.scheduling._cluster.ledger import Ledger
 from moorage.scheduling._cluster.nodes import NodeInfo, PodInfo
+from moorage.scheduling._framework.plugin import Mask
 from moorage.scheduling._framework.statement import Statement
 from moorage.scheduling._placement.diagnosis import diagnose
 from moorage.scheduling._placement.evaluation import Evaluator, FilterResult
 from moorage.scheduling._placement.ranking import Ranker
+from moorage.scheduling._placement.slots import SlotCounter
 from moorage.scheduling._results import Placed, Unplaced
 from moorage.scheduling.plugins import standard_plugins
 from moorage.scheduling.plugins.devices import MOST_LOOKS, OUT_OF_BUDGET, QUICK_LOOKS, Devices
@@ -49,6 +51,7 @@ class Placer:
         """The budget that all pods share for device searches that are too long to run on every node."""
         self._ledger = ledger
         self.evaluator = Evaluator(ledger, self.plugins)
+        self.slots = SlotCounter(ledger, self.plugins, self.evaluator)
         self._ranker = Ranker(ledger, self.plugins, self.evaluator)
         self._pre_filters = [each for each in self.plugins if each.has("pre_filter")]
         self._awaiting = [each for each in self.plugins if each.has("awaits")]
@@ -81,11 +84,16 @@ class Placer:
 
         `failures` counts the pod's errors in a row. It makes each retry of a long device search start at other nodes.
         """
+        return self.add_pod_within(statement, pod, failures, None)
+
+    def add_pod_within(self, statement: Statement, pod: Pod, failures: int, nodes: Mask | None) -> Placed | Unplaced:
+        """As `add_pod`, among the nodes of a mask. None stands for all."""
         if refusal := self.run_pre_filter(pod):
             return refusal
-        if not self._devices.is_heavy(pod) and (best := self._ranker.best(pod, _SCORES_RECORDED)).scores:
+        if not self._devices.is_heavy(pod) and (best := self._ranker.best(pod, _SCORES_RECORDED, nodes)).scores:
             return Placed(statement.allocate(pod, best.scores[0].node), best.candidates, best.scores)
-        result = self.evaluator.filter_nodes(pod)
+        among = None if nodes is None else (nodes & self._ledger.table.exists).nonzero()[0]
+        result = self.evaluator.filter_nodes(pod, among=among)
         with_devices = bool(result.refused) and result.refused[-1].plugin is self._devices
         if with_devices and any(refusal.fatal for refusal in result.refusals()):
             return diagnose(pod, result, self._ledger)

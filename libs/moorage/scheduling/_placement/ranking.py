@@ -17,7 +17,7 @@ from moorage.model.pods import Pod
 from moorage.scheduling._cluster.ledger import Ledger
 from moorage.scheduling._cluster.nodes import NodeInfo
 from moorage.scheduling._cluster.tables import Numbers, look_up
-from moorage.scheduling._framework.plugin import TOP_SCORE, ClusterPlugin, CostlyPlugin, Plugin
+from moorage.scheduling._framework.plugin import TOP_SCORE, ClusterPlugin, CostlyPlugin, Mask, Plugin
 from moorage.scheduling._placement.evaluation import Evaluator, scaled
 
 _OUT = -(2**61)
@@ -176,10 +176,10 @@ class Ranker:
             _KEPT_SCORES, getsizeof=lambda cache: max(len(cache.total_scores), _KEPT_SCORES // _KEPT_CACHES)
         )
 
-    def best(self, pod: Pod, count: int) -> Best:
-        """The best `count` nodes for the pod: highest total score first, then by name."""
+    def best(self, pod: Pod, count: int, within: Mask | None = None) -> Best:
+        """The best `count` nodes for the pod, of those `within` a mask: highest total score first, then by name."""
         cache = self._current(pod)
-        bonus, extras, candidates = self._cluster_wide(pod, cache)
+        bonus, extras, candidates = self._cluster_wide(pod, cache, within)
         total_scores = cache.total_scores if bonus is None else cache.total_scores + bonus
         found: dict[int, int] = {}
         while len(found) < count and total_scores[row := int(total_scores.argmax())] >= 0:
@@ -208,15 +208,17 @@ class Ranker:
         self._caches[keys] = cache = _ScoreCache(self._ledger, self._evaluator, pod, rules)
         return cache
 
-    def _cluster_wide(self, pod: Pod, cache: _ScoreCache) -> tuple[Numbers | None, dict[str, Numbers], int]:
+    def _cluster_wide(
+        self, pod: Pod, cache: _ScoreCache, within: Mask | None
+    ) -> tuple[Numbers | None, dict[str, Numbers], int]:
         """Runs what depends on other nodes, and so is not cached: cluster plugins, and scaling relative scores.
 
         Returns what to add to the totals, each plugin's part by row, and how many candidates are left.
         """
         overall = [plugin for plugin in self._cluster_plugins if plugin.key(pod) is not None]
-        if not (overall or cache.relative):
+        if not (overall or cache.relative) and within is None:
             return None, {}, cache.candidates
-        allowed = cache.is_candidate
+        allowed = cache.is_candidate if within is None else cache.is_candidate & within
         for out, _ in (exclusion for each in overall for exclusion in each.exclusions(pod)):
             allowed = allowed & ~out
         rows, extras = allowed.nonzero()[0], {}

@@ -5,6 +5,8 @@ All times are in milliseconds since the epoch, like the log's stamps.
 
 from collections.abc import Iterable
 
+import numpy as np
+
 from moorage.model.pods import Pod
 from moorage.scheduling._cluster.ledger import Ledger
 from moorage.scheduling._cluster.nodes import NodeInfo, PodInfo
@@ -20,7 +22,7 @@ class DeclaredEnds:
     def rows(self) -> Rows:
         """The nodes on which a pod has a declared end or is terminating. None at all, if no pod has a declared end."""
         known = self._ledger.usage_figures.of("known ends", _best_known_end)
-        return (known * (known == _DECLARED).any()).nonzero()[0]
+        return np.flatnonzero(known * (known == _DECLARED).any())
 
     def last(self, uids: Iterable[str]) -> int | None:
         """When all these pods will have gone. None if one of them does not say."""

@@ -6,6 +6,7 @@ It knows nothing of priorities or queues. An eviction policy says who may be a v
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterator, Mapping
+from itertools import chain, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -19,16 +20,20 @@ from moorage.scheduling._cluster.nodes import NodeInfo
 from moorage.scheduling._framework.plugin import Mask
 from moorage.scheduling._framework.statement import Statement
 from moorage.scheduling._gangs.job import Job
+from moorage.scheduling._gangs.slots import domains_for, needed_slots, usable_slots
+from moorage.scheduling._gangs.structure import JobStructure
+from moorage.scheduling._gangs.trial import place_in_passes
+from moorage.scheduling._limits import LARGE_GANG, STEP_WORK
 from moorage.scheduling._placement.placer import Placer
 from moorage.scheduling._preemption.policy import LOWEST, NO_VICTIM, Cost, EvictionPolicy
 from moorage.scheduling._preemption.victims import Spending
-from moorage.scheduling._queueing.queue import signature
 
-MOST_STEPS = 6_000
+MOST_STEPS = STEP_WORK
 """The search's budget for each pod. A step is one look at a node, or one pod taken out or put back."""
 _STEPS_TO_IMPROVE = 1_000
 """Once victims are known, the search for cheaper ones stops here, and ever sooner for a gang's further pods."""
-_DOMAINS_TRIED = 4
+_STEPS_TO_FILTER = 16
+_NODES_AT_ONCE = 32
 
 
 class Candidate(NamedTuple):
@@ -52,7 +57,10 @@ class VictimSearch:
     def __init__(
         self, ledger: Ledger, placer: Placer, policy: EvictionPolicy, nominated: Mapping[str, str], start: int = 0
     ) -> None:
-        """`nominated` has, by uid, the node to try first. The other nodes are taken in order from `start`."""
+        """`nominated` has, by uid, the node to try first. The other nodes are taken in order from `start`.
+
+        For a job whose members are tied to each other, `start` counts domains instead.
+        """
         self.steps = 0
         self.resume_at = 0
         """Where the next search should start, if this one ran out of steps."""
@@ -66,7 +74,11 @@ class VictimSearch:
 
     def find(self, job: Job) -> Candidate | None:
         """The cheapest candidate that the budget finds. The ledger is left as it was."""
-        found = [candidate for order in _orders(job) if (candidate := self._in_some_domain(order, job))]
+        structure = JobStructure(job.pods, self._ledger, self._placer.slots)
+        if len(job.pods) > 1 and not self._may_have_slots(job, structure):
+            return None
+        is_tied = len(job.pods) > 1 and bool(structure.sub_groups)
+        found = self._in_each_domain(job, structure) if is_tied else self._in_each_order(job, structure, {})
         return min(found, key=lambda each: self._policy.cost(each.without), default=None)
 
     def pruned(self, candidate: Candidate) -> Candidate | None:
@@ -80,12 +92,15 @@ class VictimSearch:
             self._evict(trial, victims)
             if not self._all_fit(candidate.seats):
                 return None
+            seats_on: dict[str | None, list[int]] = {}
+            for at, (_, node) in enumerate(candidate.seats):
+                seats_on.setdefault(node, []).append(at)
             for unit in (each & victims for each in self._policy.units(candidate.without)):
                 nodes = {hosts.get(uid) for uid in unit}
                 for uid in sorted(unit):
                     trial.reprieve(uid)
                 # The few pods on the same nodes are tried first, since they usually decide it.
-                near = [(pod, node) for pod, node in candidate.seats if node in nodes]
+                near = [candidate.seats[at] for at in sorted(at for node in nodes for at in seats_on.get(node, ()))]
                 if (
                     unit
                     and self._all_fit(near)
@@ -99,42 +114,72 @@ class VictimSearch:
             return self.pruned(candidate._replace(without=victims))
         return candidate if self._policy.permits(victims) else None
 
-    def _in_some_domain(self, pods: list[Pod], job: Job) -> Candidate | None:
-        """Pods with required affinity follow the first, so a domain that proves too small is left out."""
-        self._allowed = self._ledger.table.exists
-        for _ in range(_DOMAINS_TRIED):
-            candidate = self._place_in_order(pods, job)
-            if job.is_enough([pod for pod, _ in candidate.seats]):
-                return self.pruned(candidate)
-            keys = [term.topology_key for pod in pods for term in pod.terms if not (term.weight or term.repels)]
-            if not (keys and candidate.seats):
-                break
-            domains = self._ledger.figures.domains(keys[0])
-            self._allowed = self._allowed & (domains != domains[self._ledger.nodes[candidate.seats[0][1]].row])
-        return None
+    def _may_have_slots(self, job: Job, structure: JobStructure) -> bool:
+        """Whether the job would have the slots on empty nodes, and a large one also without just the candidates."""
+        ledger, counter = self._ledger, self._placer.slots
+        for pod, needed in needed_slots(structure, job.spare):
+            most = counter.when_empty(pod, needed.ignored)
+            if usable_slots(needed, pod, most, ledger) < needed.count:
+                return False
+            if len(job.pods) > LARGE_GANG and not ledger.claims.inventory.roaming:
+                slots = counter.free(pod, needed.ignored)
+                rows = ((most > slots) & (self._policy.lowest_priorities(pod) < NO_VICTIM)).nonzero()[0]
+                nodes = (ledger.rows[row] for row in rows[ledger.by_name(rows).argsort()].tolist())
+                while usable_slots(needed, pod, slots, ledger) < needed.count:
+                    if not (some := list(islice(nodes, _NODES_AT_ONCE))):
+                        return False
+                    for node in some:
+                        self.steps += 1 + len(node.pods)
+                        slots[node.row] = counter.without(pod, node, self._policy.candidates(pod, node), needed.ignored)
+        return True
 
-    def _place_in_order(self, pods: list[Pod], job: Job) -> Candidate:
-        candidate, hopeless = Candidate([], set()), set()
+    def _in_each_domain(self, job: Job, structure: JobStructure) -> list[Candidate]:
+        """Tries the job's largest sub-group unconfined, and then in each domain, for as long as the budget lasts."""
+        group, everywhere, start, self._start = structure.sub_groups[0], self._ledger.table.exists, self._start, 0
+        confined = {pod.ref.uid for pod in (group.pods if group.topology_key else group.pods[:1])}
+        domains = chain([everywhere], domains_for(group, structure, job.spare, everywhere, with_victims=True))
+        found: list[Candidate] = []
+        for number, domain in enumerate(islice(domains, start, None), start):
+            if found and not self._policy.cost(found[-1].without).running:
+                break
+            if number > max(start, 1) and self.steps > (_STEPS_TO_IMPROVE if found else MOST_STEPS):
+                self.resume_at = number
+                return found
+            found += self._in_each_order(job, structure, dict.fromkeys(confined, domain))
+        self.resume_at = 0
+        return found
+
+    def _in_each_order(self, job: Job, structure: JobStructure, domains: Mapping[str, Mask]) -> list[Candidate]:
+        """`domains` has, by uid, the nodes that a pod is confined to."""
+        candidates = (self._place_in_order(order, job, structure, domains) for order in _orders(job))
+        return [found for each in candidates if each and (found := self.pruned(each))]
+
+    def _place_in_order(
+        self, pods: list[Pod], job: Job, structure: JobStructure, domains: Mapping[str, Mask]
+    ) -> Candidate | None:
+        candidate = Candidate([], set())
         self._spent, self._highest = Counter(), LOWEST
-        with self._placer.statement() as trial:
-            for number, pod in enumerate(pods):
-                alike = signature(pod, self._ledger.claims)
-                if alike in hopeless or (best := self._cheapest(pod, candidate)) is None:
-                    hopeless.add(alike)
-                    if job.is_enough([*(each for each, _ in candidate.seats), *pods[number + 1 :]]):
-                        continue
-                    break
+
+        def place(pod: Pod) -> bool:
+            self._allowed = domains.get(pod.ref.uid, self._ledger.table.exists)
+            if best := self._cheapest(pod, candidate):
                 self._spent += self._policy.victims.spending(best.uids)
                 self._highest = best.cost.highest_priority
                 self._evict(trial, best.uids)
                 trial.pipeline(pod, best.node)
                 candidate.seats.append((pod, best.node))
                 candidate.without.update(best.uids)
-                if job.is_enough([each for each, _ in candidate.seats]):
-                    break
-        return candidate
+            return best is not None
+
+        def is_enough() -> bool:
+            return len(candidate.seats) >= max(job.least, 1) and job.is_enough([pod for pod, _ in candidate.seats])
+
+        with self._placer.statement() as trial:
+            place_in_passes(pods, structure, job.spare, place, is_enough)
+        return candidate if is_enough() else None
 
     def _cheapest(self, pod: Pod, so_far: Candidate) -> _NodeVictims | None:
+        self.steps += _STEPS_TO_FILTER * bool(so_far.seats)
         nominated, best, begun = self._ledger.nodes.get(self._nominated.get(pod.ref.uid, "")), None, self.steps
         if nominated and self._allowed[nominated.row]:
             best = self._select_victims(pod, nominated, so_far)

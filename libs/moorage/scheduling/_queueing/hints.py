@@ -3,10 +3,11 @@
 A pod that awaits one of an event's topics is activated at once. All else waits for the next step, which asks the
 plugins that refused each signature whether the events may help, and then tries one pod of that signature on the
 changed nodes. A trial that fails adds the plugins that now refuse, so each node always has one that will be asked.
+A gang that lacked slots is woken only once it has them.
 """
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple, Protocol
 
@@ -15,9 +16,13 @@ from moorage.model.quantities import CPU, MEMORY
 from moorage.scheduling._cluster.events import NODE_EVENTS, ClusterEvent, NodeChanged, PodAdded
 from moorage.scheduling._cluster.holds import Holds
 from moorage.scheduling._cluster.ledger import Ledger
+from moorage.scheduling._cluster.tables import Numbers
 from moorage.scheduling._framework.plugin import ClusterPlugin, Plugin
+from moorage.scheduling._gangs.slots import usable_slots
+from moorage.scheduling._gangs.structure import without_claims
 from moorage.scheduling._placement.placer import FEW_NODES, Placer
 from moorage.scheduling._queueing.queue import SchedulingQueue
+from moorage.scheduling._results import NeededSlots, gang_topic
 from moorage.scheduling.plugins.resources import Resources
 from moorage.scheduling.state import Progress
 
@@ -44,6 +49,7 @@ class _Trial(NamedTuple):
     pod: Pod
     nodes: set[str] | None
     post_filters: list[PostFilter]
+    needed_slots: NeededSlots | None
 
 
 class QueueingHints:
@@ -108,7 +114,11 @@ class QueueingHints:
         # A node's labels draw the domains of anti-affinity, so its change may free other nodes than itself.
         is_local = has_freed and not (ledger.repelling and any(isinstance(each, NodeChanged) for each, _ in changes))
         lowest_nominee = min((each.priority for each in ledger.nominees.values()), default=math.inf)
-        for signature, pod in self._queue.sleeping():
+        for signature, first in self._queue.sleeping():
+            pod, needed = self._gangs_need(signature, first) if first.gang else (first, None)
+            if needed and not needed.count:
+                self._queue.awake.update([signature] if has_freed or pod.has_inter_pod_constraints else [])
+                continue
             post_filters = [each for each in self._post_filters if each.applies_to(pod)] if has_freed else []
             if post_filters or pod.priority > lowest_nominee:
                 names = None  # it can take the room of others, and any plugin may have stopped it there
@@ -119,13 +129,33 @@ class QueueingHints:
                     names.add(Resources.name)
                 continue
             if (nodes := _hinted(pod, names, changes)) != set():
-                yield _Trial(signature, pod, nodes, post_filters)
+                yield _Trial(signature, pod, nodes, post_filters, needed)
+
+    def _gangs_need(self, signature: str, first: Pod) -> tuple[Pod, NeededSlots | None]:
+        """The pod to try for a gang's signature, and the slots that the gang lacked. Room kept for it is not free."""
+        needed = self._queue[first.ref.uid][1].needed_slots
+        if not (needed and (queued := self._queue.get(needed.uid))):
+            return first, None
+        pod = queued[0] if signature.startswith(gang_topic("")) else first
+        return pod, None if needed.uid in self._ledger.pods or first.ref.uid in self._ledger.pods else needed
+
+    def _has_slots(self, needed: NeededSlots | None, count: Callable[[Pod, tuple[str, ...]], Numbers]) -> bool:
+        if needed is None:
+            return True
+        pod = without_claims(self._queue[needed.uid][0], needed.shared_claims)
+        try:
+            return usable_slots(needed, pod, count(pod, needed.ignored), self._ledger) >= needed.count
+        except Exception:
+            return True  # the gang's attempt meets the same error, and reports it
 
     def _try(self, trial: _Trial, freed: list[str]) -> None:
-        refusing = self._placer.refusing_plugins(trial.pod, trial.nodes)
-        if refusing is None or any(each.could_start(trial.pod, node) for each in trial.post_filters for node in freed):
+        refusing, slots = self._placer.refusing_plugins(trial.pod, trial.nodes), self._placer.slots
+        if (refusing is None and self._has_slots(trial.needed_slots, slots.free)) or (
+            any(each.could_start(trial.pod, node) for each in trial.post_filters for node in freed)
+            and self._has_slots(trial.needed_slots, slots.when_empty)
+        ):
             self._queue.awake.add(trial.signature)
-        elif known := self._queue.unschedulable_plugins.get(trial.signature):
+        elif refusing and (known := self._queue.unschedulable_plugins.get(trial.signature)):
             known |= refusing
 
 

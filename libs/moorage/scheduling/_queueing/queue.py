@@ -18,6 +18,7 @@ from moorage.model.pods import Pod
 from moorage.model.values import Value
 from moorage.scheduling._cluster.claims import ClaimCache
 from moorage.scheduling._cluster.device_requests import device_requests_of
+from moorage.scheduling._results import NeededSlots
 
 _Order = tuple[bool, int, str, int, str, str]
 
@@ -66,10 +67,14 @@ class QueuedPodInfo(Value, frozen=True, tag="Entry"):
     """The plugins' `after_first_attempt` has been called for it."""
     latest_ms: int = 0
     """Under load, a retry that only refreshes the Pending reason may wait until this time."""
+    needed_slots: NeededSlots | None = None
+    """What its gang lacked, while it is unschedulable."""
 
     def at(self, stage: Stage, due_ms: int = 0) -> "QueuedPodInfo":
         """The same pod in another stage, no longer waiting for anything of the old one."""
-        return msgspec.structs.replace(self, stage=stage, due_ms=due_ms, shape="", awaits=(), latest_ms=0)
+        return msgspec.structs.replace(
+            self, stage=stage, due_ms=due_ms, shape="", awaits=(), latest_ms=0, needed_slots=None
+        )
 
 
 def signature(pod: Pod, claims: ClaimCache) -> str:

@@ -95,7 +95,8 @@ class Requeuer:
     def _follow(self, pod: Pod, entry: QueuedPodInfo, unplaced: Unplaced) -> None:
         """Makes a pod that does not lead its job unschedulable. One that is so already stays as it is."""
         is_waiting = entry.stage is Stage.UNSCHEDULABLE and entry.refusal and entry.refusal.lacks_room
-        if is_waiting and set(entry.awaits).issuperset(unplaced.awaits):
+        is_alike = entry.needed_slots == unplaced.needed_slots and unplaced.signature in ("", entry.shape)
+        if is_waiting and is_alike and set(entry.awaits).issuperset(unplaced.awaits):
             self._queue.awake.discard(entry.shape)
             return
         following = replace(
@@ -106,7 +107,8 @@ class Requeuer:
             failures=0,
             refusals=entry.refusals + 1,
             refusal=unplaced.condition,
-            shape=signature(pod, self._claims),
+            shape=unplaced.signature or signature(pod, self._claims),
+            needed_slots=unplaced.needed_slots,
             awaits=self._topics(pod, unplaced),
         )
         self._queue.put_refused(pod, following, ())
@@ -125,9 +127,8 @@ class Requeuer:
         if not (unplaced.condition.lacks_room or unplaced.groups):
             return replace(entry, awaits=unplaced.awaits)
         topics = self._topics(pod, unplaced)
-        return replace(
-            entry, stage=Stage.UNSCHEDULABLE, shape=known_signature or signature(pod, self._claims), awaits=topics
-        )
+        shape = known_signature or unplaced.signature or signature(pod, self._claims)
+        return replace(entry, stage=Stage.UNSCHEDULABLE, shape=shape, awaits=topics, needed_slots=unplaced.needed_slots)
 
     def _after_refusal(self, entry: QueuedPodInfo, retry_ms: int | None) -> QueuedPodInfo:
         now_ms, wait_ms = self._progress.now_ms, backoff(REFRESH_MS, LONGEST_REFRESH_MS, entry.refusals)

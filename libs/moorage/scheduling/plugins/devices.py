@@ -1,6 +1,6 @@
 """Allocates a pod's DRA devices together with its NUMA zones. It runs last, so a node that it passes is feasible."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -17,13 +17,14 @@ from moorage.model.pods import Pod
 from moorage.scheduling._alignment import locality
 from moorage.scheduling._alignment.fit_cache import FitCache, FitSummary
 from moorage.scheduling._alignment.joint import Fitted, JointSearch
-from moorage.scheduling._cluster.claims import Draft, User
+from moorage.scheduling._alignment.slots import slots_in_devices, slots_in_zones
+from moorage.scheduling._cluster.claims import Draft, User, made_stem
 from moorage.scheduling._cluster.device_requests import DeviceRequests, check_claims, device_requests_of, extended_claim
 from moorage.scheduling._cluster.events import DevicesChanged, DevicesFreed, NodeChanged, PodRemoved
 from moorage.scheduling._cluster.nodes import NodeInfo
 from moorage.scheduling._cluster.tables import Numbers, Rows
 from moorage.scheduling._framework.allocation_hint import AllocationHint
-from moorage.scheduling._framework.plugin import TOP_SCORE, CostlyPlugin
+from moorage.scheduling._framework.plugin import TOP_SCORE, UNLIMITED, CostlyPlugin
 from moorage.scheduling._results import CLASSES, Unplaced, claim_topic
 
 QUICK_LOOKS = 1024
@@ -87,6 +88,10 @@ class Devices(CostlyPlugin):
         found = self._fits.summary(pod, requests, node)
         return found if isinstance(found, Refusal) else _score(pod, node, found)
 
+    def slots(self, pod: Pod, node: NodeInfo, leaving: Collection[str] | None) -> int:
+        by_devices = UNLIMITED if self.is_heavy(pod) else slots_in_devices(pod, node, self.ledger.claims, leaving)
+        return min(by_devices, slots_in_zones(pod, node, leaving))
+
     def ceiling(self, pod: Pod, node: NodeInfo) -> int:
         return (4 * TOP_SCORE + 2 * locality.ceiling(pod, node)) // 6
 
@@ -115,8 +120,12 @@ class Devices(CostlyPlugin):
 
     def on_undo(self, pod: Pod, placement: Placement) -> None:
         claims = self.ledger.claims
-        for key, draft in list(claims.drafts.items()) if pod.claims or pod.extended else ():
-            if draft.users and draft.users[-1].pod == pod.ref:
+        keys = [f"{pod.ref.namespace}/{each.claim}" for each in pod.claims]
+        if pod.extended:
+            stem = f"{pod.ref.namespace}/{made_stem(pod.ref)}"
+            keys += [key for key in claims.drafts if key.startswith(stem)]
+        for key in keys:
+            if (draft := claims.drafts.get(key)) and draft.users and draft.users[-1].pod == pod.ref:
                 claims.set_draft(key, draft._replace(users=draft.users[:-1]) if draft.users[:-1] else None)
 
     def fit(

@@ -1,6 +1,6 @@
 """A host port goes to one pod on each node."""
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 
 from moorage.model.placements import Refusal
 from moorage.model.pods import Pod
@@ -23,3 +23,6 @@ class HostPorts(Plugin):
             if any(wanted.collides_with(port) for port in taken):
                 return Refusal("host port in use", f"{wanted.port}/{wanted.protocol}")
         return None
+
+    def slots(self, pod: Pod, node: NodeInfo, leaving: Collection[str] | None) -> int:
+        return 1

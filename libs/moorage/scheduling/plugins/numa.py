@@ -1,10 +1,11 @@
 """Fits the pod's NUMA policy and CPU pinning to the node's zones. For a pod with devices, `devices` does this."""
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 
 from moorage.model.placements import Placement, Refusal
 from moorage.model.pods import Pod
 from moorage.scheduling._alignment import locality
+from moorage.scheduling._alignment.slots import slots_in_zones
 from moorage.scheduling._cluster.device_requests import device_requests_of
 from moorage.scheduling._cluster.events import NodeChanged, PodRemoved
 from moorage.scheduling._cluster.nodes import NodeInfo
@@ -32,6 +33,9 @@ class Numa(CostlyPlugin):
     def verdict(self, pod: Pod, node: NodeInfo) -> Refusal | int:
         zones = locality.zones_for(pod, node)
         return zones if isinstance(zones, Refusal) else locality.score(pod, node, zones)
+
+    def slots(self, pod: Pod, node: NodeInfo, leaving: Collection[str] | None) -> int:
+        return slots_in_zones(pod, node, leaving)
 
     def ceiling(self, pod: Pod, node: NodeInfo) -> int:
         return locality.ceiling(pod, node)

@@ -1,6 +1,6 @@
 """Filters nodes by the pod's resource requests, and scores them as LeastAllocated or MostAllocated."""
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from moorage.model.values import shorten
 from moorage.scheduling._cluster.events import NodeChanged, PodRemoved
 from moorage.scheduling._cluster.nodes import NodeInfo
 from moorage.scheduling._cluster.tables import Numbers, Rows
-from moorage.scheduling._framework.plugin import TOP_SCORE, Plugin
+from moorage.scheduling._framework.plugin import TOP_SCORE, UNLIMITED, Plugin
 
 _SCORED = (CPU, MEMORY, PODS)
 """The resources that are scored. The count of pods is among them so that pods without requests spread too."""
@@ -55,6 +55,15 @@ class Resources(Plugin):
             return 0
         emptiness //= len(_SCORED)
         return TOP_SCORE - emptiness if self.config.node_strategy is Strategy.MOST_ALLOCATED else emptiness
+
+    def slots(self, pod: Pod, node: NodeInfo, leaving: Collection[str] | None) -> int:
+        has, most = node.node.allocatable, UNLIMITED
+        going = [node.pods[uid].requests | {PODS: 1} for uid in leaving or () if uid in node.pods]
+        for resource, amount in _requests_of(pod).items():
+            if amount > 0 and (has.get(resource) or resource not in self._served_by_dra(pod)):
+                used = 0 if leaving is None else node.used.get(resource, 0) - sum(e.get(resource, 0) for e in going)
+                most = min(most, max(has.get(resource, 0) - used, 0) // amount)
+        return most
 
     def mark(self, pod: Pod, rows: Rows) -> Numbers:
         table, requests = self.ledger.table, _requests_of(pod)
