@@ -12,7 +12,7 @@ from nats.js.api import StreamConfig
 
 from moorage.bus.access import Access
 from moorage.bus.clustered import moving_on_if_cut_off
-from moorage.bus.errors import BusError, attempting
+from moorage.bus.errors import BusError, storing
 from moorage.bus.log import DESCRIPTION, STREAM, Log
 from moorage.bus.publishing import Outbox
 from moorage.bus.streams import find, make, replicate
@@ -52,7 +52,7 @@ class Bus:
     async def open_log(self, *, create: bool = True, replicas: int = 1) -> Log:
         client = await self.connected()
         new = StreamConfig(STREAM, DESCRIPTION + uuid.uuid4().hex[:16], [LOG_SUBJECTS])
-        with attempting("open the log"):
+        async with storing("open the log", client):
             async with moving_on_if_cut_off(client):
                 info = await find(self._jetstream, STREAM)
                 if info is None and create:

@@ -1,10 +1,15 @@
 """What can go wrong between Moorage and the bus. Each message is one line for an operator."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 
 import nats.errors
 import nats.js.errors
+from nats.aio.client import Client
+
+IF_THE_DISK_IS_FULL = "if the disk of its store is or was full, make room and restart nats-server"
+"""NATS tells no client of a full disk. It stops answering them, and goes on so when there is room again."""
+_NO_ROOM = ("insufficient resources", "insufficient storage resources available", "no space left on device")
 
 
 class BusError(Exception):
@@ -21,10 +26,26 @@ def attempting(what: str) -> Iterator[None]:
         yield
     except (nats.js.errors.ServiceUnavailableError, nats.js.errors.NoStreamResponseError) as error:
         cause = getattr(error, "description", None) or "JetStream is not enabled or not ready, or the stream is gone"
-        raise BusError(f"cannot {what}: {cause}") from None
+        raise BusError(f"cannot {what}: {_explained(cause)}") from None
     except nats.js.errors.APIError as error:
-        raise BusError(f"cannot {what}: {error.description}") from None
+        raise BusError(f"cannot {what}: {_explained(error.description or '')}") from None
     except TimeoutError:
         raise BusError(f"cannot {what}: NATS did not answer in time") from None
     except (nats.errors.Error, OSError) as error:
         raise BusError(f"cannot {what}: {str(error) or type(error).__name__}") from None
+
+
+@asynccontextmanager
+async def storing(what: str, client: Client) -> AsyncIterator[None]:
+    """As `attempting`, but tells a silent JetStream, which may have a full disk, from a silent server."""
+    with attempting(what):
+        try:
+            yield
+        except TimeoutError:
+            await client.flush(timeout=1)
+            cause = f"NATS did not answer in time, though it is up; {IF_THE_DISK_IS_FULL}"
+            raise BusError(f"cannot {what}: {cause}") from None
+
+
+def _explained(cause: str) -> str:
+    return f"NATS has no room ({cause}); {IF_THE_DISK_IS_FULL}" if cause.endswith(_NO_ROOM) else cause

@@ -6,7 +6,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from moorage.bus._parts import manifest_of, may_split, parts_of
-from moorage.bus.errors import LogReplacedError, attempting
+from moorage.bus.errors import LogReplacedError, storing
 from moorage.bus.headers import Traceparents, headers_of
 from moorage.bus.log import Anchor, Log
 from moorage.events.base import Event
@@ -60,18 +60,21 @@ class Writer:
 
     async def _append(self, events: tuple[Event, ...], traces: Sequence[Traceparents]) -> Appended:
         earlier = self._anchor.sequence if self._anchor else 0
-        with attempting("append to the log"):
-            async with asyncio.timeout(_ACK_SECONDS), self.log.outbox.batch() as batch:
-                async with self._lock:
-                    for event, parents in zip_longest(events, traces):
-                        data = encode(self._next_origin(), event)
-                        if len(data) > self.log.client.max_payload and may_split(self.name):
-                            self._number -= bool(self.epoch)  # the parts come first
-                            data = await self._append_parts(event)
-                        headers = headers_of(parents, self.log.client.max_payload - len(data)) if parents else None
-                        await batch.add(subject_of(event, self.name), data, headers)
-                    number = self._number
-                sequences = await batch.stored()
+        async with (
+            storing("append to the log", self.log.client),
+            asyncio.timeout(_ACK_SECONDS),
+            self.log.outbox.batch() as batch,
+        ):
+            async with self._lock:
+                for event, parents in zip_longest(events, traces):
+                    data = encode(self._next_origin(), event)
+                    if len(data) > self.log.client.max_payload and may_split(self.name):
+                        self._number -= bool(self.epoch)  # the parts come first
+                        data = await self._append_parts(event)
+                    headers = headers_of(parents, self.log.client.max_payload - len(data)) if parents else None
+                    await batch.add(subject_of(event, self.name), data, headers)
+                number = self._number
+            sequences = await batch.stored()
         if sequences[0] <= earlier:
             raise LogReplacedError(f"the log was deleted or rewound to before message {earlier}")
         if self._anchor is None or sequences[-1] > self._anchor.sequence:

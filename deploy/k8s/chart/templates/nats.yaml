@@ -107,7 +107,8 @@ spec:
             - {name: monitor, containerPort: 8222}
           resources: {{ toJson .Values.nats.resources }}
           startupProbe: {httpGet: {path: /healthz, port: monitor}, periodSeconds: 5, timeoutSeconds: 5, failureThreshold: 180}
-          livenessProbe: {httpGet: {path: "/healthz?js-enabled-only=true", port: monitor}, periodSeconds: 30, timeoutSeconds: 5}
+          {{- /* Only the full check fails after a write error, which only a restart mends. In a cluster it also fails without a quorum. */}}
+          livenessProbe: {httpGet: {path: "/healthz{{ if gt (int .Values.nats.replicas) 1 }}?js-enabled-only=true{{ end }}", port: monitor}, periodSeconds: 30, timeoutSeconds: 5}
           readinessProbe: {httpGet: {path: "/healthz?js-server-only=true", port: monitor}, periodSeconds: 5, timeoutSeconds: 5}
           {{- include "moorage.unprivileged" . | nindent 10 }}
           volumeMounts:
