@@ -8,7 +8,9 @@ from contextlib import suppress
 import nats.errors
 from nats.js.errors import NotFoundError
 
+from loadtests.faults.meddler import Meddler
 from loadtests.faults.schedule import Fault
+from loadtests.rig.disk import Disk
 from loadtests.rig.links import Link
 from loadtests.rig.nats_cluster import SIZE, NatsCluster
 from loadtests.rig.running import FailedError, until
@@ -25,9 +27,16 @@ _SPLIT_SECONDS = 10
 
 class Saboteur:
     def __init__(
-        self, plane: ControlPlane, nats: NatsCluster, services: Services, api_links: Mapping[Process, Link]
+        self,
+        plane: ControlPlane,
+        nats: NatsCluster,
+        disk: Disk,
+        services: Services,
+        api_links: Mapping[Process, Link],
+        meddler: Meddler,
     ) -> None:
-        self._plane, self._nats, self._services, self._api_links = plane, nats, services, api_links
+        self._plane, self._nats, self._disk = plane, nats, disk
+        self._services, self._api_links, self._meddler = services, api_links, meddler
         self.repairs = 0
         self._nats_is_hit = False
 
@@ -46,14 +55,16 @@ class Saboteur:
     async def carry_out(self, fault: Fault) -> None:
         await asyncio.sleep(fault.after_seconds)
         match fault.target:
+            case _ if fault.kind in ("refuse", "slow", "change"):
+                await self._meddler.carry_out(fault)
             case "api-server":
                 await self._restart_api_server()
             case "stream":
                 for stream in _STREAMS[: 1 + fault.dice % 2]:
                     await self._delete(stream)
-            case "nats":
+            case "nats" | "disk":
                 self._nats_is_hit = True
-                await self._hit_nats(fault)
+                await (self._hit_nats if fault.target == "nats" else self._fill_disk)(fault)
                 self._nats_is_hit = False
             case role if role in LEADERS:
                 await self._hit(fault, await until(lambda: self._services.leader(role), f"no {role} leads", 0.2))
@@ -100,6 +111,17 @@ class Saboteur:
             if fault.dice % 2:
                 link.reset()
             link.mend()
+
+    async def _fill_disk(self, fault: Fault) -> None:
+        """A nats-server stores nothing after a failed write, so the manual says to restart it once there is room."""
+        self._disk.fill()
+        await asyncio.sleep(fault.lasts_seconds)
+        self._disk.free()
+        for server in self._nats.servers:
+            server.send(signal.SIGTERM)
+        await until(lambda: not any(server.running for server in self._nats.servers), "NATS does not stop")
+        for server in self._nats.servers:
+            server.start()
 
     async def _delete(self, stream: str) -> None:
         async def is_gone() -> bool:

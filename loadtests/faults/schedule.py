@@ -19,6 +19,17 @@ _TARGETS = {
 }
 """Each has a weight, and its kinds of fault."""
 _ROUND_SIZES = (1, 3, 4, 5, 5, 6)
+_SURROUNDINGS = {
+    "bindings": (4, ("refuse", "slow")),
+    "pod-status": (4, ("refuse", "slow")),
+    "claim-writes": (3, ("refuse", "slow")),
+    "pods": (3, ("change",)),
+    "claims": (2, ("change",)),
+    "nodes": (1, ("change",)),
+    "disk": (0.7, ("fill",)),
+}
+"""What goes wrong around the programs, in addition."""
+_SURROUNDING_SIZES = (0, 2, 3, 4, 4, 5)
 _SPREAD_SECONDS = 3
 
 
@@ -40,12 +51,21 @@ def rounds(seed: int, faults: int) -> Iterator[list[Fault]]:
     """The faults of a round overlap, and no two have the same target."""
     chance = random.Random(seed)
     while faults > 0:
-        targets, round_ = dict(_TARGETS), []
-        for _ in range(min(chance.choice(_ROUND_SIZES), faults)):
-            [target] = chance.choices(list(targets), [weight for weight, _ in targets.values()])
-            kind = chance.choice(targets.pop(target)[1])
-            longest = 10 if target == "nats" else 2 if target in LEADERS or kind in ("kill", "stop") else 7
-            after = chance.uniform(0, _SPREAD_SECONDS) if round_ else 0
-            round_.append(Fault(kind, target, after, chance.uniform(0, longest), chance.getrandbits(16)))
+        round_: list[Fault] = []
+        for table, sizes in ((_TARGETS, _ROUND_SIZES), (_SURROUNDINGS, _SURROUNDING_SIZES)):
+            targets = dict(table)
+            if any(fault.target == "nats" for fault in round_):
+                del targets["disk"]  # both stop and start the same servers
+            for _ in range(min(chance.choice(sizes), faults - len(round_))):
+                [target] = chance.choices(list(targets), [weight for weight, _ in targets.values()])
+                kind = chance.choice(targets.pop(target)[1])
+                after = chance.uniform(0, _SPREAD_SECONDS) if round_ else 0
+                round_.append(Fault(kind, target, after, _duration(chance, kind, target), chance.getrandbits(16)))
         faults -= len(round_)
         yield sorted(round_, key=lambda fault: fault.after_seconds)
+
+
+def _duration(chance: random.Random, kind: str, target: str) -> float:
+    if target in _SURROUNDINGS:
+        return chance.uniform(2, 6)
+    return chance.uniform(0, 10 if target == "nats" else 2 if target in LEADERS or kind in ("kill", "stop") else 7)

@@ -6,14 +6,17 @@ import time
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import AsyncExitStack
+from itertools import chain
 from pathlib import Path
 
-from loadtests.faults import rules
-from loadtests.faults.churn import Churn
+from loadtests.faults import furniture, quotas, rules
+from loadtests.faults.churn import LARGE, RESTLESS, Churn
+from loadtests.faults.meddler import WRITES, Meddler
 from loadtests.faults.saboteur import Saboteur
 from loadtests.faults.schedule import Fault
 from loadtests.faults.witness import Witness, witness_of
 from loadtests.rig import objects
+from loadtests.rig.disk import small_disk
 from loadtests.rig.links import Link
 from loadtests.rig.nats_cluster import SIZE, nats_cluster
 from loadtests.rig.running import FailedError, until
@@ -21,25 +24,28 @@ from loadtests.rig.services import ROLES, Services, services
 from moorage.kube.client import MERGE_PATCH, Client
 from moorage.lab import programs
 from moorage.lab.control_plane import ControlPlane, control_plane
-from moorage.lab.hardware import Hardware
 from moorage.lab.kubelets import Kubelets
 from moorage.lab.processes import LOOPBACK, Process
 from moorage.runtime.tasks import first_to_end, side_by_side
+from tests.support.policies import webhook
 
-_NODES = 5
-_MACHINE = Hardware(gpus_per_zone=2)
+LARGE_GANG = 96
+
 _SECOND_POOL = "second"
 _AUDIT_EVERY = 3
 _QUICK = {
     "MOORAGE_LOG_REPLICAS": SIZE,
     "MOORAGE_LEASE_DURATION": "3s",
     "MOORAGE_REISSUE_AFTER": "3s",
+    "MOORAGE_GANG_TIMEOUT": "15s",
     "MOORAGE_CHECKPOINT_INTERVAL": "5s",
     "MOORAGE_RETENTION": "20s",
 }
 
 
-async def run(folder: Path, seed: int, rounds: Iterable[list[Fault]], *, two_pools: bool = True) -> list[str]:
+async def run(
+    folder: Path, seed: int, rounds: Iterable[list[Fault]], *, two_pools: bool = True, large_gang: int = LARGE_GANG
+) -> list[str]:
     """Returns what went wrong."""
     pools = ["", _SECOND_POOL] if two_pools else [""]
     # Room that is kept for a starving pod would leave others waiting though they fit.
@@ -47,18 +53,22 @@ async def run(folder: Path, seed: int, rounds: Iterable[list[Fault]], *, two_poo
     (folder / "moorage.json").write_text(json.dumps(config))
     async with AsyncExitStack() as stack:
         enter = stack.enter_async_context
-        nats = await enter(nats_cluster(programs.nats_server(), folder / "nats"))
+        disk = stack.enter_context(small_disk(folder / "disk", "256m"))
+        nats = await enter(nats_cluster(programs.nats_server(), folder / "nats", disk.path))
         plane = await enter(control_plane(programs.kubernetes(), folder / "kubernetes", objects.CLAIM_CONTROLLERS))
         client = await enter(plane.client())
         variables = _QUICK | {"MOORAGE_NATS": nats.url, "MOORAGE_CONFIG": folder / "moorage.json"}
         running = stack.enter_context(services(client, folder / "services", variables))
+        await furniture.add_nodes(client, pools, large_gang)
+        await furniture.add_queues(client, pools, large_gang)
         links = dict([await _add_behind_link(stack, running, role, plane) for role in ROLES * 2])
-        await objects.add_nodes(client, _MACHINE, [_labels(pools[i % len(pools)]) for i in range(_NODES)])
         witness = await enter(witness_of(plane.kubeconfig))
-        churn = Churn(client, witness, seed, pools)
+        churn = Churn(client, witness, seed, pools, large_gang)
+        meddler = Meddler(await enter(plane.client()), witness)
+        await enter(webhook(client, folder, "", meddler.review, *chain.from_iterable(WRITES.values())))
         await churn.prepare()
         trial = _Trial(client, witness, churn, pools, [*running, *nats.servers])
-        saboteur, problems = Saboteur(plane, nats, running, links), []
+        saboteur, problems = Saboteur(plane, nats, disk, running, links, meddler), []
         try:
             await first_to_end(
                 trial.conduct(saboteur, rounds),
@@ -68,8 +78,9 @@ async def run(folder: Path, seed: int, rounds: Iterable[list[Fault]], *, two_poo
         except FailedError as error:
             problems.append(str(error))
         trial.sum_up()
+        print("writes and objects hit:", _counts(meddler.done))
         print(f"NATS kept a deleted stream {saboteur.repairs} times")
-        return rules.violations(witness.history, trial.zones) + problems + running.defects()
+        return rules.violations(witness.history, trial.zones, trial.queues) + problems + running.defects()
 
 
 async def _add_behind_link(
@@ -83,8 +94,8 @@ async def _add_behind_link(
     return running.add(role, f"--kubeconfig={kubeconfig}"), link
 
 
-def _labels(pool: str) -> dict[str, str]:
-    return {rules.POOL: pool} if pool else {}
+def _counts(counter: Counter[str]) -> str:
+    return ", ".join(f"{name} {count}" for name, count in sorted(counter.items()))
 
 
 class _Trial:
@@ -92,6 +103,7 @@ class _Trial:
         self, client: Client, witness: Witness, churn: Churn, pools: list[str], processes: list[Process]
     ) -> None:
         self.zones: list[rules.Zone] = []
+        self.queues = quotas.NONE
         self._client, self._witness, self._churn = client, witness, churn
         self._pools, self._processes = pools, processes
         self._done: Counter[str] = Counter()
@@ -99,7 +111,7 @@ class _Trial:
         self._began = time.monotonic()
 
     async def conduct(self, saboteur: Saboteur, rounds: Iterable[list[Fault]]) -> None:
-        self.zones = await self._witness.zones()
+        self.zones, self.queues = await self._witness.zones(), await self._witness.queues()
         await self._until_working()
         for number, faults in enumerate(rounds, 1):
             began = time.monotonic()
@@ -116,22 +128,25 @@ class _Trial:
         await self._churn.clear()
         await self._churn.fill(self.zones)
         await self._audit()
-        if len(bound := [pod for pod in self._witness.now.pods.values() if pod.node]) != len(self.zones):
+        if len(bound := self._witness.now.bound()) != len(self.zones):
             raise FailedError(f"only {len(bound)} of the {len(self.zones)} pods that fill the cluster are bound")
 
     def sum_up(self) -> None:
         bound = self._witness.bindings
         print(f"\n{self._done.total()} faults and {self._audits} audits in {time.monotonic() - self._began:.0f} s:")
-        print(", ".join(f"{name} {count}" for name, count in sorted(self._done.items())))
+        print(_counts(self._done))
         with_claims, in_gangs = sum(pod.claim is not None for pod in bound), sum(bool(pod.gang) for pod in bound)
         print(f"{len(bound)} pods bound, {with_claims} with claims and {in_gangs} in gangs")
+        large = [pod.gang for pod in bound if pod.gang.startswith(LARGE)]
+        restless, in_queues = sum(pod.name.startswith(RESTLESS) for pod in bound), sum(bool(pod.queue) for pod in bound)
+        print(f"{len(large)} of them in {len(set(large))} large gangs, {in_queues} in queues, {restless} ever changing")
         print(f"{len(self._witness.history)} changes checked; {self._witness.recovered} revisions read one by one")
 
     async def _move_a_node(self, faults: list[Fault]) -> None:
         """In the midst of the round's faults, the last node may change its pool."""
         await asyncio.sleep(faults[-1].after_seconds)
         patch = {"metadata": {"labels": {rules.POOL: self._pools[faults[0].dice % len(self._pools)] or None}}}
-        await objects.write(self._client, "PATCH", f"/api/v1/nodes/node-{_NODES - 1}", patch, MERGE_PATCH)
+        await objects.write(self._client, "PATCH", f"/api/v1/nodes/node-{furniture.NODES - 1}", patch, MERGE_PATCH)
 
     async def _until_working(self) -> None:
         """The next faults should hit decisions in flight, and not an installation that is still down."""
@@ -149,7 +164,7 @@ class _Trial:
         self.zones = await self._witness.zones()
 
         def unsettled() -> list[str]:
-            return rules.unsettled(self._witness.now, self.zones)
+            return rules.unsettled(self._witness.now, self.zones, self.queues)
 
         async def has_settled() -> bool:
             return not unsettled() and await self._witness.is_current() and not unsettled()

@@ -10,7 +10,7 @@ from typing import Any
 
 import aiohttp
 
-from loadtests.faults import rules
+from loadtests.faults import quotas, rules
 
 _PATHS = {
     "pods": "/api/v1/namespaces/default/pods",
@@ -60,6 +60,9 @@ class Witness:
             "/apis/resource.k8s.io/v1/resourceslices",
         )
         return rules.zones_of(*[(await self._get(path))["items"] for path in paths])
+
+    async def queues(self) -> quotas.Queues:
+        return quotas.queues_of((await self._get("/apis/scheduling.volcano.sh/v1beta1/queues"))["items"])
 
     async def _watch(self, kind: str) -> bool:
         """True if the server's cache does not reach back to where we are, as after its restart."""

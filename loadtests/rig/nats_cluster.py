@@ -30,14 +30,14 @@ class NatsCluster:
     def links_of(self, index: int) -> list[Link]:
         return [self.links[index], self.links[index - 1]]
 
-    def start(self, program: Path, directory: Path, dead_port: int) -> None:
+    def start(self, program: Path, directory: Path, dead_port: int, store: Path) -> None:
         """Servers pass on each other's addresses. They are given a dead one to pass on, so none avoids the links."""
         for index, link in enumerate(self.links):
             config = {
                 "server_name": f"nats-{index}",
                 "listen": f"{LOOPBACK}:{self._client_ports[index]}",
                 "http": f"{LOOPBACK}:{self._monitor_ports[index]}",
-                "jetstream": {"store_dir": str(directory / f"nats-{index}")},
+                "jetstream": {"store_dir": str(store / f"nats-{index}")},
                 "cluster": {
                     "name": "lab",
                     "listen": f"{LOOPBACK}:{self._route_ports[index]}",
@@ -82,7 +82,8 @@ class NatsCluster:
 
 
 @asynccontextmanager
-async def nats_cluster(program: Path, directory: Path) -> AsyncIterator[NatsCluster]:
+async def nats_cluster(program: Path, directory: Path, store: Path | None = None) -> AsyncIterator[NatsCluster]:
+    """`store` is where the servers keep their streams, if not with their logs in `directory`."""
     directory.mkdir(parents=True, exist_ok=True)
     async with AsyncExitStack() as stack:
         dead = stack.enter_context(socket.socket())
@@ -92,7 +93,7 @@ async def nats_cluster(program: Path, directory: Path) -> AsyncIterator[NatsClus
             await link.open()
             stack.push_async_callback(link.close)
         try:
-            cluster.start(program, directory, dead.getsockname()[1])
+            cluster.start(program, directory, dead.getsockname()[1], store or directory)
             await cluster.ready()
             yield cluster
         finally:

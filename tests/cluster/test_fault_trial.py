@@ -14,13 +14,14 @@ from moorage.runtime.tasks import first_to_end
 from tests.support.claims import allocated, claim
 from tests.support.waiting import eventually
 
-SEED = 171
+SEED = 1028
 
 
 async def test_a_short_seeded_run(tmp_path):
-    rounds = list(schedule.rounds(SEED, 9))
-    assert {fault.target for faults in rounds for fault in faults} >= {"planner", "nats", "stream", "api-server"}
-    assert await trial.run(tmp_path, SEED, rounds) == []
+    rounds = list(schedule.rounds(SEED, 14))
+    hit = {part for faults in rounds for fault in faults for part in (fault.kind, fault.target)}
+    assert hit >= {"planner", "nats", "stream", "api-server", "disk", "refuse", "slow", "change"}
+    assert await trial.run(tmp_path, SEED, rounds, large_gang=16) == []
 
 
 def test_the_checker_uses_none_of_the_product():
