@@ -30,7 +30,8 @@ async def test_the_largest_objects_are_usable(cluster):
     assert await cluster.logged(PartWritten)
 
 
-async def test_a_gang_that_is_being_reserved_is_saved_in_pieces_and_then_bound(cluster, size=80):
+async def test_a_gang_that_is_being_reserved_is_saved_in_pieces_and_then_bound(cluster):
+    size = 80
     names = [f"n{number}" for number in range(size // 8)]
     await cluster.create(claims.device_class(), *map(node, names))
     await cluster.create(*(claims.pool(name, claims.gpus(8), node=name) for name in names))

@@ -28,7 +28,7 @@ from moorage.events.decisions import (
     VolumeDecision,
 )
 from moorage.events.facts import COLLECTIONS, ListEnded, ListStarted
-from moorage.events.outcomes import BindFailed, BindVoided, PodBound
+from moorage.events.outcomes import BindFailed, BindVoided, PodBound, StatusWriteFailed
 from moorage.events.records import Origin, decode, encode, encode_event
 from moorage.events.subjects import subject_of
 from moorage.events.view import LiveFacts, View
@@ -37,6 +37,7 @@ from moorage.kube.wire._native_groups import scheduled_status
 from moorage.kube.wire.allocations import extended_claim_status
 from moorage.kube.wire.gangs import PROVISIONAL
 from moorage.kube.wire.koordinator import RESOURCE_STATUS, binding_annotations, resource_status
+from moorage.kube.wire.pods import recorded
 from moorage.lab.hardware import TWO_ZONES
 from moorage.model.config import PlannerConfig
 from moorage.model.gangs import GroupApi
@@ -111,6 +112,10 @@ class World:
         self.restart_planner(fence=())
         self.refuses = lambda decision_or_write: False
         """Which Bindings and writes to claims the API server refuses while the world settles."""
+
+    def forbids(self, decision):
+        """Whether an admission policy refuses a write to a pod, which then cannot land. A test can replace it."""
+        return False
 
     # The log
 
@@ -221,6 +226,8 @@ class World:
             return None
         if isinstance(decision, VolumeDecision):
             return write_volume(self, decision)
+        if isinstance(decision, PodDecision) and self.forbids(decision):
+            return _refusal_of(decision)
         manifest = copy.deepcopy(self.objects.get(("Pod", decision.pod.name)))
         if isinstance(decision, EvictionRequested):
             return self._evict(manifest) if manifest and manifest["metadata"]["uid"] == decision.pod.uid else None
@@ -229,8 +236,14 @@ class World:
         current = manifest is not None and manifest["metadata"]["resourceVersion"] == decision.version
         if isinstance(decision, PodPlaced):
             named = decision.pod, decision.version, decision.placement.node
+            if decision.by_uid:
+                current = manifest and manifest["metadata"]["uid"] == decision.pod.uid
+                current = current and not manifest["spec"].get("nodeName")
             if refuse or not current:
                 return (BindFailed if refuse else BindVoided)(*named, "refused for the test")
+            if decision.record:
+                _set_condition(manifest, recorded(decision.record))
+                return self.put(manifest)
             manifest["spec"]["nodeName"] = decision.placement.node
             manifest["metadata"]["annotations"] |= binding_annotations(decision.placement, decision.resource_spec)
             manifest["metadata"]["annotations"] |= {PROVISIONAL: "true"} if decision.provisional else {}
@@ -249,7 +262,9 @@ class World:
         elif current and (isinstance(decision, FenceRequested) or not decision.already_told):
             if decision.condition:
                 told = msgspec.structs.asdict(decision.condition)
-                manifest["status"]["conditions"] = [{"type": "PodScheduled", "status": "False", **told}]
+                _set_condition(manifest, {"type": "PodScheduled", "status": "False", **told})
+            if isinstance(decision, FenceRequested) and decision.record is not None:
+                _set_condition(manifest, recorded(decision.record))
             if isinstance(decision, PodRefused) and decision.nominated is not None:
                 manifest["status"]["nominatedNodeName"] = decision.nominated
             self.put(manifest)
@@ -330,6 +345,18 @@ class World:
 
     def decisions_on(self, name):
         return [event for event in self.events(PodPlaced | PodRefused) if event.pod.name == name]
+
+
+def _refusal_of(decision):
+    if isinstance(decision, PodPlaced):
+        return BindFailed(decision.pod, decision.version, decision.placement.node, "forbidden", decision.step)
+    return None if isinstance(decision, PodResized) else StatusWriteFailed(decision.pod, decision.version, "forbidden")
+
+
+def _set_condition(manifest, condition):
+    others = [each for each in manifest["status"].get("conditions", []) if each["type"] != condition["type"]]
+    is_first = condition["type"] == "PodScheduled"
+    manifest["status"]["conditions"] = [condition, *others] if is_first else [*others, condition]
 
 
 def _qos_class(manifest):

@@ -124,7 +124,7 @@ NAMES: dict[str, dict[str, str]] = {
 
 MEMBERS: dict[str, dict[str, str]] = {
     "moorage.history.alternatives:Comparison": {"try_turn": "try_attempt"},
-    "moorage.model.pods:Pod": {"minds_neighbours": "has_inter_pod_constraints"},
+    "moorage.model.pods:Pod": {"minds_neighbours": "has_inter_pod_constraints", "is_much_as": "has_same_needs"},
     "moorage.scheduling._alignment.fit_cache:FitCache": {"of": "summary(ask=requests)"},
     "moorage.scheduling._alignment.joint:JointSearch": {"__init__": "__init__(leaning=hint)"},
     "moorage.scheduling._binding.plans:Reservation": {"state": "state(book=claims)"},

@@ -43,6 +43,10 @@ class PodPlaced(PodDecision, frozen=True):
     """The scores of the chosen node, and then of the runners-up."""
     provisional: bool | None = None
     """For a member of a gang: whether the pod is to be released if too few of the other members get bound."""
+    record: tuple[str, ...] = ()
+    """If set, the pod is not bound yet: these nodes are written to its status, to prepare a Binding by uid."""
+    by_uid: bool = False
+    """Whether the Binding leaves out the version. Set only once a fact has shown the node recorded on the pod."""
 
     def about(self) -> About:
         return About.pod(self.pod, self.placement.node)
@@ -76,6 +80,8 @@ class FenceRequested(PodDecision, frozen=True):
     """Asks for a fence: a write to the pod that voids every other write that carries the same resourceVersion."""
 
     condition: Condition | None = None
+    record: tuple[str, ...] | None = None
+    """The nodes that are to stay recorded on the pod. None leaves them alone."""
 
 
 class ExtendedClaimNamed(PodDecision, frozen=True):

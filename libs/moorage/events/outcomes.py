@@ -1,8 +1,9 @@
-"""Outcomes: what came of a decision. They give reasons and may prompt a fence, but only facts end a hold."""
+"""Outcomes: what came of a decision. They give reasons and may prompt a fence, but none overrules a fact."""
 
 from typing import ClassVar
 
 from moorage.events.base import About, Event, Family
+from moorage.events.decisions import Step
 from moorage.model.claims import ClaimRef
 from moorage.model.pods import PodRef
 
@@ -41,6 +42,8 @@ class BindFailed(BindOutcome, frozen=True):
     """The Binding was refused, or went unanswered. Until the pod is fenced, it may yet succeed."""
 
     message: str
+    refused: Step | None = None
+    """The decision's step, if the API server refused every request that was or will be made for that one message."""
 
 
 class PodFenced(PodOutcome, frozen=True):

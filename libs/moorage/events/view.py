@@ -8,6 +8,7 @@ from msgspec import Raw
 from moorage.events.base import WATCHER, Event, Family
 from moorage.events.checkpoints import CheckpointWritten
 from moorage.events.control import EpochStarted
+from moorage.events.decisions import PodPlaced
 from moorage.events.facts import (
     ADDED_COLLECTIONS,
     COLLECTIONS,
@@ -16,6 +17,7 @@ from moorage.events.facts import (
     Deleted,
     ListEnded,
     ListStarted,
+    PodDeleted,
     PodSeen,
     Seen,
 )
@@ -54,6 +56,10 @@ class LiveFacts:
     def pod(self, uid: str) -> Pod | None:
         fact = self._facts[PODS].get(uid)
         return fact.pod if isinstance(fact, PodSeen) else None
+
+    def has_pod_at(self, uid: str, version: str) -> bool:
+        pod = self.pod(uid) if PODS in self._facts else None
+        return pod is not None and pod.version == version
 
     def expect_relist(self) -> None:
         self.unlisted = set(self._facts).difference(ADDED_COLLECTIONS)
@@ -103,6 +109,8 @@ class View:
 
         Listing again cannot help.
         """
+        self._placed: dict[str, dict[str, int]] = {}
+        """By uid, the node of each `PodPlaced` since the pod's latest fact, with its last sequence."""
         if checkpoint:
             self._load(checkpoint)
 
@@ -115,6 +123,8 @@ class View:
         self.sequence = record.sequence
         origin, event = record.origin, record.event
         verdict = self.numbering.judge(origin) if origin else Verdict.NEXT
+        if isinstance(event, PodPlaced) and self.facts.has_pod_at(event.pod.uid, event.version):
+            self._placed.setdefault(event.pod.uid, {})[event.placement.node] = record.sequence
         if verdict in (Verdict.VOID, Verdict.REPEAT):
             return []
         if origin and origin.writer == WATCHER:
@@ -126,9 +136,17 @@ class View:
         if isinstance(event, ListEnded) and (self.fault or self.too_new):
             return []  # an object that the list seems to omit may have been lost, and deleting it would end its hold
         if isinstance(event, Event):
-            return self.facts.apply(event)
+            news = self.facts.apply(event)
+            for each in news if self._placed else ():
+                if isinstance(each, PodSeen | PodDeleted):
+                    self._placed.pop(each.identity()[1], None)
+            return news
         self._cannot_read(event, f"message {record.sequence}", is_in(Family.FACT, record.subject))
         return []
+
+    def placed_after(self, sequence: int) -> Iterator[tuple[str, str]]:
+        """The uid and node of each Binding that was asked for after that point, and can still land."""
+        return ((uid, node) for uid, nodes in self._placed.items() for node, at in nodes.items() if at > sequence)
 
     def _load(self, checkpoint: Checkpoint) -> None:
         self.sequence = checkpoint.manifest.sequence

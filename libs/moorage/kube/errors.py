@@ -21,6 +21,8 @@ class StatusError(KubeError):
         self.code = code
         self.message = " ".join(message.split())
         self.retry_after = retry_after
+        self.follows_doubt = False
+        """Whether an earlier try of the same request may have taken effect, or may yet."""
         super().__init__(f"the API server answered {code}: {self.message}{advice}")
 
     @property
@@ -30,3 +32,9 @@ class StatusError(KubeError):
     @property
     def changed_or_gone(self) -> bool:
         return self.code in (404, 409)
+
+    @property
+    def is_refusal(self) -> bool:
+        """Whether the request was turned away before it reached storage, so that it cannot have taken effect."""
+        by_webhook = self.code == 500 and "failed calling webhook" in self.message
+        return self.code in (400, 401, 403, 422, 429) or by_webhook

@@ -20,6 +20,7 @@ from moorage.model.values import Value
 from moorage.model.waivers import Reliance
 
 ANY_ADDRESS = "0.0.0.0"
+MOST_RECORDED_NODES = 8
 
 _DECIMAL_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 
@@ -175,6 +176,8 @@ class Pod(Value, frozen=True):
     """The pod's `status.startTime`. Filled only if it has a deadline, which spares other pods a fact."""
     bound_ms: int = 0
     """When the pod was bound, as its `PodScheduled` condition says. Zero if that is not known."""
+    recorded_nodes: tuple[str, ...] = ()
+    """While the pod is unbound, the nodes that its status names as targets of a Binding by uid."""
 
     @property
     def gang_name(self) -> str:
@@ -216,15 +219,17 @@ class Pod(Value, frozen=True):
             self.numa.policy.is_strict and memory not in (0, self.requests.get(MEMORY))
         )
 
-    def is_much_as(self, before: "Pod") -> bool:
+    def has_same_needs(self, before: "Pod") -> bool:
         """Whether the pod differs from `before` only in its version and in the status fields that Moorage writes."""
-        return (
-            replace(
-                before,
-                version=self.version,
-                condition=self.condition,
-                extended_claim=self.extended_claim,
-                nominated=self.nominated,
-            )
-            == self
+        return self == replace(
+            before,
+            version=self.version,
+            condition=self.condition,
+            extended_claim=self.extended_claim,
+            nominated=self.nominated,
+            recorded_nodes=self.recorded_nodes,
         )
+
+    def has_same_needs_but_labels(self, before: "Pod") -> bool:
+        """As `has_same_needs`, but labels count only where they are parsed into a field, as a gang's name is."""
+        return self.has_same_needs(replace(before, labels=self.labels))

@@ -12,6 +12,7 @@ from moorage.model.values import Value
 from moorage.scheduling._binding.plans import Plan
 from moorage.scheduling._cluster.holds import ClaimHold, Hold
 from moorage.scheduling._cluster.nodes import PodInfo
+from moorage.scheduling._controllers.suspects import Suspect
 from moorage.scheduling._packing.profile import SavedProfile, WorkloadProfile
 from moorage.scheduling._pieces import Continued, cut, join
 from moorage.scheduling._queueing.gang_backoff import GangBackoff
@@ -41,6 +42,7 @@ Item = (
     | HeldRoom
     | Mark
     | SavedProfile
+    | Suspect
     | Report
     | GangBackoff
 )
@@ -72,6 +74,7 @@ def snapshot(planner: Planner) -> Iterator[bytes]:
         if info := planner.ledger.pods.get(uid):
             items.append(HeldRoom(uid, Placement(info.node, info.allocation, volumes=info.choices)))
     items += planner.handle.nominator
+    items += planner.fencer.suspects.timers
     items += planner.reporter
     items += planner.handle.backoffs.timers
     items += planner.ledger.plugin_state(WorkloadProfile).save()
@@ -92,6 +95,9 @@ def restore(view: View, saved: Iterable[Raw | bytes]) -> Planner:
         match item:
             case Hold():
                 planner.holds.put(item)
+                planner.fencer.suspects.refresh(item.key, quietly=True)
+            case Suspect():
+                planner.fencer.suspects.put(item)
             case ClaimHold():
                 planner.ledger.claims.hold(item)
             case Plan():
@@ -126,6 +132,8 @@ def _sets(planner: Planner) -> dict[str, MutableSet[str]]:
     return {
         "awake": planner.queue.awake,
         "unfenced": planner.fencer.unfenced,
+        "contested": planner.fencer.contested,
+        "placed": planner.fencer.placed,
         "joined": planner.fencer.joined,
         "departed": planner.fencer.departed,
         "problems": planner.problem_reporter.unreported,

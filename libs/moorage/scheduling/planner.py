@@ -63,7 +63,9 @@ class Planner:
         self.conflicts = Conflicts(ledger, ownership, prebind)
         self.resizer = Resizer(ledger, ownership, dispatcher)
         self.problem_reporter = ProblemReporter(view, ledger, ownership)
-        self.pod_controller = PodController(view, handle, prebind, gangs, self.fencer, self.conflicts, self.resizer)
+        self.pod_controller = PodController(
+            view, handle, prebind, gangs, self.fencer, self.conflicts, self.resizer, dispatcher
+        )
         self.actions = [kind(handle, prebind, gangs) for kind in _actions.ACTIONS]
         self.hints = QueueingHints(progress, ledger, queue, holds, handle.placer, self.actions)
         self.cycle = SchedulingCycle(handle, dispatcher, prebind, gangs, self.actions)
@@ -71,6 +73,7 @@ class Planner:
         for fact in view.facts:
             if isinstance(fact, PodSeen):
                 self.resizer.record(fact.pod.ref.uid, fact.pod)
+                self.fencer.suspects.refresh(fact.pod.ref.uid)
 
         # Each part says which facts and outcomes it `reads`. They get one in this order, the ledger last.
         self._readers: Subscriptions[Event] = Subscriptions()
@@ -93,6 +96,7 @@ class Planner:
                 planner.pod_controller.enqueue(fact.pod)
         planner.gang_controller.review_all()
         planner.departures.review(planner.ledger.claims.reserved)
+        planner.fencer.placed.update(f"{uid} {node}" for uid, node in view.placed_after(record.event.loaded))
         return planner
 
     @property
@@ -111,7 +115,14 @@ class Planner:
         timers = [self.progress.sync_due_ms] if self._needs_sync else []
         if self.view.complete:
             of_writes, gangs = (self.holds, self.ledger.claims.holds, self.prebind.plans), self.gang_controller
-            parts = self.queue, *of_writes, gangs.countdowns, gangs.confirmations, gangs.pauses
+            parts = (
+                self.queue,
+                self.fencer.suspects.timers,
+                *of_writes,
+                gangs.countdowns,
+                gangs.confirmations,
+                gangs.pauses,
+            )
             timers += [each.due_ms for each in parts if each.due_ms is not None]
             if self.progress.phase is Phase.DECIDING and (due_ms := self.reporter.due_ms) is not None:
                 timers.append(due_ms)
@@ -172,7 +183,8 @@ class Planner:
             yield SyncRequested(step, self.view.fault)
 
     def _work(self, step: Step) -> Work:
-        yield from self.dispatcher.work(step)
+        yield from self.dispatcher.work(step, self.view.facts.pod)
+        self.pod_controller.work()
         yield from self.fencer.work(step)
         yield from self.hints.work()
         if self.progress.phase is Phase.DECIDING:

@@ -20,9 +20,10 @@ from moorage.bus.pulling import Delivery, Puller
 from moorage.bus.work import ACK_WAIT_SECONDS, decisions, ensure_consumer
 from moorage.bus.writer import Writer
 from moorage.events.base import BINDER
-from moorage.events.decisions import Decision
-from moorage.events.outcomes import Outcome
+from moorage.events.decisions import Decision, PodPlaced
+from moorage.events.outcomes import BindFailed, Outcome
 from moorage.events.records import Undecodable
+from moorage.events.subjects import pattern
 from moorage.kube.client import Client
 from moorage.kube.credentials import Credentials
 from moorage.runtime.notices import Notices
@@ -69,6 +70,8 @@ class _Binder:
         self._meters = Meters()
         self._tracer = tracing.tracer(BINDER)
         self._obstacle = "starting"
+        self._joined_at = 0
+        """The end of the log when this binder last began to take decisions."""
 
     async def run(self) -> None:
         try:
@@ -106,6 +109,7 @@ class _Binder:
 
     async def _take(self, puller: Puller, log: Log) -> None:
         writer = Writer(log, BINDER)
+        self._joined_at = (await log.verify()).last_seq
         while True:
             while len(self._working) > _MOST_AT_ONCE - _BATCH:
                 self._has_room.clear()
@@ -129,11 +133,24 @@ class _Binder:
         if current and isinstance(event, Decision):
             if is_report(event):
                 self._reports.add(event, partial(self._report, delivery, event, writer))
-            else:
+            elif not (isinstance(event, PodPlaced) and await self._is_spent(delivery, event, writer.log)):
                 self._reports.drop_outdated_by(event)
                 await self._trace(delivery, event, writer)
         with attempting("acknowledge a decision"):
             await delivery.message.ack()
+
+    async def _is_spent(self, delivery: Delivery, decision: PodPlaced, log: Log) -> bool:
+        """Whether a binder may have reported this Binding as refused, or may yet. It must then not be sent again.
+
+        The planner sends a Binding that is still wanted in a new message. A NATS server that has crashed may have
+        forgotten its deliveries, so for a message from before this connection the log is asked.
+        """
+        if delivery.message.metadata.num_delivered > 1:
+            return True
+        if delivery.record.sequence > self._joined_at:
+            return False
+        last = await log.last(pattern(BindFailed, namespace=decision.pod.namespace, name=decision.pod.name))
+        return last is not None and last.sequence > delivery.record.sequence
 
     async def _report(self, delivery: Delivery, decision: Decision, writer: Writer) -> None:
         try:

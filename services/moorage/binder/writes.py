@@ -28,7 +28,7 @@ from moorage.kube.wire._native_groups import scheduled_status
 from moorage.kube.wire.allocations import extended_claim_status
 from moorage.kube.wire.gangs import GROUP_VERSIONS, PROVISIONAL
 from moorage.kube.wire.koordinator import RESOURCE_STATUS, binding_annotations, resource_status
-from moorage.kube.wire.pods import decode_pod
+from moorage.kube.wire.pods import decode_pod, recorded
 from moorage.kube.wire.podspec import PodObject
 from moorage.model.gangs import GroupApi
 from moorage.model.notices import Notice
@@ -57,6 +57,8 @@ class Writes:
 
     async def carry_out(self, decision: Decision) -> Outcome | None:
         match decision:
+            case PodPlaced() if decision.record:
+                return await self._record(decision)
             case PodPlaced():
                 return await self._bind(decision)
             case FenceRequested():
@@ -101,7 +103,7 @@ class Writes:
             "metadata": {
                 "name": pod.name,
                 "uid": pod.uid,
-                "resourceVersion": version,
+                **({} if decision.by_uid else {"resourceVersion": version}),
                 "annotations": annotations,
             },
             "target": {"kind": "Node", "name": node},
@@ -113,16 +115,31 @@ class Writes:
                 if not error.changed_or_gone:
                     raise
                 # An earlier try of ours, or another binder's, may be what changed the pod. Only the pod can tell.
-                now = await self._read(pod)
-                if now and now.metadata.resource_version == version:
+                try:
+                    now = await self._read(pod)
+                except KubeError as unread:  # a refusal of the read says nothing about the Binding
+                    raise KubeError(str(unread)) from None
+                if now and (_is_unbound(now) if decision.by_uid else now.metadata.resource_version == version):
                     raise
                 if not (now and _bound_as(now, node, annotations[RESOURCE_STATUS])):
                     return BindVoided(pod, version, node, error.message)
         except KubeError as error:
             self._sender.trouble.report(error)
-            return BindFailed(pod, version, node, str(error))
+            return _failure(decision, error)
         self._notices.add(Notice("Pod", pod, "Scheduled", _scheduled(pod, decision.placement)))
         return PodBound(pod, version, node)
+
+    async def _record(self, decision: PodPlaced) -> BindFailed | None:
+        patch = {
+            "metadata": {"resourceVersion": decision.version},
+            "status": {"conditions": [recorded(decision.record)]},
+        }
+        try:
+            await self._sender.send_unless_stale("PATCH", _path(decision.pod, "status"), patch, STRATEGIC_PATCH)
+        except KubeError as error:
+            self._sender.trouble.report(error)
+            return _failure(decision, error)
+        return None
 
     async def _read(self, pod: PodRef) -> PodObject | None:
         try:
@@ -144,11 +161,13 @@ class Writes:
         if condition:
             fields = {"type": "PodScheduled", "status": "False", "lastTransitionTime": timestamp()}
             conditions.append(fields | {"reason": condition.reason, "message": condition.message})
+        if isinstance(decision, FenceRequested) and decision.record is not None:
+            conditions.append(recorded(decision.record))
         status: dict[str, object] = {"conditions": conditions}
         if isinstance(decision, PodRefused) and decision.nominated is not None:
             status["nominatedNodeName"] = decision.nominated or None
         written = await self._write_status(decision, status)
-        if written is True and condition:
+        if written is not False and condition:  # if the status is refused, the Event is all that tells the owner
             self._notices.add(Notice("Pod", decision.pod, "FailedScheduling", condition.message, decision.version))
         return written if isinstance(written, StatusWriteFailed) else None
 
@@ -215,6 +234,16 @@ class Writes:
 
 def _path(pod: PodRef, subresource: str = "") -> str:
     return path_of("/api/v1", "pods", pod.namespace, pod.name, subresource)
+
+
+def _failure(decision: PodPlaced, error: KubeError) -> BindFailed:
+    is_definite = isinstance(error, StatusError) and error.is_refusal and not error.follows_doubt
+    refused = decision.step if is_definite else None
+    return BindFailed(decision.pod, decision.version, decision.placement.node, str(error), refused)
+
+
+def _is_unbound(pod: PodObject) -> bool:
+    return not pod.spec.node_name and pod.metadata.deletion_timestamp is None
 
 
 def _bound_as(pod: PodObject, node: str, status: str) -> bool:

@@ -232,7 +232,9 @@ class _Shell:
     async def _hand_over(self) -> None:
         planner = self._planner
         if planner and planner.progress.phase is Phase.DECIDING:
-            holds = tuple(hold.decision.pod.uid for hold in planner.holds)
+            holds = tuple(
+                sorted({*(hold.key for hold in planner.holds), *(s.key for s in planner.fencer.suspects.timers)})
+            )
             if len(holds) <= _MOST_HOLDS_HANDED_OVER:
                 with suppress(BusError, TimeoutError):
                     async with asyncio.timeout(_GOODBYE_SECONDS):

@@ -24,9 +24,21 @@ from moorage.kube.wire.reliances import pod_reliances, workload_reliance
 from moorage.kube.wire.requests import asks_for_whole_cpus, extended_requests, in_whole_cpus, total_requests
 from moorage.kube.wire.storage import pod_disks, pod_volumes
 from moorage.model.placements import MESSAGE_LENGTH, Condition
-from moorage.model.pods import ANY_ADDRESS, Constraints, HostPort, Pod, PodClaim, PodRef, Preference
+from moorage.model.pods import (
+    ANY_ADDRESS,
+    MOST_RECORDED_NODES,
+    Constraints,
+    HostPort,
+    Pod,
+    PodClaim,
+    PodRef,
+    Preference,
+)
 from moorage.model.selectors import equalities
 from moorage.model.values import InvalidValueError, shorten
+
+PLACED = "scheduling.moorage.io/Placed"
+"""The pod condition whose message lists the nodes on which a Binding by uid may land."""
 
 decode_pod = decoder(PodObject)
 
@@ -88,6 +100,7 @@ def parse_pod(wire: PodObject) -> Pod:
             resource_spec="" if pod.problem else meta.annotations.get(RESOURCE_SPEC, ""),
             condition=_condition(wire),
             nominated=wire.status.nominated_node_name,
+            recorded_nodes=_recorded_nodes(wire),
         )
     allocation, problem = parse_resource_status(meta)
     scheduled = wire.status.condition("PodScheduled")
@@ -146,3 +159,13 @@ def _condition(wire: PodObject) -> Condition | None:
     if condition is None or condition.status != "False":
         return None
     return Condition(shorten(condition.reason, 128), shorten(condition.message, MESSAGE_LENGTH))
+
+
+def recorded(nodes: tuple[str, ...]) -> dict[str, str]:
+    """The condition that records these nodes."""
+    return {"type": PLACED, "status": str(bool(nodes)), "message": " ".join(nodes)}
+
+
+def _recorded_nodes(wire: PodObject) -> tuple[str, ...]:
+    condition = wire.status.condition(PLACED)
+    return tuple(shorten(condition.message, 4096).split()[:MOST_RECORDED_NODES]) if condition else ()

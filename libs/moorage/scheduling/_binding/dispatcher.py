@@ -1,24 +1,33 @@
 """Tracks the writes to pods that are in flight, limits how many there are, and sends again those that stall."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
 
 from moorage.events.base import Event
 from moorage.events.decisions import FenceRequested, PodPlaced, PodResized, Step
-from moorage.events.outcomes import BindFailed
+from moorage.events.outcomes import BindFailed, StatusWriteFailed
 from moorage.model.placements import Condition, PendingReason
+from moorage.model.pods import MOST_RECORDED_NODES, Pod
 from moorage.scheduling._cluster.holds import ClaimHold, Hold, Holds
-from moorage.scheduling._limits import STEP_BUDGET
+from moorage.scheduling._limits import PATIENCE_MS, STEP_BUDGET
 from moorage.scheduling._timers import Timers
 from moorage.scheduling.state import Progress
 
+_VOIDS_BEFORE_RECORDING = 2
+_MOST_VOIDS = 16
+"""After so many, the placement counts as out of date, and the pod is placed anew."""
+
 
 class Dispatcher:
-    reads = (BindFailed,)
+    reads = (BindFailed, StatusWriteFailed)
 
     def __init__(self, progress: Progress, holds: Holds, claim_holds: Timers[ClaimHold]) -> None:
         self.holds = holds
+        self.refused: list[str] = []
+        """The uids of the pods whose Binding cannot land, though their fence has not. The same step frees them."""
+        self.stalled: list[str] = []
+        """The uids of the pods whose fence against another planner is refused or late. The same step takes them."""
         self._progress, self._claim_holds = progress, claim_holds
 
     @property
@@ -28,22 +37,89 @@ class Dispatcher:
 
     def hold(self, decision: PodPlaced | PodResized | FenceRequested, reissues: int = 0, failure: str = "") -> None:
         """Records a decision that is being sent. It is sent again until a fact ends its hold."""
-        self.holds.put(Hold(decision, self._progress.reissue_due(reissues), reissues, failure))
+        self._put_sent(Hold(decision, 0, reissues, failure))
 
-    def on_fact(self, outcome: BindFailed) -> None:
+    def on_fact(self, outcome: BindFailed | StatusWriteFailed) -> None:
         """A failed Binding may still land, so the pod keeps its room, and is fenced in the next step."""
-        hold = self.holds.get(outcome.pod.uid)
-        if hold and isinstance(hold.decision, PodPlaced) and hold.decision.version == outcome.version:
+        if (hold := self.holds.get(outcome.pod.uid)) is None:
+            return
+        decision, now_ms = hold.decision, self._progress.now_ms
+        is_current = decision.version == outcome.version
+        if isinstance(outcome, StatusWriteFailed):
+            if is_current and isinstance(decision, FenceRequested) and _need_not_land(hold):
+                self.holds.put(replace(hold, due_ms=now_ms))
+            return
+        step = outcome.refused
+        if step and step.epoch == self._progress.epoch and step.number in hold.copies:
+            is_current = True
+            copies = tuple(each for each in hold.copies if each != step.number)
+            hold = replace(hold, copies=copies, refused=not copies, due_ms=hold.due_ms if copies else now_ms)
+        if isinstance(decision, PodPlaced) and (is_current or (decision.by_uid and step is None)):
             failure = f"Binding to {outcome.node} failed: {outcome.message}"
-            self.holds.put(Hold(hold.decision, self._progress.now_ms, failure=failure))
+            hold = replace(hold, due_ms=now_ms, reissues=0, failure=failure)
+        self.holds.put(hold)
 
-    def work(self, step: Step) -> Iterator[Event]:
+    def renew(self, hold: Hold, pod: Pod) -> bool:
+        """Carries a Binding over to a version of the pod that no rule tells apart. False if the hold is to end.
+
+        A pod that keeps changing outruns each Binding that names a version. So its node is first recorded on it, and
+        then it is bound by uid.
+        """
+        decision = replace(hold.decision, version=pod.version)
+        anew = replace(hold, due_ms=self._progress.now_ms, voids=hold.voids + 1, unsent=True)
+        if hold.voids >= _MOST_VOIDS:
+            return False
+        if hold.failure:
+            if not (hold.refused and hold.recorded in pod.recorded_nodes):
+                return False
+            self.holds.put(replace(anew, decision=decision))  # the fence that takes the record back came too late
+        elif not isinstance(decision, PodPlaced):
+            return False
+        elif decision.by_uid:
+            self.holds.put(replace(hold, decision=decision))
+        elif (node := decision.placement.node) in pod.recorded_nodes:
+            own = node if decision.record else ""
+            self.holds.put(replace(anew, decision=replace(decision, record=(), by_uid=True), copies=(), recorded=own))
+        else:
+            # A watcher of 0.1.0 reports no records, so every fourth try is a plain Binding.
+            records = anew.voids >= _VOIDS_BEFORE_RECORDING and anew.voids % 4
+            record = (*pod.recorded_nodes, node) if records and len(pod.recorded_nodes) < MOST_RECORDED_NODES else ()
+            self.holds.put(replace(anew, decision=replace(decision, record=record), copies=()))
+        return True
+
+    def forbid_renewal(self, uid: str) -> None:
+        """Makes the pod's hold, if it has one, end with the pod's next change."""
+        if hold := self.holds.get(uid):
+            self.holds.put(replace(hold, voids=_MOST_VOIDS))
+
+    def work(self, step: Step, pods: Callable[[str], Pod | None] = lambda uid: None) -> Iterator[Event | None]:
         for _ in range(STEP_BUDGET):
             if (hold := self.holds.next_due(self._progress.now_ms)) is None:
                 return
+            if isinstance(hold.decision, FenceRequested) and _need_not_land(hold) and not hold.unsent:
+                (self.refused if hold.refused else self.stalled).append(hold.key)
+                self._put_sent(replace(hold, reissues=1))
+                yield None
+                continue
             decision = replace(hold.decision, step=step)
             if hold.failure:
-                condition = Condition.of(PendingReason.ERROR, hold.failure)
-                decision = FenceRequested(step, decision.pod, decision.version, condition)
-            self.hold(decision, hold.reissues + 1, hold.failure)
+                condition, pod, record = Condition.of(PendingReason.ERROR, hold.failure), pods(hold.key), None
+                if pod and hold.refused and hold.recorded:
+                    record = tuple(each for each in pod.recorded_nodes if each != hold.recorded)
+                decision = FenceRequested(step, decision.pod, decision.version, condition, record)
+            elif hold.inherited:
+                self.stalled.append(hold.key)
+            reissues = 0 if hold.unsent else hold.reissues + 1
+            self._put_sent(replace(hold, decision=decision, reissues=reissues, unsent=False))
             yield decision
+
+    def _put_sent(self, hold: Hold) -> None:
+        progress, decision = self._progress, hold.decision
+        due_ms = progress.now_ms + PATIENCE_MS if _need_not_land(hold) else progress.reissue_due(hold.reissues)
+        copies = (*hold.copies, decision.step.number) if isinstance(decision, PodPlaced) else hold.copies
+        self.holds.put(replace(hold, due_ms=due_ms, copies=copies))
+
+
+def _need_not_land(fence: Hold) -> bool:
+    """Whether the planner goes on without this fence, once it is refused or has had a short while."""
+    return fence.refused or (fence.inherited and not fence.reissues)

@@ -181,7 +181,7 @@ class PreBind:
             yield None
             for key in sorted(self._claims.reserved.get(self._assumed.unswept.pop(0), ())):
                 claim = self._claims.stored[key]
-                stale = tuple(filter(self._assumed.is_unplaced, claim.reserved_for))
+                stale = tuple(filter(self._assumed.needs_no_claims, claim.reserved_for))
                 if stale and not self._claims.holds.get(key):
                     ours_and_idle = bool(claim.stamp) and len(stale) == len(claim.reserved_for)
                     yield self._hold(ReleaseRequested(step, claim.ref, claim.version, stale, ours_and_idle))

@@ -14,6 +14,16 @@ class Hold(Value, frozen=True, tag="Hold"):
     reissues: int = 0
     failure: str = ""
     """Why the Binding failed. The pod is being fenced, and its room stays held until that is seen."""
+    copies: tuple[int, ...] = ()
+    """The steps that have sent the Binding, less those whose copy the API server has refused."""
+    refused: bool = False
+    """Whether every copy of the Binding has been refused, so that none can land."""
+    voids: int = 0
+    """How often a change to the pod that no rule reads has voided the write."""
+    unsent: bool = False
+    """Whether the decision has been made anew for the pod's latest version, and goes out in the next step."""
+    recorded: str = ""
+    """The node, if it is recorded on the pod for this hold's Binding alone."""
 
     @property
     def key(self) -> str:

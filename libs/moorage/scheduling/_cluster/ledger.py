@@ -32,6 +32,7 @@ from moorage.scheduling._cluster.events import (
     StorageChanged,
     nodes_reaching,
 )
+from moorage.scheduling._cluster.held_back import HeldBack
 from moorage.scheduling._cluster.nodes import NodeInfo, PodInfo
 from moorage.scheduling._cluster.nominee_rules import NomineeRules
 from moorage.scheduling._cluster.pod_counts import PodCounts
@@ -72,6 +73,7 @@ class Ledger:
         self.nominees: dict[str, PodInfo] = {}
         """By uid, other schedulers' unbound pods with a `nominatedNodeName`. Each takes room on that node."""
         self.nominee_rules = NomineeRules()
+        self.held_back = HeldBack()
         self.priorities: Counter[int] = Counter()
         self.nominated = 0
         self.repelling = 0
@@ -145,6 +147,13 @@ class Ledger:
             nodes, local = nodes_reaching(pools), (name for pool in pools for name in sorted(pool.nodes))
             topics = (*map(node_topic, local), *[DEVICES] * (nodes is None)) if by_fact and self.nominated else ()
             self.events.publish(DevicesFreed(nodes, topics))
+
+    def hold_back(self, uid: str, pod: Pod | None, nodes: frozenset[str]) -> frozenset[str]:
+        """Holds back what the pod could take on these nodes, and on no others. Returns the nodes that this frees."""
+        before = self.held_back.set(uid, pod, nodes)
+        for name in sorted((before | nodes) & self.nodes.keys()):
+            self.all_changes.mark(self.nodes[name].row)
+        return before - nodes
 
     def end_claim_hold(self, key: str) -> None:
         """Frees the devices of a write to the claim that can no longer land."""

@@ -1,6 +1,7 @@
 """Voids the writes that another planner may have in flight: a predecessor, or the last owner of a node.
 
-A fence is a write that changes a pod's version, so that any write made for the old version fails.
+A fence is a write that changes a pod's version, so that any write made for the old version fails. The planner waits
+only a short while for one. After that it holds back what that one pod could take (see `suspects`), and goes on.
 """
 
 from collections.abc import Iterator
@@ -16,9 +17,13 @@ from moorage.model.pods import Pod
 from moorage.scheduling._binding.dispatcher import Dispatcher
 from moorage.scheduling._cluster.ledger import Ledger
 from moorage.scheduling._cluster.ownership import Ownership
+from moorage.scheduling._controllers.suspects import Suspects
 from moorage.scheduling.state import Phase, Progress
 
 _MOST_DEPARTED = 4096
+_MOST_HELD_BACK = 100_000
+"""With so many pairs of a pod and a node held back, fences fail throughout, and the planner waits for the rest."""
+_ALL_NODES = ""
 
 
 @keep_old_members
@@ -34,6 +39,11 @@ class Fencer:
         """The nodes that have come from another pool since the last fence."""
         self.departed: set[str] = set()
         """The nodes that were deleted from another pool since the last fence. One may come back in ours."""
+        self.contested: set[str] = set()
+        """The nodes that the fences under way are for."""
+        self.placed: SortedSet[str] = SortedSet()
+        """As `uid node`, where the log shows that earlier planners placed pods that have not changed since."""
+        self.suspects = Suspects(view, progress, ledger, dispatcher.holds)
         self._view, self._progress, self._ledger = view, progress, ledger
         self._ownership, self._dispatcher = ownership, dispatcher
 
@@ -41,6 +51,8 @@ class Fencer:
         """Notes a node that comes from another pool. It must see the fact before the ledger does."""
         name = fact.identity()[1]
         known = self._ledger.nodes.get(name)
+        if isinstance(fact, NodeSeen):
+            self.suspects.on_node(known.node if known and known.exists else None, fact.node)
         was_foreign = name in self.departed or bool(known and known.exists and not self._ownership.owns_node(name))
         if was_foreign and isinstance(fact, NodeDeleted):
             self.departed.add(name)
@@ -50,12 +62,15 @@ class Fencer:
 
     def work(self, step: Step) -> Iterator[Event | None]:
         progress = self._progress
+        yield from self.suspects.work(step)
         if progress.phase is Phase.CONFIRMED or self.joined or len(self.departed) > _MOST_DEPARTED:
             self.unfenced.update(pod.ref.uid for pod in self._suspects())
+            self.contested |= {_ALL_NODES} if progress.phase is Phase.CONFIRMED else self.joined | self.departed
             self.joined.clear()
             self.departed.clear()
             progress.phase = Phase.FENCING
             yield None
+        yield from self._go_on_without_stalled(step)
         while self.unfenced and self._dispatcher.has_capacity:
             pod = self._view.facts.pod(self.unfenced.pop())
             assert pod is not None
@@ -63,7 +78,19 @@ class Fencer:
             yield fence
         if progress.phase is Phase.FENCING and not (self.unfenced or self._dispatcher.holds.inherited):
             progress.phase = Phase.DECIDING
+            self.contested.clear()
+            self.placed.clear()
             yield None
+
+    def _go_on_without_stalled(self, step: Step) -> Iterator[Event | None]:
+        stalled, self._dispatcher.stalled = self._dispatcher.stalled, []
+        # A checkpoint of 0.1.0 does not say which nodes are contested.
+        joined = None if _ALL_NODES in self.contested or not self.contested else self.contested
+        for uid in stalled:
+            if (pod := self._view.facts.pod(uid)) and self._ledger.held_back.size < _MOST_HELD_BACK:
+                self._dispatcher.holds.end(uid)
+                placed = (each.partition(" ")[2] for each in self.placed.irange(f"{uid} ", f"{uid}!"))
+                yield self.suspects.add(step, pod, joined, placed)
 
     def _suspects(self) -> Iterator[Pod]:
         """The pods for which another planner may have a write in flight."""

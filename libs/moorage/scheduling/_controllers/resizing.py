@@ -23,6 +23,7 @@ from moorage.scheduling._cluster.events import (
 from moorage.scheduling._cluster.ledger import Ledger
 from moorage.scheduling._cluster.nodes import PodInfo
 from moorage.scheduling._cluster.ownership import Ownership
+from moorage.scheduling.plugins._held_back import is_aligned
 
 
 @keep_old_members
@@ -61,7 +62,10 @@ class Resizer:
             if pod.numa.pinning is Pinning.NO and node.rules.bind_policy is None:
                 continue  # the planner gave it no CPUs, and a decision would vouch for those that it names
             found: Allocation | Refusal = Refusal("no NUMA topology", "the node's CPUs are not known")
-            if node.machine and node.machine.has_cpu_ids:
+            held_back = self._ledger.held_back.on_node.get(pod.node, {})
+            if any(other != uid and is_aligned(each, node) for other, each in held_back.items()):
+                found = Refusal("the node's CPUs are held back", "a write for another pod may still land")
+            elif node.machine and node.machine.has_cpu_ids:
                 found = resize(pod.numa, pod.allocation, pod.requests, node.machine, node.occupancy_without(uid))
             if isinstance(found, Allocation) and found != pod.allocation:
                 self._ledger.set_pod(uid, PodInfo.of(pod, pod.node, _both(pod.allocation, found)))

@@ -213,7 +213,7 @@ class GangIndex:
             if not self._members[before]:
                 del self._members[before]
             self._remember(before[0], was_satisfied=was_satisfied)
-        return [] if old and pod and pod.is_much_as(old) else concerned
+        return [] if old and pod and pod.has_same_needs_but_labels(old) else concerned
 
     def _remember(self, gang: str, *, was_satisfied: bool) -> None:
         """Keeps a gang's past when its last started pod goes. As in Koordinator, it lasts while the gang exists."""

@@ -24,6 +24,10 @@ class AssumedPods:
         """Whether the pod is queued and holds at most a nomination, so that no Binding for it is in flight."""
         return self._queue.get(uid) is not None and (uid not in self._ledger.pods or bool(self._nominator.of(uid)))
 
+    def needs_no_claims(self, uid: str) -> bool:
+        """Whether the pod is unplaced, and no earlier Binding for it can land either."""
+        return self.is_unplaced(uid) and uid not in self._ledger.held_back.nodes_of
+
     def forget(self, uid: str) -> None:
         """Frees the room of an assumed pod that has no Binding in flight. A nomination is left as it is."""
         if not self._nominator.of(uid) and (before := self._ledger.set_pod(uid, None)):
@@ -33,5 +37,5 @@ class AssumedPods:
     def check_reservations(self, uids: Iterable[str]) -> None:
         """Notes those of the pods that are unplaced and have claims reserved for them."""
         for uid in uids:
-            if uid in self._ledger.claims.reserved and self.is_unplaced(uid):
+            if uid in self._ledger.claims.reserved and self.needs_no_claims(uid):
                 self.unswept.add(uid)

@@ -42,7 +42,7 @@ class Requeuer:
         before, entry = self._queue.get(pod.ref.uid) or (pod, QueuedPodInfo(pod.ref.uid, arrival))
         if failed:
             entry = self._after_error(entry)
-        elif entry.stage is Stage.HELD or not pod.is_much_as(before):
+        elif entry.stage is Stage.HELD or not pod.has_same_needs(before):
             entry = replace(entry.at(Stage.ACTIVE), refusals=0)
         elif entry.refusal and entry.due_ms and not entry.failures and self._was_overwritten(before, pod):
             entry = replace(entry, due_ms=min(entry.due_ms, self._progress.now_ms + RETRY_MS), latest_ms=0)

@@ -4,6 +4,7 @@ from moorage.model.config import PlannerConfig
 from moorage.scheduling._cluster.ledger import Ledger
 from moorage.scheduling._framework.plugin import Plugin
 from moorage.scheduling.plugins._declared_features import DeclaredFeatures
+from moorage.scheduling.plugins._held_back import HeldBackRoom
 from moorage.scheduling.plugins._nominations import Nominations
 from moorage.scheduling.plugins.attachments import Attachments
 from moorage.scheduling.plugins.cordon import Cordon
@@ -34,6 +35,7 @@ PLUGINS: tuple[type[Plugin], ...] = (
     ImageLocality,
     HostPorts,
     Resources,
+    HeldBackRoom,
     Volumes,
     Attachments,
     TopologySpread,
