@@ -614,6 +614,8 @@ rules:
   - {"apiGroups":["policy"],"resources":["poddisruptionbudgets"],"verbs":["list","watch"]}
   - {"apiGroups":["resource.k8s.io"],"resources":["deviceclasses","resourceslices","resourceclaims","devicetaintrules"],"verbs":["list","watch"]}
   - {"apiGroups":["scheduling.volcano.sh","scheduling.x-k8s.io","scheduling.sigs.k8s.io","scheduling.k8s.io"],"resources":["podgroups"],"verbs":["list","watch"]}
+  - {"apiGroups":["scheduling.volcano.sh"],"resources":["queues"],"verbs":["list","watch"]}
+  - {"apiGroups":["scheduling.x-k8s.io","scheduling.sigs.k8s.io"],"resources":["elasticquotas"],"verbs":["list","watch"]}
   - {"apiGroups":["slo.koordinator.sh"],"resources":["nodeslos"],"verbs":["list","watch"]}
   - {"apiGroups":["topology.node.k8s.io"],"resources":["noderesourcetopologies"],"verbs":["list","watch"]}
   - {"apiGroups":[""],"resourceNames":["slo-controller-config"],"resources":["configmaps"],"verbs":["list","watch"]}

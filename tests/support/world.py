@@ -54,7 +54,8 @@ FOR_BINDERS = PodDecision | EvictionRequested | MemberConfirmed | VolumeDecision
 
 def fact_of(manifest):
     group, _, version = manifest.get("apiVersion", "").partition("/")
-    source = SOURCES.get(manifest["kind"]) or sources.GROUPS[group].served_as(version)
+    by_api = sources.GROUPS if manifest["kind"] == "PodGroup" else sources.QUEUES
+    source = SOURCES.get(manifest["kind"]) or by_api[group].served_as(version)
     return source.fact_of(msgspec.Raw(msgspec.json.encode(manifest)))
 
 

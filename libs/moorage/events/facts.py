@@ -3,6 +3,7 @@
 from typing import ClassVar
 
 from moorage.events.base import About, Event, Family
+from moorage.model._queues import QueueApi
 from moorage.model.claims import Claim, ClaimRef
 from moorage.model.devices import DeviceClass, Slice, TaintRule
 from moorage.model.gangs import GroupApi, PodGroup
@@ -18,6 +19,7 @@ SLICES = "resourceslices"
 TAINT_RULES = "devicetaintrules"
 CLAIMS = "resourceclaims"
 GROUPS = {api: f"podgroups.{api}" for api in GroupApi}
+QUEUES = {api: f"{api.resource}.{api}" for api in QueueApi}
 NAMESPACES = "namespaces"
 BUDGETS = "poddisruptionbudgets"
 VOLUME_CLAIMS = "persistentvolumeclaims"
@@ -38,13 +40,14 @@ FOR_SCHEDULING = (
     TAINT_RULES,
     CLAIMS,
     *GROUPS.values(),
+    *QUEUES.values(),
     NAMESPACES,
     BUDGETS,
     *STORAGE,
     PODS,
 )
 COLLECTIONS = (*FOR_SCHEDULING, SLO_CONFIGS, NODE_SLOS)
-ADDED_COLLECTIONS = (GROUPS[GroupApi.KUBERNETES],)
+ADDED_COLLECTIONS = (GROUPS[GroupApi.KUBERNETES], *QUEUES.values())
 """Collections that the watcher of 0.1.0 does not list. Its logs must still be complete, so a view waits for one of
 these only after its `ListStarted`. A watcher publishes that before any other fact of its term."""
 

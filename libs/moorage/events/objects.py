@@ -1,10 +1,11 @@
-"""Facts about namespaces, disruption budgets and storage. `ObjectDeleted` is the deletion fact for all of them."""
+"""Facts about namespaces, queues, disruption budgets and storage. `ObjectDeleted` is the deletion fact for all."""
 
 from typing import ClassVar
 
 from moorage.events import facts
 from moorage.events.base import About
 from moorage.events.facts import Deleted, Identity, Seen
+from moorage.model._queues import Queue
 from moorage.model.neighbours import DisruptionBudget
 from moorage.model.storage import Capacity, StorageClass, Volume, VolumeClaim
 
@@ -36,6 +37,15 @@ class NamespaceSeen(NameSeen, frozen=True):
     collection: ClassVar[str] = facts.NAMESPACES
 
     labels: dict[str, str] = {}
+    queue: str = ""
+    """The Volcano queue of the namespace's pods that name none."""
+
+
+class QueueSeen(Seen, frozen=True):
+    queue: Queue
+
+    def deletion(self) -> Deleted:
+        return ObjectDeleted(facts.QUEUES[self.queue.api], self.queue.name, self.queue.namespace)
 
 
 class CsiNodeSeen(NameSeen, frozen=True):

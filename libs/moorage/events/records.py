@@ -34,6 +34,7 @@ KINDS: tuple[type[Event], ...] = (
     facts.NodeSloSeen,
     facts.NodeSloDeleted,
     objects.NamespaceSeen,
+    objects.QueueSeen,
     objects.BudgetSeen,
     objects.VolumeClaimSeen,
     objects.VolumeSeen,

@@ -51,6 +51,10 @@ class PlannerConfig(Value, frozen=True, omit_defaults=False):
     """The pool that this planner schedules."""
     any_zone_drivers: tuple[str, ...] = ANY_ZONE_DRIVERS
     """A device of one of these drivers suits any zone, unless its own zone is known."""
+    reclaim: str = "fair"
+    """Which evictions between queues are allowed: `fair` (both kinds), `deserved` or `never`."""
+    half_life_ms: int = 0
+    """The half-life of the queues' history. Zero turns history off."""
 
     def for_pod(self, unbound: Pod) -> "PlannerConfig":
         """These settings as the planner of the pod's pool has them."""

@@ -98,6 +98,7 @@ class PendingReason(StrEnum):
     INVALID = "InvalidSpec"
     UNSUPPORTED = "UnsupportedConstraint"
     ERROR = "SchedulerError"
+    QUOTA = "WaitingForQuota"
 
 
 class Condition(Value, frozen=True):

@@ -178,6 +178,12 @@ class Pod(Value, frozen=True):
     """When the pod was bound, as its `PodScheduled` condition says. Zero if that is not known."""
     recorded_nodes: tuple[str, ...] = ()
     """While the pod is unbound, the nodes that its status names as targets of a Binding by uid."""
+    queue: str = ""
+    """The Volcano queue that the pod's annotation names. Its PodGroup, labels or namespace may put it in another."""
+    protected: bool = False
+    """Whether the jobs of queues must never evict the pod."""
+    cooldown_ms: int = 0
+    """The pod's own minimum run time, which counts if its queue has none."""
 
     @property
     def gang_name(self) -> str:

@@ -10,10 +10,12 @@ from msgspec.structs import replace
 
 from moorage.events import facts
 from moorage.events.facts import NodeSeen, PodSeen, Seen, TopologySeen
+from moorage.events.objects import QueueSeen
 from moorage.events.records import encode_event
 from moorage.kube._facts import supporting
 from moorage.kube.wire import devices, slo
 from moorage.kube.wire._native_groups import SCHEDULED_CONDITIONS, parse_native_group
+from moorage.kube.wire._queues import blank_queue, parse_queue
 from moorage.kube.wire.claims import parse_claim
 from moorage.kube.wire.gangs import GROUP_VERSIONS, decode_group, parse_group
 from moorage.kube.wire.meta import Object, Wire, metadata_of
@@ -27,6 +29,7 @@ from moorage.kube.wire.topologies import (
     parse_topology,
     version_if_ours,
 )
+from moorage.model._queues import QueueApi
 from moorage.model.claims import Claim, ClaimRef, ClaimSpec
 from moorage.model.devices import DeviceClass, TaintRule
 from moorage.model.gangs import GroupApi, PodGroup
@@ -186,6 +189,14 @@ def _unread_group(api: GroupApi, raw: Raw, problem: str) -> Seen:
     return facts.GroupSeen(PodGroup(api, meta.namespace, meta.name, problem=problem))
 
 
+def _queue(api: QueueApi, raw: Raw) -> Iterator[Seen]:
+    yield QueueSeen(parse_queue(api, raw))
+
+
+def _unread_queue(api: QueueApi, raw: Raw, problem: str) -> Seen:
+    return QueueSeen(blank_queue(api, metadata_of(raw), problem))
+
+
 def _slo_config(raw: Raw) -> Iterator[Seen]:
     yield facts.SloConfigSeen(slo.parse_config(raw))
 
@@ -234,6 +245,10 @@ GROUPS[GroupApi.KUBERNETES] = (
     ._replace(versions=tuple(SCHEDULED_CONDITIONS), readings_in=lambda version: partial(_native_group, version))
     .served_as(GROUP_VERSIONS[GroupApi.KUBERNETES])
 )
+QUEUES = {
+    api: Source(name, api.resource, partial(_queue, api), partial(_unread_queue, api), api, (api.version,))
+    for api, name in facts.QUEUES.items()
+}
 
 SLO_CONFIGS = Source(facts.SLO_CONFIGS, "configmaps", _slo_config, _unread_slo_config)
 NODE_SLOS = Source(facts.NODE_SLOS, "nodeslos", _node_slo, _unread_node_slo, slo.SLO_GROUP, (slo.SLO_VERSION,))
@@ -246,4 +261,4 @@ DRA = (CLASSES, SLICES, TAINT_RULES, CLAIMS)
 
 def all_sources(config_namespace: str, config_name: str) -> tuple[Source, ...]:
     config = SLO_CONFIGS._replace(namespace=config_namespace, name=config_name)
-    return NODES, TOPOLOGIES, *DRA, *GROUPS.values(), *SUPPORTING, PODS, config, NODE_SLOS
+    return NODES, TOPOLOGIES, *DRA, *GROUPS.values(), *QUEUES.values(), *SUPPORTING, PODS, config, NODE_SLOS

@@ -8,6 +8,7 @@ from msgspec import Raw
 from moorage.events import facts, objects
 from moorage.events.facts import Seen
 from moorage.kube.wire import storage
+from moorage.kube.wire._queues import named_queue
 from moorage.kube.wire.meta import Metadata, metadata_of
 from moorage.kube.wire.neighbours import parse_budget
 from moorage.model.neighbours import DisruptionBudget
@@ -28,6 +29,11 @@ class Reader(NamedTuple):
         return self.blank(metadata_of(raw), problem)
 
 
+def _namespace(raw: Raw) -> Seen:
+    meta = metadata_of(raw)
+    return objects.NamespaceSeen(meta.name, meta.labels, named_queue(meta))
+
+
 def _attachment(raw: Raw) -> Seen:
     spec = storage.spec_of(raw)
     return objects.AttachmentSeen(
@@ -45,7 +51,7 @@ def _csi_driver(raw: Raw) -> Seen:
 READERS = {
     facts.NAMESPACES: Reader(
         "",
-        lambda raw: objects.NamespaceSeen(metadata_of(raw).name, metadata_of(raw).labels),
+        _namespace,
         lambda meta, _: objects.NamespaceSeen(meta.name),
     ),
     facts.BUDGETS: Reader(

@@ -9,6 +9,7 @@ from moorage.kube.wire.meta import Metadata, Object, Wire, annotation
 from moorage.kube.wire.nesting import decoder
 from moorage.kube.wire.reliances import queue_reliance, topology_reliances
 from moorage.model.gangs import GroupApi, GroupStatus, MatchPolicy, Membership, PodGroup
+from moorage.model.durations import parse_go_milliseconds
 from moorage.model.values import InvalidValueError, quote
 from moorage.model.waivers import Reliance, Waiver
 
@@ -33,8 +34,6 @@ _NAMES = {
     f"{_KOORDINATOR}/name": GroupApi.KOORDINATOR,
 }
 _MINIMA = (_VOLCANO_MINIMUM, f"{_OLD_LABEL}/min-available", f"{_KOORDINATOR}/min-available")
-_MILLISECONDS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000}
-_DURATION_PART = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,9})?)(ms|s|m|h)")
 _LONGEST_NAME = 253
 
 
@@ -127,9 +126,9 @@ def _minimum(meta: Metadata) -> int:
 
 def _timeout_ms(meta: Metadata) -> int:
     text = meta.annotations.get(key := f"{_KOORDINATOR}/waiting-time", "")
-    if text != "0" and _DURATION_PART.sub("", text):
+    if (milliseconds := parse_go_milliseconds(text)) is None:
         raise InvalidValueError(f"annotation {key} is {quote(text)}, which is not a duration such as 30s or 1h30m")
-    return sum(round(float(number) * _MILLISECONDS[unit]) for number, unit in _DURATION_PART.findall(text))
+    return milliseconds
 
 
 def _match_policy(meta: Metadata) -> MatchPolicy | None:

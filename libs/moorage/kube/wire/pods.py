@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from moorage.kube.wire._features import required_features
+from moorage.kube.wire._queues import cooldown_ms, is_protected, named_queue
 from moorage.kube.wire.gangs import parse_membership
 from moorage.kube.wire.koordinator import (
     DISABLE_PREEMPTIBLE,
@@ -62,6 +63,9 @@ def parse_pod(wire: PodObject) -> Pod:
         terminating=meta.deletion_timestamp is not None,
         finished=wire.status.phase in ("Succeeded", "Failed"),
         preemptible=meta.labels.get(DISABLE_PREEMPTIBLE) != "true",
+        queue=named_queue(meta),
+        protected=is_protected(meta),
+        cooldown_ms=cooldown_ms(meta),
         grace_seconds=30 if grace is None else grace,
         deleted_ms=epoch_ms(meta.deletion_timestamp),
         deadline_seconds=spec.active_deadline_seconds or 0,

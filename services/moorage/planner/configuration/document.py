@@ -79,6 +79,18 @@ class NodePools(Section, frozen=True):
     names: Annotated[tuple[PoolName, ...], Meta(description="The values that are pools.")] = ()
 
 
+class Queues(Section, frozen=True):
+    """How queues share the cluster."""
+
+    reclaim: Annotated[
+        Literal["fair", "deserved", "never"],
+        Meta(description="Whether a queue may evict for its fair share, only for what it deserves, or not at all."),
+    ] = "fair"
+    half_life: Annotated[
+        DurationOrNever, Meta(description="How long a queue's past borrowing counts. With never, it does not.")
+    ] = "never"
+
+
 class Configuration(Section, frozen=True):
     """The file that `moorage run` and `moorage planner` take with --config."""
 
@@ -110,6 +122,7 @@ class Configuration(Section, frozen=True):
     any_zone_drivers: Annotated[
         tuple[Driver, ...], Meta(description="The DRA drivers whose devices suit any NUMA zone if they have none.")
     ] = ANY_ZONE_DRIVERS
+    queues: Queues = Queues()
 
     def planner_config(self) -> PlannerConfig:
         weights = {name: each.weight if each.enabled else 0 for name, each in sorted(self.plugins.items())}
@@ -129,6 +142,8 @@ class Configuration(Section, frozen=True):
             preemption=self.preemption,
             evictions_per_minute=self.evictions_per_minute,
             pools=pools,
+            reclaim=self.queues.reclaim,
+            half_life_ms=0 if self.queues.half_life == "never" else parse_milliseconds(self.queues.half_life),
             volcano_queues=self.volcano_queues,
             waivers=tuple(sorted({waiver.value for waiver in self.waivers})),
         )
