@@ -4,9 +4,12 @@ from itertools import permutations
 
 import pytest
 
-from moorage.events.decisions import PodPlaced
+from moorage.events.decisions import EvictionRequested, PodPlaced
 from moorage.kube.wire.topologies import EXTRAS
 from moorage.lab.hardware import TWO_ZONES, Hardware
+from tests.scheduling.controllers.test_refused_writes import cpus
+from tests.support.claims import device_class, option, with_claim
+from tests.support.dra_examples import partitioned
 from tests.support.examples import GPU, MANY_ZONES
 from tests.support.manifests import SNN, container, holding, ls, lsr, node, pod, topology
 from tests.support.world import World
@@ -115,3 +118,40 @@ def test_a_pin_may_not_empty_the_shared_pool(world, unpinned):
     world.delete("shared")
     assert world["p"].cpus == "0-7"
     assert "no shared CPU is left" in world.submit(pod("late")).message
+
+
+@pytest.mark.parametrize(("selector", "victim"), [({"selector": {}}, "elsewhere"), ({}, "covered")])
+def test_a_budgets_empty_selector_covers_its_namespace_and_an_absent_one_nobody(selector, victim):
+    """kubernetes/kubernetes#141785"""
+    metadata, status = {"name": "all", "namespace": "default"}, {"disruptionsAllowed": 0}
+    elsewhere = pod("elsewhere", 4, priority=1)
+    elsewhere["metadata"]["namespace"] = "other"
+    world = World().add(cpus("a", 4), cpus("b", 4), pod("covered", 4), elsewhere)
+    world.add({"kind": "PodDisruptionBudget", "metadata": metadata, "spec": selector, "status": status})
+    world.add(pod("high", 4, priority=9))
+    assert [each.pod.name for each in world.events(EvictionRequested)] == [victim]
+
+
+@pytest.mark.parametrize(("selector", "placed"), [({"labelSelector": {}}, 1), ({}, 3)])
+def test_a_spreads_empty_selector_counts_every_pod_and_an_absent_one_none(selector, placed):
+    spread = {"topologyKey": "zone", "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"} | selector
+    world = World().add(node("a", {"zone": "a"}), node("b", {"zone": "b"}, unschedulable=True))
+    world.add(*(pod(f"p{number}", topologySpreadConstraints=[spread]) for number in range(3)))
+    assert sum(bool(each.node) for each in world.pods) == placed
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_an_allocated_device_that_is_no_longer_published_keeps_its_counters(restarts):
+    """kubernetes/kubernetes#140802"""
+    world = World().add(node("n"), device_class(), partitioned((4, 2)))
+    world.add(*with_claim(pod("whole"), gpu=option()))
+    only_the_part = partitioned((4, 2))
+    del only_the_part["spec"]["devices"][0]
+    only_the_part["spec"]["pool"]["generation"] = 2
+    world.add(only_the_part)
+    if restarts:
+        world.restart_planner()
+    world.add(*with_claim(pod("part"), gpu=option()))
+    assert "gpu-0 may hold, which is allocated but no longer published" in world["part"].message
+    world.delete("whole")
+    assert world["part"].node == "n"

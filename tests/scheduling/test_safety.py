@@ -1,4 +1,5 @@
 from functools import partialmethod
+from itertools import product
 
 import pytest
 
@@ -10,7 +11,7 @@ from moorage.scheduling._placement.placer import Placer, Unplaced
 from moorage.scheduling._queueing.nominator import Nominator
 from moorage.scheduling.planner import Planner
 from tests.support.claims import is_untouched, users
-from tests.support.storm import DeviceStorm, PoolStorm, Storm
+from tests.support.storm import AdmissionStorm, DeviceStorm, PoolStorm, Storm
 from tests.support.world import World, fact_of
 
 
@@ -26,9 +27,9 @@ def truth_about(world):
     return truth, {seat.uid for each in nominator for seat in each.seats}
 
 
-@pytest.mark.parametrize("seed", range(60))
-def test_no_cpu_is_held_twice_and_none_leaks_under_any_order(seed):
-    storm = Storm(seed, lossy=True)
+@pytest.mark.parametrize(("kind", "seed"), [*product([Storm], range(60)), *product([AdmissionStorm], range(40))])
+def test_no_cpu_is_held_twice_and_none_leaks_under_any_order(kind, seed):
+    storm = kind(seed, lossy=True)
     storm.run()
     world = storm.calm()
 

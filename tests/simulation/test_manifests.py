@@ -7,7 +7,7 @@ import re
 import pytest
 import yaml
 
-from moorage._simulation.manifests import LARGEST_BYTES
+from moorage._simulation.manifests import LARGEST_BYTES, MOST_VALUES
 from moorage.kube.documents import read_documents
 from moorage.planner.configuration.parsing import parse
 from tests.support.claims import ONE_GPU_PER_ZONE, device_class
@@ -134,6 +134,12 @@ def test_a_mistake_is_refused_in_one_line_with_its_file_and_line(words, plan):
     status, output = plan(MISTAKES[words])
     assert (status, words in output) == (1, True), output
     assert re.fullmatch(r"moorage: \S+new\.yaml: line \d+.*\n", output)
+
+
+def test_a_file_of_too_many_values_is_refused_unparsed(plan, tmp_path):
+    (large := tmp_path / "large.json").write_text("[" + "{}," * (MOST_VALUES // 2))
+    status, output = plan("", "-f", large)
+    assert (status, "more than 4,000,000 values" in output) == (1, True)
 
 
 def test_a_file_past_the_size_limit_is_refused_unparsed(plan, tmp_path):

@@ -5,6 +5,7 @@ import random
 import sys
 
 from moorage.allocator.ledger import Fence
+from moorage.events.decisions import FenceRequested, PodPlaced, PodRefused
 from moorage.events.records import encode_event
 from moorage.lab.hardware import TWO_ZONES, Hardware
 from moorage.model.pools import Pools
@@ -126,6 +127,47 @@ class Storm:
 
     def new_allocator(self):
         self.world.restart_allocator()
+
+
+class AdmissionStorm(Storm):
+    """Policies come and go that refuse some pods' writes, and labels keep changing. Each Binding is sent only once."""
+
+    def __init__(self, seed, *, lossy):
+        super().__init__(seed, lossy=lossy)
+        self.forbidden = set()
+        self.world.forbids = lambda write: (write.pod.name, type(write)) in self.forbidden
+        self.actions |= {self.forbid: 3, self.allow: 1, self.relabel: 14, self.outrun: 14}
+
+    def calm(self):
+        self.forbidden.clear()
+        return super().calm()
+
+    def forbid(self):
+        name = f"p{self.submitted + self.rng.randint(-3, 1)}"
+        kinds = PodPlaced, FenceRequested, PodRefused
+        self.forbidden.update((name, kind) for kind in self.rng.sample(kinds, self.rng.randint(1, 3)))
+
+    def allow(self):
+        self.forbidden.clear()
+
+    def relabel(self):
+        for answer in self.world.pods:
+            if not answer.node and self.rng.random() < 0.7:
+                answer.manifest["metadata"]["labels"] = {"tick": str(self.rng.random())}
+                self.world.put(answer.manifest)
+
+    def outrun(self):
+        """Records land at once, so that Bindings by uid are common, and stay in flight across takeovers."""
+        for decision in [each for each in self.world.work if isinstance(each, PodPlaced) and each.record]:
+            self.world.work.remove(decision)
+            self.outcomes.append(self.world.carry_out(decision))
+        self.world.think()
+
+    def bind(self):
+        work = self.world.work
+        for _ in range(min(len(work), 2)):
+            work.remove(decision := work[self.rng.randrange(len(work))])
+            self.outcomes.append(self.world.carry_out(decision))
 
 
 class DeviceStorm(Storm):

@@ -20,6 +20,7 @@ COLLECTIONS = {
     "ResourceClaim": facts.CLAIMS,
     "DeviceTaintRule": facts.TAINT_RULES,
     "Namespace": facts.NAMESPACES,
+    "PriorityClass": facts.PRIORITY_CLASSES,
     "PodDisruptionBudget": facts.BUDGETS,
     "PersistentVolumeClaim": facts.VOLUME_CLAIMS,
     "PersistentVolume": facts.VOLUMES,

@@ -3,7 +3,7 @@
 import re
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +15,8 @@ from moorage.model.values import InvalidValueError, printable, quote, shorten
 
 STANDARD_INPUT = "-"
 LARGEST_BYTES = 128 * 2**20
+MOST_VALUES = 4_000_000
+"""Of a JSON file. A value takes up to 300 bytes of memory, however short its text, so bytes alone are no bound."""
 
 _SUFFIXES = (".yaml", ".yml", ".json")
 
@@ -62,7 +64,14 @@ class Manifest(NamedTuple):
 
 
 def read_manifests(paths: Sequence[str], *, recursive: bool) -> list[Manifest]:
-    return [each for path in paths for file in _files(path, recursive) for each in _read(file)]
+    found: list[Manifest] = []
+    for file in (file for path in paths for file in _files(path, recursive)):
+        with suppress(MemoryError):
+            found += list(_read(file))
+            continue
+        found.clear()
+        raise _refusal(file, "there is not enough memory to read it. JSON takes less than YAML")
+    return found
 
 
 def manifests_in(content: bytes, name: str) -> Iterator[Manifest]:
@@ -102,6 +111,8 @@ def _read(path: str) -> Iterator[Manifest]:
         raise _refusal(name, f"it cannot be read: {error.strerror}") from None
     if len(content) > LARGEST_BYTES:
         raise _refusal(name, f"it is larger than {LARGEST_BYTES >> 20} MiB")
+    if sum(map(content.count, (b",", b"{", b"["))) > MOST_VALUES:
+        raise _refusal(name, f"it has more than {MOST_VALUES:,} values; leave out managedFields, or split it")
     return manifests_in(content, name)
 
 

@@ -79,4 +79,8 @@ def obstacle_to(each: Candidates, unit: Unit, tally: Tally) -> str:
         return "in use"
     if not tally.has_capacity(unit, each.matching[unit]):
         return "with too little capacity left"
-    return "" if tally.has_counters(unit) else "on shared counters that are used up"
+    if tally.has_counters(unit):
+        return ""
+    if device := tally.unlisted.get(unit.pool):
+        return f"on shared counters that {device} may hold, which is allocated but no longer published"
+    return "on shared counters that are used up"

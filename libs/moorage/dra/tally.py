@@ -37,6 +37,8 @@ class Tally:
 
     def __init__(self, usage: Usage, ignoring: Container[str] = ()) -> None:
         """The claims in `ignoring` count as holding nothing."""
+        self.unlisted: dict[Pool, str] = {}
+        """For each pool read so far whose counters count as used up, a device in use that it no longer lists."""
         self._usage = usage
         self._ignoring = ignoring
         self._loads: dict[Unit, Load] = {}
@@ -101,6 +103,10 @@ class Tally:
                     self._loads[unit] = before.plus(_share_in(result, unit) if result.share else None)
                     if before.idle:
                         self._draw(unit, +1)
+                elif pool.counters:
+                    # Nothing says any more what this device draws, so it may be all that is left.
+                    self._left[pool] = dict.fromkeys(pool.counters, 0)
+                    self.unlisted[pool] = result.device
 
 
 def objection(inventory: Inventory, results: Iterable[Result]) -> str:

@@ -21,6 +21,7 @@ CLAIMS = "resourceclaims"
 GROUPS = {api: f"podgroups.{api}" for api in GroupApi}
 QUEUES = {api: f"{api.resource}.{api}" for api in QueueApi}
 NAMESPACES = "namespaces"
+PRIORITY_CLASSES = "priorityclasses"
 BUDGETS = "poddisruptionbudgets"
 VOLUME_CLAIMS = "persistentvolumeclaims"
 VOLUMES = "persistentvolumes"
@@ -42,12 +43,13 @@ FOR_SCHEDULING = (
     *GROUPS.values(),
     *QUEUES.values(),
     NAMESPACES,
+    PRIORITY_CLASSES,
     BUDGETS,
     *STORAGE,
     PODS,
 )
 COLLECTIONS = (*FOR_SCHEDULING, SLO_CONFIGS, NODE_SLOS)
-ADDED_COLLECTIONS = (GROUPS[GroupApi.KUBERNETES], *QUEUES.values())
+ADDED_COLLECTIONS = (GROUPS[GroupApi.KUBERNETES], *QUEUES.values(), PRIORITY_CLASSES)
 """Collections that the watcher of 0.1.0 does not list. Its logs must still be complete, so a view waits for one of
 these only after its `ListStarted`. A watcher publishes that before any other fact of its term."""
 

@@ -1,4 +1,4 @@
-"""Facts about namespaces, queues, disruption budgets and storage. `ObjectDeleted` is the deletion fact for all."""
+"""Facts about namespaces, queues, priorities, disruption budgets and storage. `ObjectDeleted` deletes any of them."""
 
 from typing import ClassVar
 
@@ -39,6 +39,12 @@ class NamespaceSeen(NameSeen, frozen=True):
     labels: dict[str, str] = {}
     queue: str = ""
     """The Volcano queue of the namespace's pods that name none."""
+
+
+class PriorityClassSeen(NameSeen, frozen=True):
+    collection: ClassVar[str] = facts.PRIORITY_CLASSES
+
+    value: int = 0
 
 
 class QueueSeen(Seen, frozen=True):

@@ -44,6 +44,8 @@ class Membership(Value, frozen=True):
     provisional: bool = False
     """Whether the pod was bound and its gang has yet to be seen with all required members bound."""
     match_policy: MatchPolicy | None = None
+    inherits_priority: bool = False
+    """Whether the pod has no priority of its own, and so takes that of its Volcano PodGroup."""
 
 
 class GroupStatus(Value, frozen=True):
@@ -75,6 +77,8 @@ class PodGroup(Value, frozen=True):
     evicted_whole: bool = False
     """Whether a member may be preempted only together with all the others."""
     match_policy: MatchPolicy | None = None
+    priority_class: str = ""
+    """The PriorityClass of the members that name none, in Volcano's PodGroup."""
 
     @property
     def gang(self) -> str:

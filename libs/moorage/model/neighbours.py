@@ -58,10 +58,15 @@ class DisruptionBudget(Value, frozen=True):
     namespace: str
     name: str
     selector: Selector = ()
-    """The pods that the budget covers. As in kube-scheduler's preemption, an empty selector covers none."""
+    """The pods that the budget covers. Empty for none, unless `covers_all`."""
     allowed: int = 0
     disrupted: tuple[str, ...] = ()
     """The names of the pods that `allowed` has been lowered for already."""
+    covers_all: bool = False
+    """Whether the selector is `{}`, which selects every pod of the namespace. An absent one selects none."""
+
+    def covers(self, labels: dict[str, str]) -> bool:
+        return self.covers_all or (bool(self.selector) and selects(self.selector, labels))
 
 
 keep_old_names(__name__)

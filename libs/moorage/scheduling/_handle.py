@@ -39,6 +39,7 @@ def new_handle(progress: Progress) -> Handle:
     config = progress.started.config
     ledger = Ledger(config.zone_attributes, config.numa_strategy, config.scheduler_names, config.any_zone_drivers)
     queue, placer = SchedulingQueue(), Placer(ledger, config)
+    placer.failed_nodes = queue.failed_nodes
     nominator = Nominator(ledger, queue)
     return Handle(
         progress,

@@ -24,6 +24,7 @@ from moorage.scheduling._controllers.pods import PodController
 from moorage.scheduling._controllers.problems import ProblemReporter
 from moorage.scheduling._controllers.resizing import Resizer
 from moorage.scheduling._cycle import SchedulingCycle
+from moorage.scheduling._gangs.priorities import GroupPriorities
 from moorage.scheduling._handle import new_handle
 from moorage.scheduling._limits import LONGEST_RETRY_MS, RETRY_MS
 from moorage.scheduling._queueing.hints import QueueingHints
@@ -48,6 +49,10 @@ class Planner:
         self.handle = handle = new_handle(progress)
         self.ledger, self.queue, self.holds = ledger, queue, holds = handle.ledger, handle.queue, handle.holds
         ownership, assumed = handle.ownership, handle.assumed
+        self._priorities = GroupPriorities(view.facts)
+        for fact in list(view.facts) if not progress.step else ():
+            if isinstance(fact, PodSeen):
+                self._priorities.rewrite(fact)
         for fact in view.facts:
             ledger.record(fact)
             handle.gangs.record(fact)
@@ -82,6 +87,7 @@ class Planner:
         self._readers.subscribe(self.reporter.on_fact, self.reporter.reads)
         self._readers.subscribe(self.departures.on_fact, self.departures.reads)
         self._readers.subscribe(ledger.record, (Seen, Deleted), but=self.pod_controller.reads)
+        self._readers.subscribe(self._on_priority_changed, self._priorities.reads)
         self._readers.subscribe(self._on_view_confirmed, (ViewConfirmed,))
 
     @classmethod
@@ -134,7 +140,7 @@ class Planner:
                 self.progress.rival = planner_of(event.config.pool)
             if isinstance(event, Fact | Outcome | ClockTicked | ViewConfirmed):
                 self._advance_clock(record.time_ms)
-                self._readers.publish(event)
+                self._readers.publish(self._priorities.rewrite(event) if isinstance(event, PodSeen) else event)
 
     def step(self) -> list[Event]:
         """Returns at least one event if it changed anything, and none if there was nothing to do."""
@@ -164,6 +170,10 @@ class Planner:
         progress.stamp_ms = stamp_ms
         progress.looks_spent = max(progress.looks_spent - passed_ms * _DEVICE_LOOKS_PER_MS, 0)
         progress.moves_wasted = max(progress.moves_wasted - passed_ms * _SEARCH_STEPS_PER_MS, 0)
+
+    def _on_priority_changed(self, fact: Event) -> None:
+        for member in self._priorities.changed_members(fact, self.handle.gangs, self.holds):
+            self._readers.publish(member)
 
     def _on_view_confirmed(self, answer: ViewConfirmed) -> None:
         if answer == ViewConfirmed(self.progress.epoch, self.name) and self.progress.phase is Phase.CONFIRMING:

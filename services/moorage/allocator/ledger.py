@@ -132,6 +132,8 @@ class Ledger:
         if self.suspects and not (claim and claim.version == self.suspects.get(key)):
             self.suspects.pop(key, None)
         job = self._jobs.get(key)
+        if job and claim and not job.failed and job.decision.has_stamped(claim) and job.sent_at != claim.version:
+            job = job._replace(sent_at="")  # someone else's change has voided the second write, so it is sent again
         self._set_job(key, job if job and claim and job.is_open(claim) else None)
         if claim and claim.half_allocated:
             self._due[key] = None

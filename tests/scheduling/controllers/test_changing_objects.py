@@ -114,7 +114,8 @@ def test_a_later_rule_sees_the_new_label_of_a_pod_that_kept_its_place():
 
 
 def test_a_nomination_outlives_a_label():
-    world = World().add(cpus("n", 4), pod("low", 4, terminationGracePeriodSeconds=30), pod("high", 4, priority=9))
+    world = World().add(cpus("n", 4), pod("low", 4, terminationGracePeriodSeconds=30))
+    world.add(pod("high", 4, priority=9))
     [before] = world.planner.handle.nominator
     change(world, "high", progress="1")
     world.watch()

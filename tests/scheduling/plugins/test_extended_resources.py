@@ -64,6 +64,10 @@ def test_the_claim_holds_the_peak(world, counts, peak):
     assert held(world, counts.split()) == peak
 
 
+def test_one_device_serves_an_init_container_and_then_the_main_one(world):
+    assert world.add(new_node("n"), pool("n", gpus(1))).submit(gpu_pod("i1", "m1")).node == "n"
+
+
 def test_during_an_upgrade_the_pod_goes_to_the_node_where_its_peak_is_enough(world):
     world.add(node("a"), pool("a", gpus(8), node="a"), new_node("b"), pool("b", gpus(8), node="b"))
     assert world.submit(gpu_pod("i8", "m4", "m4")).node == "b"

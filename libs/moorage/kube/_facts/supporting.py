@@ -1,4 +1,4 @@
-"""How namespaces, disruption budgets and the objects of storage become facts."""
+"""How namespaces, priority classes, disruption budgets and the objects of storage become facts."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -9,8 +9,9 @@ from moorage.events import facts, objects
 from moorage.events.facts import Seen
 from moorage.kube.wire import storage
 from moorage.kube.wire._queues import named_queue
-from moorage.kube.wire.meta import Metadata, metadata_of
+from moorage.kube.wire.meta import Metadata, Object, metadata_of
 from moorage.kube.wire.neighbours import parse_budget
+from moorage.kube.wire.nesting import decoder
 from moorage.model.neighbours import DisruptionBudget
 from moorage.model.selectors import NodeTerm
 from moorage.model.storage import Capacity, StorageClass, Volume, VolumeClaim
@@ -27,6 +28,13 @@ class Reader(NamedTuple):
 
     def stand_in(self, raw: Raw, problem: str) -> Seen:
         return self.blank(metadata_of(raw), problem)
+
+
+class _PriorityClass(Object):
+    value: int = 0
+
+
+_decode_priority = decoder(_PriorityClass)
 
 
 def _namespace(raw: Raw) -> Seen:
@@ -53,6 +61,11 @@ READERS = {
         "",
         _namespace,
         lambda meta, _: objects.NamespaceSeen(meta.name),
+    ),
+    facts.PRIORITY_CLASSES: Reader(
+        "scheduling.k8s.io",
+        lambda raw: objects.PriorityClassSeen(metadata_of(raw).name, _decode_priority(raw).value),
+        lambda meta, _: objects.PriorityClassSeen(meta.name),
     ),
     facts.BUDGETS: Reader(
         "policy",

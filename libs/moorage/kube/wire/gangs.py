@@ -8,8 +8,8 @@ from msgspec import field
 from moorage.kube.wire.meta import Metadata, Object, Wire, annotation
 from moorage.kube.wire.nesting import decoder
 from moorage.kube.wire.reliances import queue_reliance, topology_reliances
-from moorage.model.gangs import GroupApi, GroupStatus, MatchPolicy, Membership, PodGroup
 from moorage.model.durations import parse_go_milliseconds
+from moorage.model.gangs import GroupApi, GroupStatus, MatchPolicy, Membership, PodGroup
 from moorage.model.values import InvalidValueError, quote
 from moorage.model.waivers import Reliance, Waiver
 
@@ -71,6 +71,7 @@ class _Spec(Wire):
     min_task_member: dict[str, int] | None = None
     schedule_timeout_seconds: int | None = None
     queue: str = ""
+    priority_class_name: str = ""
     network_topology: _NetworkTopology | None = None
     sub_group_policy: list[object] | None = None
 
@@ -98,6 +99,7 @@ def parse_group(api: GroupApi, wire: _PodGroupObject) -> PodGroup:
         status=wire.status or GroupStatus(),
         reliances=tuple(_reliances(wire)),
         match_policy=_match_policy(meta),
+        priority_class=spec.priority_class_name,
     )
 
 

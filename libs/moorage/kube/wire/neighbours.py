@@ -66,9 +66,9 @@ _decode_budget = decoder(_Budget)
 
 def parse_budget(raw: Raw) -> DisruptionBudget:
     meta, spec, status = (wire := _decode_budget(raw)).metadata, wire.spec, wire.status
-    disrupted = tuple(sorted(status.disrupted_pods or ()))
+    disrupted, selector = tuple(sorted(status.disrupted_pods or ())), _selector(spec.selector)
     return DisruptionBudget(
-        meta.namespace, meta.name, _selector(spec.selector) or (), status.disruptions_allowed, disrupted
+        meta.namespace, meta.name, selector or (), status.disruptions_allowed, disrupted, selector == ()
     )
 
 

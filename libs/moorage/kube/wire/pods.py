@@ -24,6 +24,7 @@ from moorage.kube.wire.podspec import PodObject, PodSpec
 from moorage.kube.wire.reliances import pod_reliances, workload_reliance
 from moorage.kube.wire.requests import asks_for_whole_cpus, extended_requests, in_whole_cpus, total_requests
 from moorage.kube.wire.storage import pod_disks, pod_volumes
+from moorage.model.gangs import GroupApi
 from moorage.model.placements import MESSAGE_LENGTH, Condition
 from moorage.model.pods import (
     ANY_ADDRESS,
@@ -88,7 +89,9 @@ def parse_pod(wire: PodObject) -> Pod:
         pod = pod if pod.node else replace(pod, problem=pod.problem or str(error))
     native = spec.scheduling_group.pod_group_name
     gang, problem = parse_membership(meta, wire.status.phase, bound=bool(pod.node), native=native)
-    pod = replace(pod, gang=gang) if gang else pod
+    if gang:
+        inherits = gang.api is GroupApi.VOLCANO and not (spec.priority_class_name or spec.priority)
+        pod = replace(pod, gang=replace(gang, inherits_priority=inherits))
     if not pod.node:
         if spec.priority_class_name and spec.priority is None:  # possible only without the Priority admission plugin
             problem = f"the PriorityClass {spec.priority_class_name} has given the pod no priority; does it exist?"

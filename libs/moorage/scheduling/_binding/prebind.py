@@ -13,6 +13,7 @@ from moorage._compat import keep_old_members
 from moorage.dra.pools import ANY_ZONE
 from moorage.events.base import Event
 from moorage.events.decisions import ClaimAssigned, PodPlaced, ReleaseRequested, Step
+from moorage.events.facts import ClaimSeen
 from moorage.events.outcomes import ClaimWriteFailed
 from moorage.model.claims import Claim, DeviceAllocation
 from moorage.model.placements import Condition, GivenDevice, PendingReason
@@ -46,7 +47,7 @@ from moorage.scheduling.state import Progress
 class PreBind:
     """Sends the writes that placed pods need before their Bindings, and then the Bindings."""
 
-    reads = (ClaimWriteFailed,)
+    reads = (ClaimSeen, ClaimWriteFailed)
 
     def __init__(
         self,
@@ -109,7 +110,23 @@ class PreBind:
     def _pods_on(self, name: str) -> Iterable[str]:
         return node.pods if self._by_pod and (node := self._ledger.nodes.get(name)) else ()
 
-    def on_fact(self, outcome: ClaimWriteFailed) -> None:
+    def on_fact(self, fact: ClaimSeen | ClaimWriteFailed) -> None:
+        if isinstance(fact, ClaimSeen):
+            self._renew(fact.claim)
+        else:
+            self._on_failure(fact)
+
+    def _renew(self, claim: Claim) -> None:
+        """Carries a plan's write over to a version of the claim that no rule tells apart, and has it sent again."""
+        hold = self._claims.holds.get(str(claim.ref))
+        if not (hold and isinstance(write := hold.decision, ClaimAssigned)) or write.is_open(claim):
+            return
+        if self._claims.has_but_for_version(claim) and self.plan_of(write.pods[0].uid):
+            self._claims.hold(
+                replace(hold, decision=replace(write, version=claim.version), due_ms=self._progress.now_ms)
+            )
+
+    def _on_failure(self, outcome: ClaimWriteFailed) -> None:
         key, hold = str(outcome.claim), self._claims.holds.get(str(outcome.claim))
         if hold and isinstance(hold.decision, ClaimAssigned) and hold.decision.version == outcome.version:
             if plan := self.plan_of(hold.decision.pods[0].uid):
@@ -222,6 +239,8 @@ class PreBind:
         if found.waits and not found.failure and self._progress.now_ms >= plan.deadline_ms:
             found.failure = f"Gave up after {self._config.attach_timeout_ms / 1000:g} s: {found.waits[0]}"
         if found.end_the_plan:
+            for member in self._readiness[plan.key].unready(plan) if found.failure else ():
+                self._requeuer.note_failed_node(member.uid, member.decision.placement.node)
             self.abandon(plan)
             yield from (each.release(step) for each in found.volumes if found.failure or not found.has_nodes)
             error = Unplaced.because(PendingReason.ERROR, found.failure)

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from moorage.model.pods import Pod
 from moorage.scheduling._binding.plans import Member, Plan, Reservation
 from moorage.scheduling._binding.provisioning import WRITTEN, VolumeStep
@@ -47,6 +49,11 @@ class Readiness:
     def of_members(self, plan: Plan, uids: Iterable[str]) -> Findings:
         members = [plan.members[position] for position in sorted(map(self._positions.__getitem__, uids))]
         return self._survey(plan, members, [each for m in members for each in self._reservations.get(m.uid, ())])
+
+    def unready(self, plan: Plan) -> list[Member]:
+        """The members whose own claims or volumes have failed or are still awaited."""
+        unblamed = replace(plan, failure="")
+        return [m for m in plan.members if (found := self.of_members(unblamed, [m.uid])).failure or found.waits]
 
     def is_waiting(self, plan: Plan) -> bool:
         """Whether any member waits. It starts at the one that did last time, so a plan's calls take one pass in all."""

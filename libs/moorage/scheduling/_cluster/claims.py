@@ -4,6 +4,8 @@ import hashlib
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from moorage._compat import keep_old_members
 from moorage.dra.inventory import Inventory
 from moorage.dra.pools import Pool
@@ -75,6 +77,11 @@ class ClaimCache:
                 self.unavailable = ""
         self._changed(pools := self.inventory.record(fact))
         return pools
+
+    def has_but_for_version(self, claim: Claim) -> bool:
+        """Whether the stored claim differs from this one in nothing that a rule reads."""
+        stored = self.stored.get(str(claim.ref))
+        return stored is not None and replace(stored, version=claim.version) == claim
 
     def allocation(self, key: str) -> DeviceAllocation | None:
         """The claim's allocation: from its draft, or else the stored claim, or else a write in flight."""

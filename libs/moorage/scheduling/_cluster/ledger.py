@@ -13,6 +13,7 @@ from moorage.dra.pools import Pool
 from moorage.events import facts, objects
 from moorage.events.base import Event
 from moorage.events.facts import NodeDeleted, NodeSeen, PodDeleted, PodSeen, TopologyDeleted, TopologySeen
+from moorage.model.claims import Claim
 from moorage.model.config import ANY_ZONE_DRIVERS, ZONE_ATTRIBUTES
 from moorage.model.neighbours import DisruptionBudget
 from moorage.model.nodes import Node, Topology
@@ -109,6 +110,8 @@ class Ledger:
                 self._record_pod(ref.uid, None)
             case NodeSeen() | NodeDeleted() | TopologySeen() | TopologyDeleted():
                 return self._record_node(fact)
+            case facts.ClaimSeen(claim) if self._is_no_news(claim):
+                self.claims.record(fact)
             case facts.ClaimSeen() | facts.ClaimDeleted():
                 self.report_freed(pools := self.claims.record(fact), by_fact=True)
                 self._report_claim(fact.identity()[1])
@@ -243,6 +246,10 @@ class Ledger:
         pools = self.claims.record(fact)
         self.events.publish(DevicesChanged(nodes_reaching(pools), (topic,)))
         return pools
+
+    def _is_no_news(self, claim: Claim) -> bool:
+        """Whether only the claim's version has changed, and that voids no write."""
+        return self.claims.has_but_for_version(claim) and not self.claims.holds.get(str(claim.ref))
 
     def _report_claim(self, key: str) -> None:
         self.events.publish(ClaimChanged((), (claim_topic(key),), key))

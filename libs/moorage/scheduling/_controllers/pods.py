@@ -75,6 +75,8 @@ class PodController:
         """Ends the pod's hold, and takes its room and its place in the queue from the fact."""
         handle, ledger = self._handle, self._handle.ledger
         hold, was_bound = handle.holds.end(uid), uid in ledger.bound
+        if hold and hold.refused and uid in ledger.pods and handle.queue.get(uid):
+            handle.requeuer.note_failed_node(uid, ledger.pods[uid].node)
         if not (pod and uid in ledger.pods and handle.ownership.owns_pending(pod) and self._gangs.is_under_way(pod)):
             ledger.record(fact)
         if pod and uid in ledger.bound and not was_bound:

@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from moorage._compat import keep_old_members
 from moorage.events.base import Event
 from moorage.events.facts import GroupDeleted, GroupSeen, PodDeleted, PodSeen
@@ -90,8 +92,8 @@ class GangIndex:
             case PodDeleted(ref) if ref.uid in self._key_of:
                 return self._set_member(ref.uid, None)
             case GroupSeen(group):
-                self.groups[group.api, group.gang] = group
-                return [group.gang]
+                before, self.groups[group.api, group.gang] = self.groups.get((group.api, group.gang)), group
+                return [] if before and replace(before, version=group.version) == group else [group.gang]
             case GroupDeleted(api, namespace, name):
                 self.groups.pop((api, f"{namespace}/{name}"), None)
                 self.once_satisfied.discard(f"{namespace}/{name}")

@@ -49,6 +49,8 @@ class Placer:
         self.plugins = standard_plugins(ledger, config)
         self.budget = SearchBudget(MOST_LOOKS)
         """The budget that all pods share for device searches that are too long to run on every node."""
+        self.failed_nodes: Callable[[str], Sequence[str]] = lambda _uid: ()
+        """The nodes that a pod, given by uid, gets only if no other fits."""
         self._ledger = ledger
         self.evaluator = Evaluator(ledger, self.plugins)
         self.slots = SlotCounter(ledger, self.plugins, self.evaluator)
@@ -90,6 +92,14 @@ class Placer:
         """As `add_pod`, among the nodes of a mask. None stands for all."""
         if refusal := self.run_pre_filter(pod):
             return refusal
+        if failed := [node.row for node in map(self._ledger.nodes.get, self.failed_nodes(pod.ref.uid)) if node]:
+            others = (self._ledger.table.exists if nodes is None else nodes).copy()
+            others[failed] = False
+            if isinstance(verdict := self._add_pod(statement, pod, failures, others), Placed):
+                return verdict
+        return self._add_pod(statement, pod, failures, nodes)
+
+    def _add_pod(self, statement: Statement, pod: Pod, failures: int, nodes: Mask | None) -> Placed | Unplaced:
         if not self._devices.is_heavy(pod) and (best := self._ranker.best(pod, _SCORES_RECORDED, nodes)).scores:
             return Placed(statement.allocate(pod, best.scores[0].node), best.candidates, best.scores)
         among = None if nodes is None else (nodes & self._ledger.table.exists).nonzero()[0]

@@ -21,9 +21,9 @@ def strands_nominee(handle: Handle, running: list[Pod], uids: Collection[str], o
 
 def _counts_on(handle: Handle, nominee: Pod, other: Pod) -> bool:
     wanted = (term.pods for term in nominee.terms if not (term.weight or term.repels))
-    spread = (each.selector for each in nominee.constraints.spreads if each.required)
+    spread = (each.selector for each in nominee.constraints.spreads if each.required and each.selector is not None)
     return any(handle.ledger.pod_counts.includes(each, Kin.of(other)) for each in wanted) or (
-        other.ref.namespace == nominee.ref.namespace and any(each and selects(each, other.labels) for each in spread)
+        other.ref.namespace == nominee.ref.namespace and any(selects(each, other.labels) for each in spread)
     )
 
 

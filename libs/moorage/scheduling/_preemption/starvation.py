@@ -71,8 +71,8 @@ class WaitForPods(EvictionPolicy):
     def _is_repelled_replica(self, pod: Pod, uid: str, other: PodInfo) -> bool:
         if not self.victims.pod(uid).is_replica:
             return False
-        spreads = (each.selector for each in pod.constraints.spreads if each.required)
+        spreads = (each.selector for each in pod.constraints.spreads if each.required and each.selector is not None)
         terms = [(term, other.kin) for term in pod.terms] + [(term, Kin.of(pod)) for term in other.terms]
         includes = self.handle.ledger.pod_counts.includes
-        by_spread = any(selector and selects(selector, dict(other.kin.labels)) for selector in spreads)
+        by_spread = any(selects(selector, dict(other.kin.labels)) for selector in spreads)
         return by_spread or any(term.repels and not term.weight and includes(term.pods, kin) for term, kin in terms)

@@ -8,7 +8,6 @@ from functools import cached_property
 from moorage.model.neighbours import DisruptionBudget
 from moorage.model.pods import Pod
 from moorage.model.quantities import CPU, MEMORY
-from moorage.model.selectors import selects
 from moorage.scheduling._binding.prebind import PreBind
 from moorage.scheduling._gangs.index import Gang, counts_toward_minimum
 from moorage.scheduling._handle import Handle
@@ -183,7 +182,7 @@ class Victims:
     def _budgets_of(self, pod: Pod) -> list[DisruptionBudget]:
         if (namespace := pod.ref.namespace) not in self._budgets:
             self._budgets[namespace] = [each for each in self._ledger.budgets.values() if each.namespace == namespace]
-        covering = (each for each in self._budgets[namespace] if each.selector and selects(each.selector, pod.labels))
+        covering = (each for each in self._budgets[namespace] if each.covers(pod.labels))
         return [each for each in covering if pod.ref.name not in each.disrupted]
 
     def _still_allowed(self, budget: DisruptionBudget) -> int:

@@ -69,6 +69,8 @@ class QueuedPodInfo(Value, frozen=True, tag="Entry"):
     """Under load, a retry that only refreshes the Pending reason may wait until this time."""
     needed_slots: NeededSlots | None = None
     """What its gang lacked, while it is unschedulable."""
+    failed_nodes: tuple[str, ...] = ()
+    """Where a provisioner, a driver or an admission policy has turned it down. Other nodes are tried first."""
 
     def at(self, stage: Stage, due_ms: int = 0) -> "QueuedPodInfo":
         """The same pod in another stage, no longer waiting for anything of the old one."""
@@ -138,6 +140,9 @@ class SchedulingQueue:
     def is_held(self, uid: str) -> bool:
         found = self._entries.get(uid)
         return found is not None and found[1].stage is Stage.HELD
+
+    def failed_nodes(self, uid: str) -> tuple[str, ...]:
+        return found[1].failed_nodes if (found := self._entries.get(uid)) else ()
 
     def backs_off_from_error(self, uid: str) -> bool:
         found = self._entries.get(uid)

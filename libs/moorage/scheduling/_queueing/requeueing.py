@@ -17,6 +17,7 @@ from moorage.scheduling._results import Unplaced
 from moorage.scheduling._timers import backoff
 from moorage.scheduling.state import Progress
 
+_MOST_FAILED_NODES = 64
 _LEADING = 16
 """How many pods of a refused job lead it: they are told at once, and their timers bring the job's next attempt.
 
@@ -69,6 +70,12 @@ class Requeuer:
             nomination = self._nominator.of(uid)
             leads = index < _LEADING or (nomination is not None and nomination.seats[0].uid == uid)
             yield self.refuse(step, uid, unplaced, leads=leads)
+
+    def note_failed_node(self, uid: str, node: str) -> None:
+        """Has the pod try other nodes first. A second failure on one node starts a new round of them all."""
+        pod, entry = self._queue[uid]
+        earlier = () if node in entry.failed_nodes else entry.failed_nodes[1 - _MOST_FAILED_NODES :]
+        self._queue.put(pod, replace(entry, failed_nodes=(*earlier, node)))
 
     def fail(self, step: Step, uid: str, message: str) -> PodRefused | None:
         """Requeues a pod after an error that the message describes."""

@@ -61,7 +61,7 @@ class TopologySpread(ClusterPlugin):
         full = np.zeros(len(self.ledger.table), dtype=np.bool_)
         rules = [each for each in pod.constraints.spreads if each.required]
         for rule in rules if newcomer.ref.namespace == pod.ref.namespace else ():
-            if rule.selector and selects(rule.selector, newcomer.labels):
+            if rule.selector is not None and selects(rule.selector, newcomer.labels):
                 domains, counted, counts, fewest = self._tally(pod, rule, rules)
                 at_limit = domains[rows][counts[domains[rows]] - fewest >= rule.max_skew]
                 full |= counted & np.isin(domains, at_limit)
@@ -108,8 +108,8 @@ class TopologySpread(ClusterPlugin):
         return mask
 
     def _counts(self, pod: Pod, rule: Spread, counted: Mask, *, with_nominated: bool = True) -> Numbers:
-        """By domain, how many pods the constraint selects. As in kube-scheduler, an empty selector counts none."""
-        selection = PodSelection(rule.selector or None, (pod.ref.namespace,))
+        """By domain, how many pods the constraint selects. An empty selector selects all, and an absent one none."""
+        selection = PodSelection(rule.selector, (pod.ref.namespace,))
         query = Query((selection,), with_terminating=False, with_nominated=with_nominated)
         return per_domain(
             self.ledger.figures.domains(rule.topology_key), self.ledger.pod_counts.per_node(query) * counted

@@ -104,11 +104,6 @@ _RULES: dict[_Api, tuple[_Rule, ...]] = {
     ),
     _Api("podgroups", "scheduling.volcano.sh", ("v1beta1",)): (
         _Rule("minResources does not hold a group back", "set minMember", lambda group: group.sets("minResources")),
-        _Rule(
-            "a PodGroup's priorityClassName does not count",
-            "name the class in its pods",
-            lambda group: group.sets("priorityClassName"),
-        ),
     ),
     **{
         _Api("configmaps", namespace=namespace): _CONFIGURATIONS
