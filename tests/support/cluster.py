@@ -45,7 +45,9 @@ _CLEARED = (
 
 
 def collection_of(manifest):
-    return PATHS.get(manifest["kind"]) or f"/apis/{manifest['apiVersion']}/namespaces/default/podgroups"
+    kind, namespace = manifest["kind"], manifest["metadata"].get("namespace")
+    within = "" if kind == "Queue" else f"/namespaces/{namespace or 'default'}"
+    return PATHS.get(kind) or f"/apis/{manifest['apiVersion']}{within}/{kind.lower()}s"
 
 
 class Cluster:

@@ -25,6 +25,7 @@ from moorage.events.decisions import (
     PodPlaced,
     PodRefused,
     PodResized,
+    QueueDecision,
     VolumeDecision,
 )
 from moorage.events.facts import COLLECTIONS, ListEnded, ListStarted
@@ -45,11 +46,12 @@ from moorage.scheduling import checkpoint
 from moorage.scheduling.planner import Planner
 from tests.support.answers import Answer
 from tests.support.claim_writes import Allocator, control_claims
+from tests.support.queue_writes import write_queue
 from tests.support.volume_writes import write_volume
 
 _BY_COLLECTION = {source.collection: source for source in sources.all_sources("", "")}
 SOURCES = {kind: _BY_COLLECTION[name] for kind, name in kinds.COLLECTIONS.items()} | {"ConfigMap": sources.SLO_CONFIGS}
-FOR_BINDERS = PodDecision | EvictionRequested | MemberConfirmed | VolumeDecision | GroupStatusChanged
+FOR_BINDERS = PodDecision | EvictionRequested | MemberConfirmed | VolumeDecision | GroupStatusChanged | QueueDecision
 
 
 def fact_of(manifest):
@@ -225,6 +227,8 @@ class World:
                     status = scheduled_status(decision.api_version, decision.name, decision.version, "now")["status"]
                 self.put(group | {"status": status})
             return None
+        if isinstance(decision, QueueDecision):
+            return write_queue(self, decision)
         if isinstance(decision, VolumeDecision):
             return write_volume(self, decision)
         if isinstance(decision, PodDecision) and self.forbids(decision):

@@ -3,10 +3,12 @@
 from typing import ClassVar
 
 from moorage.events.base import About, Event, Family
+from moorage.model._queues import History, QueueApi
 from moorage.model.claims import Claim, ClaimRef, ClaimSpec, DeviceAllocation
 from moorage.model.gangs import GroupApi, GroupStatus
 from moorage.model.placements import Allocation, Condition, NodeScore, Placement, RefusalGroup
 from moorage.model.pods import ExtendedRequest, PodRef
+from moorage.model.quantities import Resources
 from moorage.model.values import Value
 
 
@@ -193,6 +195,32 @@ class GroupStatusChanged(Decision, frozen=True):
 
     def about(self) -> About:
         return About("", self.namespace, self.name)
+
+
+class QueueDecision(Decision, frozen=True):
+    """A write to a Queue or an ElasticQuota."""
+
+    api: QueueApi
+    namespace: str
+    name: str
+
+    def about(self) -> About:
+        return About("", self.namespace, self.name)
+
+
+class QueueStatusChanged(QueueDecision, frozen=True):
+    """Asks for the queue's status to show its use."""
+
+    version: str
+    used: Resources = {}
+    unused: tuple[str, ...] = ()
+    """The resources that the status shows and the queue no longer uses."""
+
+
+class QueueHistoryChanged(QueueDecision, frozen=True):
+    """Asks for the queue's history to be written to its annotation. It counts once a fact shows it there."""
+
+    history: History
 
 
 class ProblemFound(Decision, frozen=True):

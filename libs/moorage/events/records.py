@@ -61,6 +61,8 @@ KINDS: tuple[type[Event], ...] = (
     decisions.EvictionRequested,
     decisions.MemberConfirmed,
     decisions.GroupStatusChanged,
+    decisions.QueueStatusChanged,
+    decisions.QueueHistoryChanged,
     decisions.ProblemFound,
     outcomes.PodBound,
     outcomes.BindVoided,

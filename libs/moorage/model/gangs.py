@@ -2,6 +2,7 @@
 
 from enum import StrEnum
 
+from moorage.model.quantities import Resources
 from moorage.model.values import Value
 from moorage.model.waivers import Reliance
 
@@ -79,6 +80,10 @@ class PodGroup(Value, frozen=True):
     match_policy: MatchPolicy | None = None
     priority_class: str = ""
     """The PriorityClass of the members that name none, in Volcano's PodGroup."""
+    min_resources: Resources = {}
+    """What a Volcano group's queue must be able to promise it before its pods are placed."""
+    created: str = ""
+    """Filled only for Volcano's groups, which are admitted oldest first."""
 
     @property
     def gang(self) -> str:

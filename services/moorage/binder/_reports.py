@@ -8,17 +8,18 @@ import asyncio
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable
 
-from moorage.events.decisions import Decision, GroupStatusChanged, MemberConfirmed, PodPlaced, PodRefused
+from moorage.events.decisions import Decision, GroupStatusChanged, MemberConfirmed, PodPlaced, PodRefused, QueueDecision
 from moorage.runtime.tasks import side_by_side
 
 WRITERS = 16
+_QUEUE_WRITERS = 4
 
 Write = Callable[[], Awaitable[None]]
 
 
 def is_report(decision: Decision) -> bool:
     is_condition = isinstance(decision, PodRefused) and not decision.already_told
-    return is_condition or isinstance(decision, GroupStatusChanged | MemberConfirmed)
+    return is_condition or isinstance(decision, GroupStatusChanged | MemberConfirmed | QueueDecision)
 
 
 class Reports:
@@ -28,15 +29,19 @@ class Reports:
         self._conditions: OrderedDict[Hashable, Write] = OrderedDict()
         self._confirmations: OrderedDict[Hashable, Write] = OrderedDict()
         """These come by the gang and nobody reads them, so all writers but one take them last."""
+        self._queues: OrderedDict[Hashable, Write] = OrderedDict()
+        """Some writers take these first, so that a backlog of conditions does not keep queues' status out of date."""
         self._has_work = asyncio.Event()
         self._writing = 0
 
     def __len__(self) -> int:
-        return len(self._conditions) + len(self._confirmations) + self._writing
+        return len(self._conditions) + len(self._confirmations) + len(self._queues) + self._writing
 
     def add(self, decision: Decision, write: Write) -> None:
         if isinstance(decision, MemberConfirmed):
             self._confirmations[decision.pod.uid] = write
+        elif isinstance(decision, QueueDecision):
+            self._queues[type(decision), decision.api, decision.about()] = write
         else:
             self._conditions[decision.pod.uid if isinstance(decision, PodRefused) else decision.about()] = write
         self._has_work.set()
@@ -47,14 +52,16 @@ class Reports:
             self._conditions.pop(decision.pod.uid, None)
 
     async def run(self) -> None:
+        conditions, confirmations, queues = self._conditions, self._confirmations, self._queues
         await side_by_side(
-            *(self._write_for_ever(self._conditions, self._confirmations) for _ in range(WRITERS - 1)),
-            self._write_for_ever(self._confirmations, self._conditions),
+            *(self._write_for_ever(conditions, queues, confirmations) for _ in range(WRITERS - _QUEUE_WRITERS - 1)),
+            *(self._write_for_ever(queues, conditions, confirmations) for _ in range(_QUEUE_WRITERS)),
+            self._write_for_ever(confirmations, conditions, queues),
         )
 
-    async def _write_for_ever(self, first: OrderedDict[Hashable, Write], second: OrderedDict[Hashable, Write]) -> None:
+    async def _write_for_ever(self, *in_order: OrderedDict[Hashable, Write]) -> None:
         while True:
-            while queue := first or second:
+            while queue := next(filter(None, in_order), None):
                 _, write = queue.popitem(last=False)
                 self._writing += 1
                 try:

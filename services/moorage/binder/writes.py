@@ -5,6 +5,7 @@ import uuid
 
 from msgspec.structs import asdict
 
+from moorage.binder._queues import write_queue
 from moorage.binder.telemetry import EVICTIONS
 from moorage.binder.volumes import write_volume
 from moorage.events.decisions import (
@@ -19,6 +20,7 @@ from moorage.events.decisions import (
     PodRefused,
     PodResized,
     ProblemFound,
+    QueueDecision,
     VolumeDecision,
 )
 from moorage.events.outcomes import BindFailed, BindVoided, Outcome, PodBound, PodFenced, StatusWriteFailed
@@ -78,6 +80,8 @@ class Writes:
                 await self._try(self._confirm(decision.pod))
             case GroupStatusChanged():
                 await self._try(self._update_group(decision))
+            case QueueDecision():
+                await self._try(write_queue(self._sender, decision))
             case ProblemFound(pod=PodRef() as pod):
                 self._notices.add(Notice("Pod", pod, decision.reason, decision.message))
             case ProblemFound():

@@ -9,6 +9,7 @@ from moorage.kube.client import Client
 from moorage.kube.errors import StatusError
 from moorage.kube.manifests import CRDS
 from moorage.kube.wire.gangs import GROUP_VERSIONS
+from moorage.model._queues import QueueApi
 from moorage.model.gangs import GroupApi
 
 
@@ -25,6 +26,12 @@ async def install_pod_groups(client: Client, api: GroupApi, *, status: bool = Tr
     """Installs a PodGroup CRD. Kubernetes' own is left out: the API server serves no CRD in a built-in group."""
     if api is not GroupApi.KUBERNETES:
         await install(client, api, "PodGroup", "podgroups", (GROUP_VERSIONS[api],), namespaced=True, status=status)
+
+
+async def install_queues(client: Client, api: QueueApi) -> None:
+    """Installs the CRD of a Queue or an ElasticQuota. Like the real one, Koordinator's has no status subresource."""
+    namespaced, status = api is not QueueApi.VOLCANO, api is not QueueApi.KOORDINATOR
+    await install(client, api, api.kind, api.resource, (api.version,), namespaced=namespaced, status=status)
 
 
 async def install(

@@ -51,6 +51,12 @@ binder:
   - apiGroups: [scheduling.volcano.sh, scheduling.x-k8s.io, scheduling.sigs.k8s.io, scheduling.k8s.io]
     resources: [podgroups, podgroups/status]
     verbs: [patch]
+  - apiGroups: [scheduling.volcano.sh]
+    resources: [queues, queues/status]
+    verbs: [patch]
+  - apiGroups: [scheduling.x-k8s.io, scheduling.sigs.k8s.io]
+    resources: [elasticquotas, elasticquotas/status]
+    verbs: [patch]
 registrar:
   - apiGroups: [slo.koordinator.sh]
     resources: [nodeslos]

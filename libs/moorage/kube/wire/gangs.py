@@ -5,11 +5,13 @@ from collections.abc import Iterator
 
 from msgspec import field
 
-from moorage.kube.wire.meta import Metadata, Object, Wire, annotation
+from moorage.kube.wire._queues import amounts
+from moorage.kube.wire.meta import Metadata, Object, Quantities, Wire, annotation
 from moorage.kube.wire.nesting import decoder
 from moorage.kube.wire.reliances import queue_reliance, topology_reliances
 from moorage.model.durations import parse_go_milliseconds
 from moorage.model.gangs import GroupApi, GroupStatus, MatchPolicy, Membership, PodGroup
+from moorage.model.quantities import Resources
 from moorage.model.values import InvalidValueError, quote
 from moorage.model.waivers import Reliance, Waiver
 
@@ -74,6 +76,7 @@ class _Spec(Wire):
     priority_class_name: str = ""
     network_topology: _NetworkTopology | None = None
     sub_group_policy: list[object] | None = None
+    min_resources: Quantities | None = None
 
 
 class _PodGroupObject(Object):
@@ -100,7 +103,15 @@ def parse_group(api: GroupApi, wire: _PodGroupObject) -> PodGroup:
         reliances=tuple(_reliances(wire)),
         match_policy=_match_policy(meta),
         priority_class=spec.priority_class_name,
+        min_resources=_min_resources(spec) if api is GroupApi.VOLCANO else {},
+        created=(meta.creation_timestamp or "") if api is GroupApi.VOLCANO else "",
     )
+
+
+def _min_resources(spec: _Spec) -> Resources:
+    """Volcano's controllers also list a ResourceQuota's names here, such as `limits.cpu`. No node offers those."""
+    given = amounts(spec.min_resources, "spec.minResources")
+    return {name: n for name, n in given.items() if n and not name.startswith(("count/", "requests.", "limits."))}
 
 
 def _reliances(wire: _PodGroupObject) -> Iterator[Reliance]:

@@ -14,7 +14,6 @@ from moorage.kube.errors import StatusError
 from moorage.kube.watching import Collection, served_version
 from moorage.kube.wire.meta import Object
 from moorage.kube.wire.nesting import decoder
-from moorage.model.waivers import DEFAULT_QUEUE
 
 
 class _Object(Object):
@@ -54,7 +53,7 @@ def _configures_a_scheduler(config_map: _Object) -> bool:
 
 
 _KEEP = "keep the pods that depend on them with their own scheduler"
-_QUOTAS = (_Rule("ElasticQuotas do not limit the pods of their namespaces", f"use a ResourceQuota, or {_KEEP}"),)
+_USE_POOLS = "give the queue a node pool, with the annotation scheduling.moorage.io/pool"
 _CONFIGURATIONS = (
     _Rule(
         "other schedulers' profiles, plugins and extenders are not read",
@@ -65,7 +64,7 @@ _CONFIGURATIONS = (
 _RULES: dict[_Api, tuple[_Rule, ...]] = {
     _Api("pods"): (
         _Rule(
-            "volcano.sh/preemptable does not spare a pod from preemption",
+            "volcano.sh/preemptable spares a pod only from the jobs of queues, and not from pods in no queue",
             "give it a higher priority, or the label scheduling.koordinator.sh/disable-preemptible",
             lambda pod: (
                 "false"
@@ -90,20 +89,28 @@ _RULES: dict[_Api, tuple[_Rule, ...]] = {
             lambda node: node.is_marked("volcano.sh/revocable-zone"),
         ),
     ),
-    _Api("elasticquotas", "scheduling.sigs.k8s.io", ("v1alpha1",)): _QUOTAS,
-    _Api("elasticquotas", "scheduling.x-k8s.io", ("v1alpha1",)): _QUOTAS,
+    _Api("elasticquotas", "scheduling.sigs.k8s.io", ("v1alpha1",)): (
+        _Rule(
+            "a tree id does not give an ElasticQuota nodes of its own",
+            _USE_POOLS,
+            lambda quota: quota.is_marked("quota.scheduling.koordinator.sh/tree-id"),
+        ),
+    ),
+    _Api("elasticquotaprofiles", "quota.koordinator.sh", ("v1alpha1",)): (
+        _Rule("ElasticQuotaProfiles are not read", _USE_POOLS),
+    ),
     _Api("reservations", "scheduling.koordinator.sh", ("v1alpha1",)): (
         _Rule("the room that Reservations hold counts as free", "keep Moorage's pods off their nodes"),
     ),
     _Api("queues", "scheduling.volcano.sh", ("v1beta1",)): (
+        _Rule("a Queue's extendClusters are not read", _KEEP, lambda queue: queue.sets("extendClusters")),
         _Rule(
-            "limits and node groups of Volcano's default queue do not count",
-            f"use a ResourceQuota and node affinity, or {_KEEP}",
-            lambda queue: queue.metadata.name == DEFAULT_QUEUE and queue.sets("capability", "affinity"),
+            "the annotation volcano.sh/hierarchy does not place a Queue in the tree",
+            "set spec.parent and spec.weight",
+            lambda queue: queue.metadata.annotations.get("volcano.sh/hierarchy", "").count("/") > 1,
         ),
     ),
     _Api("podgroups", "scheduling.volcano.sh", ("v1beta1",)): (
-        _Rule("minResources does not hold a group back", "set minMember", lambda group: group.sets("minResources")),
     ),
     **{
         _Api("configmaps", namespace=namespace): _CONFIGURATIONS
