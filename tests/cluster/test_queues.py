@@ -38,7 +38,9 @@ def queue_apis(plane):
             await asyncio.gather(*(apis.install_queues(client, api) for api in QueueApi))
             for name in NAMESPACES:
                 annotations = {QUEUE_NAME: name} if name.startswith("volcano") else {}
-                await apis.create(client, "/api/v1/namespaces", {"metadata": {"name": name, "annotations": annotations}})
+                await apis.create(
+                    client, "/api/v1/namespaces", {"metadata": {"name": name, "annotations": annotations}}
+                )
 
     async def remove():
         async with plane.client() as client:
@@ -76,7 +78,9 @@ class Team:
 
     def __init__(self, cluster, kind, team, deserved, limit):
         self.cluster, self.name, self.resource = cluster, f"{kind}-{team}", f"example.com/{kind}"
-        self.queue = KINDS[kind](self.name, deserved={self.resource: deserved}, limit={self.resource: limit, DEVICES: 2})
+        self.queue = KINDS[kind](
+            self.name, deserved={self.resource: deserved}, limit={self.resource: limit, DEVICES: 2}
+        )
         self.pods = f"/api/v1/namespaces/{self.name}/pods"
 
     async def submit(self, name, amount=0, **requests):
@@ -112,7 +116,9 @@ async def test_limits_status_devices_and_a_reclaim_through_a_crash_with_each_kin
     await cluster.create(node("n", allocatable={a.resource: "4" for a, _ in pairs}), device_class(), pool("n", gpus(9)))
     await cluster.create(*(team.queue for pair in pairs for team in pair))
     volcanos = f"{path_to(pairs[0][0].queue)}/status"
-    await cluster.client.request("PATCH", volcanos, {"status": {"state": "Open", "running": 7}}, content_type=MERGE_PATCH)
+    await cluster.client.request(
+        "PATCH", volcanos, {"status": {"state": "Open", "running": 7}}, content_type=MERGE_PATCH
+    )
     first = cluster.start("run")
 
     async def borrow_and_reclaim(a, b):

@@ -170,6 +170,10 @@ class EvictionRequested(Decision, frozen=True):
     node: str
     message: str
     preemptor: PodRef | None = None
+    rule: str = ""
+    """`deserved` or `fair`, if the preemptor's queue reclaims the pod's room by that rule."""
+    queue: str = ""
+    preemptor_queue: str = ""
 
     def about(self) -> About:
         return About.pod(self.pod, self.node)

@@ -20,6 +20,8 @@ from moorage.model.values import Value
 from moorage.model.waivers import Reliance
 
 ANY_ADDRESS = "0.0.0.0"
+HIGHEST_USER_PRIORITY = 1_000_000_000
+"""Only the system's own priority classes lie above."""
 MOST_RECORDED_NODES = 8
 
 _DECIMAL_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")

@@ -1,6 +1,6 @@
 """The scheduling cycle: pops pods from the queue, runs the actions for each one's job, and emits the decisions."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -9,7 +9,6 @@ from moorage.events.base import Event
 from moorage.events.decisions import PodPlaced, Step
 from moorage.model.pods import Pod
 from moorage.scheduling._actions.action import Action, Attempt, Session
-from moorage.scheduling._actions.gang_allocation import job_of
 from moorage.scheduling._binding.dispatcher import Dispatcher
 from moorage.scheduling._binding.prebind import PreBind
 from moorage.scheduling._cluster.device_requests import device_requests_of
@@ -19,7 +18,9 @@ from moorage.scheduling._handle import Handle
 from moorage.scheduling._limits import STEP_BUDGET, STEP_WORK
 from moorage.scheduling._placement.placer import failure
 from moorage.scheduling._preemption.search import MOST_STEPS
+from moorage.scheduling._queueing.jobs import job_of
 from moorage.scheduling._queueing.queue import QueuedPodInfo, signature
+from moorage.scheduling._queueing.signatures import leaf_in
 from moorage.scheduling._results import Placed, Unplaced, Verdicts
 from moorage.scheduling.plugins.devices import ALLOCATED_ELSEWHERE
 
@@ -49,6 +50,11 @@ class SchedulingCycle:
                 session.search_steps += _WORK_PER_MEMBER
                 yield None
                 continue
+            if session.without_room and self.may_skip_attempts and self._has_lost_its_room(session, pod, entry):
+                handle.queue.awake.discard(entry.shape)
+                session.search_steps += 1
+                yield None
+                continue
             if (pod.claims or pod.extended or pod.volumes) and (
                 own := signature(pod, handle.ledger.claims)
             ) not in costly:
@@ -61,6 +67,8 @@ class SchedulingCycle:
             yield None
             if not (self.may_skip_attempts and handle.requeuer.skip_attempt(pod, entry)):
                 yield from self._announce(session, pod, self.attempt(session, pod, entry))
+                if handle.quotas.objects and (kind := self._lacking_kind(*handle.queue[pod.ref.uid])):
+                    session.without_room.add(kind)
 
     def attempt(self, session: Session, pod: Pod, entry: QueuedPodInfo) -> Verdicts:
         """One scheduling attempt for the pod's job. What it places is then in the ledger."""
@@ -95,6 +103,21 @@ class SchedulingCycle:
             if action.run(attempt):
                 break
         return attempt.outcome(progress.now_ms) if attempt.is_postponed else attempt.verdicts
+
+    def _has_lost_its_room(self, session: Session, pod: Pod, entry: QueuedPodInfo) -> bool:
+        """Whether the pod was woken for room that others have taken since: one like it, of another queue, found none."""
+        if self._lacking_kind(pod, entry) not in session.without_room:
+            return False
+        return not (any(each.applies_to(pod) for each in self._actions) or self._handle.quota_hints.may_reclaim(pod))
+
+    def _lacking_kind(self, pod: Pod, entry: QueuedPodInfo) -> Hashable | None:
+        """For a lone pod of a queue that lacks room, what it shares with the pods that would lack room too."""
+        if not (leaf_in(entry.shape) and entry.refusal and entry.refusal.lacks_room):
+            return None
+        leaf = self._handle.quotas.leaf_of(pod)
+        if not leaf or pod.gang or pod.has_inter_pod_constraints or self._handle.nominator.of(entry.uid):
+            return None
+        return entry.shape.partition("@")[0], pod.priority, leaf.spec.required_nodes
 
     def _note_lack_of_room(self, attempt: Attempt) -> None:
         queue = self._handle.queue

@@ -3,11 +3,13 @@
 from typing import NamedTuple
 
 from moorage.model.placements import Condition, NodeScore, PendingReason, Placement, RefusalGroup
+from moorage.model.quantities import Resources
 from moorage.model.values import Value
 
 # Topics that stand for all objects of a kind
 DEVICES = "devices"
 STORAGE = "storage"
+QUEUES = "queues"
 CLASSES = "classes"
 """The topic of all DeviceClasses, and of whether the cluster has DRA at all."""
 
@@ -79,6 +81,15 @@ class Unplaced(NamedTuple):
     """The signature under which all members of a large gang wait, in place of their own."""
     needed_slots: NeededSlots | None = None
     """What the pod's gang lacks. Free room does not wake the pod until there is that much."""
+    over_limit: bool = False
+    """A queue's limit is in the way, under which evictions can make room as they can on a node."""
+    demand: Resources | None = None
+    """The least that the pod's gang would add to its queue."""
+
+    @property
+    def wants_room(self) -> bool:
+        """Whether the pod is valid, and only lacks room on a node or under a limit."""
+        return self.over_limit or self.condition.lacks_room
 
     @classmethod
     def because(cls, reason: PendingReason, message: str, *awaits: str, passing: bool = False) -> "Unplaced":

@@ -4,17 +4,19 @@ from collections.abc import Iterable
 
 from moorage.model.config import PlannerConfig
 from moorage.model.placements import PendingReason
-from moorage.model.waivers import Reliance
+from moorage.model.waivers import Reliance, Waiver
 from moorage.scheduling._results import Unplaced
+
+_EVALUATED = (Waiver.VOLCANO_QUEUES, Waiver.ELASTIC_QUOTAS)
+"""Moorage obeys queues unless these waivers switch them off, so no pod waits for naming one."""
 
 
 def unwaived(reliances: Iterable[Reliance], config: PlannerConfig, of: str = "") -> Unplaced | None:
     """The refusal for the reliances that are not waived, if any. `of` names their owner, if that is not the pod."""
-    unmet = [each for each in reliances if not (each.waiver in config.waivers or each.queue in config.volcano_queues)]
+    unmet = [each for each in reliances if each.waiver not in config.waivers and each.waiver not in _EVALUATED]
     if not unmet:
         return None
     rules = "; ".join(each.what for each in unmet) + (f" of {of}" if of else "")
     keys = ", ".join(dict.fromkeys(each.waiver for each in unmet))
-    queue = ", or the queue to volcanoQueues," if any(each.queue for each in unmet) else ""
-    advice = f"Remove that, name another scheduler, or add {keys} to waivers{queue} in Moorage's configuration"
+    advice = f"Remove that, name another scheduler, or add {keys} to waivers in Moorage's configuration"
     return Unplaced.because(PendingReason.UNSUPPORTED, f"Moorage does not evaluate {rules}. {advice}.")

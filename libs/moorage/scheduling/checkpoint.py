@@ -131,6 +131,8 @@ def _sets(planner: Planner) -> dict[str, MutableSet[str]]:
     """The planner's sets, by the names under which checkpoints store them. The names must not change."""
     return {
         "awake": planner.queue.awake,
+        "over limit": planner.queue.over_limit,
+        "admitted": planner.enqueuer.admitted,
         "unfenced": planner.fencer.unfenced,
         "contested": planner.fencer.contested,
         "placed": planner.fencer.placed,

@@ -18,10 +18,12 @@ from moorage.scheduling._binding.dispatcher import Dispatcher
 from moorage.scheduling._binding.prebind import PreBind
 from moorage.scheduling._controllers.conflicts import Conflicts
 from moorage.scheduling._controllers.departures import Departures
+from moorage.scheduling._controllers.enqueue import Enqueuer
 from moorage.scheduling._controllers.fencing import Fencer
 from moorage.scheduling._controllers.gangs import GangController
 from moorage.scheduling._controllers.pods import PodController
 from moorage.scheduling._controllers.problems import ProblemReporter
+from moorage.scheduling._controllers.queues import QueueController
 from moorage.scheduling._controllers.resizing import Resizer
 from moorage.scheduling._cycle import SchedulingCycle
 from moorage.scheduling._gangs.priorities import GroupPriorities
@@ -30,6 +32,7 @@ from moorage.scheduling._limits import LONGEST_RETRY_MS, RETRY_MS
 from moorage.scheduling._queueing.hints import QueueingHints
 from moorage.scheduling._subscriptions import Subscriptions
 from moorage.scheduling._timers import backoff
+from moorage.scheduling.plugins._queues import Quota
 from moorage.scheduling.state import Phase, Progress
 
 _DEVICE_LOOKS_PER_MS = 60
@@ -46,7 +49,7 @@ class Planner:
         """Use `start`, or `checkpoint.restore`."""
         self.view, self.progress, self.config = view, progress, progress.started.config
         self.name = planner_of(self.config.pool)
-        self.handle = handle = new_handle(progress)
+        self.handle = handle = new_handle(progress, view.facts.pod)
         self.ledger, self.queue, self.holds = ledger, queue, holds = handle.ledger, handle.queue, handle.holds
         ownership, assumed = handle.ownership, handle.assumed
         self._priorities = GroupPriorities(view.facts)
@@ -71,6 +74,11 @@ class Planner:
         self.pod_controller = PodController(
             view, handle, prebind, gangs, self.fencer, self.conflicts, self.resizer, dispatcher
         )
+        self.enqueuer = gangs.enqueuer = Enqueuer(handle)
+        self.enqueuer.review = gangs.unreviewed.add
+        next(each for each in handle.placer.plugins if isinstance(each, Quota)).awaits_admission = self.enqueuer.refusal
+        self.queue_controller = QueueController(handle, self.enqueuer, prebind, dispatcher, self.fencer)
+        self.queue_controller.load(view.facts)
         self.actions = [kind(handle, prebind, gangs) for kind in _actions.ACTIONS]
         self.hints = QueueingHints(progress, ledger, queue, holds, handle.placer, self.actions)
         self.cycle = SchedulingCycle(handle, dispatcher, prebind, gangs, self.actions)
@@ -84,6 +92,7 @@ class Planner:
         self._readers: Subscriptions[Event] = Subscriptions()
         for reader in (gangs, self.problem_reporter, self.fencer, ownership, dispatcher, prebind, self.pod_controller):
             self._readers.subscribe(reader.on_fact, reader.reads)
+        self._readers.subscribe(self.queue_controller.on_fact, self.queue_controller.reads)
         self._readers.subscribe(self.reporter.on_fact, self.reporter.reads)
         self._readers.subscribe(self.departures.on_fact, self.departures.reads)
         self._readers.subscribe(ledger.record, (Seen, Deleted), but=self.pod_controller.reads)
@@ -101,6 +110,7 @@ class Planner:
             if isinstance(fact, PodSeen):
                 planner.pod_controller.enqueue(fact.pod)
         planner.gang_controller.review_all()
+        planner.queue_controller.review_all()
         planner.departures.review(planner.ledger.claims.reserved)
         planner.fencer.placed.update(f"{uid} {node}" for uid, node in view.placed_after(record.event.loaded))
         return planner
@@ -130,8 +140,8 @@ class Planner:
                 gangs.pauses,
             )
             timers += [each.due_ms for each in parts if each.due_ms is not None]
-            if self.progress.phase is Phase.DECIDING and (due_ms := self.reporter.due_ms) is not None:
-                timers.append(due_ms)
+            if self.progress.phase is Phase.DECIDING:
+                timers += [each.due_ms for each in (self.reporter, self.progress.queues) if each.due_ms is not None]
         return min(timers) - self.progress.now_ms if timers and not self._is_idle else None
 
     def apply(self, record: Record) -> None:
@@ -196,6 +206,10 @@ class Planner:
         yield from self.dispatcher.work(step, self.view.facts.pod)
         self.pod_controller.work()
         yield from self.fencer.work(step)
+        self.handle.fair_share.begin_step()
+        self.enqueuer.begin_step()
+        if self.progress.phase is Phase.DECIDING:
+            yield from self.queue_controller.work(step)
         yield from self.hints.work()
         if self.progress.phase is Phase.DECIDING:
             yield from self.problem_reporter.work(step)

@@ -24,6 +24,25 @@ class Phase(StrEnum):
     DECIDING = "deciding"
 
 
+class QueueProgress(msgspec.Struct):
+    """What is yet to be done about queues. A time of zero stands for never."""
+
+    tree_changed: bool = False
+    use_changed: bool = False
+    reclaim_ms: int = 0
+    """When to look for waiting jobs that may reclaim."""
+    next_reclaim_ms: int = 0
+    """The earliest time for the look after that."""
+    protection_ms: int = 0
+    """When a minimum run time ends that has kept a job waiting."""
+    status_ms: int = 0
+    history_ms: int = 0
+
+    @property
+    def due_ms(self) -> int | None:
+        return min(filter(None, (self.reclaim_ms, self.protection_ms, self.status_ms, self.history_ms)), default=None)
+
+
 class Progress(msgspec.Struct, tag="Progress"):
     """The planner's clock, counters and phase. It is the first item of a checkpoint."""
 
@@ -53,6 +72,7 @@ class Progress(msgspec.Struct, tag="Progress"):
     """A planner that started later with other pools. Its nodes may be ours, so this one must not decide."""
     departed: dict[str, int] = {}
     """By uid, the pods that have ended while claims are still reserved for them, and when that was first seen."""
+    queues: QueueProgress = msgspec.field(default_factory=QueueProgress)
 
     def reissue_due(self, reissues: int) -> int:
         """When to send an unanswered decision again, if it has been sent again `reissues` times already."""

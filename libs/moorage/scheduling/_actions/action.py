@@ -1,6 +1,7 @@
 """The interface of an action, and the state that the actions of one attempt and of one step share."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from moorage.events.decisions import EvictionRequested, Step
@@ -28,6 +29,8 @@ class Session:
     """The work so far, in the unit of `STEP_WORK`: attempts, searches for nodes and devices, and trials of victims."""
     hopeless: set[tuple[type, str, int]] = field(default_factory=set)
     """The policies, signatures and priorities for which a search has found no victims."""
+    without_room: set[Hashable] = field(default_factory=set)
+    """The kinds of pod, of whichever queue, of which one has found no node."""
 
 
 @dataclass
@@ -48,6 +51,10 @@ class Attempt:
     is_postponed: bool = False
     """A search for victims was put off or cut short, so the job is to be tried again soon."""
     why_not_evict: str = ""
+    victims_from: int | None = None
+    """Where this attempt's searches for victims start, once the first has begun."""
+    victims_next: int = 0
+    """Where the next attempt's start: as far as one of this attempt's got before it was cut short."""
     resume_at: tuple[int, ...] = ()
     """Where the gang's search for free room goes on. If an action leaves it set, the attempt gives no verdict."""
 
@@ -61,16 +68,16 @@ class Attempt:
 
     @property
     def short_of_room(self) -> dict[str, Unplaced]:
-        """The refusals of the job's pods that are valid and found no node, in the job's order."""
+        """The refusals of the job's pods that are valid and found no room, in the job's order."""
         verdicts = ((pod.ref.uid, self.verdicts.get(pod.ref.uid)) for pod in self.job.pods)
-        return {uid: each for uid, each in verdicts if isinstance(each, Unplaced) and each.condition.lacks_room}
+        return {uid: each for uid, each in verdicts if isinstance(each, Unplaced) and each.wants_room}
 
     def outcome(self, now_ms: int) -> Verdicts:
         """The verdicts, once every action has run."""
         verdicts, why = dict(self.verdicts), self.why_not_evict
         for uid, refusal in self.short_of_room.items() if self.is_postponed else ():
             message = f"It cannot preempt now, since {why}. " * bool(why) + refusal.condition.message
-            condition = Condition.of(PendingReason.UNSCHEDULABLE, message)
+            condition = Condition.of(PendingReason(refusal.condition.reason), message)
             verdicts[uid] = refusal._replace(condition=condition, retry_ms=now_ms + _POSTPONED_MS)
         return verdicts
 

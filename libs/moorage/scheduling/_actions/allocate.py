@@ -60,7 +60,11 @@ class Allocate(Action):
             attempt.session.search_steps += effort.work
         if together is None:
             self.handle.assumed.forget(pod.ref.uid)
-            together = {pod.ref.uid: placer.place_pod(pod, attempt.entry.failures)}
+            if refusal := self.handle.admission.refusal([pod]):
+                refusal = placer.run_pre_filter(pod) or refusal
+            together = {pod.ref.uid: refusal or placer.place_pod(pod, attempt.entry.failures)}
+        if self.handle.quotas.objects:
+            together = self.handle.admission.relabelled(together)
         looks_spent = MOST_LOOKS - max(placer.budget.left, 0)
         attempt.session.search_steps += max(looks_spent - progress.looks_spent, 0) // _LOOKS_PER_WORK
         attempt.verdicts, progress.looks_spent = together, looks_spent

@@ -23,7 +23,7 @@ class Preempt(Action):
         return has_room
 
     def applies_to(self, pod: Pod) -> bool:
-        return may_evict(pod, self.handle.config) and self.handle.ledger.has_priority_below(pod.priority)
+        return may_evict(pod, self.handle.config) and self._outranks_some(pod)
 
     def could_start(self, pod: Pod, node: str) -> bool:
         """Whether the pod would fit on the node without all pods of lower priority."""
@@ -33,9 +33,15 @@ class Preempt(Action):
                 return handle.placer.fits_without(pod, info, lambda other: other.priority < pod.priority)
         return False
 
+    def _outranks_some(self, pod: Pod) -> bool:
+        if not self.handle.ledger.has_priority_below(pod.priority):
+            return False
+        leaf = self.handle.quotas.leaf_of(pod)
+        return leaf is None or self.handle.quotas.has_lower_priority(leaf, pod.priority)
+
     def _policy(self, attempt: Attempt, pods: list[Pod]) -> type[EvictionPolicy] | None:
         handle, earlier = self.handle, attempt.nomination
-        outranks = handle.ledger.has_priority_below(min(pod.priority for pod in pods))
+        outranks = self._outranks_some(min(pods, key=lambda pod: pod.priority))
         if not all(may_evict(pod, handle.config) for pod in pods):
             return LowerPriorityNominations if outranks and handle.nominator else None
         if not (outranks or (earlier and earlier.evicts)):

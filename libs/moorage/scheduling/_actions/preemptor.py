@@ -21,6 +21,7 @@ from moorage.scheduling._preemption.search import Candidate, VictimSearch
 from moorage.scheduling._preemption.victims import OVERDUE_MS, VictimState
 from moorage.scheduling._queueing.nominator import NominatedPod, Nomination
 from moorage.scheduling._queueing.queue import signature
+from moorage.scheduling._queueing.signatures import in_leaf
 from moorage.scheduling._results import DEVICES, Placed, Verdicts, node_topic
 
 
@@ -56,12 +57,14 @@ class Preemptor:
     def _search(self, policy: EvictionPolicy) -> Candidate | None:
         handle, session, earlier = self._handle, self._attempt.session, self._earlier
         first, entry = handle.queue[self.job.pods[0].ref.uid]
-        case = type(policy), signature(first, self._ledger.claims), first.priority
+        case = type(policy), in_leaf(signature(first, self._ledger.claims), handle.queue.leaf_of(first)), first.priority
         if case in session.hopeless and not earlier:
             return None
         nominated = {pod.ref.uid: pod.nominated for pod in self.job.pods}
         nominated |= {each.uid: each.placement.node for each in earlier.seats} if earlier else {}
-        search = VictimSearch(self._ledger, handle.placer, policy, nominated, entry.resume_at if policy.evicts else 0)
+        attempt = self._attempt
+        start = attempt.victims_from = entry.resume_at if attempt.victims_from is None else attempt.victims_from
+        search = VictimSearch(self._ledger, handle.placer, policy, nominated, start if policy.evicts else 0)
         candidate = (earlier and self._as_before(search, policy, earlier)) or search.find(self.job)
         if earlier and not candidate:  # with nowhere else to go, it keeps waiting for the pods that are overdue
             candidate = self._as_before(search, policy, earlier, with_overdue=True)
@@ -69,8 +72,10 @@ class Preemptor:
         if candidate is None:
             session.hopeless.add(case)
             handle.progress.moves_wasted += search.steps
+            policy.protection.wake_at_first_end()
         if policy.evicts:
-            handle.queue.put(first, replace(entry, resume_at=0 if candidate else search.resume_at))
+            attempt.victims_next = 0 if candidate else max(attempt.victims_next, search.resume_at)
+            handle.queue.put(first, replace(entry, resume_at=attempt.victims_next))
         return candidate
 
     def _as_before(
@@ -141,10 +146,13 @@ class Preemptor:
             new = [*new, *(each for each in again if not each.terminating)]
         for victim in new:
             # The victim's owner may have no right to know the preemptor's name. An earlier one may be another policy's.
-            why = f", {policy.why}" if policy.why and policy.may_take(victim) else ""
-            message = f"Preempted by the pod with the uid {preemptor.ref.uid}{why}"
+            is_ours = policy.may_take(victim)
+            why = f", {reason}" if is_ours and (reason := policy.reason_for(victim)) else ""
+            message, rule = f"Preempted by the pod with the uid {preemptor.ref.uid}{why}", policy.rule * is_ours
+            queues = handle.queue.leaf_of(victim), handle.queue.leaf_of(preemptor)
             node = self._ledger.pods[victim.ref.uid].node
-            session.evictions.append(EvictionRequested(session.step, victim.ref, node, message, preemptor.ref))
+            eviction = EvictionRequested(session.step, victim.ref, node, message, preemptor.ref, rule, *queues)
+            session.evictions.append(eviction)
         awaited = tuple(sorted({*nomination.awaited, *condemned}))
         return replace(nomination, awaited=awaited, resend_ms=resend_ms, evicted=evicted, due_ms=due_ms)
 
@@ -162,7 +170,7 @@ class Preemptor:
             where = f"on {homes[uid]}" if uid in homes else "for its gang"
             message = f"Room is being kept {where} {how}. {refusal.condition.message}"
             verdicts[uid] = refusal._replace(
-                condition=Condition.of(PendingReason.UNSCHEDULABLE, message),
+                condition=Condition.of(PendingReason(refusal.condition.reason), message),
                 awaits=refusal.awaits if verdicts else (*refusal.awaits, *topics),  # one member's attempt is the job's
                 nominated=homes.get(uid, "") if nomination.evicts else "",
             )

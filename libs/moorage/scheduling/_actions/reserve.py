@@ -8,6 +8,7 @@ from moorage.model.pods import Pod
 from moorage.scheduling._actions.action import Action, Attempt
 from moorage.scheduling._actions.backfill import wake_borrowers
 from moorage.scheduling._actions.preemptor import Preemptor
+from moorage.scheduling._gangs.job import Job
 from moorage.scheduling._preemption.declared_ends import DeclaredEnds
 from moorage.scheduling._preemption.search import Candidate
 from moorage.scheduling._preemption.starvation import WaitForPods
@@ -20,7 +21,12 @@ class Reserve(Action):
 
     def run(self, attempt: Attempt) -> bool:
         preemptor = Preemptor(self.handle, self.prebind, attempt)
-        if not (preemptor.job.pods and self._is_starving(first := preemptor.job.pods[0]) and self._goes_first(first)):
+        job, quotas = preemptor.job, self.handle.quotas
+        if not (job.pods and self._is_starving(job.pods[0]) and self._goes_first(job)):
+            return False
+        if (leaf := quotas.leaf_of(job.pods[0])) and not self.handle.admission.fits_leaf(
+            leaf, quotas.demand(job.minimum)
+        ):
             return False
         earlier = attempt.nomination if attempt.nomination and not attempt.nomination.evicts else None
         has_moved = earlier is not None and self._move_to_earlier_start(attempt, preemptor.job.pods, earlier)
@@ -75,12 +81,12 @@ class Reserve(Action):
         return starves_ms is not None and self.handle.progress.now_ms >= starves_ms
 
     def _has_first_pod(self, found: Candidate) -> bool:
-        return any(self._goes_first(pod) for pod, _ in found.seats)
+        return any(self._goes_first(Job([pod])) for pod, _ in found.seats)
 
-    def _goes_first(self, pod: Pod) -> bool:
+    def _goes_first(self, job: Job) -> bool:
         """Before every pod that has the reservation, so that two jobs cannot take it from each other for ever."""
-        holder, queue = self.handle.nominator.starving, self.handle.queue
-        return holder is None or all(queue.goes_before(pod.ref.uid, each.uid) for each in holder.seats)
+        holder, queue, order = self.handle.nominator.starving, self.handle.queue, self.handle.fair_share
+        return holder is None or all(order.goes_before_holder(job, queue[each.uid][0]) for each in holder.seats)
 
 
 def _earliest(*times_ms: int | None) -> int | None:

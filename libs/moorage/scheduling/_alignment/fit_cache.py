@@ -35,9 +35,12 @@ class FitCache:
         self._inventory, self._fit = inventory, fit
         self._known: LRUCache[Hashable, FitSummary | Refusal] = LRUCache(_KEPT)
 
-    def summary(self, pod: Pod, requests: DeviceRequests, node: NodeInfo) -> FitSummary | Refusal:
+    def summary(
+        self, pod: Pod, requests: DeviceRequests, node: NodeInfo, limits: Hashable = ()
+    ) -> FitSummary | Refusal:
         """The result of the search on this node or an equivalent one. A refusal's detail may be that of the other."""
         key = self._key(pod, requests, node)
+        key = (key, limits) if limits and key is not None else key
         if (found := look_up(self._known, key)) is None:
             fitted = self._fit(pod, node)
             found = fitted if isinstance(fitted, Refusal) else _summarize(fitted)

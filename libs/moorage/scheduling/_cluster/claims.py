@@ -59,6 +59,8 @@ class ClaimCache:
         """By pod uid, the claims that are reserved for the pod."""
         self.last_requests: tuple[object, object] | None = None
         """The last pod and result of `device_requests_of`, which is called many times in a row. Changes clear it."""
+        self.changed_claims: set[str] | None = None
+        """The keys of the claims that have changed, also in a trial, if anyone follows that."""
         self._leaving: set[str] = set()
         self._promised: dict[str, Sequence[Result]] = {}
         self._made: dict[str, set[str]] = {}
@@ -125,6 +127,9 @@ class ClaimCache:
         self._promised |= {uid: results} if results else {}
         return self._count_promise(uid)
 
+    def promised_to(self, uid: str) -> Sequence[Result]:
+        return self._promised.get(uid, ())
+
     def hold(self, hold: ClaimHold) -> None:
         self.holds.put(hold)
         self._count(hold.key)
@@ -153,6 +158,8 @@ class ClaimCache:
     def _count(self, key: str) -> list[Pool]:
         """Updates the inventory with the devices that the claim holds now."""
         self.last_requests = None
+        if self.changed_claims is not None:
+            self.changed_claims.add(key)
         if _MADE in key:
             keys = self._made.pop(stem := key.rpartition("-")[0], set()) - {key}
             keys |= {key} if key in self.stored or self.holds.get(key) else set()

@@ -75,6 +75,8 @@ class Ledger:
         """By uid, other schedulers' unbound pods with a `nominatedNodeName`. Each takes room on that node."""
         self.nominee_rules = NomineeRules()
         self.held_back = HeldBack()
+        self.changed_pods: set[str] | None = None
+        """The uids of the pods whose room has changed, also in a trial, if anyone follows that."""
         self.priorities: Counter[int] = Counter()
         self.nominated = 0
         self.repelling = 0
@@ -154,6 +156,7 @@ class Ledger:
     def hold_back(self, uid: str, pod: Pod | None, nodes: frozenset[str]) -> frozenset[str]:
         """Holds back what the pod could take on these nodes, and on no others. Returns the nodes that this frees."""
         before = self.held_back.set(uid, pod, nodes)
+        self.note_changed(uid)
         for name in sorted((before | nodes) & self.nodes.keys()):
             self.all_changes.mark(self.nodes[name].row)
         return before - nodes
@@ -172,6 +175,7 @@ class Ledger:
     def set_pod(self, uid: str, info: PodInfo | None) -> PodInfo | None:
         """Puts a pod on a node, or takes it off, without an event. Setting what it returns undoes that exactly."""
         before = self.pods.get(uid)
+        self.note_changed(uid)
         if before == info:
             return before
         if before:
@@ -183,6 +187,10 @@ class Ledger:
             self._node_info(info.node).add_pod(uid, info)
             self._count(info, +1)
         return before
+
+    def note_changed(self, uid: str) -> None:
+        if self.changed_pods is not None:
+            self.changed_pods.add(uid)
 
     def has_nominee_below(self, priority: int) -> bool:
         return any(each.priority < priority for each in self.nominees.values())

@@ -18,6 +18,7 @@ from moorage.model.pods import Pod
 from moorage.scheduling._cluster.events import ClusterEvent, GangChanged, NodePoolChanged
 from moorage.scheduling._cluster.eviction_limiter import EvictionLimiter
 from moorage.scheduling._cluster.ownership import Ownership
+from moorage.scheduling._controllers.enqueue import Enqueuer
 from moorage.scheduling._gangs.index import Gang, GangIndex, is_satisfied
 from moorage.scheduling._gangs.members import Members
 from moorage.scheduling._gangs.status import status_of
@@ -65,6 +66,7 @@ class GangController:
         self._progress, self._config, self._events = progress, progress.started.config, events
         self._ownership, self._gangs, self._queue = ownership, gangs, queue
         self._assumed, self._limiter = assumed, limiter
+        self.enqueuer: Enqueuer | None = None
         self._worklists: dict[str, _Worklist] = {}
         events.subscribe(lambda _: self.review_all(), (NodePoolChanged,))
 
@@ -221,8 +223,10 @@ class GangController:
         """Writes to one PodGroup are spaced out, ever more widely while they fail or another controller undoes them."""
         for group in filter(None, (self._gangs.groups.get((api, gang)) for api in GroupApi)):
             members, for_good = self._gangs.members(gang), self._gangs.is_satisfied_for_good(gang)
-            status = status_of(group, members, self._config, satisfied_for_good=for_good)
-            if status and status != group.status and self._is_ours(members):
+            is_admitted = not self.enqueuer or group.api is not GroupApi.VOLCANO or self.enqueuer.is_admitted(group)
+            status = status_of(group, members, self._config, satisfied_for_good=for_good, admitted=is_admitted)
+            pool = self.enqueuer.pool_of(group) if self.enqueuer and not members else None
+            if status and status != group.status and (pool == self._config.pool if pool else self._is_ours(members)):
                 repeats = after.repeats + 1 if after and after.status == status else 0
                 due_ms = self._progress.now_ms + backoff(RETRY_MS, LONGEST_RETRY_MS, repeats)
                 self.pauses.put(Pause(gang, due_ms, status, repeats))

@@ -20,6 +20,11 @@ class Job(NamedTuple):
         return len(self.pods) - self.least
 
     @property
+    def minimum(self) -> list[Pod]:
+        """The pods with which it would start."""
+        return self.pods[: max(self.least, 1)]
+
+    @property
     def priority(self) -> int:
         """The lowest priority among its pods."""
         return min(pod.priority for pod in self.pods)

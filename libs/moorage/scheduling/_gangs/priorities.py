@@ -10,12 +10,9 @@ from moorage.events.facts import GroupDeleted, GroupSeen, PodSeen
 from moorage.events.objects import ObjectDeleted, PriorityClassSeen
 from moorage.events.view import LiveFacts
 from moorage.model.gangs import GroupApi
-from moorage.model.pods import Pod
+from moorage.model.pods import HIGHEST_USER_PRIORITY, Pod
 from moorage.scheduling._cluster.holds import Holds
 from moorage.scheduling._gangs.index import GangIndex
-
-_HIGHEST_USER_PRIORITY = 1_000_000_000
-"""Only system classes lie above. A ResourceQuota can keep those from a team's pods, but not from its PodGroups."""
 
 
 class GroupPriorities:
@@ -49,7 +46,8 @@ class GroupPriorities:
         if not (pod.gang and pod.gang.inherits_priority):
             return pod.priority
         value = self._values.get(self._classes.get(pod.gang_name, ""), 0)
-        return value if value <= _HIGHEST_USER_PRIORITY else 0
+        # A ResourceQuota can keep the system's classes from a team's pods, but not from its PodGroups.
+        return value if value <= HIGHEST_USER_PRIORITY else 0
 
     def _record(self, fact: Event) -> list[str]:
         """Returns the gangs whose priority may have changed."""

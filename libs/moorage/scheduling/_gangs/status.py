@@ -9,7 +9,12 @@ from moorage.scheduling._gangs.members import Members
 
 
 def status_of(
-    group: PodGroup, members: Sequence[Pod], config: PlannerConfig, *, satisfied_for_good: bool = False
+    group: PodGroup,
+    members: Sequence[Pod],
+    config: PlannerConfig,
+    *,
+    satisfied_for_good: bool = False,
+    admitted: bool = True,
 ) -> GroupStatus | None:
     """The status that the PodGroup should have. None if Moorage should not write one.
 
@@ -28,16 +33,15 @@ def status_of(
         return GroupStatus(SCHEDULED) if members.bound.total() >= max(group.min_members, 1) else None
     counts = members.phases["Running"], members.phases["Succeeded"], members.phases["Failed"]
     if group.api is GroupApi.VOLCANO:
-        return GroupStatus(_volcano_phase(group, members, satisfied_for_good=satisfied_for_good), *counts)
+        # Volcano's job controller creates no pods while the phase is Pending.
+        phase = _volcano_phase(group, members, satisfied_for_good=satisfied_for_good) if admitted else "Pending"
+        return GroupStatus(phase, *counts)
     phase = _phase(group, len(members), *counts)
     return GroupStatus("Running" if satisfied_for_good and phase in ("Pending", "Scheduling") else phase, *counts)
 
 
 def _volcano_phase(group: PodGroup, members: Members, *, satisfied_for_good: bool) -> str:
-    """The phase of a Volcano PodGroup.
-
-    It is never Pending: Volcano's job controller creates no pods in that phase, and Moorage has no queue to wait in.
-    """
+    """The phase of a Volcano PodGroup that has been admitted."""
     if members.bound.total() < group.min_members and not satisfied_for_good:
         return "Inqueue"
     return "Completed" if members.bound and members.finished == len(members) else "Running"

@@ -25,6 +25,7 @@ from moorage.scheduling._placement.diagnosis import diagnose
 from moorage.scheduling._placement.evaluation import Evaluator, FilterResult
 from moorage.scheduling._placement.ranking import Ranker
 from moorage.scheduling._placement.slots import SlotCounter
+from moorage.scheduling._quota.demand import may_vary
 from moorage.scheduling._results import Placed, Unplaced
 from moorage.scheduling.plugins import standard_plugins
 from moorage.scheduling.plugins.devices import MOST_LOOKS, OUT_OF_BUDGET, QUICK_LOOKS, Devices
@@ -208,6 +209,8 @@ class Placer:
         for key, (claim, allocation, users, _) in sorted(claims.drafts.items()):
             if claim.allocation or key in own or len({user.node for user in users}) != 1:
                 continue
+            if may_vary(claim.spec) and self._devices.quotas and self._devices.quotas.has_queues:
+                continue  # another alternative may break a limit
             home = self._ledger.nodes[users[0].node]
             if home is node or any(
                 unit and not unit.reach.node for unit in map(claims.inventory.unit, allocation.results)

@@ -19,21 +19,27 @@ from moorage.scheduling._preemption.victims import LOWEST as LOWEST
 from moorage.scheduling._preemption.victims import Spending, Victims, VictimState, VictimUnit
 from moorage.scheduling._queueing.nominator import Nomination
 
+_MOST_UNDER_LIMIT = 128
+"""How many pods of each queue are weighed at a time as victims under a limit."""
 NO_VICTIM = 2**32
 """In place of a node's lowest priority, it says that the node has no candidate."""
 
 
 class Cost(NamedTuple):
-    """What a set of victims costs. Lower is better, field by field. The first four are about running pods."""
+    """What a set of victims costs. Lower is better, field by field. All but `leaving` and `displaced` are about running pods."""
 
     protected: int
     """How many the policy would rather not take, such as those whose eviction breaks a disruption budget."""
+    rank: tuple[int, ...]
+    """What else the policy puts before priority."""
     highest_priority: int
     running: int
     sum_of_priorities: int
     leaving: int
     displaced: int
     """How many pending pods lose the room that was kept for them."""
+    age_ms: int = 0
+    """How long the oldest has run, for a policy that prefers young victims."""
 
 
 class EvictionPolicy(ABC):
@@ -43,9 +49,15 @@ class EvictionPolicy(ABC):
     """Whether running victims are evicted. Otherwise the job waits for them to end."""
     why: ClassVar[str] = ""
     """What a victim is told about the pod that it makes room for."""
+    rule: ClassVar[str] = ""
+    """The rule of reclaim that its evictions carry in the log."""
 
     def __init__(self, handle: Handle, prebind: PreBind, job: Job, earlier: Nomination | None) -> None:
         self.handle, self.job, self.priority = handle, job, job.priority
+        self.leaf = handle.quotas.leaf_of(job.pods[0])
+        self.protection = Protection(handle)
+        self.taken: Collection[str] = ()
+        """The uids of the victims of the job's earlier pods. The search keeps it."""
         self.victims = Victims(handle, prebind, earlier, self.outranks)
         self._own = {pod.ref.uid for pod in job.pods}
         self._own_gangs = {pod.gang_name for pod in job.pods if pod.gang}
@@ -59,7 +71,10 @@ class EvictionPolicy(ABC):
 
     def outranks(self, other: Pod) -> bool:
         """Whether the job may take room that is kept for the other pod, or take over its eviction from another job."""
-        return other.priority < self.priority
+        return other.priority < self.priority and not self._is_out_of_reach(other)
+
+    def reason_for(self, victim: Pod) -> str:
+        return self.why
 
     def candidates(self, pod: Pod, node: NodeInfo) -> list[str]:
         """The uids of the pods that may go so that one of the job's pods fits on the node."""
@@ -86,6 +101,7 @@ class EvictionPolicy(ABC):
         priorities = [pod.priority for pod in running] if self.evicts else []
         return Cost(
             len(self.protected(running, spent)),
+            (),
             max(priorities, default=LOWEST),
             len(running),
             sum(priorities),
@@ -114,6 +130,25 @@ class EvictionPolicy(ABC):
         if not self.evicts:
             return self.may_take(pod)
         return not self.handle.limiter.why_not_evict and self.may_evict(pod)
+
+    def under_limit(self, excess: Excess) -> list[str]:
+        """The uids of the pods, on any node, whose going would make room under the limit. The best come first."""
+        usage, found = self.handle.quotas.usage, list[str]()
+        for queue in self.victim_queues(excess):
+            tally = usage.tallies[queue]
+            uids = sorted(tally.pods, key=lambda uid: (tally.pods[uid].priority, -self.victims.pod(uid).bound_ms, uid))
+            holders = (uid for uid in (*sorted(tally.leaving), *uids) if usage.shares[uid].amounts.get(excess.resource))
+            found += islice(filter(self.is_candidate, holders), _MOST_UNDER_LIMIT)
+        return self.reprieve_order(found)[::-1]
+
+    def victim_queues(self, excess: Excess) -> list[QueueInfo]:
+        """The queues under the limit whose own pods are worth a look."""
+        return [self.leaf] if self.leaf else []
+
+    def _is_out_of_reach(self, other: Pod) -> bool:
+        """Between two queues priority counts for nothing, and within one it spares the protected."""
+        theirs = self.handle.quotas.membership.queue_of(other) if self.leaf else None
+        return theirs is not None and (theirs is not self.leaf or self.protection.covers(other, theirs))
 
     def may_evict(self, pod: Pod) -> bool:
         return pod.preemptible and self.may_take(pod)

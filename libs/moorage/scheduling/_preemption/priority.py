@@ -22,6 +22,11 @@ class LowerPriority(EvictionPolicy):
 
     def lowest_priorities(self, pod: Pod) -> Numbers:
         lowest = self.handle.ledger.usage_figures.of("lowest priority", _lowest_priority)
+        if self.leaf:
+            ledger, usage = self.handle.ledger, self.handle.quotas.usage
+            within_reach = np.zeros(len(lowest), dtype=np.bool_)
+            within_reach[[ledger.nodes[n].row for n in {*usage.tallies[self.leaf].nodes, *usage.outside.nodes}]] = True
+            lowest = np.where(within_reach, lowest, NO_VICTIM)
         lowest = np.where(self._may_need_no_eviction(pod), LOWEST, lowest)
         return np.where(lowest < pod.priority, lowest, NO_VICTIM)
 

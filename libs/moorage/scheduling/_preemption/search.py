@@ -1,6 +1,7 @@
 """The victim search: finds the cheapest pods without which a job fits, by taking them out of the ledger and trying.
 
-It knows nothing of priorities or queues. An eviction policy says who may be a victim and what each choice costs.
+An eviction policy says who may be a victim and what each choice costs. For each pod the search first makes room on a
+node, and then under its queue's limits.
 """
 
 from bisect import bisect_left
@@ -25,6 +26,7 @@ from moorage.scheduling._gangs.structure import JobStructure
 from moorage.scheduling._gangs.trial import place_in_passes
 from moorage.scheduling._limits import LARGE_GANG, STEP_WORK
 from moorage.scheduling._placement.placer import Placer
+from moorage.scheduling._preemption.limits import make_room_under_limits
 from moorage.scheduling._preemption.policy import LOWEST, NO_VICTIM, Cost, EvictionPolicy
 from moorage.scheduling._preemption.victims import Spending
 
@@ -65,7 +67,7 @@ class VictimSearch:
         self.resume_at = 0
         """Where the next search should start, if this one ran out of steps."""
         self._ledger, self._placer, self._policy = ledger, placer, policy
-        self._nominated, self._start = nominated, start
+        self._nominated, self._start, self._quotas = nominated, start, policy.handle.quotas
         self._spent: Spending = Counter()
         """What the victims so far take from the disruption budgets."""
         self._highest = LOWEST
@@ -79,6 +81,7 @@ class VictimSearch:
             return None
         is_tied = len(job.pods) > 1 and bool(structure.sub_groups)
         found = self._in_each_domain(job, structure) if is_tied else self._in_each_order(job, structure, {})
+        self._policy.taken = ()
         return min(found, key=lambda each: self._policy.cost(each.without), default=None)
 
     def pruned(self, candidate: Candidate) -> Candidate | None:
@@ -158,18 +161,28 @@ class VictimSearch:
         self, pods: list[Pod], job: Job, structure: JobStructure, domains: Mapping[str, Mask]
     ) -> Candidate | None:
         candidate = Candidate([], set())
-        self._spent, self._highest = Counter(), LOWEST
+        self._spent, self._highest, self._policy.taken = Counter(), LOWEST, candidate.without
 
         def place(pod: Pod) -> bool:
             self._allowed = domains.get(pod.ref.uid, self._ledger.table.exists)
-            if best := self._cheapest(pod, candidate):
-                self._spent += self._policy.victims.spending(best.uids)
-                self._highest = best.cost.highest_priority
-                self._evict(trial, best.uids)
-                trial.pipeline(pod, best.node)
-                candidate.seats.append((pod, best.node))
-                candidate.without.update(best.uids)
-            return best is not None
+            with self._quotas.enforcing(limits=False):
+                if (best := self._cheapest(pod, candidate)) is None:
+                    return False
+            savepoint = trial.savepoint() if self._policy.leaf else None
+            self._evict(trial, uids := best.uids)
+            if savepoint:
+                more = make_room_under_limits(pod, self._policy, trial, candidate.without | uids)
+                self.steps += 1 + len(more or ())
+                if more is None or not self._fits(pod, self._ledger.nodes[best.node]):
+                    trial.roll_back(savepoint)
+                    return False
+                uids = uids | more
+            self._spent += self._policy.victims.spending(uids)
+            self._highest = best.cost.highest_priority
+            trial.pipeline(pod, best.node)
+            candidate.seats.append((pod, best.node))
+            candidate.without.update(uids)
+            return True
 
         def is_enough() -> bool:
             return len(candidate.seats) >= max(job.least, 1) and job.is_enough([pod for pod, _ in candidate.seats])
@@ -291,7 +304,8 @@ def _may_suffice(pod: Pod, node: NodeInfo, uids: set[str]) -> bool:
 
 def _is_unbeatable(best: Cost, lowest: int) -> bool:
     """Whether no node can cost less on which no running victim has a priority below `lowest`."""
-    return not best.protected and (not best.running or (best.highest_priority, best.running) <= (lowest, 1))
+    is_lowest = not best.rank and (best.highest_priority, best.running) <= (lowest, 1)
+    return not best.protected and (not best.running or is_lowest)
 
 
 def _size(pod: Pod) -> tuple[int, int, int]:

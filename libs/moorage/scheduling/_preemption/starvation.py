@@ -13,6 +13,8 @@ from moorage.scheduling._cluster.tables import Numbers
 from moorage.scheduling._preemption.declared_ends import DeclaredEnds
 from moorage.scheduling._preemption.policy import NO_VICTIM, Cost, EvictionPolicy
 from moorage.scheduling._preemption.victims import Spending
+from moorage.scheduling._quota.limits import Excess
+from moorage.scheduling._quota.tree import QueueInfo
 
 _UNKNOWN = NO_VICTIM - 1
 """The wait for a pod that has no declared end."""
@@ -30,6 +32,9 @@ class WaitForPods(EvictionPolicy):
         """A replica that an inter-pod rule keeps the pod away from is not waited for: the two were set up so."""
         uids = super().candidates(pod, node)
         return [uid for uid in uids if not (uid in node.pods and self._is_repelled_replica(pod, uid, node.pods[uid]))]
+
+    def victim_queues(self, excess: Excess) -> list[QueueInfo]:
+        return list(excess.queue.subtree())
 
     def protected(self, running: list[Pod], spent: Spending | None) -> set[str]:
         """The replicas of services, which may never end."""

@@ -115,6 +115,8 @@ class QueueingHints:
         is_local = has_freed and not (ledger.repelling and any(isinstance(each, NodeChanged) for each, _ in changes))
         lowest_nominee = min((each.priority for each in ledger.nominees.values()), default=math.inf)
         for signature, first in self._queue.sleeping():
+            if signature in self._queue.over_limit:
+                continue
             pod, needed = self._gangs_need(signature, first) if first.gang else (first, None)
             if needed and not needed.count:
                 self._queue.awake.update([signature] if has_freed or pod.has_inter_pod_constraints else [])

@@ -76,6 +76,7 @@ class Nominator:
             self._ledger.nominee_rules.add(self._queue[nominated.uid][0])
         if nomination.evicts:
             self.doomed.update(nomination.awaited)
+            self._note_victims(nomination)
         else:
             self.starving = nomination
 
@@ -96,6 +97,7 @@ class Nominator:
             pools += self._ledger.claims.promise(nominated.uid, ())
         if nomination.evicts:
             self.doomed -= Counter(nomination.awaited)
+            self._note_victims(nomination)
         else:
             self.starving = None
         return pools
@@ -118,6 +120,10 @@ class Nominator:
         self._ledger.report_freed(lifted.pools)
         if any(has_rules(self._queue[each.uid][0]) for each in lifted.nomination.seats):
             self._ledger.events.publish(AntiAffinityRemoved(None))  # it may have kept pods off any node
+
+    def _note_victims(self, nomination: Nomination) -> None:
+        for uid in nomination.awaited:
+            self._ledger.note_changed(uid)
 
     def _info(self, nominated: NominatedPod) -> PodInfo:
         pod, placement = self._queue[nominated.uid][0], nominated.placement

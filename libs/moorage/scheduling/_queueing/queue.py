@@ -6,7 +6,7 @@ woken. Its pods then go on one by one until the first is refused, which puts the
 """
 
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from enum import StrEnum
 
 import msgspec
@@ -15,9 +15,11 @@ from sortedcontainers import SortedList
 from moorage._compat import keep_old_members
 from moorage.model.placements import Condition
 from moorage.model.pods import Pod
+from moorage.model.quantities import Resources
 from moorage.model.values import Value
 from moorage.scheduling._cluster.claims import ClaimCache
 from moorage.scheduling._cluster.device_requests import device_requests_of
+from moorage.scheduling._queueing.signatures import SignatureSet, leaf_in
 from moorage.scheduling._results import NeededSlots
 
 _Order = tuple[bool, int, str, int, str, str]
@@ -71,11 +73,13 @@ class QueuedPodInfo(Value, frozen=True, tag="Entry"):
     """What its gang lacked, while it is unschedulable."""
     failed_nodes: tuple[str, ...] = ()
     """Where a provisioner, a driver or an admission policy has turned it down. Other nodes are tried first."""
+    demand: Resources | None = None
+    """The least that its gang would add to its queue, while it is unschedulable."""
 
     def at(self, stage: Stage, due_ms: int = 0) -> "QueuedPodInfo":
         """The same pod in another stage, no longer waiting for anything of the old one."""
         return msgspec.structs.replace(
-            self, stage=stage, due_ms=due_ms, shape="", awaits=(), latest_ms=0, needed_slots=None
+            self, stage=stage, due_ms=due_ms, shape="", awaits=(), latest_ms=0, needed_slots=None, demand=None
         )
 
 
@@ -100,6 +104,7 @@ def signature_of(pod: Pod, devices: bytes) -> str:
         pod.gang_name,
         devices,
         *([pod.declared_ms] if pod.deadline_seconds else ()),  # it decides whether the pod may use kept room
+        *([pod.protected] if pod.protected else ()),
     )
     return hashlib.blake2b(msgspec.json.encode(read, order="deterministic"), digest_size=12).hexdigest()
 
@@ -107,12 +112,23 @@ def signature_of(pod: Pod, devices: bytes) -> str:
 @keep_old_members
 class SchedulingQueue:
     def __init__(self) -> None:
-        self.awake: set[str] = set()
+        self.leaf_of: Callable[[Pod], str] = lambda _pod: ""
+        """The key of the queue in whose order the pod waits. Empty for none."""
+        self.first_of_queues: Callable[[], str | None] = lambda: None
+        """The uid of the pod that goes first among those of all queues."""
+        self.changed_leaves: set[str] = set()
+        """The keys of the queues whose `head` may be another pod now."""
+        self.awake = SignatureSet(self.changed_leaves)
         """The signatures whose unschedulable pods are to be tried."""
+        self.over_limit: set[str] = set()
+        """The signatures that their queue does not admit, so that no change to a node can help them."""
         self.unschedulable_plugins: dict[str, set[str]] = {}
         """By signature, plugins that between them refuse every node. Without an entry, any plugin may."""
         self._entries: dict[str, tuple[Pod, QueuedPodInfo]] = {}
-        self._active: SortedList[_Order] = SortedList()
+        self._active: dict[str, SortedList[_Order]] = {"": SortedList()}
+        """By the key of their queue. An urgent pod is under none."""
+        self._active_in: dict[str, str] = {}
+        self._signatures = SignatureSet(set())
         self._unschedulable: dict[str, SortedList[_Order]] = {}
         self._heads: dict[str, Pod] = {}
         """The first unschedulable pod of each signature."""
@@ -151,14 +167,20 @@ class SchedulingQueue:
     def put(self, pod: Pod, entry: QueuedPodInfo) -> None:
         """Adds the pod, or replaces what is kept about it. Its signature stays awake or asleep."""
         was_awake, plugins = entry.shape in self.awake, self.unschedulable_plugins.get(entry.shape)
+        was_over_limit = entry.shape in self.over_limit
         self.remove(entry.uid)
         self._entries[entry.uid] = pod, entry
         if entry.stage is Stage.ACTIVE:
-            self._active.add(_order(pod, entry))
+            leaf = self._active_in[entry.uid] = "" if entry.urgent else self.leaf_of(pod)
+            if leaf not in self._active:
+                self._active[leaf] = SortedList()
+            self._active[leaf].add(_order(pod, entry))
+            self.changed_leaves.add(leaf)
         if entry.stage is Stage.UNSCHEDULABLE:
             self._unschedulable.setdefault(entry.shape, SortedList()).add(_order(pod, entry))
             self._note_head(entry.shape)
-            self.awake |= {entry.shape} if was_awake else set()
+            self.awake.update([entry.shape] * was_awake)
+            self.over_limit.update([entry.shape] * was_over_limit)
             self.unschedulable_plugins |= {entry.shape: plugins} if plugins else {}
         if entry.stage in (Stage.UNSCHEDULABLE, Stage.BACKOFF):
             self._timers.add((entry.due_ms, entry.uid))
@@ -182,7 +204,10 @@ class SchedulingQueue:
             return
         pod, entry = self._entries.pop(uid)
         if entry.stage is Stage.ACTIVE:
-            self._active.remove(_order(pod, entry))
+            self._active[leaf := self._active_in.pop(uid)].remove(_order(pod, entry))
+            if leaf and not self._active[leaf]:
+                del self._active[leaf]
+            self.changed_leaves.add(leaf)
         if entry.stage is Stage.UNSCHEDULABLE:
             self._unschedulable[entry.shape].remove(_order(pod, entry))
             if self._unschedulable[entry.shape]:
@@ -191,6 +216,8 @@ class SchedulingQueue:
                 del self._unschedulable[entry.shape], self._heads[entry.shape]
                 self.unschedulable_plugins.pop(entry.shape, None)
                 self.awake.discard(entry.shape)
+                self.over_limit.discard(entry.shape)
+                self._signatures.discard(entry.shape)
         if entry.stage in (Stage.UNSCHEDULABLE, Stage.BACKOFF):
             self._timers.remove((entry.due_ms, uid))
         for topic in set(entry.awaits):
@@ -199,11 +226,24 @@ class SchedulingQueue:
                 del self._awaiting[topic]
 
     def next(self) -> tuple[Pod, QueuedPodInfo] | None:
-        """The pod to try next: highest priority first, then oldest. It stays in the queue until `put` moves it on."""
-        heads = [self._unschedulable[each][0] for each in self.awake]
-        if self._active:
-            heads.append(self._active[0])
+        """The pod to try next. It stays in the queue until `put` moves it on.
+
+        Within a queue, among the pods of none, and between these two, it is highest priority first, then oldest.
+        """
+        own, uid = self.head(""), self.first_of_queues()
+        return self._entries[uid] if uid and not (own and self.goes_before(own[1].uid, uid)) else own
+
+    def head(self, leaf: str) -> tuple[Pod, QueuedPodInfo] | None:
+        """The pod to try next among those of one queue."""
+        heads = [self._unschedulable[each][0] for each in self.awake.by_leaf.get(leaf, ())]
+        if active := self._active.get(leaf):
+            heads.append(active[0])
         return self._entries[min(heads)[-1]] if heads else None
+
+    def waiting_in(self, leaf: str) -> list[Pod]:
+        """The first unschedulable pod of each of a queue's signatures, in their order."""
+        heads = sorted(self._unschedulable[each][0] for each in self._signatures.by_leaf.get(leaf, ()))
+        return [self._entries[each[-1]][0] for each in heads]
 
     def goes_before(self, uid: str, other: str) -> bool:
         return _order(*self[uid]) < _order(*self[other])
@@ -236,7 +276,11 @@ class SchedulingQueue:
         self.put(pod, entry.at(Stage.ACTIVE))
 
     def _note_head(self, signature: str) -> None:
+        if signature not in self._heads:
+            self._signatures.add(signature)
         self._heads[signature] = self._entries[self._unschedulable[signature][0][-1]][0]
+        if signature in self.awake:
+            self.changed_leaves.add(leaf_in(signature))
 
 
 def _order(pod: Pod, entry: QueuedPodInfo) -> _Order:

@@ -13,6 +13,7 @@ from moorage.scheduling._placement.placer import Placer
 from moorage.scheduling._queueing.nominator import Nominator
 from moorage.scheduling._queueing.queue import QueuedPodInfo, SchedulingQueue, Stage, signature
 from moorage.scheduling._queueing.reporter import LONGEST_REFRESH_MS, REFRESH_MS, Reporter
+from moorage.scheduling._queueing.signatures import in_leaf, leaf_in
 from moorage.scheduling._results import Unplaced
 from moorage.scheduling._timers import backoff
 from moorage.scheduling.state import Progress
@@ -56,12 +57,15 @@ class Requeuer:
             patient = replace(entry.at(Stage.BACKOFF, deadline), awaits=unplaced.awaits, patient_until_ms=deadline)
             self._queue.put(pod, patient)
             return None
-        if not leads and unplaced.condition.lacks_room:
+        if not leads and unplaced.wants_room:
             self._follow(pod, entry, unplaced)
         else:
             requeued = replace(self._requeued(pod, entry, unplaced), refusal=unplaced.condition)
             # A gang's member may be refused for room that its siblings took, so any plugin's change may help it.
             self._queue.put_refused(pod, requeued, () if pod.gang else unplaced.plugins)
+        if leaf_in(shape := self._queue[uid][1].shape):
+            is_by_queue = unplaced.condition.reason == PendingReason.QUOTA and not self._nominator.of(uid)
+            (self._queue.over_limit.add if is_by_queue else self._queue.over_limit.discard)(shape)
         return self.reporter.tell(step, pod, unplaced, at_once=leads)
 
     def refuse_all(self, step: Step, refusals: Iterable[tuple[str, Unplaced]]) -> Iterator[PodRefused | None]:
@@ -92,7 +96,7 @@ class Requeuer:
         if not (pod.condition and pod.condition.lacks_room):
             return False
         own = signature(pod, self._claims)
-        other, its = self._queue.first_sleeping(own) or (pod, entry)
+        other, its = self._queue.first_sleeping(in_leaf(own, self._queue.leaf_of(pod))) or (pod, entry)
         if not (its.refusal and its.refusal.lacks_room) or other.priority < pod.priority or self._nominator.of(its.uid):
             return False
         alike = replace(entry, short_since_ms=its.short_since_ms)
@@ -101,8 +105,10 @@ class Requeuer:
 
     def _follow(self, pod: Pod, entry: QueuedPodInfo, unplaced: Unplaced) -> None:
         """Makes a pod that does not lead its job unschedulable. One that is so already stays as it is."""
-        is_waiting = entry.stage is Stage.UNSCHEDULABLE and entry.refusal and entry.refusal.lacks_room
-        is_alike = entry.needed_slots == unplaced.needed_slots and unplaced.signature in ("", entry.shape)
+        reason = unplaced.condition.reason
+        is_waiting = entry.stage is Stage.UNSCHEDULABLE and entry.refusal and entry.refusal.reason == reason
+        is_alike = (entry.needed_slots, entry.demand) == (unplaced.needed_slots, unplaced.demand)
+        is_alike &= unplaced.signature in ("", entry.shape.partition("@")[0])
         if is_waiting and is_alike and set(entry.awaits).issuperset(unplaced.awaits):
             self._queue.awake.discard(entry.shape)
             return
@@ -114,8 +120,9 @@ class Requeuer:
             failures=0,
             refusals=entry.refusals + 1,
             refusal=unplaced.condition,
-            shape=unplaced.signature or signature(pod, self._claims),
+            shape=self._signature(pod, unplaced.signature),
             needed_slots=unplaced.needed_slots,
+            demand=unplaced.demand,
             awaits=self._topics(pod, unplaced),
         )
         self._queue.put_refused(pod, following, ())
@@ -131,11 +138,20 @@ class Requeuer:
         """The pod is unschedulable if nodes were judged, since a change to one may help. Otherwise it backs off."""
         is_error = unplaced.condition.reason == PendingReason.ERROR
         entry = self._after_error(entry) if is_error else self._after_refusal(entry, unplaced.retry_ms)
-        if not (unplaced.condition.lacks_room or unplaced.groups):
+        if not (unplaced.wants_room or unplaced.groups or unplaced.signature):
             return replace(entry, awaits=unplaced.awaits)
         topics = self._topics(pod, unplaced)
-        shape = known_signature or unplaced.signature or signature(pod, self._claims)
-        return replace(entry, stage=Stage.UNSCHEDULABLE, shape=shape, awaits=topics, needed_slots=unplaced.needed_slots)
+        entry = replace(entry, needed_slots=unplaced.needed_slots, demand=unplaced.demand, awaits=topics)
+        return replace(
+            entry, stage=Stage.UNSCHEDULABLE, shape=self._signature(pod, known_signature or unplaced.signature)
+        )
+
+    def _signature(self, pod: Pod, known: str) -> str:
+        """In a queue, a pod that has victims waits apart, so that the next of its kind can go on to find its own."""
+        leaf, nomination = self._queue.leaf_of(pod), self._nominator.of(pod.ref.uid)
+        if leaf and nomination and nomination.evicts and len(nomination.seats) == 1:
+            known = known or f"nominee {pod.ref.uid}"
+        return in_leaf(known or signature(pod, self._claims), leaf)
 
     def _after_refusal(self, entry: QueuedPodInfo, retry_ms: int | None) -> QueuedPodInfo:
         now_ms, wait_ms = self._progress.now_ms, backoff(REFRESH_MS, LONGEST_REFRESH_MS, entry.refusals)

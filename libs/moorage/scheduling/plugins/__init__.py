@@ -6,6 +6,7 @@ from moorage.scheduling._framework.plugin import Plugin
 from moorage.scheduling.plugins._declared_features import DeclaredFeatures
 from moorage.scheduling.plugins._held_back import HeldBackRoom
 from moorage.scheduling.plugins._nominations import Nominations
+from moorage.scheduling.plugins._queues import NodeGroups, Quota
 from moorage.scheduling.plugins.attachments import Attachments
 from moorage.scheduling.plugins.cordon import Cordon
 from moorage.scheduling.plugins.devices import Devices
@@ -29,6 +30,7 @@ PLUGINS: tuple[type[Plugin], ...] = (
     NodePool,
     NodeAffinity,
     Validity,
+    NodeGroups,
     Cordon,
     Taints,
     DeclaredFeatures,
@@ -44,6 +46,7 @@ PLUGINS: tuple[type[Plugin], ...] = (
     Numa,
     SharedPool,
     Packing,
+    Quota,
     Devices,
 )
 """The plugins in the order in which they run, cheap ones first. A node is counted under the first that refuses it."""

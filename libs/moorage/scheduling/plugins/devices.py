@@ -14,6 +14,7 @@ from moorage.dra.search import OutOfBudgetError, SearchBudget
 from moorage.model.claims import Claim, DeviceAllocation
 from moorage.model.placements import Placement, Refusal
 from moorage.model.pods import Pod
+from moorage.model.quantities import Resources
 from moorage.scheduling._alignment import locality
 from moorage.scheduling._alignment.fit_cache import FitCache, FitSummary
 from moorage.scheduling._alignment.joint import Fitted, JointSearch
@@ -25,6 +26,8 @@ from moorage.scheduling._cluster.nodes import NodeInfo
 from moorage.scheduling._cluster.tables import Numbers, Rows
 from moorage.scheduling._framework.allocation_hint import AllocationHint
 from moorage.scheduling._framework.plugin import TOP_SCORE, UNLIMITED, CostlyPlugin
+from moorage.scheduling._quota.devices import within
+from moorage.scheduling._quota.quotas import Quotas
 from moorage.scheduling._results import CLASSES, Unplaced, claim_topic
 
 QUICK_LOOKS = 1024
@@ -46,6 +49,7 @@ class Devices(CostlyPlugin):
     name = "devices"
     events = (NodeChanged, PodRemoved, DevicesFreed, DevicesChanged)
     weight = 3
+    quotas: Quotas | None = None
 
     @cached_property
     def _fits(self) -> FitCache:
@@ -57,7 +61,8 @@ class Devices(CostlyPlugin):
     def key(self, pod: Pod) -> Hashable | None:
         if (requests := device_requests_of(pod, self.ledger.claims)) is None:
             return None
-        return requests.shape(self.ledger.claims.inventory), pod.numa, tuple(pod.requests.items()), self.is_heavy(pod)
+        shape, headroom = requests.shape(self.ledger.claims.inventory), self._headroom(pod, requests)
+        return shape, pod.numa, tuple(pod.requests.items()), self.is_heavy(pod), *headroom.items()
 
     def awaits(self, pod: Pod) -> Iterator[str]:
         yield from (claim_topic(f"{pod.ref.namespace}/{each.claim}") for each in pod.claims)
@@ -85,7 +90,7 @@ class Devices(CostlyPlugin):
     def verdict(self, pod: Pod, node: NodeInfo) -> Refusal | int:
         requests = device_requests_of(pod, self.ledger.claims)
         assert requests is not None
-        found = self._fits.summary(pod, requests, node)
+        found = self._fits.summary(pod, requests, node, tuple(self._headroom(pod, requests).items()))
         return found if isinstance(found, Refusal) else _score(pod, node, found)
 
     def slots(self, pod: Pod, node: NodeInfo, leaving: Collection[str] | None) -> int:
@@ -148,12 +153,22 @@ class Devices(CostlyPlugin):
                 )
         unallocated = [claim for claim, given in needed if not given]
         results = [result for _, given in needed if given for result in given.results]
+
+        def search(these: Sequence[Claim]) -> Fitted | Refusal:
+            return JointSearch(pod, node, list(these), results, claims.inventory, budget, companions, hint).fit()
+
         try:
-            return JointSearch(pod, node, unallocated, results, claims.inventory, budget, companions, hint).fit()
+            if headroom := self._headroom(pod, requests):
+                made = unallocated[len(requests.open) :]  # the pod's requests count for these already
+                return within(headroom, requests.open, lambda own: search([*own, *made]), lambda found: found.solution)
+            return search(unallocated)
         except SelectorError as error:
             return Refusal("a selector fails", str(error), fatal=True)
         except OutOfBudgetError:
             return OUT_OF_BUDGET
+
+    def _headroom(self, pod: Pod, requests: DeviceRequests) -> Resources:
+        return self.quotas.device_headroom(pod, requests.open) if self.quotas and self.quotas.objects else {}
 
     def _claims(
         self, pod: Pod, requests: DeviceRequests, node: NodeInfo

@@ -110,8 +110,6 @@ _RULES: dict[_Api, tuple[_Rule, ...]] = {
             lambda queue: queue.metadata.annotations.get("volcano.sh/hierarchy", "").count("/") > 1,
         ),
     ),
-    _Api("podgroups", "scheduling.volcano.sh", ("v1beta1",)): (
-    ),
     **{
         _Api("configmaps", namespace=namespace): _CONFIGURATIONS
         for namespace in ("kube-system", "koordinator-system", "volcano-system", "scheduler-plugins")
