@@ -572,6 +572,8 @@ rules:
   - {"apiGroups":[""],"resources":["pods/binding","events"],"verbs":["create"]}
   - {"apiGroups":[""],"resources":["pods/status","persistentvolumeclaims","persistentvolumes"],"verbs":["patch"]}
   - {"apiGroups":["scheduling.volcano.sh","scheduling.x-k8s.io","scheduling.sigs.k8s.io","scheduling.k8s.io"],"resources":["podgroups","podgroups/status"],"verbs":["patch"]}
+  - {"apiGroups":["scheduling.volcano.sh"],"resources":["queues","queues/status"],"verbs":["patch"]}
+  - {"apiGroups":["scheduling.x-k8s.io","scheduling.sigs.k8s.io"],"resources":["elasticquotas","elasticquotas/status"],"verbs":["patch"]}
 ---
 # Source: moorage/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -611,6 +613,7 @@ metadata:
 rules:
   - {"apiGroups":[""],"resources":["pods","nodes","namespaces","persistentvolumeclaims","persistentvolumes"],"verbs":["list","watch"]}
   - {"apiGroups":["storage.k8s.io"],"resources":["storageclasses","csinodes","csidrivers","csistoragecapacities","volumeattachments"],"verbs":["list","watch"]}
+  - {"apiGroups":["scheduling.k8s.io"],"resources":["priorityclasses"],"verbs":["list","watch"]}
   - {"apiGroups":["policy"],"resources":["poddisruptionbudgets"],"verbs":["list","watch"]}
   - {"apiGroups":["resource.k8s.io"],"resources":["deviceclasses","resourceslices","resourceclaims","devicetaintrules"],"verbs":["list","watch"]}
   - {"apiGroups":["scheduling.volcano.sh","scheduling.x-k8s.io","scheduling.sigs.k8s.io","scheduling.k8s.io"],"resources":["podgroups"],"verbs":["list","watch"]}

@@ -1,4 +1,4 @@
-"""Queues through the real API server, with each kind of object. No kubelet runs, so a victim stays until it is let go."""
+"""Queues through the real API server, with each kind of object. No kubelet runs, so a victim stays until let go."""
 
 import asyncio
 import json

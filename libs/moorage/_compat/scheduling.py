@@ -133,7 +133,7 @@ MEMBERS: dict[str, dict[str, str]] = {
         "on_storage": "moorage._compat.v0_1.members:on_storage",
         "on_node": "moorage._compat.v0_1.members:on_node",
         "on_other_owner": "moorage._compat.v0_1.members:on_other_owner",
-        "on_failure": "on_fact",
+        "on_failure": "_on_failure",
     },
     "moorage.scheduling._cluster.claims:ClaimCache": {"last_ask": "last_requests"},
     "moorage.scheduling._cluster.eviction_limiter:EvictionLimiter": {"__init__": "__init__(census=pod_counts)"},

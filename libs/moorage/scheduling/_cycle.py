@@ -105,7 +105,7 @@ class SchedulingCycle:
         return attempt.outcome(progress.now_ms) if attempt.is_postponed else attempt.verdicts
 
     def _has_lost_its_room(self, session: Session, pod: Pod, entry: QueuedPodInfo) -> bool:
-        """Whether the pod was woken for room that others have taken since: one like it, of another queue, found none."""
+        """Whether the room that the pod was woken for is taken: one like it, of another queue, found none."""
         if self._lacking_kind(pod, entry) not in session.without_room:
             return False
         return not (any(each.applies_to(pod) for each in self._actions) or self._handle.quota_hints.may_reclaim(pod))

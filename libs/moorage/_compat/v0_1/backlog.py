@@ -12,7 +12,7 @@ from moorage.events.view import View
 from moorage.model.pods import Pod
 from moorage.scheduling import _actions
 from moorage.scheduling._actions.allocate import Allocate
-from moorage.scheduling._actions.gang_allocation import job_of, place_gang_group
+from moorage.scheduling._actions.gang_allocation import place_gang_group
 from moorage.scheduling._binding import prebind
 from moorage.scheduling._binding.dispatcher import Dispatcher
 from moorage.scheduling._cluster.events import DevicesChanged, NodeChanged, PodAdded, nodes_reaching
@@ -23,6 +23,7 @@ from moorage.scheduling._gangs.index import Gang
 from moorage.scheduling._gangs.job import Job
 from moorage.scheduling._handle import new_handle
 from moorage.scheduling._queueing.hints import QueueingHints
+from moorage.scheduling._queueing.jobs import job_of
 from moorage.scheduling._queueing.nominator import Lifted, Nomination
 from moorage.scheduling._queueing.queue import QueuedPodInfo, signature
 from moorage.scheduling._queueing.requeueing import starves_at

@@ -1,7 +1,7 @@
 """Volcano's action enqueue: admits a PodGroup once its queue is open and can promise it its `minResources`.
 
-A promise keeps no room. It only holds back other groups, so that the first pods of many, such as Spark's drivers, do not
-fill the cluster and then wait for the rest.
+A promise keeps no room. It only holds back other groups, so that the first pods of many, such as Spark's drivers, do
+not fill the cluster and then wait for the rest.
 """
 
 from collections import Counter

@@ -8,6 +8,7 @@ from moorage.model.pods import Pod
 from moorage.model.selectors import Selector, selects
 from moorage.scheduling._cluster.ledger import Ledger
 from moorage.scheduling._framework.plugin import ClusterPlugin, Plugin
+from moorage.scheduling._quota.membership import QUEUE_LABELS
 
 _BUILT_IN = "moorage.scheduling.plugins."
 
@@ -39,6 +40,8 @@ class LabelReaders:
             return True
         old, new = before.selectable, pod.selectable
         keys = [key for key in old.keys() | new.keys() if old.get(key) != new.get(key)]
+        if not QUEUE_LABELS.isdisjoint(keys):
+            return False
         selectors = [each for key in keys for each in self._by_key.get(key, ())]
         selectors += [each.selector for each in self._ledger.budgets.values() if each.namespace == pod.ref.namespace]
         if any(each and selects(each, old) != selects(each, new) for each in selectors):

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Collection
+from itertools import islice
 from typing import ClassVar, NamedTuple
 
 import numpy as np
@@ -15,9 +16,12 @@ from moorage.scheduling._gangs.index import members_of
 from moorage.scheduling._gangs.job import Job
 from moorage.scheduling._handle import Handle
 from moorage.scheduling._preemption.nominees import strands_nominee
+from moorage.scheduling._preemption.protection import Protection
 from moorage.scheduling._preemption.victims import LOWEST as LOWEST
 from moorage.scheduling._preemption.victims import Spending, Victims, VictimState, VictimUnit
 from moorage.scheduling._queueing.nominator import Nomination
+from moorage.scheduling._quota.limits import Excess
+from moorage.scheduling._quota.tree import QueueInfo
 
 _MOST_UNDER_LIMIT = 128
 """How many pods of each queue are weighed at a time as victims under a limit."""
@@ -26,7 +30,7 @@ NO_VICTIM = 2**32
 
 
 class Cost(NamedTuple):
-    """What a set of victims costs. Lower is better, field by field. All but `leaving` and `displaced` are about running pods."""
+    """What a set of victims costs. Lower is better, field by field. Most are about running pods alone."""
 
     protected: int
     """How many the policy would rather not take, such as those whose eviction breaks a disruption budget."""

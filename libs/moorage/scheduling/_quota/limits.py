@@ -38,7 +38,7 @@ class Limits:
         self._tree, self._usage, self._capacity = tree, usage, capacity
 
     def excess(self, leaf: QueueInfo, demand: Resources, protected: Resources) -> Excess | None:
-        """The first ceiling in the way, the root's last. `protected` is the part of the demand that protected pods make."""
+        """The first ceiling in the way, the root's last. `protected` is the protected pods' part of the demand."""
         for resource in sorted(protected.keys() & leaf.spec.deserved.keys()) if protected else ():
             used, deserved = self._usage.tallies[leaf].protected[resource], leaf.spec.deserved[resource]
             if protected[resource] and used + protected[resource] > deserved:
@@ -61,7 +61,7 @@ class Limits:
         return min(left, default=None)
 
     def _ceilings(self, leaf: QueueInfo, resource: str) -> Iterator[tuple[QueueInfo, int, int, int]]:
-        """Each limited queue on the path, with its charge, the idle guarantees that absorb a rise first, and its limit."""
+        """Each limited queue on the path, its charge, the idle guarantees that absorb a rise first, and its limit."""
         usage, idle, is_guaranteed = self._usage, 0, resource in self._tree.guaranteed
         for queue in leaf.path:
             charge = usage.charge(queue, resource)

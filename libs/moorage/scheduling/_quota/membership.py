@@ -8,6 +8,8 @@ from moorage.model.waivers import DEFAULT_QUEUE
 from moorage.scheduling._quota.tree import QueueInfo, Tree, is_waived
 
 _KUEUE = "kueue.x-k8s.io/podset"
+QUEUE_LABELS = frozenset({QUOTA_LABEL, _KUEUE})
+"""The labels that decide which queue a pod is in."""
 
 
 class Membership:

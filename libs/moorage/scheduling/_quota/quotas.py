@@ -124,7 +124,7 @@ class Quotas:
         return max(self.offer.of(resource) - self.usage.outside.used[resource], 0)
 
     def begin_step(self) -> None:
-        """Standings are measured against the capacity at the start of a step, so that one placement moves only a few."""
+        """Standings go by the capacity at the start of a step, so that one placement moves only a few."""
         if not self.has_queues:
             return
         usage = self.usage
@@ -215,7 +215,7 @@ class Quotas:
         return self._capacities[resource]
 
     def _demand(self, pod: Pod, counted: set[str]) -> Resources:
-        """`counted` has the claims that an earlier pod of the job pays for. What the pod counts for already is left out."""
+        """Leaves out what the pod counts for already, and the `counted` claims, for which an earlier pod pays."""
         claims, usage, uid = self._ledger.claims, self.usage, pod.ref.uid
         amounts = demand.requests_of(pod, claims.inventory)
         for key in demand.claim_keys(pod) if pod.claims else ():

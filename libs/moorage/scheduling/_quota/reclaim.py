@@ -96,7 +96,7 @@ class Judge:
         )
 
     def allows(self, victims: Iterable[Victim]) -> bool:
-        """Whether all may go, in some order. The last may take its queue below what it deserves, so the small go first."""
+        """Whether all may go, in some order. The last may take its queue below deserved, so the small go first."""
         asked = sorted(self._demand)
         alike = Counter((each.leaf, tuple(each.amounts.items())) for each in victims)
         left, taken = [(Victim(leaf, dict(shape)), count) for (leaf, shape), count in alike.items()], Taken()

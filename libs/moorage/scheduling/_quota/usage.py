@@ -86,9 +86,9 @@ class Usage:
             if uid in self._claims_of or (pod and pod.claims):
                 self._note_claims(uid, pod)
         for key in self._changed_claims:
-            before, users = self._payers.pop(key, ""), self._users.get(key)
+            payer, users = self._payers.pop(key, ""), self._users.get(key)
             self._payers |= {key: min(users, key=users.__getitem__)} if users else {}
-            pods |= {uid: self._placed(uid) for uid in (before, self._payers.get(key)) if uid}
+            pods |= {uid: self._placed(uid) for uid in (payer, self._payers.get(key)) if uid}
         self._changed.clear()
         self._changed_claims.clear()
         for uid, pod in pods.items():
