@@ -3,6 +3,8 @@
 import json
 from collections import Counter
 
+from moorage.events.decisions import EvictionRequested
+from tests.support.claims import in_gang, pod_group
 from tests.support.manifests import node, pod
 
 GPU = "nvidia.com/gpu"
@@ -75,3 +77,14 @@ def running(world):
     pods = (each for (kind, _), each in world.objects.items() if kind == "Pod")
     live = (each["metadata"] for each in pods if each["spec"].get("nodeName"))
     return Counter(meta["annotations"].get(QUEUE_NAME, "") for meta in live if "deletionTimestamp" not in meta)
+
+
+def gang(name, queue, size, least=None, gpus=1, group=None, **options):
+    """A PodGroup in the queue, and its pods `NAME-0`, `NAME-1` and so on. `group` is more of the PodGroup's spec."""
+    members = [queued(f"{name}-{n}", queue, gpus, **in_gang(name), **options) for n in range(size)]
+    return [pod_group(name, least or size, **({"queue": queue} if queue else {}), **(group or {})), *members]
+
+
+def victims(world):
+    """The names of the pods that were evicted, in order."""
+    return list(dict.fromkeys(each.pod.name for each in world.events(EvictionRequested)))
