@@ -174,4 +174,5 @@ def test_a_queue_with_amounts_belongs_to_one_pool_and_one_without_serves_all():
     assert (running(world), stray.reason, f"{M}/pool" in stray.message) == ({"a": 2, "any": 2}, "InvalidSpec", True)
     assert not world.add(queue("a", limit=2))["stray"].node
     world.delete("a-0")
+    world.wait(60)
     assert (world["stray"].node, world["a-2"].reason) == ("plain", "InvalidSpec")

@@ -13,6 +13,7 @@ def application(name, **spec):
 
 
 def phases(world):
+    world.wait(2)
     groups = (each for (kind, _), each in world.objects.items() if kind == "PodGroup")
     return [each.get("status", {}).get("phase") or "Pending" for each in groups]
 

@@ -17,12 +17,13 @@ from moorage.model.pods import ExtendedRequest, PodRef
 from moorage.scheduling._cluster.holds import ClaimHold
 from moorage.scheduling._timers import Timers
 
-_MADE = "-extended-resources-"
+FOR_EXTENDED = "-extended-resources-"
+"""Part of the name of each claim that Moorage or kube-scheduler makes for a pod's extended resources."""
 
 
 def made_stem(pod: PodRef) -> str:
     """The prefix of the claims that Moorage makes for the pod's extended resources. A digest of the spec follows."""
-    return f"{pod.name[:200].rstrip('.-')}{_MADE}{hashlib.blake2b(pod.uid.encode(), digest_size=3).hexdigest()}"
+    return f"{pod.name[:200].rstrip('.-')}{FOR_EXTENDED}{hashlib.blake2b(pod.uid.encode(), digest_size=3).hexdigest()}"
 
 
 class User(NamedTuple):
@@ -160,7 +161,7 @@ class ClaimCache:
         self.last_requests = None
         if self.changed_claims is not None:
             self.changed_claims.add(key)
-        if _MADE in key:
+        if FOR_EXTENDED in key:
             keys = self._made.pop(stem := key.rpartition("-")[0], set()) - {key}
             keys |= {key} if key in self.stored or self.holds.get(key) else set()
             self._made |= {stem: keys} if keys else {}

@@ -1,11 +1,12 @@
 """What each queue uses. It follows the ledger, trials included, and is brought up to date only when someone asks."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Iterable
 from typing import NamedTuple, TypeVar
 
 from moorage.model.pods import Pod
 from moorage.model.quantities import Resources, add
+from moorage.scheduling._cluster.claims import FOR_EXTENDED
 from moorage.scheduling._cluster.ledger import Ledger
 from moorage.scheduling._cluster.ownership import Ownership
 from moorage.scheduling._quota import demand
@@ -81,9 +82,12 @@ class Usage:
     def refresh(self) -> None:
         if not (self._changed or self._changed_claims):
             return
+        for key in self._changed_claims:
+            claim = self._claims.stored.get(key)
+            self._changed.update(self._users.get(key, {}).keys() ^ set(claim.reserved_for if claim else ()))
         pods = {uid: self._placed(uid) for uid in self._changed}
         for uid, pod in pods.items():
-            if uid in self._claims_of or (pod and pod.claims):
+            if uid in self._claims_of or uid in self._claims.reserved or (pod and pod.claims):
                 self._note_claims(uid, pod)
         for key in self._changed_claims:
             payer, users = self._payers.pop(key, ""), self._users.get(key)
@@ -131,12 +135,16 @@ class Usage:
             if not self._users[key]:
                 del self._users[key]
             self._changed_claims.add(key)
-        if pod and pod.claims:
-            self._claims_of[uid] = keys = demand.claim_keys(pod)
+        if pod and (keys := self._keys(pod)):
+            self._claims_of[uid] = keys
             for key in keys:
                 # A pod that is not bound yet comes last, so that placing it takes no charge off another queue.
                 self._users.setdefault(key, {})[uid] = not pod.node, pod.created, uid
             self._changed_claims.update(keys)
+
+    def _keys(self, pod: Pod) -> list[str]:
+        """The pod's claims. A bound pod's fact names none, but they name it."""
+        return sorted(self._claims.reserved.get(pod.ref.uid, ())) if pod.node else demand.claim_keys(pod)
 
     def _share(self, pod: Pod) -> Share | None:
         uid, queue, info = pod.ref.uid, self._queue_of(pod), self._ledger.pods.get(pod.ref.uid)
@@ -144,14 +152,16 @@ class Usage:
         if not (node or (queue and queue.path)):
             return None
         amounts = demand.requests_of(pod, self._claims.inventory)
-        if pod.claims:
-            amounts = add(amounts, self._devices(pod))
+        if keys := self._claims_of.get(uid):
+            # A claim that a scheduler has made for extended resources holds what the requests count already.
+            made = [key for key in keys if pod.node and FOR_EXTENDED in key]
+            amounts = add(Counter(amounts) | self._devices(uid, made), self._devices(uid, set(keys).difference(made)))
         stays = bool(node) and not pod.terminating and uid not in self._doomed
         return Share(queue, amounts, node, stays, pod.protected, pod.priority, pod.gang_name)
 
-    def _devices(self, pod: Pod) -> Resources:
-        claims, uid, amounts, unallocated = self._claims, pod.ref.uid, Counter[str](), []
-        for key in self._claims_of[uid]:
+    def _devices(self, uid: str, keys: Iterable[str]) -> Counter[str]:
+        claims, amounts, unallocated = self._claims, Counter[str](), []
+        for key in sorted(keys):
             if self._payers[key] == uid and (claim := claims.stored.get(key)):
                 if allocation := claims.allocation(key):
                     amounts += demand.allocated([claim.spec], allocation.results)
@@ -159,7 +169,7 @@ class Usage:
                     unallocated.append(claim.spec)
         # A nominated pod's devices are not told apart by claim, and two claims' requests may have one name.
         kept = demand.allocated(unallocated, claims.promised_to(uid)) if len(unallocated) == 1 else Counter()
-        return dict(amounts + (kept | sum(map(demand.at_least, unallocated), Counter())))
+        return amounts + (kept | sum(map(demand.at_least, unallocated), Counter()))
 
     def _count(self, uid: str, share: Share, sign: int) -> None:
         queue, signed = share.queue, [(resource, sign * amount) for resource, amount in share.amounts.items()]
