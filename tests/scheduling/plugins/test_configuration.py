@@ -88,10 +88,6 @@ def test_only_the_pods_of_its_names_are_placed_or_told():
 @pytest.mark.parametrize(
     ("manifests", "named", "waiver"),
     [
-        (annotated(QUEUE, "research"), "Volcano queue 'research'", "volcano-queues"),
-        (annotated("volcano.sh/queue-name", "research"), "Volcano queue 'research'", "volcano-queues"),
-        (grouped(queue="research"), "'research' (spec.queue) of the PodGroup default/g", "volcano-queues"),
-        ([pod("p", 1, labels={QUOTA: "team"})], "ElasticQuota 'team'", "elastic-quotas"),
         (annotated("scheduling.koordinator.sh/reservation-affinity", "{}"), "reservation-affinity", "reservations"),
         ([pod("p", 1, more={SHARE: 50})], SHARE, "device-sharing"),
         (annotated("scheduling.koordinator.sh/device-joint-allocate", "{}"), "device-joint-allocate", "device-hints"),
@@ -129,7 +125,23 @@ def test_defaults_preferences_and_listed_queues_need_no_waiver(manifests):
 
 def test_a_listed_queue_waives_no_other():
     answer = World(volcano_queues=("ours",)).add(node("n")).submit(*grouped(queue="theirs"))
-    assert (answer.reason, "or the queue to volcanoQueues" in answer.message) == ("UnsupportedConstraint", True)
+    assert (answer.reason, "The queue theirs does not exist" in answer.message) == ("WaitingForQuota", True)
+
+
+@pytest.mark.parametrize(
+    ("manifests", "waiver"),
+    [
+        (annotated(QUEUE, "research"), "volcano-queues"),
+        (annotated("volcano.sh/queue-name", "research"), "volcano-queues"),
+        (grouped(queue="research"), "volcano-queues"),
+        ([pod("p", 1, labels={QUOTA: "research"})], "elastic-quotas"),
+    ],
+)
+def test_a_pod_whose_queue_is_missing_runs_once_its_kind_is_waived(manifests, waiver):
+    world = World(waivers=tuple(each.value for each in Waiver if each != waiver)).add(node("n"))
+    assert "The queue research does not exist" in world.submit(*manifests).message
+    reconfigure(world, waivers=(waiver,))
+    assert world["p"].node == "n"
 
 
 def test_a_gang_is_placed_when_it_moves_to_the_default_queue(world):

@@ -29,11 +29,12 @@ class Reserve(Action):
         ):
             return False
         earlier = attempt.nomination if attempt.nomination and not attempt.nomination.evicts else None
+        displaced = self._displaced(earlier)
         has_moved = earlier is not None and self._move_to_earlier_start(attempt, preemptor.job.pods, earlier)
         if not (has_moved or preemptor.make_room(WaitForPods, self._has_first_pod)):
             return False
         if kept := self.handle.nominator.starving:
-            self._set_start(kept, earlier)
+            self._complete(kept, earlier, displaced)
         return True
 
     def applies_to(self, pod: Pod) -> bool:
@@ -66,14 +67,23 @@ class Reserve(Action):
         attempt.verdicts = afresh.verdicts
         return has_moved
 
-    def _set_start(self, kept: Nomination, earlier: Nomination | None) -> None:
+    def _displaced(self, earlier: Nomination | None) -> tuple[str, ...]:
+        """Between queues the order depends on each job's size, so three jobs can each go before the next.
+
+        Therefore a job that has lost the reservation does not take it back, and the room goes to one of them.
+        """
+        if (holder := self.handle.nominator.starving) and self.handle.quotas.has_queues:
+            return (*holder.displaced, *(each.uid for each in holder.seats))
+        return earlier.displaced if earlier else ()
+
+    def _complete(self, kept: Nomination, earlier: Nomination | None, displaced: tuple[str, ...]) -> None:
         """While the job waits for the same pods its start never moves later, or borrowers' late starts would add up."""
         start_ms = self._ends.last(kept.awaited)
         if earlier and set(kept.awaited) <= set(earlier.awaited):
             start_ms = _earliest(start_ms, earlier.starts_ms)
-        if start_ms != kept.starts_ms:
+        if (start_ms, displaced) != (kept.starts_ms, kept.displaced):
             self.handle.nominator.lift(kept)
-            self.handle.nominator.put(kept := replace(kept, starts_ms=start_ms))
+            self.handle.nominator.put(kept := replace(kept, starts_ms=start_ms, displaced=displaced))
         wake_borrowers(self.handle, kept)
 
     def _is_starving(self, pod: Pod) -> bool:
@@ -86,6 +96,8 @@ class Reserve(Action):
     def _goes_first(self, job: Job) -> bool:
         """Before every pod that has the reservation, so that two jobs cannot take it from each other for ever."""
         holder, queue, order = self.handle.nominator.starving, self.handle.queue, self.handle.fair_share
+        if holder and any(pod.ref.uid in holder.displaced for pod in job.pods):
+            return False
         return holder is None or all(order.goes_before_holder(job, queue[each.uid][0]) for each in holder.seats)
 
 

@@ -34,8 +34,6 @@ class Cost(NamedTuple):
 
     protected: int
     """How many the policy would rather not take, such as those whose eviction breaks a disruption budget."""
-    rank: tuple[int, ...]
-    """What else the policy puts before priority."""
     highest_priority: int
     running: int
     sum_of_priorities: int
@@ -44,6 +42,13 @@ class Cost(NamedTuple):
     """How many pending pods lose the room that was kept for them."""
     age_ms: int = 0
     """How long the oldest has run, for a policy that prefers young victims."""
+    rank: tuple[int, ...] = ()
+    """What else the policy puts before priority. It counts right after `protected`."""
+
+    @property
+    def key(self) -> tuple[object, ...]:
+        """What costs are compared by."""
+        return self.protected, self.rank, self
 
 
 class EvictionPolicy(ABC):
@@ -105,7 +110,6 @@ class EvictionPolicy(ABC):
         priorities = [pod.priority for pod in running] if self.evicts else []
         return Cost(
             len(self.protected(running, spent)),
-            (),
             max(priorities, default=LOWEST),
             len(running),
             sum(priorities),

@@ -82,7 +82,7 @@ class VictimSearch:
         is_tied = len(job.pods) > 1 and bool(structure.sub_groups)
         found = self._in_each_domain(job, structure) if is_tied else self._in_each_order(job, structure, {})
         self._policy.taken = ()
-        return min(found, key=lambda each: self._policy.cost(each.without), default=None)
+        return min(found, key=lambda each: self._policy.cost(each.without).key, default=None)
 
     def pruned(self, candidate: Candidate) -> Candidate | None:
         """The candidate without its needless victims, or None if it does not work or the policy refuses it.
@@ -210,7 +210,7 @@ class VictimSearch:
                 self.resume_at = self._start + tried
                 break
             found = None if node is nominated else self._select_victims(pod, node, so_far)
-            if found and (not best or found.cost < best.cost):
+            if found and (not best or found.cost.key < best.cost.key):
                 best = found
         return best
 
@@ -247,7 +247,7 @@ class VictimSearch:
         allowed = (
             _NodeVictims(self._cost(each), node.name, each) for each in whole if policy.permits(each | so_far.without)
         )
-        return min(allowed, key=lambda each: each.cost, default=None)
+        return min(allowed, key=lambda each: each.cost.key, default=None)
 
     def _cost(self, uids: set[str]) -> Cost:
         cost = self._policy.cost(uids, self._spent)

@@ -38,6 +38,8 @@ class Nomination(Value, frozen=True, tag="Nomination"):
     """Those of `awaited` that were evicted for this job. It only counts on the others going."""
     starts_ms: int | None = None
     """For a job that waits for pods to end: the last of their declared ends, since the epoch. None if one has none."""
+    displaced: tuple[str, ...] = ()
+    """The uids of the pods from which this reservation, or one that it has replaced, was taken."""
     due_ms: dict[str, int] = {}
     """For each of `evicted`, the earliest time at which it can count as overdue."""
 

@@ -163,7 +163,8 @@ class Quotas:
         leaf = self.leaf_of(pod) if self.is_enforcing else None
         if not (leaf and (leaf.limited or self.tree.guaranteed or pod.protected)):
             return None
-        return self.excess(leaf, self._demand(pod, set()), protected=pod.protected)
+        with self.usage.without(pod.ref.uid):  # it counts already if an earlier Binding of it may still land
+            return self.excess(leaf, self._demand(pod, set()), protected=pod.protected)
 
     def device_headroom(self, pod: Pod, open_claims: Sequence[Claim]) -> Resources:
         """How much the pod's unallocated claims may take, where a limit applies and their spec does not tell."""

@@ -1,7 +1,8 @@
 """What each queue uses. It follows the ledger, trials included, and is brought up to date only when someone asks."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Container, Iterable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple, TypeVar
 
 from moorage.model.pods import Pod
@@ -103,6 +104,18 @@ class Usage:
                 if share:
                     self.shares[uid] = share
                     self._count(uid, share, +1)
+
+    @contextmanager
+    def without(self, uid: str) -> Iterator[None]:
+        """Leaves the pod out of the sums for a while, in which the ledger must not change."""
+        if share := self.shares.pop(uid, None):
+            self._count(uid, share, -1)
+        try:
+            yield
+        finally:
+            if share:
+                self.shares[uid] = share
+                self._count(uid, share, +1)
 
     def is_paid(self, claim: str, *, but_by: str) -> bool:
         """Whether a placed pod, other than that one, counts for the claim."""
