@@ -29,14 +29,14 @@ _CLOCK_ADVANCES = 4
 
 
 class Simulator:
-    def __init__(self, facts: Sequence[Seen], config: PlannerConfig) -> None:
-        """Starts a planner for each pool. A pause and the eviction rate limit only delay results, so both are off."""
+    def __init__(self, facts: Sequence[Seen], config: PlannerConfig, now_ms: int = 0) -> None:
+        """Starts a planner for each pool. A pause only delays results, so it is off."""
         self.decisions: dict[str, d.PodPlaced | d.PodRefused] = {}
         """The latest decision on each pod, by uid."""
         self.evictions: list[d.EvictionRequested] = []
-        self._now_ms = 0
-        self._config = replace(config, evictions_per_minute=_UNLIMITED)
-        self._planners = {pool: _start(facts, replace(self._config, pool=pool)) for pool in config.pools.all}
+        self._now_ms = now_ms
+        self._config = self._adapted(config)
+        self._planners = {pool: _start(facts, replace(self._config, pool=pool), now_ms) for pool in config.pools.all}
         reader = self._planners[config.pools.all[0]]  # any will do: each planner gets every fact
         self._view, self._ledger = reader.view, reader.ledger
         self._claims, self._volumes = reader.ledger.claims, reader.ledger.volumes
@@ -59,6 +59,10 @@ class Simulator:
             self._now_ms += PATIENCE_MS
             self._publish([ClockTicked()])
             self._run_until_idle()
+
+    def _adapted(self, config: PlannerConfig) -> PlannerConfig:
+        """The eviction rate limit only delays results, so it is lifted."""
+        return replace(config, evictions_per_minute=_UNLIMITED)
 
     def _publish(self, events: Iterable[Event]) -> None:
         for event in events:
@@ -86,7 +90,7 @@ class Simulator:
                 if isinstance(event, d.PodPlaced | d.PodRefused):
                     self.decisions[pod.ref.uid] = event
                 if pod.version == event.version and not (isinstance(event, d.PodRefused) and event.already_told):
-                    yield PodSeen(_written(replace(pod, version=self._version), event))
+                    yield PodSeen(_written(replace(pod, version=self._version), event, self._now_ms))
             case d.ClaimAssigned():
                 yield ClaimSeen(self._assigned(event))
             case d.ReleaseRequested() if claim := self._claims.stored.get(str(event.claim)):
@@ -95,13 +99,17 @@ class Simulator:
                 volume_claim = self._volumes.claims[f"{event.pod.namespace}/{event.claim}"]
                 volume = self._volumes.volumes.get(event.volume) or self._provision(volume_claim, event.node)
                 yield from self._bind(volume_claim, volume)
-            case d.EvictionRequested() if self._view.facts.pod(event.pod.uid):
+            case d.EvictionRequested() if pod := self._view.facts.pod(event.pod.uid):
                 self.evictions.append(event)
-                yield PodDeleted(event.pod, event.node)
-                for key in sorted(self._claims.reserved.get(event.pod.uid, ())):
-                    claim = self._claims.stored[key]
-                    is_last = claim.protected and len(claim.reserved_for) == 1
-                    yield ClaimSeen(self._released(claim, (event.pod.uid,), deallocate=is_last))
+                yield from self._deleted(pod)
+
+    def _deleted(self, pod: Pod) -> Iterator[Event]:
+        """The facts that follow a pod's end: it is gone, and its claims are released."""
+        yield PodDeleted(pod.ref, pod.node)
+        for key in sorted(self._claims.reserved.get(pod.ref.uid, ())):
+            claim = self._claims.stored[key]
+            is_last = claim.protected and len(claim.reserved_for) == 1
+            yield ClaimSeen(self._released(claim, (pod.ref.uid,), deallocate=is_last))
 
     def _assigned(self, decision: d.ClaimAssigned) -> Claim:
         """The claim after an allocation is written. Its devices attach at once."""
@@ -147,14 +155,14 @@ class Simulator:
         yield VolumeClaimSeen(replace(claim, version="", volume=volume.name, bound=True))
 
 
-def _start(facts: Iterable[Seen], config: PlannerConfig) -> Planner:
+def _start(facts: Iterable[Seen], config: PlannerConfig, now_ms: int) -> Planner:
     view = View(_LOG)
     view.facts.unlisted.clear()
     for fact in facts:
         view.facts.apply(_resumed(fact))
     view.sequence = 1
     origin = Origin(_LOG, planner_of(config.pool), _EPOCH)
-    planner = Planner.start(view, Record(view.sequence, 0, "", origin, PlannerStarted("", config, fence=())))
+    planner = Planner.start(view, Record(view.sequence, now_ms, "", origin, PlannerStarted("", config, fence=())))
     planner.cycle.may_skip_attempts = False  # every pod needs a verdict
     return planner
 
@@ -165,11 +173,12 @@ def _resumed(fact: Seen) -> Seen:
     return fact
 
 
-def _written(pod: Pod, decision: d.PodDecision) -> Pod:
+def _written(pod: Pod, decision: d.PodDecision, now_ms: int) -> Pod:
     match decision:
         case d.PodPlaced(placement=placement):
             unbound_only = replace(pod, version="", condition=None, nominated="", constraints=Constraints(), claims=())
-            return replace(unbound_only, extended=(), node=placement.node, allocation=placement.allocation)
+            started = replace(unbound_only, bound_ms=now_ms, started_ms=now_ms if pod.deadline_seconds else 0)
+            return replace(started, extended=(), node=placement.node, allocation=placement.allocation)
         case d.PodResized(allocation=allocation):
             return replace(pod, version="", allocation=allocation)
         case d.PodRefused(condition=condition, nominated=nominated):

@@ -24,6 +24,7 @@ _LEADING = 16
 
 The others only have to hear of changes, which keeps a large job cheap to refuse again and again.
 """
+_NEVER_MS = 10**15
 
 
 def starves_at(entry: QueuedPodInfo, starvation_ms: int) -> int | None:
@@ -38,6 +39,8 @@ class Requeuer:
         self.reporter = Reporter(progress, queue)
         self._progress, self._queue, self._nominator = progress, queue, nominator
         self._claims, self._placer = claims, placer
+        self.refreshes = True
+        """False spares waiting pods the retries that only refresh their Pending reasons. A long simulation sets it."""
 
     def add_or_update(self, pod: Pod, arrival: int, *, failed: bool = False) -> None:
         """Queues a pending pod. A change that matters activates it, and a `failed` Binding puts it in backoff."""
@@ -155,6 +158,7 @@ class Requeuer:
 
     def _after_refusal(self, entry: QueuedPodInfo, retry_ms: int | None) -> QueuedPodInfo:
         now_ms, wait_ms = self._progress.now_ms, backoff(REFRESH_MS, LONGEST_REFRESH_MS, entry.refusals)
+        wait_ms = wait_ms if self.refreshes else _NEVER_MS
         nomination, starvation_ms = self._nominator.of(entry.uid), self._progress.started.config.starvation_ms
         sooner = starves_at(entry, starvation_ms), nomination.resend_ms if nomination else None, retry_ms
         latest_ms = min(each for each in (now_ms + 2 * wait_ms, *sooner) if each and each > now_ms)

@@ -1,4 +1,4 @@
-"""The commands that say why a pod is where it is, and where new ones would go."""
+"""The commands that say why a pod is where it is, where new ones would go, and how queues share the cluster."""
 
 from pathlib import Path
 from typing import Annotated
@@ -8,6 +8,7 @@ import typer
 from moorage._compat import keep_old_names
 from moorage.cli._flags import options as o
 from moorage.cli._flags.plan import PlanFlags
+from moorage.cli._flags.simulate import SimulateFlags
 from moorage.cli.commands.base import command
 from moorage.cli.commands.history import At
 
@@ -45,3 +46,11 @@ def plan(flags: PlanFlags) -> None:
     from moorage.cli.commands._handlers.plan import run_plan
 
     raise typer.Exit(run_plan(flags))
+
+
+@command(commands)
+def simulate(flags: SimulateFlags) -> None:
+    """Run a trace of jobs through the planner in virtual time, and show waits, evictions and use by queue."""
+    from moorage.cli.commands._handlers.simulate import run_simulate
+
+    run_simulate(flags)
