@@ -85,7 +85,9 @@ def test_a_small_file_that_unpacks_past_the_limit_is_refused(tmp_path, monkeypat
 )
 def test_tenants_that_do_not_match_are_refused(tmp_path, tenants, message):
     queues = table(tmp_path / "tenants.csv", "tenant,deserved_gpus,parent", *tenants)
-    assert message in moorage("simulate", table(tmp_path / "jobs.csv", JOBS, "j,a,0,1,1"), "--tenants", queues, status=1)
+    assert message in moorage(
+        "simulate", table(tmp_path / "jobs.csv", JOBS, "j,a,0,1,1"), "--tenants", queues, status=1
+    )
 
 
 def test_names_stay_text_in_the_report_the_chart_and_the_table_of_jobs(tmp_path):

@@ -60,10 +60,12 @@ class _Reader:
                 self._made.discard(fact.identity())
             case ClaimSeen() | GroupSeen() if fact.identity() in self._made:
                 pass
+            case GroupSeen(group) if time_ms > self._trace.start_ms:
+                self._made.add(fact.identity())
+                yield GroupSeen(replace(group, status=GroupStatus()))
             case ClaimSeen() | GroupSeen():
                 self._made.add(fact.identity())
-                is_new_group = isinstance(fact, GroupSeen) and time_ms > self._trace.start_ms
-                yield GroupSeen(replace(fact.group, status=GroupStatus())) if is_new_group else fact
+                yield fact
             case Seen() | Deleted():
                 yield fact
 

@@ -5,9 +5,6 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from moorage.kube.wire._queues import QUEUE_NAME
-from moorage.model._queues import QUOTA_LABEL, ROOT_NAMES, Queue, QueueApi
-
 from moorage._simulation.applying import stored_facts
 from moorage._simulation.kinds import is_watched
 from moorage._simulation.manifests import Manifest
@@ -17,7 +14,9 @@ from moorage._simulation.traces.tables import Row
 from moorage._simulation.traces.trace import GPU, Trace
 from moorage.events.facts import NodeSeen, PodSeen, Seen
 from moorage.events.objects import QueueSeen
+from moorage.kube.wire._queues import QUEUE_NAME
 from moorage.model._errors import MoorageError
+from moorage.model._queues import QUOTA_LABEL, ROOT_NAMES, Queue, QueueApi
 from moorage.model.config import PlannerConfig
 from moorage.model.nodes import Node
 from moorage.model.quantities import CPU, MEMORY

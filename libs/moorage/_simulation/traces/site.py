@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from moorage.model._queues import DEFAULT_QUOTA, ROOT_NAMES, SYSTEM_QUOTA
-
 from moorage._simulation.manifests import Json, Manifest
 from moorage._simulation.traces.tables import Row, read_table
+from moorage.model._queues import DEFAULT_QUOTA, ROOT_NAMES, SYSTEM_QUOTA
 from moorage.model.values import quote
 from moorage.model.waivers import DEFAULT_QUEUE
 

@@ -33,7 +33,7 @@ def run_simulate(flags: SimulateFlags) -> None:
     _check_outputs(flags)
     trace = _read_trace(flags)
     usual = Sharing(trace.config.reclaim) if trace.deserved else Sharing.POOL
-    sharings = [Sharing(name) for name in dict.fromkeys(flags.sharing or [usual])]
+    sharings = [Sharing(name) for name in dict.fromkeys(flags.sharing or ())] or [usual]
     if not trace.deserved and sharings != [Sharing.POOL]:
         raise MoorageError("there are no queues to share the cluster between; give --tenants or --filename")
     outcomes = [_play(shared(trace, each), each, flags) for each in sharings]
