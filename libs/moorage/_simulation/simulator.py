@@ -8,9 +8,10 @@ from moorage.events import decisions as d
 from moorage.events.base import Event, planner_of
 from moorage.events.control import ClockTicked, PlannerStarted, ViewConfirmed
 from moorage.events.facts import ClaimSeen, PodDeleted, PodSeen, Seen
-from moorage.events.objects import NamespaceSeen, VolumeClaimSeen, VolumeSeen
+from moorage.events.objects import NamespaceSeen, QueueSeen, VolumeClaimSeen, VolumeSeen
 from moorage.events.records import Origin, Record
 from moorage.events.view import View
+from moorage.model._queues import Queue
 from moorage.model.claims import Claim
 from moorage.model.config import PlannerConfig
 from moorage.model.pods import Constraints, Pod
@@ -39,7 +40,7 @@ class Simulator:
         self._planners = {pool: _start(facts, replace(self._config, pool=pool), now_ms) for pool in config.pools.all}
         reader = self._planners[config.pools.all[0]]  # any will do: each planner gets every fact
         self._view, self._ledger = reader.view, reader.ledger
-        self._claims, self._volumes = reader.ledger.claims, reader.ledger.volumes
+        self._claims, self._volumes, self._quotas = reader.ledger.claims, reader.ledger.volumes, reader.handle.quotas
         self._publish(ViewConfirmed(_EPOCH, planner.name) for planner in self._planners.values())
         self._run_until_idle()
 
@@ -99,9 +100,16 @@ class Simulator:
                 volume_claim = self._volumes.claims[f"{event.pod.namespace}/{event.claim}"]
                 volume = self._volumes.volumes.get(event.volume) or self._provision(volume_claim, event.node)
                 yield from self._bind(volume_claim, volume)
+            case d.QueueStatusChanged(used=used):
+                yield QueueSeen(replace(self._queue(event), version=self._version, used=used))
+            case d.QueueHistoryChanged(history=history):
+                yield QueueSeen(replace(self._queue(event), version=self._version, history=history))
             case d.EvictionRequested() if pod := self._view.facts.pod(event.pod.uid):
                 self.evictions.append(event)
                 yield from self._deleted(pod)
+
+    def _queue(self, write: d.QueueDecision) -> Queue:
+        return self._quotas.objects[QueueSeen(Queue(write.api, write.name, write.namespace)).identity()]
 
     def _deleted(self, pod: Pod) -> Iterator[Event]:
         """The facts that follow a pod's end: it is gone, and its claims are released."""

@@ -122,6 +122,11 @@ def _decision(pod: PodRef, event: object) -> _Line | None:
             return Stage.RELEASED, f"the volume claim {event.claim}"
         case d.EvictionRequested(pod=victim) if victim != pod:
             return Stage.PREEMPTING, f"{victim} on {event.node}"
+        case d.EvictionRequested(preemptor=preemptor, rule=rule) if rule:
+            return (
+                Stage.EVICTED,
+                f"from {event.node}, for {preemptor} of the queue {event.preemptor_queue} ({rule} reclaim)",
+            )
         case d.EvictionRequested(preemptor=preemptor):
             return Stage.EVICTED, f"from {event.node}" + (f", for {preemptor}" if preemptor else f": {event.message}")
         case d.FenceRequested():

@@ -12,7 +12,6 @@ from aiohttp.typedefs import Handler
 
 from moorage.auditor.access import HEADERS, Access
 from moorage.auditor.lookout import Lookout
-from moorage.auditor.picture.cluster import Cluster
 from moorage.auditor.scenes import Scene
 from moorage.bus.errors import BusError
 from moorage.events.base import AUDITOR
@@ -58,6 +57,7 @@ def application(lookout: Lookout, access: Access) -> web.Application:
     app.router.add_get("/api/loads", questions.loads)
     app.router.add_get("/api/nodes", questions.nodes)
     app.router.add_get("/api/pending", questions.pending)
+    app.router.add_get("/api/queues", questions.queues)
     app.router.add_get("/api/pods/{namespace}/{name}", questions.pod)
     for file in files(__package__).joinpath("page").iterdir():
         if kind := _TYPES.get(file.name.rpartition(".")[2]):
@@ -78,18 +78,27 @@ class _Questions:
         return _json({"id": source.id, "first": span.first, "last": span.last, **times})
 
     async def summary(self, request: web.Request) -> web.Response:
-        return await self._about(request, "summary", Cluster.summary)
+        return await self._about(request, "summary", lambda scene: scene.cluster.summary())
 
     async def loads(self, request: web.Request) -> web.Response:
-        return await self._about(request, "loads", Cluster.percents)
+        return await self._about(request, "loads", lambda scene: scene.cluster.percents())
 
     async def nodes(self, request: web.Request) -> web.Response:
         page = _page(request)
-        return await self._about(request, "nodes", lambda cluster: cluster.nodes(*page))
+        return await self._about(request, "nodes", lambda scene: scene.cluster.nodes(*page))
 
     async def pending(self, request: web.Request) -> web.Response:
         page = _page(request)
-        return await self._about(request, "pending", lambda cluster: cluster.waiting(*page))
+        return await self._about(request, "pending", lambda scene: scene.cluster.waiting(*page))
+
+    async def queues(self, request: web.Request) -> web.Response:
+        offset, limit, search = _page(request)
+
+        def page(scene: Scene) -> dict[str, object]:
+            found = [each for each in scene.queues() if search in each.name]
+            return {"total": len(found), "offset": offset, "items": found[offset : offset + limit]}
+
+        return await self._about(request, "queues", page)
 
     async def pod(self, request: web.Request) -> web.Response:
         names, uid = (request.match_info["namespace"], request.match_info["name"]), request.query.get("uid", "")
@@ -102,7 +111,7 @@ class _Questions:
         found.timeline, found.namesakes = found.timeline[left_out:], found.namesakes[-_LARGEST_PAGE:]
         return _json(stamp | {"explanation": found, "entries_left_out": left_out})
 
-    async def _about(self, request: web.Request, name: str, pick: Callable[[Cluster], object]) -> web.Response:
+    async def _about(self, request: web.Request, name: str, pick: Callable[[Scene], object]) -> web.Response:
         """Answers a request about the cluster.
 
         Requests run one at a time, each followed by a pause as long as its work, so that many clients cannot hold up
@@ -110,7 +119,7 @@ class _Questions:
         """
         async with self._lookout.at(_moment(request)) as scene, self._turn:
             began = time.monotonic()
-            response = _json(_stamp(scene) | {name: pick(scene.cluster)})
+            response = _json(_stamp(scene) | {name: pick(scene)})
             await asyncio.sleep(time.monotonic() - began)
             return response
 

@@ -3,17 +3,23 @@
 import asyncio
 from contextlib import aclosing
 
+from msgspec.structs import replace
+
 from moorage.auditor.picture.cluster import Cluster
 from moorage.auditor.picture.traffic import LIFETIME_MS
 from moorage.events.control import PlannerStarted
 from moorage.events.nodes import TrafficReported
+from moorage.events.objects import QueueSeen
 from moorage.events.records import Record
 from moorage.events.subjects import pattern
 from moorage.events.view import View
+from moorage.history.inquiry import config_at
 from moorage.history.moments import END, Moment
 from moorage.history.sources import Source
 from moorage.history.state import state_at
-from moorage.model.config import ZONE_ATTRIBUTES
+from moorage.model.config import PlannerConfig
+from moorage.scheduling._queue_book import QueueBook
+from moorage.scheduling._quota.report import QueueState
 
 _FACTS_PER_TURN = 500
 _NODES_PER_TURN = 50
@@ -32,15 +38,16 @@ class Scene:
         self.time_ms = time_ms
         """The time of the last message that the scene has taken in."""
         self._zone_attributes = zone_attributes
+        self._config = PlannerConfig(zone_attributes=zone_attributes)
+        self._queues: QueueBook | None = None
+        """It costs as much as a planner's ledger, so it is only kept once there is a queue."""
 
     @classmethod
     async def load(cls, source: Source, moment: Moment = END) -> "Scene":
         view = await state_at(source, moment)
-        zone_attributes: tuple[str, ...] = ZONE_ATTRIBUTES
-        async for record in source.read(pattern(PlannerStarted), until=view.sequence):
-            if isinstance(record.event, PlannerStarted):
-                zone_attributes = record.event.config.zone_attributes
-        scene = cls(view, zone_attributes, await _time_of(source, view.sequence))
+        config = await config_at(source, view.sequence) or PlannerConfig()
+        scene = cls(view, config.zone_attributes, await _time_of(source, view.sequence))
+        scene._config = config
         await scene._index()
         since = Moment(time_ms=scene.time_ms - LIFETIME_MS)
         async for record in source.between(pattern(TrafficReported), since, Moment(sequence=view.sequence)):
@@ -57,13 +64,19 @@ class Scene:
     async def apply(self, record: Record) -> None:
         self.time_ms = record.time_ms
         for event in self.view.apply(record):
-            if isinstance(event, PlannerStarted) and event.config.zone_attributes != self._zone_attributes:
-                self._zone_attributes = event.config.zone_attributes
-                await self._index()
+            if isinstance(event, PlannerStarted):
+                await self._configure(event.config)
+            elif isinstance(event, QueueSeen) and not self._queues:
+                await self._index_queues()
             elif isinstance(event, TrafficReported):
                 self._note_traffic(record)
             else:
                 self.cluster.apply(event)
+                if self._queues:
+                    self._queues.apply(event)
+
+    def queues(self) -> list[QueueState]:
+        return self._queues.states() if self._queues else []
 
     async def tidy(self) -> None:
         await _tidy(self.cluster)
@@ -76,6 +89,24 @@ class Scene:
                 await asyncio.sleep(0)
         await _tidy(cluster)
         cluster.traffic, self.cluster = self.cluster.traffic, cluster
+        await self._index_queues()
+
+    async def _index_queues(self) -> None:
+        if any(isinstance(fact, QueueSeen) for fact in self.view.facts):
+            queues = QueueBook(self._config)
+            for count, fact in enumerate(self.view.facts, 1):
+                queues.apply(fact)
+                if count % _FACTS_PER_TURN == 0:
+                    await asyncio.sleep(0)
+            self._queues = queues
+
+    async def _configure(self, config: PlannerConfig) -> None:
+        before, self._config = self._config, config
+        if config.zone_attributes != self._zone_attributes:
+            self._zone_attributes = config.zone_attributes
+            await self._index()
+        elif replace(config, pool=before.pool) != before:
+            await self._index_queues()
 
     def _note_traffic(self, record: Record) -> None:
         if isinstance(record.event, TrafficReported):

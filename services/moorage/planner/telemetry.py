@@ -11,10 +11,12 @@ from moorage.events.facts import PodDeleted, PodSeen
 from moorage.events.records import KINDS, Record
 from moorage.model.placements import PendingReason
 from moorage.model.pods import PodRef
+from moorage.model.quantities import CPU
 from moorage.runtime.telemetry._trace_ids import Attributes
 from moorage.runtime.telemetry.metrics import QUEUE_DEPTH, STAGE_SECONDS, Observed, Readings, counter
 from moorage.runtime.telemetry.tracing import Recent, Span, Tracer
 from moorage.scheduling._queueing.queue import Stage
+from moorage.scheduling._quota.report import QueueState, queue_states
 from moorage.scheduling.planner import Planner
 
 _DECISIONS = counter("moorage_decisions_total", "Decisions that were appended, repeats included", ["kind"])
@@ -22,6 +24,14 @@ _DECIDING = Observed("moorage_deciding", "1 unless something keeps the leading p
 _PENDING = Observed(
     "moorage_pending_pods", "Pods that wait, by the reason that they were last given", ["component", "reason"]
 )
+_OF_QUEUE = ["component", "queue"]
+_QUEUE_AMOUNTS = Observed(
+    "moorage_queue_resources", "A queue's amounts and use, with CPU in cores", [*_OF_QUEUE, "resource", "kind"]
+)
+_QUEUE_STANDING = Observed("moorage_queue_standing", "A queue's borrowed share, for its weight", _OF_QUEUE)
+_QUEUE_WAITING = Observed("moorage_queue_waiting_jobs", "Lone pods and gangs that wait in a queue", _OF_QUEUE)
+_RECLAIMS = counter("moorage_queue_evictions_total", "Evictions asked for, repeats included", ["queue", "rule"])
+_KINDS_OF_AMOUNT = "used", "guarantee", "deserved", "limit", "borrowed"
 
 
 class Meters:
@@ -37,6 +47,9 @@ class Meters:
         for kind, times in Counter(map(type, events)).items():
             if add := self._decisions.get(kind):
                 add(times)
+        for event in events:
+            if isinstance(event, decisions.EvictionRequested) and event.queue:
+                _RECLAIMS.labels(event.queue, event.rule or "priority").inc()
 
 
 @contextmanager
@@ -45,8 +58,30 @@ def observing(name: str, planner: Callable[[], Planner | None], obstacle: Callab
         _DECIDING.read_by(lambda: {(name,): not obstacle()}),
         _PENDING.read_by(lambda: pending(each) if (each := planner()) else {}),
         QUEUE_DEPTH.read_by(lambda: depths(each) if (each := planner()) else {}),
+        _QUEUE_AMOUNTS.read_by(lambda: _amounts(name, _queues(planner()))),
+        _QUEUE_STANDING.read_by(lambda: {(name, each.name): each.standing for each in _queues(planner())}),
+        _QUEUE_WAITING.read_by(
+            lambda: {(name, each.name): each.waiting_jobs for each in _queues(planner(), with_waiting=True)}
+        ),
     ):
         yield
+
+
+def _queues(planner: Planner | None, *, with_waiting: bool = False) -> list[QueueState]:
+    if planner is None or not planner.handle.quotas.objects:
+        return []
+    queue = planner.queue
+    waiting = (queue[entry.uid][0] for entry in queue if entry.stage is not Stage.HELD)
+    return queue_states(planner.handle.quotas, planner.config.pool, waiting if with_waiting else ())
+
+
+def _amounts(name: str, queues: list[QueueState]) -> Readings:
+    return {
+        (name, queue.name, resource, kind): amount / 1000 if resource == CPU else amount
+        for queue in queues
+        for kind in _KINDS_OF_AMOUNT
+        for resource, amount in getattr(queue, kind).items()
+    }
 
 
 def depths(planner: Planner) -> Readings:

@@ -5,15 +5,17 @@ import { byId, el, printable, show, showEach } from "./dom.js";
 import { nodeCard, spotlight } from "./nodes.js";
 import { drawMap, pages, reasons, totals, waitingPod } from "./overview.js";
 import { podPanel, storyOf } from "./pod.js";
+import { queueRow } from "./queues.js";
 import { clusterTraffic } from "./traffic.js";
 import { count } from "./words.js";
 
 const NODES_PER_PAGE = 24;
 const PENDING_PER_PAGE = 6;
+const QUEUES_PER_PAGE = 12;
 const REFRESH_MS = 1000;
 const IN_ADDRESS = ["at", "q", "pod", "uid"];
 
-const view = { at: "", q: "", pod: "", uid: "", nodeOffset: 0, pendingOffset: 0 };
+const view = { at: "", q: "", pod: "", uid: "", nodeOffset: 0, pendingOffset: 0, queueOffset: 0 };
 let stale = true;
 let wake = () => {};
 let podShown = "";
@@ -46,14 +48,15 @@ function say(text) {
 }
 
 async function refresh() {
-  const { at, q, pod, uid, nodeOffset, pendingOffset } = view;
+  const { at, q, pod, uid, nodeOffset, pendingOffset, queueOffset } = view;
   const log = await ask("log");
   showSpan(log);
-  const [cluster, { loads }, { nodes }, { pending }] = await Promise.all([
+  const [cluster, { loads }, { nodes }, { pending }, { queues }] = await Promise.all([
     ask("summary", { at }),
     ask("loads", { at }),
     ask("nodes", { at, q, offset: nodeOffset, limit: NODES_PER_PAGE }),
     ask("pending", { at, q, offset: pendingOffset, limit: PENDING_PER_PAGE }),
+    ask("queues", { at, offset: queueOffset, limit: QUEUES_PER_PAGE }),
   ]);
   byId("login").hidden = true;
   byId("board").hidden = false;
@@ -63,6 +66,7 @@ async function refresh() {
   show(byId("traffic"), cluster.summary, clusterTraffic);
   showNodes(nodes, loads, q);
   showPending(pending, cluster.summary);
+  showQueues(queues);
   if (pod) {
     const story = await storyOf(pod, uid, log.last);
     show(byId("pod"), { pod, story, until: at ? cluster.sequence : null }, (data) => podPanel(data, change));
@@ -106,6 +110,15 @@ function showPending({ items, offset, total }, summary) {
   showEach(byId("pending"), "div", items, (pod) => waitingPod(pod, choose));
   show(byId("pending-pages"), { offset, total, size: PENDING_PER_PAGE }, (page) =>
     pages(page, (to) => change({ pendingOffset: to })),
+  );
+}
+
+function showQueues({ items, offset, total }) {
+  if (offset && offset >= total) change({ queueOffset: 0 });
+  byId("sharing").hidden = !total;
+  showEach(byId("queues"), "div", items, queueRow);
+  show(byId("queue-pages"), { offset, total, size: QUEUES_PER_PAGE }, (page) =>
+    pages(page, (to) => change({ queueOffset: to })),
   );
 }
 

@@ -13,7 +13,7 @@ function scaled(amount, step, units) {
 export const bytes = (amount) => scaled(amount, 1024, ["", "Ki", "Mi", "Gi", "Ti", "Pi"]);
 export const rate = (bits) => scaled(bits, 1000, [" bit/s", " kbit/s", " Mbit/s", " Gbit/s", " Tbit/s"]);
 
-function amount(resource, number) {
+export function amount(resource, number) {
   if (resource === "cpu") return number / 1000;
   return /^(memory|ephemeral-storage|hugepages-.*)$/.test(resource) ? bytes(number) : number;
 }

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 
 from moorage.cli._render import tables
+from moorage.cli._render.queues import draw_queues
 from moorage.cli._render.tables import amounts, heading, indented, labelled
 from moorage.cli._render.terminal import console, plain
 from moorage.events.base import PLANNER
@@ -43,6 +44,9 @@ def _parts(report: Report) -> Iterator[RenderableType]:
         case PodRefused(groups=groups):
             for group in groups:
                 yield from ("", *tables.refusals(group, explanation.pod.requests))
+    if report.queues:
+        yield from ("", heading(f"Its queue is {report.queues[0].name}"))
+        yield from map(indented, draw_queues(report.queues[::-1]))
     if report.judgement:
         yield from ("", *tables.judgement(report.judgement, explanation.pod.requests))
     has_refusals = isinstance(explanation.decision, PodRefused) and explanation.decision.groups
@@ -96,6 +100,11 @@ def _summary(explanation: Explanation) -> Iterator[tuple[str, str]]:
         )
     if eviction := explanation.eviction:
         yield "Evicted", f"to make room for {eviction.preemptor}" if eviction.preemptor else eviction.message
+        if eviction.rule:
+            yield (
+                "Reclaimed",
+                f"by the queue {eviction.preemptor_queue} from {eviction.queue}, by {eviction.rule} reclaim",
+            )
     if explanation.victims:
         yield "Preempted", ", ".join(map(str, explanation.victims))
     if pod.nominated:

@@ -41,6 +41,14 @@ def explain(
 
 
 @command(commands)
+def queues(file: Export = None, at: At = "now", nats: o.FoundNats = None, json: o.Json = False) -> None:
+    """Show the tree of queues, with what each uses, deserves and borrows, its limits and its waiting jobs."""
+    from moorage.cli.commands._handlers.queues import run_queues
+
+    run_queues(file, nats, at=at, as_json=json)
+
+
+@command(commands)
 def plan(flags: PlanFlags) -> None:
     """Say whether manifests would fit, and where. It changes nothing, and exits with 3 if a pod would stay Pending."""
     from moorage.cli.commands._handlers.plan import run_plan

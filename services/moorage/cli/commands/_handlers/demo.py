@@ -19,10 +19,11 @@ from moorage.cli._hosting import services as hosting
 from moorage.cli._hosting.serving import serve
 from moorage.cli._render import drawing
 from moorage.cli._render.explanation import show
+from moorage.cli._render.queues import draw_queues
 from moorage.cli._render.terminal import console, plain
 from moorage.events.facts import PodSeen
 from moorage.events.view import View
-from moorage.history._report import gather
+from moorage.history._report import gather, queue_book
 from moorage.history.sources import BusSource
 from moorage.lab import programs, showroom
 from moorage.lab.control_plane import ControlPlane, control_plane
@@ -72,6 +73,8 @@ async def _run_examples(plane: ControlPlane, log: Log, dashboard_url: str, once:
         made = (await plane.kubectl("apply", "-f", str(example), "-o", "name")).split()
         await _settle(log, view, [name.removeprefix("pod/") for name in made if name.startswith("pod/")])
     console.print("", drawing.KEY, "", *drawing.draw_cluster(view.facts), sep="\n")
+    queues = (await queue_book(BusSource(log), view)).states()
+    console.print("", plain("$ moorage queues", "dim"), *draw_queues(queues), sep="\n")
     if stuck := next(
         (p for p in _pods(view) if p.condition and p.condition.reason == PendingReason.UNSCHEDULABLE), None
     ):

@@ -27,6 +27,7 @@ def run_explain(
     report = asyncio.run(look_up())
     if as_json:
         fields = msgspec.structs.asdict(report.explanation) | {"remedies": report.remedies, "node": report.judgement}
+        fields["queues"] = report.queues
         say_json(msgspec.json.format(msgspec.json.encode(fields)))
     else:
         show(report)
