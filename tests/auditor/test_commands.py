@@ -15,6 +15,7 @@ from moorage.lab.processes import Process, free_ports
 from moorage.runtime.tasks import cancel_all
 from tests.support.cluster import said
 from tests.support.manifests import SNN, lsr, pod
+from tests.support.queues import gpu_node, many, queue, queued, victims
 from tests.support.waiting import eventually
 
 MOORAGE = ("env", "COLUMNS=200", "TERM=xterm", sys.executable, "-m", "moorage.cli")
@@ -97,3 +98,21 @@ async def test_a_taken_port_is_avoided_if_it_is_the_default_and_waited_for_if_it
         await eventually(lambda: "address already in use; trying again" in caplog.text)
     assert await eventually(lambda: status_of(f"http://{LOOPBACK}:{address[1]}/")) == 200
     await cancel_all([guest])
+
+
+async def test_queues_and_explain_give_the_numbers_and_name_who_reclaimed(world, recorder, nats):
+    world.add(gpu_node("n"), queue("a", deserved=4), queue("b", deserved=2, limit=3), *many("a", 8))
+    world.add(*many("b", 5), queued("lost", "gone"))
+    await recorder.flush()
+    questions = ["queues"], ["queues", "--json"], ["explain", "b-4"], ["explain", victims(world)[0]]
+    answers = await asyncio.gather(*(command(*each, f"--nats={nats.url}") for each in questions))
+    table, as_json, waiting, victim = (" ".join(text.split()) for _, text in answers)
+    assert "a nvidia.com/gpu 5 - 4 - 1 0 b nvidia.com/gpu 3 - 2 3 1 2 gone" in table
+    assert "The queue gone does not exist" in table
+    assert [(each["name"], each["standing"]) for each in json.loads(as_json)] == [
+        ("a", 1 / 8),
+        ("b", 1 / 8),
+        ("gone", 0),
+    ]
+    assert ("The queue b has a limit of 3" in waiting, "b nvidia.com/gpu 3 - 2 3 1 2" in waiting) == (True, True)
+    assert "Reclaimed by the queue b from a, by deserved reclaim" in victim

@@ -8,6 +8,7 @@ from tests.support.auditing import auditor
 from tests.support.browser import browser
 from tests.support.claims import ONE_GPU_PER_ZONE, device, device_class, in_gang, pool, with_claim
 from tests.support.manifests import SNN, lsr, node, pod
+from tests.support.queues import gpu_node, many, queue
 from tests.support.world import Pen
 
 TOKEN = "correct-horse-battery"
@@ -109,3 +110,18 @@ async def test_whatever_users_wrote_stays_text(world, recorder, nats, tab):
         assert tab.errors == []
         attempt = "(() => { try { document.body.innerHTML = '<b>' } catch (error) { return error.message } })()"
         assert "TrustedHTML" in await tab.evaluate(attempt)
+
+
+async def test_the_page_shows_the_tree_of_queues_as_it_changes(world, recorder, nats, tab):
+    world.add(gpu_node("n"))
+    await recorder.flush()
+    async with auditor(nats.url) as it:
+        await tab.open(it.url)
+        await tab.shows("#reasons", "No pod is waiting")
+        world.add(queue(HOSTILE), queue("a", parent=HOSTILE, deserved=2, limit=5), *many("a", 6))
+        await recorder.flush()
+        await tab.shows("#queues", "nvidia.com/gpu: 5 used, 2 deserved, 3 borrowed, limit 5")
+        await tab.shows("#queues", "1 job waiting")
+        world.add(queue("a", parent="gone"))
+        await recorder.flush()
+        await tab.shows("#queues", "which does not exist")

@@ -160,7 +160,7 @@ async def test_limits_status_devices_and_a_reclaim_through_a_crash_with_each_kin
 
 
 async def test_min_resources_backfill_and_history(cluster, tmp_path):
-    (config := tmp_path / "moorage.yaml").write_text("{timeouts: {starvation: 100ms}, queues: {halfLife: 1h}}")
+    (config := tmp_path / "moorage.yaml").write_text("{timeouts: {starvation: 100ms}, queues: {halfLife: 30s}}")
     spark = queue("spark")
     groups = [pod_group(name, 1, queue="spark", minResources={"cpu": "12"}) for name in ("first", "second")]
     await cluster.create(node("n"), spark)
@@ -180,15 +180,15 @@ async def test_min_resources_backfill_and_history(cluster, tmp_path):
     waiting = await cluster.submit(pod("next-driver", 4, **in_gang("second")))
     assert (waiting.reason, "minResources" in waiting.message) == ("WaitingForQuota", True)
 
+    async def has_history():
+        return HISTORY in (await cluster.get(path_to(spark)))["metadata"].get("annotations", {})
+
+    await eventually(has_history)
     await cluster.create(pod("large", 16))
     await cluster.when("large", lambda answer: (answer.message or "").startswith("Room is being kept"))
     assert (await cluster.submit(pod("long", 1, activeDeadlineSeconds=7200))).node is None
     assert (await cluster.submit(pod("short", 1, activeDeadlineSeconds=1800))).node == "n"
 
-    async def has_history():
-        return HISTORY in (await cluster.get(path_to(spark)))["metadata"].get("annotations", {})
-
-    await eventually(has_history)
     for name in ("large", "driver"):
         await cluster.delete(name)
     await cluster.client.request("DELETE", path_to(groups.pop(0)))

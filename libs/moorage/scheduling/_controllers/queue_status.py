@@ -14,17 +14,19 @@ from moorage.scheduling.state import Progress
 STATUS_MS = 2_000
 """How long changes are gathered before they are written."""
 HISTORY_MS = 300_000
+"""How often history is written. A half-life of under an hour shortens that in proportion, down to `STATUS_MS`."""
 
 
 class QueueStatus:
     def __init__(self, progress: Progress, quotas: Quotas) -> None:
         self._progress, self._quotas, self._config = progress, quotas, progress.started.config
+        self._history_ms = max(min(HISTORY_MS, self._config.half_life_ms // 12), STATUS_MS)
 
     def look_soon(self) -> None:
         todo, now_ms = self._progress.queues, self._progress.now_ms
         todo.status_ms = min(todo.status_ms or now_ms + STATUS_MS, now_ms + STATUS_MS)
         if self._config.half_life_ms:
-            todo.history_ms = todo.history_ms or now_ms + HISTORY_MS
+            todo.history_ms = todo.history_ms or now_ms + self._history_ms
 
     def work(self, step: Step) -> Iterator[Event | None]:
         todo, now_ms = self._progress.queues, self._progress.now_ms
@@ -34,7 +36,7 @@ class QueueStatus:
             yield from (None, *writes)
         if 0 < todo.history_ms <= now_ms:
             histories = [each for queue in self._own() if (each := self._history(step, queue))]
-            todo.history_ms = now_ms + HISTORY_MS if histories else 0
+            todo.history_ms = now_ms + self._history_ms if histories else 0
             yield from (None, *histories)
 
     def _own(self) -> list[QueueInfo]:
@@ -52,7 +54,7 @@ class QueueStatus:
         """Moves the average toward the present standing. A queue that neither borrows nor has is not written to."""
         quotas, stamp_ms, spec = self._quotas, self._progress.stamp_ms, self._quotas.latest(queue)
         past, now = spec.history, quotas.standings.of(queue, quotas.usage.tallies[queue].staying) * BILLION // ONE
-        elapsed_ms = max(stamp_ms - past.at_ms, 0) if past.standing else HISTORY_MS
+        elapsed_ms = max(stamp_ms - past.at_ms, 0) if past.standing else self._history_ms
         average = now + int((past.standing - now) * 0.5 ** (elapsed_ms / self._config.half_life_ms))
         if not (average or past.standing):
             return None

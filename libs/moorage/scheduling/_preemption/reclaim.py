@@ -123,10 +123,16 @@ class DeservedReclaim(LowerPriority):
                 pods.setdefault(self._sides[share.queue], []).append(pod)
         nodes, found = self.handle.ledger.nodes, {}
         for side, own in pods.items():
-            own.sort(key=lambda pod: (bool(pod.gang), pod.priority, -self.protection.start_ms(pod), pod.ref.uid))
+            own.sort(key=self._promise)
             names = dict.fromkeys(self._shares[pod.ref.uid].node for pod in own)
             found[side] = np.array([nodes[name].row for name in names if name in nodes], dtype=np.int64)
         return found
+
+    def _promise(self, pod: Pod) -> tuple[object, ...]:
+        """A guess at what it costs to make room among pods like this one, in the order of `cost`."""
+        held, each_asks = self._shares[pod.ref.uid].amounts, len(self.job.minimum)
+        count = max((-(-self._demand[r] // (each_asks * held[r])) for r in self._contested if held.get(r)), default=0)
+        return bool(pod.gang), pod.priority, count, -self.protection.start_ms(pod), pod.ref.uid
 
     def _rank(self, pod: Pod, needed: set[str]) -> tuple[object, ...]:
         """Within a side: spare before needed members, low priority, large so that fewer go, and young."""
