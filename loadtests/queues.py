@@ -8,11 +8,12 @@ import gc
 import random
 import statistics
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from msgspec.structs import replace
 
-from loadtests.synthetic import MIXES, Cluster, nodes
+from loadtests.synthetic import MIXES, Cluster, Shape, nodes
 from moorage.events.base import Event
 from moorage.events.decisions import PodRefused
 from moorage.events.facts import PodDeleted, PodSeen
@@ -37,9 +38,9 @@ def tree(millicores: int) -> Iterator[Event]:
 
 
 class QueuedCluster(Cluster):
-    def submit(self, count: int, mix: str, rng: random.Random, *, queued: bool) -> None:
+    def submit(self, count: int, mix: Callable[[random.Random], Shape], rng: random.Random, *, queued: bool) -> None:
         facts = []
-        for fact in (fact for _ in range(count) for fact in self.new_pod(MIXES[mix](rng))):
+        for fact in (fact for _ in range(count) for fact in self.new_pod(mix(rng))):
             leaf = rng.choice(_LEAVES)
             if queued and isinstance(fact, PodSeen):
                 self.pods[fact.pod.ref.name] = replace(fact.pod, queue=leaf)
@@ -55,17 +56,17 @@ def with_room(node_count: int, pods: int, *, queued: bool) -> float:
     """Pods a second, while a backlog of mixed pods is placed on empty nodes."""
     cluster = QueuedCluster([*nodes(node_count), *(tree(node_count * _CPUS_OF_A_NODE * 1000) if queued else ())])
     _forget_setup(cluster)
-    cluster.submit(pods, "mixed", random.Random(0), queued=queued)
+    cluster.submit(pods, MIXES["mixed"], random.Random(0), queued=queued)
     cluster.check()
     return pods / cluster.cpu_seconds
 
 
-def when_full(node_count: int, pods: int, *, queued: bool) -> float:
+def when_full(node_count: int, pods: int, *, queued: bool, millicores: int = 16_000) -> float:
     """Pods a second, while the backlog waits on a full cluster where a few pods at a time end."""
     cluster, rng = QueuedCluster(nodes(node_count)), random.Random(0)
-    room = sum(node.node.allocatable[CPU] // 1000 for node in cluster.planner.ledger.nodes.values())
-    cluster.settle(list(tree(room * 1000)) if queued else [])
-    cluster.submit(room + pods, "plain", rng, queued=queued)
+    room = sum(node.node.allocatable[CPU] // millicores for node in cluster.planner.ledger.nodes.values())
+    cluster.settle(list(tree(room * millicores)) if queued else [])
+    cluster.submit(room + pods, lambda _: Shape(millicores), rng, queued=queued)
     ending = rng.sample([pod for pod in cluster.pods.values() if pod.node], min(pods, room) // 2)
     _forget_setup(cluster)
     for start in range(0, len(ending), _ENDING_AT_ONCE):
@@ -84,19 +85,21 @@ def _forget_setup(cluster: Cluster) -> None:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pods", type=int, default=20_000)
-    parser.add_argument("--nodes", type=int, default=5000, help="the full cluster has a fiftieth of them")
+    parser.add_argument("--nodes", type=int, default=5000)
+    parser.add_argument("--millicores", type=int, default=16_000, help="the size of a pod on the full cluster")
     parser.add_argument("--rounds", type=int, default=3)
     arguments = parser.parse_args()
     raise_gc_thresholds()
     ratios = []
-    for case, node_count in ((with_room, arguments.nodes), (when_full, arguments.nodes // 50)):
+    cases = {"with room": with_room, "when full": partial(when_full, millicores=arguments.millicores)}
+    for name, case in cases.items():
         rounds = [
-            [case(node_count, arguments.pods, queued=queued) for queued in (False, True)]
+            [case(arguments.nodes, arguments.pods, queued=queued) for queued in (False, True)]
             for _ in range(arguments.rounds)
         ]
         ratios.append(statistics.median(queued / plain for plain, queued in rounds))
         rates = ", ".join(f"{queued:.0f}/{plain:.0f}" for plain, queued in rounds)
-        print(f"{case.__name__}: pods a second with/without queues {rates}; ratio {ratios[-1]:.2f}", flush=True)
+        print(f"{name}: pods a second with/without queues {rates}; ratio {ratios[-1]:.2f}", flush=True)
     return min(ratios) < _LEAST_RATIO
 
 

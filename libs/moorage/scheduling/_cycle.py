@@ -1,6 +1,6 @@
 """The scheduling cycle: pops pods from the queue, runs the actions for each one's job, and emits the decisions."""
 
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from msgspec.structs import replace
@@ -20,7 +20,6 @@ from moorage.scheduling._placement.placer import failure
 from moorage.scheduling._preemption.search import MOST_STEPS
 from moorage.scheduling._queueing.jobs import job_of
 from moorage.scheduling._queueing.queue import QueuedPodInfo, signature
-from moorage.scheduling._queueing.signatures import leaf_in
 from moorage.scheduling._results import Placed, Unplaced, Verdicts
 from moorage.scheduling.plugins.devices import ALLOCATED_ELSEWHERE
 
@@ -50,11 +49,6 @@ class SchedulingCycle:
                 session.search_steps += _WORK_PER_MEMBER
                 yield None
                 continue
-            if session.without_room and self.may_skip_attempts and self._has_lost_its_room(session, pod, entry):
-                handle.queue.awake.discard(entry.shape)
-                session.search_steps += 1
-                yield None
-                continue
             if (pod.claims or pod.extended or pod.volumes) and (
                 own := signature(pod, handle.ledger.claims)
             ) not in costly:
@@ -65,10 +59,11 @@ class SchedulingCycle:
                     return
             session.search_steps += _WORK_PER_ATTEMPT
             yield None
+            on_offer = handle.fair_share.classes.class_on_offer(entry)
             if not (self.may_skip_attempts and handle.requeuer.skip_attempt(pod, entry)):
                 yield from self._announce(session, pod, self.attempt(session, pod, entry))
-                if handle.quotas.objects and (kind := self._lacking_kind(*handle.queue[pod.ref.uid])):
-                    session.without_room.add(kind)
+            if on_offer:
+                handle.fair_share.classes.pass_on(on_offer, entry)
 
     def attempt(self, session: Session, pod: Pod, entry: QueuedPodInfo) -> Verdicts:
         """One scheduling attempt for the pod's job. What it places is then in the ledger."""
@@ -103,21 +98,6 @@ class SchedulingCycle:
             if action.run(attempt):
                 break
         return attempt.outcome(progress.now_ms) if attempt.is_postponed else attempt.verdicts
-
-    def _has_lost_its_room(self, session: Session, pod: Pod, entry: QueuedPodInfo) -> bool:
-        """Whether the room that the pod was woken for is taken: one like it, of another queue, found none."""
-        if self._lacking_kind(pod, entry) not in session.without_room:
-            return False
-        return not (any(each.applies_to(pod) for each in self._actions) or self._handle.quota_hints.may_reclaim(pod))
-
-    def _lacking_kind(self, pod: Pod, entry: QueuedPodInfo) -> Hashable | None:
-        """For a lone pod of a queue that lacks room, what it shares with the pods that would lack room too."""
-        if not (leaf_in(entry.shape) and entry.refusal and entry.refusal.lacks_room):
-            return None
-        leaf = self._handle.quotas.leaf_of(pod)
-        if not leaf or pod.gang or pod.has_inter_pod_constraints or self._handle.nominator.of(entry.uid):
-            return None
-        return entry.shape.partition("@")[0], pod.priority, leaf.spec.required_nodes
 
     def _note_lack_of_room(self, attempt: Attempt) -> None:
         queue = self._handle.queue

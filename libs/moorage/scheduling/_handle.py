@@ -62,6 +62,9 @@ def new_handle(progress: Progress, pods: Callable[[str], Pod | None] = lambda _u
         if isinstance(plugin, Quota | NodeGroups | Devices):
             plugin.quotas = quotas
     admission = Admission(quotas, queue, nominator, placer)
+    fair_share = FairShare(
+        ledger, quotas, queue, lambda pod: job_of(group, queue) if (group := gangs.lacks_members(pod)) else Job([pod])
+    )
     return Handle(
         progress,
         config,
@@ -78,8 +81,6 @@ def new_handle(progress: Progress, pods: Callable[[str], Pod | None] = lambda _u
         GangBackoffs(progress, ledger, queue, nominator),
         quotas,
         admission,
-        FairShare(
-            quotas, queue, lambda pod: job_of(group, queue) if (group := gangs.lacks_members(pod)) else Job([pod])
-        ),
-        QuotaHints(config, quotas, queue, nominator, admission),
+        fair_share,
+        QuotaHints(config, quotas, queue, nominator, admission, fair_share.classes),
     )

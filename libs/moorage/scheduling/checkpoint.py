@@ -132,6 +132,7 @@ def _sets(planner: Planner) -> dict[str, MutableSet[str]]:
     return {
         "awake": planner.queue.awake,
         "over limit": planner.queue.over_limit,
+        "offered": planner.handle.fair_share.classes.offered,
         "admitted": planner.enqueuer.admitted,
         "unfenced": planner.fencer.unfenced,
         "contested": planner.fencer.contested,

@@ -80,7 +80,9 @@ class Planner:
         self.queue_controller = QueueController(handle, self.enqueuer, prebind, dispatcher, self.fencer)
         self.queue_controller.load(view.facts)
         self.actions = [kind(handle, prebind, gangs) for kind in _actions.ACTIONS]
-        self.hints = QueueingHints(progress, ledger, queue, holds, handle.placer, self.actions)
+        self.hints = QueueingHints(
+            progress, ledger, queue, holds, handle.placer, self.actions, handle.fair_share.classes
+        )
         self.cycle = SchedulingCycle(handle, dispatcher, prebind, gangs, self.actions)
         """A replay can put its own in, to watch each attempt."""
         for fact in view.facts:

@@ -1,7 +1,6 @@
 """The interface of an action, and the state that the actions of one attempt and of one step share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 from moorage.events.decisions import EvictionRequested, Step
@@ -29,8 +28,6 @@ class Session:
     """The work so far, in the unit of `STEP_WORK`: attempts, searches for nodes and devices, and trials of victims."""
     hopeless: set[tuple[type, str, int]] = field(default_factory=set)
     """The policies, signatures and priorities for which a search has found no victims."""
-    without_room: set[Hashable] = field(default_factory=set)
-    """The kinds of pod, of whichever queue, of which one has found no node."""
 
 
 @dataclass

@@ -21,6 +21,7 @@ from moorage.scheduling._framework.plugin import ClusterPlugin, Plugin
 from moorage.scheduling._gangs.slots import usable_slots
 from moorage.scheduling._gangs.structure import without_claims
 from moorage.scheduling._placement.placer import FEW_NODES, Placer
+from moorage.scheduling._queueing.equivalence import EquivalenceClasses
 from moorage.scheduling._queueing.queue import SchedulingQueue
 from moorage.scheduling._results import NeededSlots, gang_topic
 from moorage.scheduling.plugins.resources import Resources
@@ -61,7 +62,9 @@ class QueueingHints:
         holds: Holds,
         placer: Placer,
         post_filters: Sequence[PostFilter],
+        classes: EquivalenceClasses | None = None,
     ) -> None:
+        self._classes = classes
         self._progress, self._ledger, self._queue, self._holds = progress, ledger, queue, holds
         self._placer, self._post_filters = placer, post_filters
         filters = [each for each in placer.plugins if each.has_hard_rule()]
@@ -100,13 +103,35 @@ class QueueingHints:
     def _wake(self, changes: _Changes) -> None:
         freeing = [change.nodes for change, _ in changes if not isinstance(change, PodAdded)]
         freed = {name for nodes in freeing for name in nodes or ()}
-        trials = self._trials(changes, None if None in freeing else freed)
+        trials = self._trials(self._offer_to_classes(changes), changes, None if None in freeing else freed)
         for priority, alike in groupby(sorted(trials, key=_priority), key=_priority):
             with self._ledger.without_nominees_below(priority):
                 for trial in alike:
                     self._try(trial, sorted(freed) if len(freed) <= FEW_NODES else [])
 
-    def _trials(self, changes: _Changes, freed: set[str] | None) -> Iterator[_Trial]:
+    def _offer_to_classes(self, changes: _Changes) -> list[tuple[str, Pod]]:
+        """Offers free room to the equivalence classes. Returns the sleeping signatures that need their own trial."""
+        if self._classes is None:
+            return self._queue.sleeping()
+        ledger, alone, with_room = self._ledger, self._classes.sleeping_alone(), []
+        for each, pod in self._classes.shared():
+            if (nodes := _hinted(pod, None, changes)) == set():
+                continue
+            with self._classes.without_limits(), ledger.without_nominees_below(pod.priority):
+                with_room += [each] if self._placer.refusing_plugins(pod, nodes) is None else []
+            # Whom a pod may evict depends on its queue.
+            if ledger.has_priority_below(pod.priority) or any(action.applies_to(pod) for action in self._post_filters):
+                sleeping = filter(None, map(self._queue.first_sleeping, each.members.values()))
+                alone += [
+                    (entry.shape, first)
+                    for first, entry in sleeping
+                    if any(action.applies_to(first) for action in self._post_filters)
+                ]
+        for each in with_room:
+            self._classes.offer(each)
+        return alone
+
+    def _trials(self, sleeping: list[tuple[str, Pod]], changes: _Changes, freed: set[str] | None) -> Iterator[_Trial]:
         """The sleeping signatures for which a plugin gives a hint. `freed` are the nodes that may have gained room."""
         ledger, known, has_freed = self._ledger, self._queue.unschedulable_plugins, freed != set()
         asked = {plugin.name for _, plugins in changes for plugin in plugins}
@@ -114,7 +139,7 @@ class QueueingHints:
         # A node's labels draw the domains of anti-affinity, so its change may free other nodes than itself.
         is_local = has_freed and not (ledger.repelling and any(isinstance(each, NodeChanged) for each, _ in changes))
         lowest_nominee = min((each.priority for each in ledger.nominees.values()), default=math.inf)
-        for signature, first in self._queue.sleeping():
+        for signature, first in sleeping:
             if signature in self._queue.over_limit:
                 continue
             pod, needed = self._gangs_need(signature, first) if first.gang else (first, None)

@@ -6,7 +6,7 @@ woken. Its pods then go on one by one until the first is refused, which puts the
 """
 
 import hashlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from enum import StrEnum
 
 import msgspec
@@ -118,6 +118,8 @@ class SchedulingQueue:
         """The uid of the pod that goes first among those of all queues."""
         self.changed_leaves: set[str] = set()
         """The keys of the queues whose `head` may be another pod now."""
+        self.changed_signatures: set[str] = set()
+        """The signatures of queues that have come or gone, have another first pod, or are over a limit or no longer."""
         self.awake = SignatureSet(self.changed_leaves)
         """The signatures whose unschedulable pods are to be tried."""
         self.over_limit: set[str] = set()
@@ -218,6 +220,7 @@ class SchedulingQueue:
                 self.awake.discard(entry.shape)
                 self.over_limit.discard(entry.shape)
                 self._signatures.discard(entry.shape)
+                self._note_change(entry.shape)
         if entry.stage in (Stage.UNSCHEDULABLE, Stage.BACKOFF):
             self._timers.remove((entry.due_ms, uid))
         for topic in set(entry.awaits):
@@ -248,9 +251,22 @@ class SchedulingQueue:
     def goes_before(self, uid: str, other: str) -> bool:
         return _order(*self[uid]) < _order(*self[other])
 
-    def sleeping(self) -> list[tuple[str, Pod]]:
+    def sleeping(self, but: Container[str] = ()) -> list[tuple[str, Pod]]:
         """Each unschedulable signature that is not awake, with its first pod."""
-        return [head for head in self._heads.items() if head[0] not in self.awake]
+        return [head for head in self._heads.items() if head[0] not in but and head[0] not in self.awake]
+
+    def signatures_of_queues(self) -> list[str]:
+        return [each for each in self._heads if leaf_in(each)]
+
+    def has_signature(self, signature: str) -> bool:
+        return signature in self._heads
+
+    def first_pod(self, signature: str) -> Pod:
+        return self._heads[signature]
+
+    def set_over_limit(self, signature: str, *, is_over: bool) -> None:
+        (self.over_limit.add if is_over else self.over_limit.discard)(signature)
+        self._note_change(signature)
 
     def first_sleeping(self, signature: str) -> tuple[Pod, QueuedPodInfo] | None:
         """The first unschedulable pod of the signature, unless that is awake."""
@@ -281,6 +297,11 @@ class SchedulingQueue:
         self._heads[signature] = self._entries[self._unschedulable[signature][0][-1]][0]
         if signature in self.awake:
             self.changed_leaves.add(leaf_in(signature))
+        self._note_change(signature)
+
+    def _note_change(self, signature: str) -> None:
+        if "@" in signature:
+            self.changed_signatures.add(signature)
 
 
 def _order(pod: Pod, entry: QueuedPodInfo) -> _Order:

@@ -13,7 +13,7 @@ from moorage.scheduling._placement.placer import Placer
 from moorage.scheduling._queueing.nominator import Nominator
 from moorage.scheduling._queueing.queue import QueuedPodInfo, SchedulingQueue, Stage, signature
 from moorage.scheduling._queueing.reporter import LONGEST_REFRESH_MS, REFRESH_MS, Reporter
-from moorage.scheduling._queueing.signatures import in_leaf, leaf_in
+from moorage.scheduling._queueing.signatures import NOMINEE, in_leaf, leaf_in
 from moorage.scheduling._results import Unplaced
 from moorage.scheduling._timers import backoff
 from moorage.scheduling.state import Progress
@@ -68,7 +68,7 @@ class Requeuer:
             self._queue.put_refused(pod, requeued, () if pod.gang else unplaced.plugins)
         if leaf_in(shape := self._queue[uid][1].shape):
             is_by_queue = unplaced.condition.reason == PendingReason.QUOTA and not self._nominator.of(uid)
-            (self._queue.over_limit.add if is_by_queue else self._queue.over_limit.discard)(shape)
+            self._queue.set_over_limit(shape, is_over=is_by_queue)
         return self.reporter.tell(step, pod, unplaced, at_once=leads)
 
     def refuse_all(self, step: Step, refusals: Iterable[tuple[str, Unplaced]]) -> Iterator[PodRefused | None]:
@@ -150,10 +150,10 @@ class Requeuer:
         )
 
     def _signature(self, pod: Pod, known: str) -> str:
-        """In a queue, a pod that has victims waits apart, so that the next of its kind can go on to find its own."""
+        """In a queue, a pod with room kept for it waits apart, so that the next of its kind can look for its own."""
         leaf, nomination = self._queue.leaf_of(pod), self._nominator.of(pod.ref.uid)
-        if leaf and nomination and nomination.evicts and len(nomination.seats) == 1:
-            known = known or f"nominee {pod.ref.uid}"
+        if leaf and nomination and len(nomination.seats) == 1:
+            known = known or f"{NOMINEE} {pod.ref.uid}"
         return in_leaf(known or signature(pod, self._claims), leaf)
 
     def _after_refusal(self, entry: QueuedPodInfo, retry_ms: int | None) -> QueuedPodInfo:

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 BEHIND = "behind"
 """The signature of all pods that wait for an earlier job of a first-in, first-out queue."""
+NOMINEE = "nominee"
+"""With its uid, the signature of a queue's pod that has room kept for it."""
 
 
 def in_leaf(signature: str, leaf: str) -> str:

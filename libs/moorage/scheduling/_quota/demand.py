@@ -38,7 +38,9 @@ def at_least(spec: ClaimSpec) -> Counter[str]:
     """What a claim will count for however it is allocated."""
     amounts: Counter[str] = Counter()
     for request in spec.requests:
-        amounts.update(least_of([_of_option(each) for each in request], 1))
+        options = [_of_option(each) for each in request]
+        for resource, amount in (least_of(options, 1) if len(options) > 1 else options[0]).items():
+            amounts[resource] += amount
     return amounts
 
 

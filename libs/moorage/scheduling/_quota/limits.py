@@ -44,8 +44,8 @@ class Limits:
             if protected[resource] and used + protected[resource] > deserved:
                 return Excess(leaf, resource, used, protected[resource], deserved, of_protected=True)
         at_root = None
-        for resource, amount in sorted(demand.items()) if leaf.limited or self._tree.guaranteed else ():
-            if amount > 0 and (resource in leaf.limited or resource in self._tree.guaranteed):
+        for resource in sorted(demand.keys() & (leaf.limited | self._tree.guaranteed)):
+            if (amount := demand[resource]) > 0:
                 for queue, charge, idle, limit in self._ceilings(leaf, resource):
                     if amount > idle and charge + amount - idle > limit:
                         if queue.path:

@@ -39,33 +39,45 @@ class QueueOrder:
         """`head_of` gives the next job of a leaf, by its key."""
         self._quotas, self._head_of = quotas, head_of
         self._tree: Tree | None = None
-        self._heads: dict[QueueInfo, Head | None] = {}
+        self._heads: dict[QueueInfo, Head] = {}
         self._ranks: dict[QueueInfo, Rank] = {}
         self._children: dict[QueueInfo, SortedList[Rank]] = {}
+        self._with_new_head: set[QueueInfo] = set()
+        self._moves_seen = 0
 
     def first(self, changed: set[str]) -> str | None:
         """The uid of the pod that goes next. `changed`, which it empties, has the leaves whose next job may be new."""
-        quotas, tree, tallies = self._quotas, self._quotas.tree, self._quotas.usage.tallies
-        if tree is not self._tree:
+        if (tree := self._quotas.tree) is not self._tree:
             self._tree, self._heads, self._ranks, self._children = tree, {}, {}, {}
+            self._with_new_head.clear()
             changed.update(tree.queues)
         for key in changed:
             if (leaf := tree.queues.get(key)) and leaf.path and not leaf.children:
-                self._heads[leaf] = self._head_of(key)
-                quotas.moved.add(leaf)
+                self._heads.pop(leaf, None)
+                if head := self._head_of(key):
+                    self._heads[leaf] = head
+                self._with_new_head.add(leaf)
         changed.clear()
-        stale = {each for queue in quotas.moved if queue in tallies for each in queue.path}
-        quotas.moved.clear()
+        if len(self._heads) <= 1:
+            return next((head.uid for head in self._heads.values()), None)
+        self._rank_anew()
+        return best.uid if (best := self._best(tree.root)) else None
+
+    def _rank_anew(self) -> None:
+        quotas, ranks, tallies = self._quotas, self._ranks, self._quotas.usage.tallies
+        stale = {each for queue in quotas.moves.since(self._moves_seen) for each in queue.path if each in ranks}
+        stale.update(each for leaf in self._with_new_head for each in leaf.path)
+        self._moves_seen = quotas.moves.count
+        self._with_new_head.clear()
         for queue in sorted(stale, key=_depth, reverse=True):
             head = self._best(queue) if queue.children else self._heads.get(queue)
-            if before := self._ranks.pop(queue, None):
+            if before := ranks.pop(queue, None):
                 self._children[queue.parent].remove(before)
             if head:
-                rank = self._ranks[queue] = rank_of(quotas, queue, tallies[queue].staying, head)
+                rank = ranks[queue] = rank_of(quotas, queue, tallies[queue].staying, head)
                 if queue.parent not in self._children:
                     self._children[queue.parent] = SortedList()
                 self._children[queue.parent].add(rank)
-        return best.uid if (best := self._best(tree.root)) else None
 
     def _best(self, parent: QueueInfo) -> Head | None:
         return ranks[0].head if (ranks := self._children.get(parent)) else None

@@ -23,7 +23,7 @@ from moorage.scheduling._quota import demand
 from moorage.scheduling._quota.limits import Excess, Limits
 from moorage.scheduling._quota.membership import Membership
 from moorage.scheduling._quota.offer import Offer
-from moorage.scheduling._quota.standing import Standings, from_billionths
+from moorage.scheduling._quota.standing import Moves, Standings, from_billionths
 from moorage.scheduling._quota.tree import QueueInfo, Tree
 from moorage.scheduling._quota.usage import Usage
 
@@ -41,8 +41,7 @@ class Quotas:
         self.is_enforcing = True
         self.offer = Offer(ledger, ownership)
         self.standings = Standings(self._capacity_in_step)
-        self.moved: set[QueueInfo] = set()
-        """The queues whose standing may have changed since `QueueOrder` last looked."""
+        self.moves = Moves()
         self._ledger, self._ownership, self._config, self._pods = ledger, ownership, config, pods
         self._of_groups: dict[str, str] = {}
         self._of_namespaces: dict[str, str] = {}
@@ -57,7 +56,7 @@ class Quotas:
                 before, self.objects[fact.identity()] = self.objects.get(fact.identity()), queue
                 if before and _spec(before) == _spec(queue):
                     if before.history != queue.history and (known := self.tree.queues.get(queue.key)):
-                        self.moved.add(known)
+                        self.moves.add(known)
                     return False
             case ObjectDeleted(collection) if collection in facts.QUEUES.values():
                 self.objects.pop(fact.identity(), None)
@@ -77,6 +76,7 @@ class Quotas:
         """Has the tree built and the use counted anew, when they are next needed."""
         for name in ("tree", "membership", "_usage", "limits"):
             self.__dict__.pop(name, None)
+        self.moves.clear()
         self._ledger.changed_pods = self._ledger.claims.changed_claims = None
 
     @cached_property
@@ -136,7 +136,8 @@ class Quotas:
             has_changed = True
         if has_changed:
             self._borrowers.clear()
-            self.moved.update(usage.tallies)
+            for queue in usage.tallies:
+                self.moves.add(queue)
 
     def borrowers(self, parent: QueueInfo) -> list[tuple[int, QueueInfo]]:
         """The children that borrow, with their standings, highest first."""
@@ -154,6 +155,14 @@ class Quotas:
             return demands[0]
         return demand.least_of(demands, len(demands) if least is None else least)
 
+    def size(self, pod: Pod) -> Resources:
+        """What the pod asks for by its spec and those of its claims, whoever pays for them."""
+        claims = self._ledger.claims
+        amounts = demand.requests_of(pod, claims.inventory)
+        for claim in filter(None, map(claims.stored.get, demand.claim_keys(pod))) if pod.claims else ():
+            amounts = add(amounts, demand.at_least(claim.spec))
+        return amounts
+
     def excess(self, leaf: QueueInfo, amounts: Resources, *, protected: bool = False) -> Excess | None:
         self._usage.refresh()
         return self.limits.excess(leaf, amounts, amounts if protected else {})
@@ -163,7 +172,9 @@ class Quotas:
         leaf = self.leaf_of(pod) if self.is_enforcing else None
         if not (leaf and (leaf.limited or self.tree.guaranteed or pod.protected)):
             return None
-        with self.usage.without(pod.ref.uid):  # it counts already if an earlier Binding of it may still land
+        if pod.ref.uid not in self.usage.shares:
+            return self.excess(leaf, self._demand(pod, set()), protected=pod.protected)
+        with self.usage.without(pod.ref.uid):  # it counts already, since an earlier Binding of it may still land
             return self.excess(leaf, self._demand(pod, set()), protected=pod.protected)
 
     def device_headroom(self, pod: Pod, open_claims: Sequence[Claim]) -> Resources:
@@ -206,7 +217,7 @@ class Quotas:
         return usage
 
     def _on_change(self, queue: QueueInfo) -> None:
-        self.moved.add(queue)
+        self.moves.add(queue)
         for each in queue.path if self._borrowers else ():
             self._borrowers.pop(each.parent, None)
 

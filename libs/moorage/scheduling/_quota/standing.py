@@ -1,6 +1,7 @@
 """Standing: how much a queue borrows, as a share of the cluster and for its weight. Lower goes first."""
 
 from collections.abc import Callable, Collection, Iterable
+from itertools import takewhile
 
 from moorage.model.quantities import BILLION, PODS, Resources
 from moorage.scheduling._quota.tree import QueueInfo
@@ -33,3 +34,22 @@ class Standings:
 
 def from_billionths(history: int) -> int:
     return history * ONE // BILLION
+
+
+class Moves:
+    """The queues whose standing may have changed, for several readers who each look from time to time."""
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._latest: dict[QueueInfo, int] = {}
+
+    def add(self, queue: QueueInfo) -> None:
+        self.count += 1
+        self._latest.pop(queue, None)
+        self._latest[queue] = self.count
+
+    def since(self, count: int) -> Iterable[QueueInfo]:
+        return (queue for queue, _ in takewhile(lambda each: each[1] > count, reversed(self._latest.items())))
+
+    def clear(self) -> None:
+        self._latest.clear()

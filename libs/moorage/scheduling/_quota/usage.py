@@ -50,6 +50,8 @@ class Tally:
         """The uids of its own pods that hold room in this pool and are on their way out."""
         self.priorities: Counter[int] = Counter()
         self.nodes: Counter[str] = Counter()
+        self.changes = 0
+        """It rises whenever the charge may have changed."""
 
 
 class Usage:
@@ -132,6 +134,7 @@ class Usage:
         """Works out the charges anew, after the guarantees in force have changed."""
         for queue in reversed(self.tallies) if self._tree.guaranteed else ():
             tally = self.tallies[queue]
+            tally.changes += 1
             for resource in self._tree.guaranteed:
                 own = tally.used[resource] - sum(self.tallies[each].used[resource] for each in queue.children)
                 tally.below[resource] = own + sum(self.charge(each, resource) for each in queue.children)
@@ -190,7 +193,7 @@ class Usage:
         tallies = [self.tallies[each] for each in path] or [self.outside]
         shape = tuple(share.amounts.items())
         for tally in tallies:
-            used = tally.used
+            used, tally.changes = tally.used, tally.changes + 1
             for resource, amount in signed:
                 used[resource] += amount
             if share.stays and path:
