@@ -137,7 +137,7 @@ class DeservedReclaim(LowerPriority):
     def _rank(self, pod: Pod, needed: set[str]) -> tuple[object, ...]:
         """Within a side: spare before needed members, low priority, large so that fewer go, and young."""
         amounts = self._shares[pod.ref.uid].amounts
-        size = [-amounts.get(each, 0) for each in self._contested]
+        size = [-min(amounts.get(each, 0), self._demand[each]) for each in self._contested]
         return pod.ref.uid in needed, pod.priority, size, -self.protection.start_ms(pod), pod.ref.uid
 
     @cached_property
