@@ -91,9 +91,13 @@ def signature(pod: Pod, claims: ClaimCache) -> str:
 
 def signature_of(pod: Pod, devices: bytes) -> str:
     """The pod's signature, given an encoding of its device requests. Checkpoints store it, so the input is fixed."""
+    constraints = pod.constraints
+    if constraints.reliances:  # the name of its queue decides no node
+        others = tuple(each for each in constraints.reliances if not each.queue)
+        constraints = msgspec.structs.replace(constraints, reliances=others)
     read = (
         pod.requests,
-        pod.constraints,
+        constraints,
         pod.numa,
         pod.host_ports,
         pod.ref.namespace,
