@@ -124,3 +124,12 @@ def test_history_puts_the_queue_that_has_borrowed_last_and_evicts_nobody():
     world.add(*many("a", 8, first=8), *many("b", 8))
     assert running(world)["b"] > running(world)["a"] or victims(world)
     assert victims(world) == []
+
+
+@pytest.mark.parametrize("own", [{"queue": "b"}, {"queue": "a", "priority": 9}, {"queue": "", "priority": 9}])
+def test_small_jobs_share_the_room_of_a_large_victim_that_is_leaving(own):
+    world = World().add(*(gpu_node(f"n{n}") for n in range(6)), queue("a"), queue("b", deserved=48))
+    world.add(*many("a", 6, 8, terminationGracePeriodSeconds=30))
+    for n in range(9):
+        world.add(queued(f"small-{n}", **own))
+        assert len(victims(world)) == 1 + n // 8

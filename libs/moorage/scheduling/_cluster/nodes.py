@@ -1,5 +1,6 @@
 """The ledger's entries for one node and for one pod on it."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -168,6 +169,16 @@ class NodeInfo:
     def free(self, resource: str) -> int:
         left = self.node.allocatable.get(resource, 0) - self.used.get(resource, 0)
         return left if left > 0 else 0
+
+    def would_fit(self, pod: Pod, resources: Iterable[str], without: Iterable[str]) -> bool:
+        """Whether the node would have what the pod requests of these resources, without the pods of those uids."""
+        going = [self.pods[uid].requests for uid in without if uid in self.pods]
+        return all(
+            self.used.get(name, 0) - sum(each.get(name, 0) for each in going) + amount
+            <= self.node.allocatable.get(name, 0)
+            for name in resources
+            if (amount := pod.requests.get(name))
+        )
 
     def add_pod(self, uid: str, info: PodInfo) -> None:
         self.pods[uid] = info

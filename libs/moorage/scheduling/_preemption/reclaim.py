@@ -11,6 +11,7 @@ from moorage.model.pods import Pod
 from moorage.model.quantities import add
 from moorage.scheduling._binding.prebind import PreBind
 from moorage.scheduling._cluster.tables import Numbers
+from moorage.scheduling._framework.plugin import Mask
 from moorage.scheduling._gangs.job import Job
 from moorage.scheduling._handle import Handle
 from moorage.scheduling._preemption.policy import NO_VICTIM, Cost
@@ -113,6 +114,15 @@ class DeservedReclaim(LowerPriority):
             take(victim, taken, is_allowed)
         first = [*reversed(refused), *reversed(order)]
         return first + sorted(set(uids).difference(first), key=lambda uid: (self.victims.state(uid), uid))
+
+    def _may_need_no_eviction(self, pod: Pod) -> Mask:
+        """Also beside a nominee whose victims leave more room than it needs: such a node may have no other victim."""
+        free, ledger = super()._may_need_no_eviction(pod), self.handle.ledger
+        seats = (each for nomination in self.handle.nominator for each in nomination.seats)
+        for node in filter(None, map(ledger.nodes.get, {each.placement.node for each in seats})):
+            leaving = {uid for uid, info in node.pods.items() if info.kin.terminating}
+            free[node.row] |= bool(leaving) and node.would_fit(pod, node.node.allocatable, leaving)
+        return free
 
     @cached_property
     def _rows(self) -> dict[QueueInfo, Numbers]:

@@ -230,7 +230,7 @@ class VictimSearch:
         """Reprieves one by one can leave room in the wrong zone, so each zone is also tried as the one to empty."""
         policy, running = self._policy, self._policy.victims.running
         self.steps += 1 + len(node.pods) // 4
-        if not _may_suffice(pod, node, uids := set(policy.candidates(pod, node)) - so_far.without):
+        if not node.would_fit(pod, (CPU, MEMORY), uids := set(policy.candidates(pod, node)) - so_far.without):
             return None
         order = policy.reprieve_order(uids, self._spent)
         if (needed := self._needed(pod, node, order)) is None:
@@ -290,16 +290,6 @@ def _orders(job: Job) -> list[list[Pod]]:
     count = bisect_left(range(len(job.pods)), True, key=lambda count: job.is_enough(job.pods[:count]))
     large_first = sorted(job.pods[:count], key=_size, reverse=True) + job.pods[count:]
     return [large_first] if large_first == job.pods else [large_first, job.pods]
-
-
-def _may_suffice(pod: Pod, node: NodeInfo, uids: set[str]) -> bool:
-    """Whether the node would have the CPU and the memory without these pods."""
-    going = [node.pods[uid].requests for uid in uids if uid in node.pods]
-    return all(
-        node.used.get(name, 0) - sum(each.get(name, 0) for each in going) + amount <= node.node.allocatable.get(name, 0)
-        for name in (CPU, MEMORY)
-        if (amount := pod.requests.get(name))
-    )
 
 
 def _is_unbeatable(best: Cost, lowest: int) -> bool:
