@@ -24,14 +24,17 @@ async def appended(bus):
         return None
 
 
-async def test_a_server_that_was_full_only_for_a_moment_is_restarted(nats_program, disk, monkeypatch, caplog):
+async def test_a_server_whose_disk_was_full_is_restarted(nats_program, disk, monkeypatch, caplog, request):
+    """The shipped server logs its failed write, so no look at the disk need have found it full. The oldest hangs."""
     monkeypatch.setattr(writer, "_ACK_SECONDS", 0.5)
     async with nats_server(nats_program, disk.path) as server, Bus(server.url, "test", lambda _: None) as bus:
         await eventually(lambda: appended(bus))
         log = await bus.open_log()
         disk.fill()
+        if "oldest" in request.node.name:
+            assert not server._disk.calls_for_restart()
         for change in (disk.free, disk.free):  # room alone does not mend it
-            with pytest.raises(BusError, match="though it is up; if the disk of its store is or was full"):
+            with pytest.raises(BusError, match="though it is connected; if the disk of its store is or was full"):
                 await Writer(log, "test").append(LARGE)
             change()
         keeper = asyncio.create_task(server.keep_running())

@@ -11,7 +11,7 @@ async def test_a_full_disk_is_named_and_every_pod_is_bound_when_there_is_room(di
     disk.fill()
     await cluster.create(*(pod(f"p{number}", 1) for number in range(40)))
     await said(moorage, f"the disk that holds the log in {disk.path} is full")
-    await said(moorage, "though it is up; if the disk")
+    await said(moorage, "though it is connected; if the disk")
     assert await cluster.pods(fieldSelector="spec.nodeName=")
     disk.free()
     await cluster.all_bound(41)

@@ -37,13 +37,14 @@ def attempting(what: str) -> Iterator[None]:
 
 @asynccontextmanager
 async def storing(what: str, client: Client) -> AsyncIterator[None]:
-    """As `attempting`, but tells a silent JetStream, which may have a full disk, from a silent server."""
+    """As `attempting`, but a server that is connected and silent may have a full disk."""
     with attempting(what):
         try:
             yield
         except TimeoutError:
-            await client.flush(timeout=1)
-            cause = f"NATS did not answer in time, though it is up; {IF_THE_DISK_IS_FULL}"
+            if not client.is_connected:
+                raise
+            cause = f"NATS did not answer in time, though it is connected; {IF_THE_DISK_IS_FULL}"
             raise BusError(f"cannot {what}: {cause}") from None
 
 

@@ -23,7 +23,10 @@ logger = logging.getLogger("moorage.nats")
 
 
 class DiskWatch:
-    """It lasts for one run of the server. It also looks at the disk, since the server's log may be on that too."""
+    """It lasts for one run of the server. It reads the server's log, and looks at the disk too.
+
+    The log may be on that disk, and nats-server 2.9 hangs on a failed write without a word.
+    """
 
     def __init__(self, directory: Path, server_log: Path) -> None:
         self._directory, self._server_log = directory, server_log
