@@ -154,7 +154,11 @@ async def test_the_demo_can_be_questioned_and_leaves_no_process_behind(cluster, 
     assert "the pod needs 4 in one zone" in (await cluster.command("explain", "default/encoder-3"))[1]
     url = re.search(r"The dashboard is at (\S+)", demo.log.read_text())[1]
     async with aiohttp.request("GET", f"{url}api/summary") as response:
-        assert (await response.json())["summary"]["pending_by_reason"] == {"Unschedulable": 1, "InvalidSpec": 1}
+        assert (await response.json())["summary"]["pending_by_reason"] == {
+            "Unschedulable": 1,
+            "InvalidSpec": 1,
+            "WaitingForQuota": 1,
+        }
     children = psutil.Process(demo.pid).children(recursive=True)
     assert len(children) == 4
     demo.send(ending)

@@ -15,7 +15,7 @@ async def test_a_good_reload_enters_the_log_and_a_bad_one_changes_nothing(cluste
     (file := cluster.folder / "my config.yaml").write_text("")
     process = cluster.start("run", f"--config={file}")
     assert (await cluster.submit(lsr("plain", 2))).cpus == "0-1"
-    assert "add elastic-quotas to waivers" in (await cluster.submit(lsr("waiting", 2, labels=IN_A_QUOTA))).message
+    assert "The queue team does not exist" in (await cluster.submit(lsr("waiting", 2, labels=IN_A_QUOTA))).message
 
     file.write_text("waivers: [elastic-quotas]\n")
     assert (await cluster.bound("waiting")).cpus == "2-3"

@@ -141,7 +141,8 @@ async def metrics_are_as_documented(probes, manual):
             if row[0].startswith("`moorage_")
             and any(service in groups.get(each, [each]) for each in row[3].split(", "))
         }
-        documented -= {("moorage_unreviewed_field", "gauge", frozenset({"resource", "field"}))}  # there is none here
+        absent = ("moorage_unreviewed_field", "moorage_queue_")  # there is no such field here, and no queue
+        documented = {each for each in documented if not each[0].startswith(absent)}
         families = await probe.families()
         served = {
             (each.name + "_total" * (each.type == "counter"), each.type, frozenset(sample.labels.keys() - {"le"}))

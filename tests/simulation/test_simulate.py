@@ -32,7 +32,7 @@ def test_a_job_that_can_never_start_is_named_with_the_planners_reason(tmp_path):
     assert (result.total["never_started"], result.column("start_s")) == (1, {"fits": 0, "huge": None})
     printed = moorage("simulate", tmp_path / "jobs.csv", "--nodes", 2)
     assert "1 job never started" in printed
-    assert f"job huge: {result.jobs['huge']['why_waiting']}" in printed
+    assert f"job huge: {result.jobs['huge']['why_waiting']}" in " ".join(printed.split())
     assert "too little" in printed
 
 

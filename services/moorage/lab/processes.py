@@ -7,7 +7,6 @@ import socket
 import subprocess
 import sys
 from collections.abc import Awaitable, Callable, Sequence
-from contextlib import ExitStack
 from pathlib import Path
 
 from moorage.lab.errors import LabError
@@ -19,9 +18,14 @@ _libc = ctypes.CDLL(None)
 
 
 def free_ports(count: int) -> list[int]:
-    with ExitStack() as stack:
-        sockets = [stack.enter_context(socket.create_server((LOOPBACK, 0))) for _ in range(count)]
-        return [listener.getsockname()[1] for listener in sockets]
+    return [_reserved_port() for _ in range(count)]
+
+
+def _reserved_port() -> int:
+    """A port that is left in TIME_WAIT: for a minute the kernel picks it for nobody, but a server can still bind it."""
+    with socket.create_server((LOOPBACK, 0)) as listener, socket.create_connection(listener.getsockname()):
+        listener.accept()[0].close()
+        return int(listener.getsockname()[1])
 
 
 class Process:

@@ -36,7 +36,9 @@ class Offer:
 
     def _on_change(self, event: ClusterEvent) -> None:
         if isinstance(event, NodeChanged):
-            self._changed.update(event.nodes or ())
+            for name in event.nodes or ():
+                counts = name in self._by_node or ((node := self._ledger.nodes.get(name)) and node.exists)
+                (self._changed.add if counts else self._changed.discard)(name)
         else:
             self._devices.clear()
 
