@@ -15,7 +15,7 @@ from loadtests.busy.manifests import NODES, Creation
 from loadtests.busy.sizes import Sizes
 from loadtests.busy.small_pods import SmallPods
 from loadtests.busy.stage import Stage
-from loadtests.busy.troubles import NO_BINDING, NO_UPDATES, TROUBLES, Trouble
+from loadtests.busy.troubles import ALWAYS_CHANGING, NO_BINDING, NO_UPDATES, TROUBLES, Trouble
 from loadtests.race.objects import create
 from loadtests.race.preparing import at_rest
 from loadtests.rig.objects import Manifest
@@ -115,6 +115,8 @@ class _Trial:
         return self.misses + misses
 
     async def _take_time(self, request: Manifest) -> None:
+        if request["subResource"] == "status" and request["name"].startswith(ALWAYS_CHANGING):
+            return
         self._slowed[kind := request["subResource"]] += 1
         await asyncio.sleep(self._sizes.binding_delay if kind == "binding" else self._sizes.status_delay)
 

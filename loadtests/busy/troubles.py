@@ -298,3 +298,5 @@ TROUBLES = (
     HugeSlice,
     RackAffinity,
 )
+ALWAYS_CHANGING = (Annotated.area, Relabelled.area)
+"""Their status is not slowed. The API server starts a write over when its object changes, so none would ever land."""

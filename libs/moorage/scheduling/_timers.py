@@ -47,6 +47,10 @@ class Timers(Generic[T]):
     def next_due(self, now_ms: int) -> T | None:
         return self._items[self._timers[0][1]] if self._timers and self._timers[0][0] <= now_ms else None
 
+    def first_from(self, time_ms: int) -> T | None:
+        """The first item that is due at that time or later."""
+        return next((self._items[key] for _, key in self._timers.irange((time_ms, ""))), None)
+
     def put(self, item: T) -> None:
         self.end(item.key)
         self._items[item.key] = item

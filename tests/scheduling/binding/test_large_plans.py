@@ -6,6 +6,7 @@ from moorage.events.decisions import ClaimAssigned, EvictionRequested, PodPlaced
 from moorage.events.records import encode_event
 from moorage.scheduling import checkpoint
 from moorage.scheduling._binding.plans import Reservation
+from moorage.scheduling._limits import WRITE_WINDOW
 from tests.support import claims
 from tests.support.manifests import node, pod
 from tests.support.world import World
@@ -25,7 +26,7 @@ def reserving(size):
         for manifest in claims.with_claim(pod(f"member-{number}", **claims.in_gang("gang"))):
             world.put(manifest)
     world.think()
-    assert (len(world.events(ClaimAssigned)), world.events(PodPlaced)) == (size, [])
+    assert (len(world.events(ClaimAssigned)), world.events(PodPlaced)) == (min(size, WRITE_WINDOW), [])
     return world
 
 
@@ -82,7 +83,7 @@ def test_a_plan_whose_claims_land_one_by_one_is_looked_at_a_few_times_per_claim(
     while world.allocator.writes:
         world.allocator.land(getattr(world.allocator.writes, order)())
         world.think()
-    assert (len(world.events(PodPlaced)), 200 < len(looks) < 10 * 200) == (200, True)
+    assert (len(world.events(PodPlaced)), 200 < len(looks) < 10 * 200) == (WRITE_WINDOW, True)
 
 
 def test_a_deleted_claim_of_the_last_member_ends_the_plan_at_once():
@@ -90,3 +91,26 @@ def test_a_deleted_claim_of_the_last_member_ends_the_plan_at_once():
     world.remove("member-9", "ResourceClaim")
     world.think()
     assert list(world.planner.prebind.plans) == []
+
+
+@pytest.mark.parametrize("stage", ["claims", "Bindings"])
+def test_another_pods_writes_wait_behind_only_a_window_of_a_large_gangs(stage):
+    world = reserving(600)
+    while stage == "Bindings" and world.allocator.writes:
+        world.allocator.land(world.allocator.writes.popleft())
+        world.think()
+    world.put(pod("small"))
+    world.think()
+    placed = [each.pod.name for each in world.events(PodPlaced)]
+    assert (placed[-1], len(placed) - 1 + len(world.allocator.writes)) == ("small", WRITE_WINDOW)
+    world.leader.planner = restored(world)
+    world.settle()
+    assert (sum(bool(each.node) for each in world.pods), len(world.events(PodPlaced))) == (601, 601)
+
+
+def test_the_claims_of_an_abandoned_plan_that_wait_their_turn_are_never_written():
+    world = reserving(200)
+    world.remove("member-9")
+    world.settle()
+    assert len(world.events(ClaimAssigned)) == WRITE_WINDOW
+    assert (list(world.planner.ledger.claims.holds), world.planner.ledger.claims.reserved) == ([], {})

@@ -1,6 +1,6 @@
 """Tracks the writes to pods that are in flight, limits how many there are, and sends again those that stall."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -9,8 +9,8 @@ from moorage.events.decisions import FenceRequested, PodPlaced, PodResized, Step
 from moorage.events.outcomes import BindFailed, StatusWriteFailed
 from moorage.model.placements import Condition, PendingReason
 from moorage.model.pods import MOST_RECORDED_NODES, Pod
-from moorage.scheduling._cluster.holds import ClaimHold, Hold, Holds
-from moorage.scheduling._limits import PATIENCE_MS, STEP_BUDGET
+from moorage.scheduling._cluster.holds import QUEUED_MS, ClaimHold, Hold, Holds
+from moorage.scheduling._limits import PATIENCE_MS, STEP_BUDGET, WRITE_WINDOW
 from moorage.scheduling._timers import Timers
 from moorage.scheduling.state import Progress
 
@@ -38,6 +38,17 @@ class Dispatcher:
     def hold(self, decision: PodPlaced | PodResized | FenceRequested, reissues: int = 0, failure: str = "") -> None:
         """Records a decision that is being sent. It is sent again until a fact ends its hold."""
         self._put_sent(Hold(decision, 0, reissues, failure))
+
+    def bind(self, step: Step, decisions: Sequence[PodPlaced]) -> Iterator[Event]:
+        """Sends the Bindings of one statement. Those of a large job take turns, so that no other pod waits for all."""
+        if len(decisions) <= WRITE_WINDOW:
+            for decision in decisions:
+                self.hold(decision)
+            yield from decisions
+        else:
+            for decision in decisions:
+                self.holds.put(Hold(decision, QUEUED_MS + step.number, paced=True))
+            yield from self._send_in_turn(step)
 
     def on_fact(self, outcome: BindFailed | StatusWriteFailed) -> None:
         """A failed Binding may still land, so the pod keeps its room, and is fenced in the next step."""
@@ -93,6 +104,7 @@ class Dispatcher:
             self.holds.put(replace(hold, voids=_MOST_VOIDS))
 
     def work(self, step: Step, pods: Callable[[str], Pod | None] = lambda uid: None) -> Iterator[Event | None]:
+        yield from self._send_in_turn(step)
         for _ in range(STEP_BUDGET):
             if (hold := self.holds.next_due(self._progress.now_ms)) is None:
                 return
@@ -112,6 +124,11 @@ class Dispatcher:
             reissues = 0 if hold.unsent else hold.reissues + 1
             self._put_sent(replace(hold, decision=decision, reissues=reissues, unsent=False))
             yield decision
+
+    def _send_in_turn(self, step: Step) -> Iterator[Event]:
+        while hold := self.holds.next_in_turn():
+            self._put_sent(hold := replace(hold, decision=replace(hold.decision, step=step)))
+            yield hold.decision
 
     def _put_sent(self, hold: Hold) -> None:
         progress, decision = self._progress, hold.decision

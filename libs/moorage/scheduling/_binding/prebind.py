@@ -31,10 +31,10 @@ from moorage.scheduling._cluster.events import (
     NodePoolChanged,
     StorageChanged,
 )
-from moorage.scheduling._cluster.holds import ClaimHold
+from moorage.scheduling._cluster.holds import QUEUED_MS, ClaimHold
 from moorage.scheduling._cluster.ledger import Ledger
 from moorage.scheduling._cluster.ownership import Ownership
-from moorage.scheduling._limits import PATIENCE_MS
+from moorage.scheduling._limits import PATIENCE_MS, WRITE_WINDOW
 from moorage.scheduling._queueing.assumed import AssumedPods
 from moorage.scheduling._queueing.queue import SchedulingQueue, Stage
 from moorage.scheduling._queueing.requeueing import Requeuer
@@ -142,6 +142,9 @@ class PreBind:
     def abandon(self, plan: Plan) -> None:
         """Ends the plan and requeues its pods. Writes in flight may still land, and `sweep` then releases them."""
         self._end(plan)
+        for key in (each.claim for each in plan.reservations):
+            if (hold := self._claims.holds.get(key)) and hold.due_ms >= QUEUED_MS:
+                self._ledger.end_claim_hold(key)
         for member in plan.members:
             self._assumed.forget(member.uid)
             self._queue.activate_pod(member.uid)
@@ -165,20 +168,23 @@ class PreBind:
         if not (
             drafts or any(each.placement.volumes or self._queue[each.pod.uid][0].extended_claim for each in decisions)
         ):
-            for decision in decisions:
-                self._dispatcher.hold(decision)
-            yield from decisions
+            yield from self._dispatcher.bind(step, decisions)
             return
         reservations = tuple(Reservation(key, d.allocation, tuple(u.pod.uid for u in d.users)) for key, d in drafts)
         now_ms = self._progress.now_ms
         plan = Plan(tuple(members), reservations, now_ms + PATIENCE_MS, now_ms + self._config.attach_timeout_ms)
         for key, draft in drafts:
-            yield self._assign(step, draft)
+            if (write := self._assignment(step, draft)) and len(drafts) > WRITE_WINDOW:
+                self._claims.hold(ClaimHold(write, QUEUED_MS + step.number, paced=True))
+            else:
+                yield write and self._hold(write)
             self._claims.set_draft(key, None)
         self.put(plan)
+        yield from self._send_in_turn(step)
         yield from self._check(step, plan)
 
     def work(self, step: Step) -> Iterator[Event | None]:
+        yield from self._send_in_turn(step)
         while hold := self._claims.holds.next_due(self._progress.now_ms):
             yield self._hold(replace(hold.decision, step=step), hold.reissues + 1)
         changed: dict[str, list[str]] = {}
@@ -212,16 +218,20 @@ class PreBind:
         reused = reused_requests(requests, self._ledger.nodes[decision.placement.node])
         return Member(decision, extended.claim.ref.name, extended.extended, reused)
 
-    def _assign(self, step: Step, draft: Draft) -> Event | None:
+    def _assignment(self, step: Step, draft: Draft) -> ClaimAssigned | None:
         claim = draft.claim
         if pods := tuple(user.pod for user in draft.users if user.pod.uid not in claim.reserved_for):
             allocation, spec = None if claim.allocation else draft.allocation, None if claim.version else claim.spec
             stamp, node = f"{self._config.pool}.{step.epoch}.{step.number}", draft.users[0].node
-            return self._hold(ClaimAssigned(step, claim.ref, claim.version, stamp, node, pods, allocation, spec))
+            return ClaimAssigned(step, claim.ref, claim.version, stamp, node, pods, allocation, spec)
         return None
 
-    def _hold(self, decision: ClaimAssigned | ReleaseRequested, reissues: int = 0) -> Event:
-        self._claims.hold(ClaimHold(decision, self._progress.reissue_due(reissues), reissues))
+    def _send_in_turn(self, step: Step) -> Iterator[Event]:
+        while hold := self._claims.holds.next_in_turn():
+            yield self._hold(replace(hold.decision, step=step), paced=True)
+
+    def _hold(self, decision: ClaimAssigned | ReleaseRequested, reissues: int = 0, *, paced: bool = False) -> Event:
+        self._claims.hold(ClaimHold(decision, self._progress.reissue_due(reissues), reissues, paced))
         return decision
 
     def _check_members(self, step: Step, plan: Plan, uids: list[str]) -> Iterator[Event | None]:
@@ -280,7 +290,7 @@ class PreBind:
         Telling the pods of that would cost writes, and void their Bindings.
         """
         holds = (self._claims.holds.get(each.claim) for each in plan.reservations)
-        return any(hold and hold.in_flight for hold in holds)
+        return any(hold and not hold.reissues for hold in holds)
 
     def _bind(self, step: Step, plan: Plan, pods: Sequence[Pod]) -> Iterator[Event]:
         self._end(plan)
@@ -288,12 +298,11 @@ class PreBind:
         for reservation in plan.reservations:
             for uid in reservation.uids:
                 devices.setdefault(uid, []).extend(self._described(reservation.claim, reservation.allocation))
+        decisions = []
         for member, pod in zip(plan.members, pods, strict=True):
             placement = replace(member.decision.placement, devices=tuple(devices.get(member.uid, ())))
-            self._dispatcher.hold(
-                decision := replace(member.decision, step=step, version=pod.version, placement=placement)
-            )
-            yield decision
+            decisions.append(replace(member.decision, step=step, version=pod.version, placement=placement))
+        yield from self._dispatcher.bind(step, decisions)
 
     def _described(self, claim: str, allocation: DeviceAllocation) -> Iterator[GivenDevice]:
         for result in allocation.results:
