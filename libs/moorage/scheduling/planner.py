@@ -81,7 +81,14 @@ class Planner:
         self.queue_controller.load(view.facts)
         self.actions = [kind(handle, prebind, gangs) for kind in _actions.ACTIONS]
         self.hints = QueueingHints(
-            progress, ledger, queue, holds, handle.placer, self.actions, handle.fair_share.classes
+            progress,
+            ledger,
+            queue,
+            holds,
+            handle.placer,
+            self.actions,
+            handle.fair_share.classes,
+            handle.gangs.lacks_members,
         )
         self.cycle = SchedulingCycle(handle, dispatcher, prebind, gangs, self.actions)
         """A replay can put its own in, to watch each attempt."""

@@ -54,7 +54,9 @@ class Allocate(Action):
         placer.budget.left = MOST_LOOKS - progress.looks_spent
         together = None
         if pod.gang:
-            effort = Effort(attempt.resume_at, may_resume=not (attempt.nomination or attempt.verdicts))
+            effort = Effort(
+                attempt.resume_at, may_resume=not (attempt.nomination or attempt.verdicts), keys=attempt.job.keys
+            )
             together = self.allocate_gang(pod, attempt.entry.failures, effort)
             attempt.resume_at = () if together is None or together else effort.resume_at
             attempt.session.search_steps += effort.work

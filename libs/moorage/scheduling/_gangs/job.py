@@ -1,9 +1,12 @@
 """A job: the pods that must start together. A lone pod is the smallest."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 from moorage.model.pods import Pod
+
+PluginKeys = dict[str, tuple[Hashable, ...]]
+"""By uid, each filter plugin's key for the pod."""
 
 
 class Job(NamedTuple):
@@ -13,6 +16,8 @@ class Job(NamedTuple):
     """Whether the job can start once these of its pods have room."""
     least: int = 1
     """Fewer of its pods are never enough. It spares a search most calls of `is_enough`."""
+    keys: PluginKeys | None = None
+    """Where the searches of one attempt keep what is costly to work out for each pod of a large job."""
 
     @property
     def spare(self) -> int:

@@ -46,7 +46,7 @@ class GangSearch:
         self.closest: Verdicts = {}
         """The verdicts of the order that placed most. Empty if none was tried."""
         self._job, self._ledger, self._placer, self._effort, self._failures = job, ledger, placer, effort, failures
-        self._structure = JobStructure(job.pods, ledger, placer.slots)
+        self._structure = JobStructure(job.pods, ledger, placer.slots, effort.keys)
 
     @property
     def is_cut_short(self) -> bool:

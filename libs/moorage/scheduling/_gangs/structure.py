@@ -11,6 +11,7 @@ from moorage.model.neighbours import PodSelection, PodTerm
 from moorage.model.pods import Pod
 from moorage.scheduling._cluster.ledger import Ledger
 from moorage.scheduling._cluster.nodes import Kin
+from moorage.scheduling._gangs.job import PluginKeys
 from moorage.scheduling._placement.slots import SlotCounter
 
 _MOST_SHAPES = 8
@@ -37,7 +38,8 @@ class SubGroup(NamedTuple):
 class JobStructure:
     """It lasts for one attempt, and works out each answer when it is first needed."""
 
-    def __init__(self, pods: list[Pod], ledger: Ledger, slots: SlotCounter) -> None:
+    def __init__(self, pods: list[Pod], ledger: Ledger, slots: SlotCounter, keys: PluginKeys | None = None) -> None:
+        self._known_keys = {} if keys is None else keys
         self.pods, self.ledger, self.slots = pods, ledger, slots
         self._selected: dict[PodSelection, set[str]] = {}
 
@@ -64,8 +66,10 @@ class JobStructure:
 
     @cached_property
     def _keys(self) -> list[tuple[Hashable, ...]]:
-        own = (without_claims(pod, self.shared_claims(pod)) for pod in self.pods)
-        return [tuple([plugin.key(pod) for plugin in self.slots.plugins]) for pod in own]
+        known = self._known_keys
+        for pod in (without_claims(pod, self.shared_claims(pod)) for pod in self.pods if pod.ref.uid not in known):
+            known[pod.ref.uid] = tuple([plugin.key(pod) for plugin in self.slots.plugins])
+        return [known[pod.ref.uid] for pod in self.pods]
 
     # Roles, for trying only one of several equal members
 

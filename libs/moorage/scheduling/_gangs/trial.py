@@ -7,7 +7,7 @@ from typing import NamedTuple
 from moorage.model.pods import Pod
 from moorage.scheduling._framework.plugin import Mask
 from moorage.scheduling._framework.statement import Savepoint, Statement
-from moorage.scheduling._gangs.job import Job
+from moorage.scheduling._gangs.job import Job, PluginKeys
 from moorage.scheduling._gangs.structure import JobStructure
 from moorage.scheduling._limits import STEP_WORK
 from moorage.scheduling._placement.placer import Placer
@@ -26,6 +26,7 @@ class Effort:
     may_resume: bool = False
     """Otherwise a search that is cut short has failed."""
     work: int = 0
+    keys: PluginKeys | None = None
 
     @property
     def is_spent(self) -> bool:

@@ -76,7 +76,7 @@ class VictimSearch:
 
     def find(self, job: Job) -> Candidate | None:
         """The cheapest candidate that the budget finds. The ledger is left as it was."""
-        structure = JobStructure(job.pods, self._ledger, self._placer.slots)
+        structure = JobStructure(job.pods, self._ledger, self._placer.slots, job.keys)
         if len(job.pods) > 1 and not self._may_have_slots(job, structure):
             return None
         is_tied = len(job.pods) > 1 and bool(structure.sub_groups)

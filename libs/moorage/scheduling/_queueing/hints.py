@@ -13,7 +13,7 @@ from typing import NamedTuple, Protocol
 
 from moorage.model.pods import Pod
 from moorage.model.quantities import CPU, MEMORY
-from moorage.scheduling._cluster.events import NODE_EVENTS, ClusterEvent, NodeChanged, PodAdded
+from moorage.scheduling._cluster.events import NODE_EVENTS, ClusterEvent, GangChanged, NodeChanged, PodAdded
 from moorage.scheduling._cluster.holds import Holds
 from moorage.scheduling._cluster.ledger import Ledger
 from moorage.scheduling._cluster.tables import Numbers
@@ -63,8 +63,9 @@ class QueueingHints:
         placer: Placer,
         post_filters: Sequence[PostFilter],
         classes: EquivalenceClasses | None = None,
+        starts_gang: Callable[[Pod], object] = lambda _: False,
     ) -> None:
-        self._classes = classes
+        self._classes, self._starts_gang = classes, starts_gang
         self._progress, self._ledger, self._queue, self._holds = progress, ledger, queue, holds
         self._placer, self._post_filters = placer, post_filters
         filters = [each for each in placer.plugins if each.has_hard_rule()]
@@ -77,7 +78,10 @@ class QueueingHints:
         if self._queue.has_unschedulable and (nodes := self.pending.get(type(event))) is not None:
             nodes.update((_ANY_NODE,) if event.nodes is None else event.nodes)
         for topic in event.topics:
-            self._queue.activate(topic)
+            if isinstance(event, GangChanged):
+                self._queue.activate(topic, self._starts_gang)
+            else:
+                self._queue.activate(topic)
 
     def work(self) -> Iterator[None]:
         """Wakes the signatures that may now start, and activates the pods whose timers have run out."""

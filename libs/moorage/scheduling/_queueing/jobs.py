@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from moorage.model.pods import Pod
 from moorage.scheduling._gangs.index import Gang, counts_toward_minimum, members_of
 from moorage.scheduling._gangs.job import Job
+from moorage.scheduling._limits import LARGE_GANG
 from moorage.scheduling._queueing.queue import SchedulingQueue
 
 
 def job_of(gangs: Sequence[Gang], queue: SchedulingQueue) -> Job:
     """The queued members of a gang group, as the job that completes its minimum."""
-    return job_with(gangs, *bound_and_queued(gangs, queue))
+    job = job_with(gangs, *bound_and_queued(gangs, queue))
+    return job._replace(keys={}) if len(job.pods) > LARGE_GANG else job
 
 
 def job_with(gangs: Sequence[Gang], bound: list[Pod], queued: list[Pod]) -> Job:

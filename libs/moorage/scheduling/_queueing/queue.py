@@ -19,6 +19,7 @@ from moorage.model.quantities import Resources
 from moorage.model.values import Value
 from moorage.scheduling._cluster.claims import ClaimCache
 from moorage.scheduling._cluster.device_requests import device_requests_of
+from moorage.scheduling._limits import LARGE_GANG
 from moorage.scheduling._queueing.signatures import SignatureSet, leaf_in
 from moorage.scheduling._results import NeededSlots
 
@@ -286,9 +287,10 @@ class SchedulingQueue:
             else:
                 self.activate_pod(entry.uid)
 
-    def activate(self, topic: str) -> None:
-        """Activates the pods that await the topic."""
-        for uid in sorted(self._awaiting.get(topic, ())):
+    def activate(self, topic: str, stands_for_all: Callable[[Pod], object] = lambda _: False) -> None:
+        """Activates the pods that await the topic. Of very many, the first is enough if its attempt is for all."""
+        uids = sorted(self._awaiting.get(topic, ()))
+        for uid in uids[:1] if len(uids) > LARGE_GANG and stands_for_all(self._entries[uids[0]][0]) else uids:
             self.activate_pod(uid)
 
     def activate_pod(self, uid: str) -> None:

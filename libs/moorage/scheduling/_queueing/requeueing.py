@@ -62,6 +62,8 @@ class Requeuer:
             return None
         if not leads and unplaced.wants_room:
             self._follow(pod, entry, unplaced)
+        elif not leads and unplaced.condition.reason == PendingReason.GANG:
+            self._await_siblings(pod, entry, unplaced)
         else:
             requeued = replace(self._requeued(pod, entry, unplaced), refusal=unplaced.condition)
             # A gang's member may be refused for room that its siblings took, so any plugin's change may help it.
@@ -129,6 +131,14 @@ class Requeuer:
             awaits=self._topics(pod, unplaced),
         )
         self._queue.put_refused(pod, following, ())
+
+    def _await_siblings(self, pod: Pod, entry: QueuedPodInfo, unplaced: Unplaced) -> None:
+        """As `_follow`, for a gang that lacks members and not room."""
+        is_waiting = entry.stage is Stage.BACKOFF and entry.refusal and entry.refusal.reason == PendingReason.GANG
+        if not (is_waiting and entry.awaits == unplaced.awaits):
+            waiting = entry.at(Stage.BACKOFF, self._progress.now_ms + 2 * LONGEST_REFRESH_MS)
+            refused = replace(waiting, failures=0, refusals=entry.refusals + 1, refusal=unplaced.condition)
+            self._queue.put(pod, replace(refused, awaits=unplaced.awaits))
 
     def _topics(self, pod: Pod, unplaced: Unplaced) -> tuple[str, ...]:
         return tuple(sorted(self._placer.awaited_topics(pod).union(unplaced.awaits)))
