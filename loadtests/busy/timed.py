@@ -3,6 +3,7 @@
 import sys
 import time
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
@@ -12,10 +13,13 @@ from loadtests.busy.verdict import TimedStep
 from moorage.events.base import Event
 from moorage.events.decisions import ClaimAssigned, PodPlaced
 
+_QUICK_SECONDS = 0.05
 
-def timed_step(events: list[Event], cpu_seconds: float, seconds: float) -> TimedStep:
-    placed = {event.pod.name for event in events if isinstance(event, PodPlaced)}
-    placed |= {pod.name for event in events if isinstance(event, ClaimAssigned) for pod in event.pods}
+
+def timed_step(events: list[Event], cpu_seconds: float, seconds: float, queued: Sequence[Event] = ()) -> TimedStep:
+    """`queued` are the step's decisions that wait for their turn to be sent."""
+    placed = {event.pod.name for event in (*events, *queued) if isinstance(event, PodPlaced)}
+    placed |= {pod.name for event in (*events, *queued) if isinstance(event, ClaimAssigned) for pod in event.pods}
     decided = Counter(_describe(event) for event in events)
     return TimedStep(time.monotonic(), cpu_seconds, seconds, dict(decided), dict(Counter(map(gang_of, placed))))
 
@@ -36,7 +40,9 @@ def main() -> None:
             began, cpu_before = time.monotonic(), time.thread_time()
             events = untimed(planner)
             cpu_seconds, seconds = time.thread_time() - cpu_before, time.monotonic() - began
-            notes.write(msgspec.json.encode(timed_step(events, cpu_seconds, seconds)) + b"\n")
+            holds = (planner.holds, planner.ledger.claims.holds) if cpu_seconds > _QUICK_SECONDS else ()
+            queued = [h.decision for each in holds for h in each if h.decision.step.number == planner.progress.step]
+            notes.write(msgspec.json.encode(timed_step(events, cpu_seconds, seconds, queued)) + b"\n")
             return events
 
         Planner.step = step

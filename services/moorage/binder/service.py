@@ -37,7 +37,7 @@ from moorage.runtime.trouble import Trouble
 
 logger = logging.getLogger("moorage.binder")
 
-_CONNECTIONS = 32
+_CONNECTIONS = 64
 _BATCH = 64
 _MOST_AT_ONCE = 256
 _REPORT_CONNECTIONS = WRITERS + 8
@@ -86,7 +86,7 @@ class _Binder:
             await cancel_all(list(self._working))
 
     def _is_busy(self) -> bool:
-        return self._pace.in_rush or len(self._working) > _CONNECTIONS // 2
+        return self._pace.in_rush or len(self._working) > _CONNECTIONS // 4
 
     def _depths(self) -> Readings:
         return {(BINDER, "writes"): len(self._working) + len(self._reports), (BINDER, "events"): self._notices.waiting}

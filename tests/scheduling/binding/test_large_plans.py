@@ -6,7 +6,7 @@ from moorage.events.decisions import ClaimAssigned, EvictionRequested, PodPlaced
 from moorage.events.records import encode_event
 from moorage.scheduling import checkpoint
 from moorage.scheduling._binding.plans import Reservation
-from moorage.scheduling._limits import WRITE_WINDOW
+from moorage.scheduling._limits import LARGE_GANG, WRITE_WINDOW
 from tests.support import claims
 from tests.support.manifests import node, pod
 from tests.support.world import World
@@ -26,7 +26,10 @@ def reserving(size):
         for manifest in claims.with_claim(pod(f"member-{number}", **claims.in_gang("gang"))):
             world.put(manifest)
     world.think()
-    assert (len(world.events(ClaimAssigned)), world.events(PodPlaced)) == (min(size, WRITE_WINDOW), [])
+    assert (len(world.events(ClaimAssigned)), world.events(PodPlaced)) == (
+        WRITE_WINDOW if size > LARGE_GANG else size,
+        [],
+    )
     return world
 
 

@@ -10,7 +10,7 @@ from moorage.events.outcomes import BindFailed, StatusWriteFailed
 from moorage.model.placements import Condition, PendingReason
 from moorage.model.pods import MOST_RECORDED_NODES, Pod
 from moorage.scheduling._cluster.holds import QUEUED_MS, ClaimHold, Hold, Holds
-from moorage.scheduling._limits import PATIENCE_MS, STEP_BUDGET, WRITE_WINDOW
+from moorage.scheduling._limits import LARGE_GANG, PATIENCE_MS, STEP_BUDGET
 from moorage.scheduling._timers import Timers
 from moorage.scheduling.state import Progress
 
@@ -41,7 +41,7 @@ class Dispatcher:
 
     def bind(self, step: Step, decisions: Sequence[PodPlaced]) -> Iterator[Event]:
         """Sends the Bindings of one statement. Those of a large job take turns, so that no other pod waits for all."""
-        if len(decisions) <= WRITE_WINDOW:
+        if len(decisions) <= LARGE_GANG:
             for decision in decisions:
                 self.hold(decision)
             yield from decisions

@@ -18,13 +18,12 @@ from moorage.scheduling._binding.dispatcher import Dispatcher
 from moorage.scheduling._cluster.ledger import Ledger
 from moorage.scheduling._cluster.ownership import Ownership
 from moorage.scheduling._controllers.suspects import Suspects
-from moorage.scheduling._limits import WRITE_WINDOW
 from moorage.scheduling.state import Phase, Progress
 
 _MOST_DEPARTED = 4096
 _MOST_HELD_BACK = 100_000
 """With so many pairs of a pod and a node held back, fences fail throughout, and the planner waits for the rest."""
-_MOST_AT_ONCE = 2 * WRITE_WINDOW
+_MOST_AT_ONCE = 128
 """Further fences would wait at the binders, and so seem to have stalled when writes are merely slow."""
 _ALL_NODES = ""
 

@@ -47,7 +47,7 @@ class EquivalenceClasses:
     def sleeping_alone(self) -> list[tuple[str, Pod]]:
         """The sleeping signatures that share their class with no other, each with its first pod."""
         self._refresh()
-        return self._queue.sleeping(but=self._shared)
+        return self._queue.sleeping(but=self._shared) if len(self._shared) < self._queue.signature_count else []
 
     def shared(self) -> Iterator[tuple[EquivalenceClass, Pod]]:
         """Each class of several signatures, with a pod that stands for all."""

@@ -263,6 +263,10 @@ class SchedulingQueue:
     def signatures_of_queues(self) -> list[str]:
         return [each for each in self._heads if leaf_in(each)]
 
+    @property
+    def signature_count(self) -> int:
+        return len(self._heads)
+
     def has_signature(self, signature: str) -> bool:
         return signature in self._heads
 

@@ -30,7 +30,8 @@ def allocated(specs: Iterable[ClaimSpec], results: Iterable[Result]) -> Counter[
     for result in results:
         if not result.admin and (name := classes.get(result.request)):
             amounts[DEVICE_CLASS + name] += 1
-            amounts.update(dict(_capacities(result.consumed, name)))
+            for resource, amount in _capacities(result.consumed, name):
+                amounts[resource] += amount
     return amounts
 
 

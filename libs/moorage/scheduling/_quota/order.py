@@ -1,9 +1,8 @@
 """The order between queues: from the root down, the child whose next job has the best claim."""
 
+from bisect import bisect_left, insort
 from collections.abc import Callable
 from typing import Any, NamedTuple
-
-from sortedcontainers import SortedList
 
 from moorage.model.quantities import Resources
 from moorage.scheduling._quota.quotas import Quotas
@@ -41,7 +40,8 @@ class QueueOrder:
         self._tree: Tree | None = None
         self._heads: dict[QueueInfo, Head] = {}
         self._ranks: dict[QueueInfo, Rank] = {}
-        self._children: dict[QueueInfo, SortedList[Rank]] = {}
+        self._children: dict[QueueInfo, list[Rank]] = {}
+        """By parent, in order."""
         self._with_new_head: set[QueueInfo] = set()
         self._moves_seen = 0
 
@@ -71,13 +71,12 @@ class QueueOrder:
         self._with_new_head.clear()
         for queue in sorted(stale, key=_depth, reverse=True):
             head = self._best(queue) if queue.children else self._heads.get(queue)
+            siblings = self._children.setdefault(queue.parent, [])
             if before := ranks.pop(queue, None):
-                self._children[queue.parent].remove(before)
+                del siblings[bisect_left(siblings, before)]
             if head:
                 rank = ranks[queue] = rank_of(quotas, queue, tallies[queue].staying, head)
-                if queue.parent not in self._children:
-                    self._children[queue.parent] = SortedList()
-                self._children[queue.parent].add(rank)
+                insort(siblings, rank)
 
     def _best(self, parent: QueueInfo) -> Head | None:
         return ranks[0].head if (ranks := self._children.get(parent)) else None

@@ -170,8 +170,9 @@ class Usage:
         amounts = demand.requests_of(pod, self._claims.inventory)
         if keys := self._claims_of.get(uid):
             # A claim that a scheduler has made for extended resources holds what the requests count already.
-            made = [key for key in keys if pod.node and FOR_EXTENDED in key]
-            amounts = add(Counter(amounts) | self._devices(uid, made), self._devices(uid, set(keys).difference(made)))
+            if made := [key for key in keys if pod.node and FOR_EXTENDED in key]:
+                amounts = Counter(amounts) | self._devices(uid, made)
+            amounts = add(amounts, self._devices(uid, set(keys).difference(made)))
         stays = bool(node) and not pod.terminating and uid not in self._doomed
         return Share(queue, amounts, node, stays, pod.protected, pod.priority, pod.gang_name)
 
@@ -180,9 +181,11 @@ class Usage:
         for key in sorted(keys):
             if self._payers[key] == uid and (claim := claims.stored.get(key)):
                 if allocation := claims.allocation(key):
-                    amounts += demand.allocated([claim.spec], allocation.results)
+                    amounts.update(demand.allocated([claim.spec], allocation.results))
                 else:
                     unallocated.append(claim.spec)
+        if not unallocated:
+            return amounts
         # A nominated pod's devices are not told apart by claim, and two claims' requests may have one name.
         kept = demand.allocated(unallocated, claims.promised_to(uid)) if len(unallocated) == 1 else Counter()
         return amounts + (kept | sum(map(demand.at_least, unallocated), Counter()))
