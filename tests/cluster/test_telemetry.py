@@ -130,6 +130,13 @@ async def metrics_tell_what_happened(cluster, log, probes):
     await eventually(lambda: binder.shows(1, "moorage_evictions_total", reason="Preempted"))
 
 
+WITHOUT_SAMPLES = {
+    "moorage_unreviewed_field",
+    *(f"moorage_queue_{each}" for each in ("evictions_total", "waiting_jobs", "standing", "resources")),
+}
+"""This cluster has no such field, and no queue."""
+
+
 async def metrics_are_as_documented(probes, manual):
     rows = [[cell.strip() for cell in line.split("|")[1:-1]] for line in manual.splitlines() if line.startswith("|")]
     groups = {"all": SERVICES, "leaders": LEADERS}
@@ -141,8 +148,7 @@ async def metrics_are_as_documented(probes, manual):
             if row[0].startswith("`moorage_")
             and any(service in groups.get(each, [each]) for each in row[3].split(", "))
         }
-        absent = ("moorage_unreviewed_field", "moorage_queue_")  # there is no such field here, and no queue
-        documented = {each for each in documented if not each[0].startswith(absent)}
+        documented = {each for each in documented if each[0] not in WITHOUT_SAMPLES}
         families = await probe.families()
         served = {
             (each.name + "_total" * (each.type == "counter"), each.type, frozenset(sample.labels.keys() - {"le"}))
