@@ -17,8 +17,8 @@ _QUICK_SECONDS = 0.05
 
 
 def timed_step(events: list[Event], cpu_seconds: float, seconds: float, queued: Sequence[Event] = ()) -> TimedStep:
-    """`queued` are the step's decisions that wait for their turn to be sent."""
-    placed = {event.pod.name for event in (*events, *queued) if isinstance(event, PodPlaced)}
+    """`queued` are the step's writes to claims that wait for their turn to be sent."""
+    placed = {event.pod.name for event in events if isinstance(event, PodPlaced)}
     placed |= {pod.name for event in (*events, *queued) if isinstance(event, ClaimAssigned) for pod in event.pods}
     decided = Counter(_describe(event) for event in events)
     return TimedStep(time.monotonic(), cpu_seconds, seconds, dict(decided), dict(Counter(map(gang_of, placed))))
@@ -40,8 +40,8 @@ def main() -> None:
             began, cpu_before = time.monotonic(), time.thread_time()
             events = untimed(planner)
             cpu_seconds, seconds = time.thread_time() - cpu_before, time.monotonic() - began
-            holds = (planner.holds, planner.ledger.claims.holds) if cpu_seconds > _QUICK_SECONDS else ()
-            queued = [h.decision for each in holds for h in each if h.decision.step.number == planner.progress.step]
+            holds = planner.ledger.claims.holds if cpu_seconds > _QUICK_SECONDS else ()
+            queued = [each.decision for each in holds if each.decision.step.number == planner.progress.step]
             notes.write(msgspec.json.encode(timed_step(events, cpu_seconds, seconds, queued)) + b"\n")
             return events
 

@@ -49,6 +49,8 @@ class PodPlaced(PodDecision, frozen=True):
     """If set, the pod is not bound yet: these nodes are written to its status, to prepare a Binding by uid."""
     by_uid: bool = False
     """Whether the Binding leaves out the version. Set only once a fact has shown the node recorded on the pod."""
+    large_job: str = ""
+    """The pod's gang, if it is placed with so many others that their Bindings are to take turns."""
 
     def about(self) -> About:
         return About.pod(self.pod, self.placement.node)

@@ -16,7 +16,4 @@ LONGEST_RETRY_MS = 60_000
 PATIENCE_MS = 2_000
 """How long a pod waits for something that is usually quick, such as its claim being created, before it is told."""
 WRITE_WINDOW = 32
-"""How many Bindings of large jobs are in flight at a time, and likewise their claims' writes.
-
-It is half of a binder's connections, so that other pods' writes find one free.
-"""
+"""How many writes to the claims of large jobs are in flight at a time. Any other claim's write waits behind these."""

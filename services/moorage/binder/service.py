@@ -9,6 +9,7 @@ import time
 from contextlib import suppress
 from functools import partial
 
+from moorage.binder._large_jobs import LargeJobs
 from moorage.binder._reports import WRITERS, Reports, is_report
 from moorage.binder.telemetry import Meters, failure_in, span_of
 from moorage.binder.writes import Writes
@@ -40,6 +41,7 @@ logger = logging.getLogger("moorage.binder")
 _CONNECTIONS = 64
 _BATCH = 64
 _MOST_AT_ONCE = 256
+"""Bindings that wait for their turn do not count."""
 _REPORT_CONNECTIONS = WRITERS + 8
 """Enough for the writers of reports and of Events."""
 _DRAIN_SECONDS = 3
@@ -63,6 +65,7 @@ class _Binder:
         self._working: dict[asyncio.Task[None], tuple[Delivery, float]] = {}
         self._has_room = asyncio.Event()
         self._reports = Reports()
+        self._large_jobs = LargeJobs(_CONNECTIONS // 2, on_wait=self._has_room.set)
         self._pace = Pace()
         self._notices = Notices(report_client, logger, busy=self._is_busy)
         self._writes = Writes(client, self._notices)
@@ -111,7 +114,7 @@ class _Binder:
         writer = Writer(log, BINDER)
         self._joined_at = (await log.verify()).last_seq
         while True:
-            while len(self._working) > _MOST_AT_ONCE - _BATCH:
+            while len(self._working) - self._large_jobs.waiting > _MOST_AT_ONCE - _BATCH:
                 self._has_room.clear()
                 await self._has_room.wait()
             for delivery in await log.with_whole_events(await puller.pull(_BATCH)):
@@ -135,7 +138,8 @@ class _Binder:
                 self._reports.add(event, partial(self._report, delivery, event, writer))
             elif not (isinstance(event, PodPlaced) and await self._is_spent(delivery, event, writer.log)):
                 self._reports.drop_outdated_by(event)
-                await self._trace(delivery, event, writer)
+                async with self._large_jobs.turn(event.large_job if isinstance(event, PodPlaced) else ""):
+                    await self._trace(delivery, event, writer)
         with attempting("acknowledge a decision"):
             await delivery.message.ack()
 

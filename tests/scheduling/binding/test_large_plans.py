@@ -86,7 +86,7 @@ def test_a_plan_whose_claims_land_one_by_one_is_looked_at_a_few_times_per_claim(
     while world.allocator.writes:
         world.allocator.land(getattr(world.allocator.writes, order)())
         world.think()
-    assert (len(world.events(PodPlaced)), 200 < len(looks) < 10 * 200) == (WRITE_WINDOW, True)
+    assert (len(world.events(PodPlaced)), 200 < len(looks) < 10 * 200) == (200, True)
 
 
 def test_a_deleted_claim_of_the_last_member_ends_the_plan_at_once():
@@ -96,19 +96,26 @@ def test_a_deleted_claim_of_the_last_member_ends_the_plan_at_once():
     assert list(world.planner.prebind.plans) == []
 
 
-@pytest.mark.parametrize("stage", ["claims", "Bindings"])
-def test_another_pods_writes_wait_behind_only_a_window_of_a_large_gangs(stage):
-    world = reserving(600)
-    while stage == "Bindings" and world.allocator.writes:
+def reserve(world, count):
+    while len(world.planner.ledger.claims.reserved) < count:
         world.allocator.land(world.allocator.writes.popleft())
         world.think()
+
+
+@pytest.mark.parametrize(("reserved", "is_abandoned"), [(0, False), (600, False), (590, True)])
+def test_a_large_gangs_writes_hold_up_no_other_pod(reserved, is_abandoned):
+    reserve(world := reserving(600), reserved)
+    if is_abandoned:
+        world.remove("member-0")
     world.put(pod("small"))
     world.think()
-    placed = [each.pod.name for each in world.events(PodPlaced)]
-    assert (placed[-1], len(placed) - 1 + len(world.allocator.writes)) == ("small", WRITE_WINDOW)
+    placed = {each.pod.name: each.large_job for each in world.events(PodPlaced)}
+    assert (placed.pop("small"), set(placed.values())) == ("", {"default/gang"} if reserved == 600 else set())
+    assert len(world.allocator.writes) <= WRITE_WINDOW
     world.leader.planner = restored(world)
     world.settle()
-    assert (sum(bool(each.node) for each in world.pods), len(world.events(PodPlaced))) == (601, 601)
+    assert sum(bool(each.node) for each in world.pods) == (1 if is_abandoned else 601)
+    assert len(world.planner.ledger.claims.reserved) == (0 if is_abandoned else 600)
 
 
 def test_the_claims_of_an_abandoned_plan_that_wait_their_turn_are_never_written():

@@ -8,7 +8,7 @@ from moorage.events.decisions import ClaimAssigned, EvictionRequested, PodPlaced
 from moorage.kube.wire.pods import PLACED
 from tests.scheduling.controllers.test_refused_writes import cpus, forbid, in_flight, take_over
 from tests.support.claims import device_class, gpus, in_gang, option, pod_group, pool, with_claim
-from tests.support.manifests import lsr, pod
+from tests.support.manifests import lsr, node, pod
 from tests.support.world import World
 
 HOST = "kubernetes.io/hostname"
@@ -212,3 +212,17 @@ def test_a_placement_is_not_carried_over_to_a_pod_whose_room_another_scheduler_t
     change(world, "p", progress="1")
     world.settle()
     assert world["p"].node is None
+
+
+def test_the_record_of_a_refused_binding_is_taken_back_though_that_write_is_slow_and_then_void():
+    world = World().add(node("n"))
+    world.put(pod("p", 16))
+    binding = by_uid(world, "p")
+    world.forbids = lambda write: write.pod.name == "p" and isinstance(write, PodPlaced)
+    world.report(world.carry_out(binding))
+    world.think()
+    world.tick(2.1)
+    world.think()
+    change(world, "p", tick="x")
+    world.add(pod("next", 16)).wait(60)
+    assert world["next"].node == "n"

@@ -164,8 +164,6 @@ def calls_per_member(size):
     while world.work:
         world.carry_out(world.work.popleft())
         review()
-        if not world.work:
-            world.think()  # the next window of Bindings
     assert sum(bool(answer.node) for answer in world.pods) == size
     return pstats.Stats(profile).total_calls / size
 

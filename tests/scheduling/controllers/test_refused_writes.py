@@ -2,7 +2,7 @@
 
 import pytest
 
-from moorage.events.decisions import FenceRequested, PodPlaced, ProblemFound
+from moorage.events.decisions import EvictionRequested, FenceRequested, PodPlaced, ProblemFound
 from moorage.model.pools import Pools
 from moorage.scheduling import checkpoint
 from tests.support.claims import device_class, gpus, option, pool, users, with_claim
@@ -183,3 +183,49 @@ def test_a_refusal_frees_nothing_while_an_earlier_copy_may_land(is_refused_too):
     world.report(world.carry_out(first))
     world.settle()
     assert (world["denied"].node, world["next"].node) == ((None, "n") if is_refused_too else ("n", None))
+
+
+def test_a_slow_fence_gets_nobody_evicted_and_a_refused_one_only_delays_preemption():
+    for is_refused in (False, True):
+        world = World().add(node("empty"), node("full"), pod("low", 16, nodeName="full"))
+        in_flight(world, pod("slow", "100m"))
+        world.restart_planner()
+        world.think()
+        fence = world.work.pop()
+        world.put(pod("high", 16, priority=9))
+        world.think()
+        world.tick(2.1)
+        world.think()
+        forbid(world, "slow") if is_refused else world.carry_out(fence)
+        world.wait(1)
+        world.wait(20)
+        assert (world["high"].node, len(world.events(EvictionRequested))) == (("empty", 0), ("full", 1))[is_refused]
+
+
+def test_a_small_pod_without_a_fence_does_not_close_nodes_that_have_a_topology_policy():
+    world = World()
+    world.add_node(labels={"node.koordinator.sh/numa-topology-policy": "SingleNUMANode"})
+    in_flight(world, pod("stuck", "100m"))
+    forbid(world, "stuck")
+    take_over(world)
+    assert (world.submit(pod("zone", 8)).node, world.submit(pod("small", 1)).node) == (None, "n")
+
+
+def test_room_is_held_back_where_a_lesser_pod_of_another_scheduler_is_nominated():
+    nominee = pod("nominee", 16, schedulerName="other") | {"status": {"nominatedNodeName": "n"}}
+    world = World().add(node("n"), nominee)
+    in_flight(world, pod("stuck", 12, priority=5))
+    forbid(world, "stuck")
+    take_over(world, loses_log=True)
+    assert not world.submit(pod("next", 12, priority=9)).node
+
+
+def test_a_pod_without_a_fence_keeps_away_those_that_it_repels():
+    term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "x"}}}
+    world = World().add(node("n", {"kubernetes.io/hostname": "n"}))
+    in_flight(
+        world, pod("stuck", affinity={"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}})
+    )
+    forbid(world, "stuck")
+    take_over(world)
+    assert (world.submit(pod("x", labels={"app": "x"})).node, world.submit(pod("y")).node) == (None, "n")

@@ -23,6 +23,9 @@ from moorage.scheduling._queueing.nominator import NominatedPod, Nomination
 from moorage.scheduling._queueing.queue import signature
 from moorage.scheduling._queueing.signatures import in_leaf
 from moorage.scheduling._results import DEVICES, Placed, Verdicts, node_topic
+from moorage.scheduling.plugins._held_back import HELD_BACK
+
+_FENCE_WAIT_MS = 15_000
 
 
 def may_evict(pod: Pod, config: PlannerConfig) -> bool:
@@ -43,6 +46,9 @@ class Preemptor:
         attempt = self._attempt
         if not self.job.pods or (kind.evicts and not all(may_evict(pod, self._handle.config) for pod in self.job.pods)):
             return False
+        if kind.evicts and not self._earlier and self._may_get_held_back_room():
+            attempt.is_postponed = True
+            return False
         if attempt.is_throttled and self._handle.queue[self.job.pods[0].ref.uid][1].refusals:
             attempt.is_postponed = True
             if not self._earlier:
@@ -53,6 +59,13 @@ class Preemptor:
                 return False
             attempt.verdicts |= self._take(candidate, policy)
         return True
+
+    def _may_get_held_back_room(self) -> bool:
+        """Whether a node would take the job but for a write whose fence may merely be slow."""
+        first = self.job.pods[0].ref.uid
+        since_ms = self._handle.queue[first][1].short_since_ms
+        is_early = since_ms is not None and self._handle.progress.now_ms < since_ms + _FENCE_WAIT_MS
+        return is_early and any(group.reason == HELD_BACK for group in self._refusals[first].groups)
 
     def _search(self, policy: EvictionPolicy) -> Candidate | None:
         handle, session, earlier = self._handle, self._attempt.session, self._earlier

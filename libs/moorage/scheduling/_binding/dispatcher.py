@@ -9,11 +9,12 @@ from moorage.events.decisions import FenceRequested, PodPlaced, PodResized, Step
 from moorage.events.outcomes import BindFailed, StatusWriteFailed
 from moorage.model.placements import Condition, PendingReason
 from moorage.model.pods import MOST_RECORDED_NODES, Pod
-from moorage.scheduling._cluster.holds import QUEUED_MS, ClaimHold, Hold, Holds
+from moorage.scheduling._cluster.holds import ClaimHold, Hold, Holds
 from moorage.scheduling._limits import LARGE_GANG, PATIENCE_MS, STEP_BUDGET
 from moorage.scheduling._timers import Timers
 from moorage.scheduling.state import Progress
 
+_MS_PER_TURN = 10
 _VOIDS_BEFORE_RECORDING = 2
 _MOST_VOIDS = 16
 """After so many, the placement counts as out of date, and the pod is placed anew."""
@@ -39,16 +40,13 @@ class Dispatcher:
         """Records a decision that is being sent. It is sent again until a fact ends its hold."""
         self._put_sent(Hold(decision, 0, reissues, failure))
 
-    def bind(self, step: Step, decisions: Sequence[PodPlaced]) -> Iterator[Event]:
-        """Sends the Bindings of one statement. Those of a large job take turns, so that no other pod waits for all."""
-        if len(decisions) <= LARGE_GANG:
-            for decision in decisions:
-                self.hold(decision)
-            yield from decisions
-        else:
-            for decision in decisions:
-                self.holds.put(Hold(decision, QUEUED_MS + step.number, paced=True))
-            yield from self._send_in_turn(step)
+    def bind(self, decisions: Sequence[PodPlaced], gang: str) -> Iterator[Event]:
+        """Sends the Bindings of one statement. Binders let those of a large job take turns, so they get longer."""
+        is_large = len(decisions) > LARGE_GANG
+        for turn, decision in enumerate(decisions):
+            marked = replace(decision, large_job=gang) if is_large else decision
+            self._put_sent(Hold(marked, 0), turn * _MS_PER_TURN * is_large)
+            yield marked
 
     def on_fact(self, outcome: BindFailed | StatusWriteFailed) -> None:
         """A failed Binding may still land, so the pod keeps its room, and is fenced in the next step."""
@@ -83,7 +81,8 @@ class Dispatcher:
         if hold.failure:
             if not (hold.refused and hold.recorded in pod.recorded_nodes):
                 return False
-            self.holds.put(replace(anew, decision=decision))  # the fence that takes the record back came too late
+            # The fence that takes the record back came too late.
+            self.holds.put(replace(anew, decision=decision, voids=0))
         elif not isinstance(decision, PodPlaced):
             return False
         elif decision.by_uid:
@@ -104,7 +103,6 @@ class Dispatcher:
             self.holds.put(replace(hold, voids=_MOST_VOIDS))
 
     def work(self, step: Step, pods: Callable[[str], Pod | None] = lambda uid: None) -> Iterator[Event | None]:
-        yield from self._send_in_turn(step)
         for _ in range(STEP_BUDGET):
             if (hold := self.holds.next_due(self._progress.now_ms)) is None:
                 return
@@ -125,18 +123,16 @@ class Dispatcher:
             self._put_sent(replace(hold, decision=decision, reissues=reissues, unsent=False))
             yield decision
 
-    def _send_in_turn(self, step: Step) -> Iterator[Event]:
-        while hold := self.holds.next_in_turn():
-            self._put_sent(hold := replace(hold, decision=replace(hold.decision, step=step)))
-            yield hold.decision
-
-    def _put_sent(self, hold: Hold) -> None:
+    def _put_sent(self, hold: Hold, later_ms: int = 0) -> None:
         progress, decision = self._progress, hold.decision
         due_ms = progress.now_ms + PATIENCE_MS if _need_not_land(hold) else progress.reissue_due(hold.reissues)
         copies = (*hold.copies, decision.step.number) if isinstance(decision, PodPlaced) else hold.copies
-        self.holds.put(replace(hold, due_ms=due_ms, copies=copies))
+        self.holds.put(replace(hold, due_ms=due_ms + later_ms, copies=copies))
 
 
 def _need_not_land(fence: Hold) -> bool:
-    """Whether the planner goes on without this fence, once it is refused or has had a short while."""
-    return fence.refused or (fence.inherited and not fence.reissues)
+    """Whether the planner goes on without this fence, once it is refused or has had a short while.
+
+    One that takes a record back must land, or every planner would keep holding back the recorded node.
+    """
+    return (fence.refused and not fence.recorded) or (fence.inherited and not fence.reissues)

@@ -122,9 +122,8 @@ class PreBind:
         if not (hold and isinstance(write := hold.decision, ClaimAssigned)) or write.is_open(claim):
             return
         if self._claims.has_but_for_version(claim) and self.plan_of(write.pods[0].uid):
-            self._claims.hold(
-                replace(hold, decision=replace(write, version=claim.version), due_ms=self._progress.now_ms)
-            )
+            due_ms = hold.due_ms if hold.due_ms >= QUEUED_MS else self._progress.now_ms
+            self._claims.hold(replace(hold, decision=replace(write, version=claim.version), due_ms=due_ms))
 
     def _on_failure(self, outcome: ClaimWriteFailed) -> None:
         key, hold = str(outcome.claim), self._claims.holds.get(str(outcome.claim))
@@ -168,14 +167,15 @@ class PreBind:
         if not (
             drafts or any(each.placement.volumes or self._queue[each.pod.uid][0].extended_claim for each in decisions)
         ):
-            yield from self._dispatcher.bind(step, decisions)
+            yield from self._dispatcher.bind(decisions, self._queue[decisions[0].pod.uid][0].gang_name)
             return
         reservations = tuple(Reservation(key, d.allocation, tuple(u.pod.uid for u in d.users)) for key, d in drafts)
         now_ms = self._progress.now_ms
         plan = Plan(tuple(members), reservations, now_ms + PATIENCE_MS, now_ms + self._config.attach_timeout_ms)
+        turns = self._claims.holds.turns()
         for key, draft in drafts:
             if (write := self._assignment(step, draft)) and len(drafts) > LARGE_GANG:
-                self._claims.hold(ClaimHold(write, QUEUED_MS + step.number, paced=True))
+                self._claims.hold(ClaimHold(write, next(turns), paced=True))
             else:
                 yield write and self._hold(write)
             self._claims.set_draft(key, None)
@@ -200,6 +200,7 @@ class PreBind:
 
     def sweep(self, step: Step) -> Iterator[Event | None]:
         """Releases the claims that are reserved for pods that no longer have a placement."""
+        is_large, turns = len(self._assumed.unswept) > LARGE_GANG, self._claims.holds.turns()
         while self._assumed.unswept:
             yield None
             for key in sorted(self._claims.reserved.get(self._assumed.unswept.pop(0), ())):
@@ -207,7 +208,12 @@ class PreBind:
                 stale = tuple(filter(self._assumed.needs_no_claims, claim.reserved_for))
                 if stale and not self._claims.holds.get(key):
                     ours_and_idle = bool(claim.stamp) and len(stale) == len(claim.reserved_for)
-                    yield self._hold(ReleaseRequested(step, claim.ref, claim.version, stale, ours_and_idle))
+                    release = ReleaseRequested(step, claim.ref, claim.version, stale, ours_and_idle)
+                    if is_large:
+                        self._claims.hold(ClaimHold(release, next(turns), paced=True))
+                    else:
+                        yield self._hold(release)
+        yield from self._send_in_turn(step)
 
     def deallocate(self, step: Step, claim: Claim) -> Event:
         return self._hold(ReleaseRequested(step, claim.ref, claim.version, deallocate=True))
@@ -302,7 +308,7 @@ class PreBind:
         for member, pod in zip(plan.members, pods, strict=True):
             placement = replace(member.decision.placement, devices=tuple(devices.get(member.uid, ())))
             decisions.append(replace(member.decision, step=step, version=pod.version, placement=placement))
-        yield from self._dispatcher.bind(step, decisions)
+        yield from self._dispatcher.bind(decisions, self._queue[decisions[0].pod.uid][0].gang_name)
 
     def _described(self, claim: str, allocation: DeviceAllocation) -> Iterator[GivenDevice]:
         for result in allocation.results:

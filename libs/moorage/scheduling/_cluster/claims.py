@@ -14,7 +14,7 @@ from moorage.events.base import Event
 from moorage.events.decisions import ClaimAssigned
 from moorage.model.claims import Claim, DeviceAllocation, Result
 from moorage.model.pods import ExtendedRequest, PodRef
-from moorage.scheduling._cluster.holds import ClaimHold, PacedHolds
+from moorage.scheduling._cluster.holds import ClaimHold, ClaimHolds
 
 FOR_EXTENDED = "-extended-resources-"
 """Part of the name of each claim that Moorage or kube-scheduler makes for a pod's extended resources."""
@@ -53,7 +53,7 @@ class ClaimCache:
         self.unavailable = ""
         """Why the cluster has no DRA, if it has none."""
         self.stored: dict[str, Claim] = {}
-        self.holds: PacedHolds[ClaimHold] = PacedHolds()
+        self.holds: ClaimHolds = ClaimHolds()
         self.drafts: dict[str, Draft] = {}
         self.reserved: dict[str, set[str]] = {}
         """By pod uid, the claims that are reserved for the pod."""

@@ -1,6 +1,7 @@
 """Holds: the writes that may be in flight. Each lasts until a fact shows that its object has left the version named."""
 
-from typing import TypeVar
+from collections.abc import Iterator
+from itertools import count
 
 from moorage.events.decisions import ClaimAssigned, FenceRequested, PodPlaced, PodResized, ReleaseRequested
 from moorage.model.values import Value
@@ -8,7 +9,7 @@ from moorage.scheduling._limits import WRITE_WINDOW
 from moorage.scheduling._timers import Timers
 
 QUEUED_MS = 2**52
-"""A write that is due at this time or later has not been sent: it waits for its turn in `PacedHolds`."""
+"""A write that is due at this time or later has not been sent: it waits for its turn in `ClaimHolds`."""
 
 
 class Hold(Value, frozen=True, tag="Hold"):
@@ -30,8 +31,6 @@ class Hold(Value, frozen=True, tag="Hold"):
     """Whether the decision has been made anew for the pod's latest version, and goes out in the next step."""
     recorded: str = ""
     """The node, if it is recorded on the pod for this hold's Binding alone."""
-    paced: bool = False
-    """Whether it is one of a large job's Bindings, of which only a few are in flight at a time."""
 
     @property
     def key(self) -> str:
@@ -39,8 +38,11 @@ class Hold(Value, frozen=True, tag="Hold"):
 
     @property
     def in_flight(self) -> bool:
-        """Whether it counts toward the limit on writes in flight. A stuck hold does not, lest it block other pods."""
-        return not (self.reissues or self.failure) and self.due_ms < QUEUED_MS
+        """Whether it counts toward the limit on writes in flight.
+
+        One that is stuck does not, nor one of a large job, lest it block other pods.
+        """
+        return not (self.reissues or self.failure or (isinstance(self.decision, PodPlaced) and self.decision.large_job))
 
     @property
     def inherited(self) -> bool:
@@ -65,31 +67,32 @@ class ClaimHold(Value, frozen=True, tag="ClaimHold"):
         return not self.reissues and self.due_ms < QUEUED_MS
 
 
-H = TypeVar("H", bound=Hold | ClaimHold)
-
-
-class PacedHolds(Timers[H]):
-    """Holds, of which those of large jobs take turns: binders and the allocator work in the log's order."""
+class ClaimHolds(Timers[ClaimHold]):
+    """The holds on claims. Those of large jobs take turns, since the allocator works in the log's order."""
 
     def __init__(self) -> None:
         super().__init__()
         self._paced_in_flight = 0
 
-    def put(self, item: H) -> None:
+    def put(self, item: ClaimHold) -> None:
         super().put(item)
         self._paced_in_flight += item.paced and item.in_flight
 
-    def end(self, key: str) -> H | None:
+    def end(self, key: str) -> ClaimHold | None:
         if hold := super().end(key):
             self._paced_in_flight -= hold.paced and hold.in_flight
         return hold
 
-    def next_in_turn(self) -> H | None:
+    def turns(self) -> Iterator[int]:
+        """The `due_ms` for a job's queued writes. They alternate with those of jobs that are queued already."""
+        return count(first.due_ms if (first := self.first_from(QUEUED_MS)) else QUEUED_MS)
+
+    def next_in_turn(self) -> ClaimHold | None:
         """The first queued write, if it may be sent now."""
         return self.first_from(QUEUED_MS) if self._paced_in_flight < WRITE_WINDOW else None
 
 
-class Holds(PacedHolds[Hold]):
+class Holds(Timers[Hold]):
     """The holds on pods, by uid, with a count of those that are `inherited`."""
 
     def __init__(self) -> None:

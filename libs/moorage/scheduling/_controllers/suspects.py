@@ -52,7 +52,9 @@ class Suspects:
         log shows the pod placed.
         """
         uid, before = pod.ref.uid, self.timers.get(pod.ref.uid)
-        nodes = {*self._targets(pod, joined), *placed, *(before.nodes if before else ())}
+        with self._ledger.without_nominees_below(pod.priority):
+            targets = self._targets(pod, joined)
+        nodes = {*targets, *placed, *(before.nodes if before else ())}
         self.put(Suspect(uid, pod.version, tuple(sorted(nodes)), self._progress.reissue_due(0)))
         if not nodes:
             return None
