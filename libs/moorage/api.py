@@ -8,6 +8,7 @@ import asyncio
 import json
 import os
 import re
+import time
 from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Mapping
 from contextlib import aclosing, asynccontextmanager, contextmanager
 from pathlib import Path
@@ -117,7 +118,15 @@ def simulate(
         given = None if config is None else ConfigSource(Path(config)).config
     facts, in_force = cluster_in_dump(existing, "cluster=") if log is None else asyncio.run(_cluster_in(log))
     settings = given or in_force
-    result = forecast(facts, existing, applied, settings, namespace=namespace, any_scheduler=any_scheduler)
+    result = forecast(
+        facts,
+        existing,
+        applied,
+        settings,
+        namespace=namespace,
+        any_scheduler=any_scheduler,
+        now_ms=time.time_ns() // 10**6,
+    )
     require_own_pods(result, settings, "any_scheduler=True")
     return result
 

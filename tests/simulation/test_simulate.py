@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.exports import export, moorage
 from tests.support.manifests import node, pod
+from tests.support.queues import gpu_node, koordinator_quota, queued
 from tests.support.traces import JOBS, Simulated, simulate
 from tests.support.world import World
 
@@ -51,3 +52,9 @@ def test_a_log_is_played_with_the_run_times_that_it_shows(tmp_path):
     assert result.runs[0]["resource"] == "cpu"
     assert result.column("wait_s") == {"default/first": 0, "default/second": 200, "default/withdrawn": 50}
     assert result.column("held_hours")["default/first"] == pytest.approx(4 * 300 / 3600, abs=1e-5)
+
+
+def test_a_logs_jobs_are_reported_under_the_queues_of_their_namespaces(tmp_path):
+    world = World().add(gpu_node("n"), koordinator_quota("default", namespace="default")).add(queued("p", ""))
+    result = Simulated(tmp_path, export(world, tmp_path / "log.jsonl"))
+    assert result.column("queue") == {"default/p": "default"}

@@ -76,11 +76,12 @@ def forecast(
     *,
     namespace: str = "default",
     any_scheduler: bool = False,
+    now_ms: int = 0,
 ) -> Forecast:
     """Simulates applying `manifests` to the cluster in `stored`. Pods that already wait there are scheduled first."""
     application = Application(stored, namespace, config.scheduler_names[0] if any_scheduler else None)
     application.apply(manifests, policies)
-    simulator = Simulator(stored, config)
+    simulator = Simulator(stored, config, now_ms)
     anyway = len(simulator.evictions)
     simulator.add(application.facts)
 

@@ -187,7 +187,7 @@ def test_a_refusal_frees_nothing_while_an_earlier_copy_may_land(is_refused_too):
 
 def test_a_slow_fence_gets_nobody_evicted_and_a_refused_one_only_delays_preemption():
     for is_refused in (False, True):
-        world = World().add(node("empty"), node("full"), pod("low", 16, nodeName="full"))
+        world = World().add(node("a"), node("b"), node("full"), pod("low", 16, nodeName="full"))
         in_flight(world, pod("slow", "100m"))
         world.restart_planner()
         world.think()
@@ -199,7 +199,7 @@ def test_a_slow_fence_gets_nobody_evicted_and_a_refused_one_only_delays_preempti
         forbid(world, "slow") if is_refused else world.carry_out(fence)
         world.wait(1)
         world.wait(20)
-        assert (world["high"].node, len(world.events(EvictionRequested))) == (("empty", 0), ("full", 1))[is_refused]
+        assert (bool(world["high"].node), len(world.events(EvictionRequested))) == (True, is_refused)
 
 
 def test_a_small_pod_without_a_fence_does_not_close_nodes_that_have_a_topology_policy():

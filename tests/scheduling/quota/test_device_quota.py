@@ -81,3 +81,19 @@ def test_devices_are_reclaimed(world):
     for name in ("a", "b"):
         world.add(*(each for n in range(4) for each in claiming(f"{name}-{n}", name)))
     assert (running(world), len(victims(world))) == ({"a": 2, "b": 2}, 2)
+
+
+def test_a_claim_for_all_devices_reclaims_only_if_its_queue_may_have_them_all():
+    world = World().add(node("n"), device_class(), pool("p", gpus(4)), *(queue(q, deserved={DEVICES: 2}) for q in "ab"))
+    for name in "ab":
+        world.add(*claiming(name, name, {"deviceClassName": GPUS, "allocationMode": "All"}))
+    assert (world["a"].node, victims(world)) == ("n", [])
+
+
+def test_consumable_capacity_is_reclaimed():
+    shared = device("d", allowMultipleAllocations=True, capacity={"memory": {"value": "80Gi"}})
+    queues = (queue(name, deserved={f"memory.{DEVICES}": "40Gi"}) for name in "ab")
+    world = World().add(node("n"), device_class(), pool("p", [shared]), *queues)
+    for name in ("a0", "a1", "a2", "a3", "b0"):
+        world.add(*claiming(name, name[0], option(capacity={"requests": {"memory": "20Gi"}})))
+    assert (world["b0"].node, len(victims(world))) == ("n", 1)

@@ -133,3 +133,25 @@ def test_small_jobs_share_the_room_of_a_large_victim_that_is_leaving(own):
     for n in range(9):
         world.add(queued(f"small-{n}", **own))
         assert len(victims(world)) == 1 + n // 8
+
+
+def test_room_kept_for_a_starving_job_gets_none_of_its_queues_running_pods_evicted():
+    world = World().add(gpu_node("n"), gpu_node("m"), queue("a", deserved=8), queue("b", deserved=8))
+    world.add(*many("a", 8)).add(*many("b", 8)).add(queued("large", "a", 8)).wait(70)
+    assert "Room is being kept" in world["large"].message
+    assert victims(world.add(*many("b", 4, first=8))) == []
+
+
+def test_lowering_a_limit_below_what_a_queue_deserves_evicts_nobody(world):
+    world.add(*many("a", 4)).add(*many("b", 8))
+    assert victims(world.add(queue("a", deserved=4, limit=0))) == []
+
+
+def test_a_queue_that_cannot_be_read_costs_its_sibling_nothing():
+    leaves = {name: queue(name, parent="x", deserved=4) for name in ("x1", "x2")}
+    world = World().add(gpu_node("n", 12), queue("x"), queue("y", deserved=4), *leaves.values())
+    world.add(*many("x1", 4), *many("x2", 4)).add(*many("y", 8))
+    leaves["x1"]["spec"]["dequeueStrategy"] = "FIFO"
+    world.add(leaves["x1"], queued("y-more", "y")).remove("x2-0")
+    world.settle()
+    assert running(world.add(queued("x2-back", "x2")))["x2"] == 4

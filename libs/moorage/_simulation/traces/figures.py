@@ -85,7 +85,9 @@ def outcome_of(sharing: str, trace: Trace, results: Sequence[JobResult]) -> Outc
     for index, result in enumerate(results):
         by_queue.setdefault(result.job.queue, []).append(index)
     queues = [tally.figures(name, by_queue[name], trace.deserved.get(name)) for name in sorted(by_queue)]
-    capacity = sum(each.node.allocatable.get(trace.resource, 0) for each in trace.objects if isinstance(each, NodeSeen))
+    facts = (*trace.objects, *(each for _, each in trace.changes))
+    nodes = {each.node.name: each.node for each in facts if isinstance(each, NodeSeen)}
+    capacity = sum(each.allocatable.get(trace.resource, 0) for each in nodes.values())
     total = tally.figures("", range(len(results)), None)
     return Outcome(sharing, trace.resource, capacity / tally.unit, tally.span_ms / 1000, total, queues, tally.jobs)
 

@@ -9,17 +9,28 @@ from msgspec.structs import replace
 from moorage._simulation.traces.scenario import deserved_by_leaf
 from moorage._simulation.traces.trace import GPU, NO_QUEUE, Job, Task, Trace
 from moorage.events.base import Event
-from moorage.events.facts import ClaimDeleted, ClaimSeen, Deleted, GroupDeleted, GroupSeen, PodDeleted, PodSeen, Seen
-from moorage.events.objects import QueueSeen
+from moorage.events.facts import (
+    ClaimDeleted,
+    ClaimSeen,
+    Deleted,
+    GroupDeleted,
+    GroupSeen,
+    PodDeleted,
+    PodSeen,
+    Seen,
+)
+from moorage.events.objects import NamespaceSeen, QueueSeen
 from moorage.events.view import View
 from moorage.history.errors import HistoryError
 from moorage.history.inquiry import config_at
 from moorage.history.sources import Source
 from moorage.history.state import base_for, require_whole
 from moorage.model.config import PlannerConfig
-from moorage.model.gangs import GroupStatus
+from moorage.model.gangs import GroupApi, GroupStatus
 from moorage.model.pods import Pod
 from moorage.model.quantities import CPU
+from moorage.scheduling._quota.membership import Membership
+from moorage.scheduling._quota.tree import Tree
 
 
 @dataclass
@@ -119,7 +130,15 @@ def assign_queues(trace: Trace) -> None:
     trace.deserved = deserved_by_leaf(
         (each.queue for each in facts.values() if isinstance(each, QueueSeen)), trace.resource
     )
-    trace.jobs = [job._replace(queue=job.tasks[0].pod.queue) for job in trace.jobs]
+    groups = (each.group for each in facts.values() if isinstance(each, GroupSeen))
+    membership = Membership(
+        Tree((each.queue for each in facts.values() if isinstance(each, QueueSeen)), trace.config),
+        trace.config,
+        {f"{each.namespace}/{each.name}": each.queue for each in groups if each.api is GroupApi.VOLCANO},
+        {each.name: each.queue for each in facts.values() if isinstance(each, NamespaceSeen)},
+    )
+    queues = (membership.queue_of(job.tasks[0].pod) for job in trace.jobs)
+    trace.jobs = [job._replace(queue=queue.key if queue else "") for job, queue in zip(trace.jobs, queues, strict=True)]
 
 
 def _jobs(tasks: list[Task], resource: str) -> Iterator[Job]:

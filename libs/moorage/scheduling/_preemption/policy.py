@@ -9,6 +9,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from moorage.model.pods import Pod
+from moorage.model.quantities import Resources
 from moorage.scheduling._binding.prebind import PreBind
 from moorage.scheduling._cluster.nodes import NodeInfo
 from moorage.scheduling._cluster.tables import Numbers
@@ -169,6 +170,10 @@ class EvictionPolicy(ABC):
             members = members_of(self.victims.gang_group(pod))
             self._may_go_whole[pod.gang_name] = all(self.may_evict(each) for each in members if not each.finished)
         return self._may_go_whole[pod.gang_name]
+
+    def allows_for(self, demand: Resources, uids: Collection[str]) -> bool:
+        """As `allows`, now that the job is known to take this much. Asked only of a policy that has a `rule`."""
+        return True
 
     def permits(self, uids: Collection[str]) -> bool:
         """Whether the policy allows these victims, among whom is the rest of each gang that they break."""

@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from moorage.model.pods import Pod
-from moorage.model.quantities import add
+from moorage.model.quantities import Resources, add
 from moorage.scheduling._binding.prebind import PreBind
 from moorage.scheduling._cluster.tables import Numbers
 from moorage.scheduling._framework.plugin import Mask
@@ -37,7 +37,9 @@ class DeservedReclaim(LowerPriority):
         for share in filter(None, map(self._shares.get, earlier.evicted if earlier else ())):
             for queue in share.queue.path if share.queue and share.stays else ():
                 use[queue] = add(use[queue], {resource: -amount for resource, amount in share.amounts.items()})
-        self._judge = Judge(quotas, leaf, self._demand, Rule(self.rule), use)
+        self._use, self._judge = use, Judge(quotas, leaf, self._demand, Rule(self.rule), use)
+        kept = handle.nominator.starving
+        self._kept = {each.uid for each in kept.seats} if kept else set()
         self._sides = {each: side for each in self._judge.leaves() if (side := self._judge.side_of(each))}
         """By leaf that may lend, its ancestor that is a sibling of one of the job's."""
         self._may_leave: dict[tuple[QueueInfo, tuple[tuple[str, int], ...]], bool] = {}
@@ -67,7 +69,10 @@ class DeservedReclaim(LowerPriority):
         return f"whose {self.leaf} reclaims {self.why} from the {self._sides[self._victim(victim.ref.uid).leaf]}"
 
     def allows(self, uids: Collection[str]) -> bool:
-        return self._judge.allows(victim for victim, _ in self._as_victims(uids))
+        return self._is_allowed(self._judge, uids)
+
+    def allows_for(self, demand: Resources, uids: Collection[str]) -> bool:
+        return self._is_allowed(Judge(self.handle.quotas, self._judge.leaf, demand, Rule(self.rule), self._use), uids)
 
     def victim_queues(self, excess: Excess) -> list[QueueInfo]:
         return [each for each in self._sides if excess.is_at_root or excess.queue in each.path]
@@ -114,6 +119,17 @@ class DeservedReclaim(LowerPriority):
             take(victim, taken, is_allowed)
         first = [*reversed(refused), *reversed(order)]
         return first + sorted(set(uids).difference(first), key=lambda uid: (self.victims.state(uid), uid))
+
+    def _is_allowed(self, judge: Judge, uids: Collection[str]) -> bool:
+        """Room that is kept for a starving job is its queue's use, but no reason to evict that queue's running pods."""
+        others = {uid for uid in uids if uid not in self._kept}
+        kept: Taken = {}
+        for share in filter(None, map(self._shares.get, self._kept)) if others else ():
+            if share.queue and share.stays and share.queue is not judge.leaf:
+                take(Victim(share.queue, share.amounts), kept)
+        return judge.allows(victim for victim, _ in self._as_victims(uids)) and (
+            not kept or judge.allows((victim for victim, _ in self._as_victims(others)), kept)
+        )
 
     def _may_need_no_eviction(self, pod: Pod) -> Mask:
         """Also beside a nominee whose victims leave more room than it needs: such a node may have no other victim."""

@@ -115,7 +115,19 @@ class VictimSearch:
                     self._evict(trial, unit)
         if victims != candidate.without:
             return self.pruned(candidate._replace(without=victims))
-        return candidate if self._policy.permits(victims) else None
+        return candidate if self._policy.permits(victims) and self._is_allowed_as_placed(candidate) else None
+
+    def _is_allowed_as_placed(self, candidate: Candidate) -> bool:
+        """A claim may get more than the least that it asks for, and its queue must be allowed that much."""
+        if not (self._policy.rule and any(pod.claims for pod, _ in candidate.seats)):
+            return True
+        with self._placer.statement() as trial:
+            self._evict(trial, candidate.without)
+            for pod, node in candidate.seats:
+                trial.pipeline(pod, node)
+            shares = self._quotas.usage.shares
+            demand = sum((Counter(shares[pod.ref.uid].amounts) for pod, _ in candidate.seats), Counter[str]())
+        return self._policy.allows_for(demand, candidate.without)
 
     def _may_have_slots(self, job: Job, structure: JobStructure) -> bool:
         """Whether the job would have the slots on empty nodes, and a large one also without just the candidates."""

@@ -62,7 +62,9 @@ def whole_units(text: str) -> int:
 
 
 def _of_option(option: Option) -> Resources:
-    return {} if option.admin else {DEVICE_CLASS + option.device_class: max(option.count, 1)}
+    count, name = max(option.count, 1), option.device_class
+    amounts = {resource: count * amount for resource, amount in _capacities(option.capacity, name)}
+    return {} if option.admin else amounts | {DEVICE_CLASS + name: count}
 
 
 def _capacities(consumed: dict[str, str], device_class: str) -> Iterator[tuple[str, int]]:

@@ -95,11 +95,11 @@ class Judge:
             and self._stays_above(other, own, {other: Counter(add(taken.get(other, {}), victim.amounts))})
         )
 
-    def allows(self, victims: Iterable[Victim]) -> bool:
+    def allows(self, victims: Iterable[Victim], gone: Taken | None = None) -> bool:
         """Whether all may go, in some order. The last may take its queue below deserved, so the small go first."""
         asked = sorted(self._demand)
         alike = Counter((each.leaf, tuple(each.amounts.items())) for each in victims)
-        left, taken = [(Victim(leaf, dict(shape)), count) for (leaf, shape), count in alike.items()], Taken()
+        left, taken = [(Victim(leaf, dict(shape)), count) for (leaf, shape), count in alike.items()], gone or Taken()
         left.sort(key=lambda each: ([each[0].amounts.get(resource, 0) for resource in asked], each[0].leaf.key))
         while left:
             stuck = []
@@ -115,7 +115,9 @@ class Judge:
 
     def _borrows(self, queue: QueueInfo, resource: str, taken: Taken) -> bool:
         gone = taken[queue][resource] if queue in taken else 0
-        return self._use[queue].get(resource, 0) - gone > queue.deserved.get(resource, 0)
+        used = self._use[queue].get(resource, 0)
+        is_over_limit = used > queue.spec.limit.get(resource, used)  # lowering a limit must evict nobody
+        return used - gone > (queue.uncut if is_over_limit else queue.deserved).get(resource, 0)
 
     def _is_above(self, other: QueueInfo, own: QueueInfo, standing: int) -> bool:
         """Whether the sibling, at this standing, is one to take from. History can only hold a reclaim back."""

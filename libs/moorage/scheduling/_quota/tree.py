@@ -28,6 +28,8 @@ class QueueInfo:
         self.deserved: Resources = {}
         self.named: Resources = {}
         """What it deserves before any shrinking."""
+        self.uncut: Resources = {}
+        """The same, before it is cut to the limit."""
         self.governed: tuple[str, ...] = ()
         """The resources that any of its children deserves. Empty stands for all but `pods`."""
         self.limited: frozenset[str] = frozenset()
@@ -164,7 +166,8 @@ class Tree:
             self._name_amounts(child)
             below.update(child.named)
         queue.governed = tuple(sorted(+below))
-        queue.named = _cut(_raised({**below, **queue.spec.deserved}, queue.spec.guarantee), queue.spec.limit)
+        queue.uncut = _raised({**below, **queue.spec.deserved}, queue.spec.guarantee)
+        queue.named = _cut(queue.uncut, queue.spec.limit)
 
 
 def _counting(objects: Iterable[Queue], config: PlannerConfig) -> list[Queue]:

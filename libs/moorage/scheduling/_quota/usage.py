@@ -195,11 +195,15 @@ class Usage:
         path = queue.path if queue else ()
         tallies = [self.tallies[each] for each in path] or [self.outside]
         shape = tuple(share.amounts.items())
-        for tally in tallies:
+        # What an unreadable queue deserves is missing from its ancestors' sums, so it must not raise their standing.
+        counted = next(
+            (at + 1 for at, each in enumerate(path) if each.spec.problem and not each.spec.deserved), len(path)
+        )
+        for at, tally in enumerate(tallies):
             used, tally.changes = tally.used, tally.changes + 1
             for resource, amount in signed:
                 used[resource] += amount
-            if share.stays and path:
+            if share.stays and at < counted:
                 staying = tally.staying = tally.staying.copy()
                 for resource, amount in signed:
                     staying[resource] = staying.get(resource, 0) + amount

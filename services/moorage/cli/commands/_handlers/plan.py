@@ -1,6 +1,7 @@
 """`moorage plan`: reads the cluster and the manifests, simulates, and prints the result."""
 
 import asyncio
+import time
 
 import msgspec
 
@@ -36,7 +37,15 @@ def run_plan(flags: PlanFlags) -> int:
     policies = [*dump, *(asyncio.run(_policies(flags.kubeconfig)) if flags.kubeconfig else ())]
 
     config = config or in_force
-    result = forecast(stored, policies, manifests, config, namespace=flags.namespace, any_scheduler=flags.any_scheduler)
+    result = forecast(
+        stored,
+        policies,
+        manifests,
+        config,
+        namespace=flags.namespace,
+        any_scheduler=flags.any_scheduler,
+        now_ms=time.time_ns() // 10**6,
+    )
     require_own_pods(result, config, "--any-scheduler")
     if flags.json:
         say_json(msgspec.json.format(msgspec.json.encode(result)))
