@@ -57,4 +57,4 @@ def test_a_log_is_played_with_the_run_times_that_it_shows(tmp_path):
 def test_a_logs_jobs_are_reported_under_the_queues_of_their_namespaces(tmp_path):
     world = World().add(gpu_node("n"), koordinator_quota("default", namespace="default")).add(queued("p", ""))
     result = Simulated(tmp_path, export(world, tmp_path / "log.jsonl"))
-    assert result.column("queue") == {"default/p": "default"}
+    assert result.jobs["default/p"]["queue"] == "default"

@@ -29,8 +29,8 @@ async def insisting(request: Callable[[], Coroutine[Any, Any, T]]) -> T:
         return done.pop().result()
     finally:
         for each in tries:
-            if not each.cancel() and not each.cancelled():
-                each.exception()
+            each.cancel()  # the client can swallow that, and the request then fail after all
+            each.add_done_callback(lambda task: task.cancelled() or task.exception())
 
 
 @asynccontextmanager
