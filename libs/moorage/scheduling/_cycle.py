@@ -101,9 +101,9 @@ class SchedulingCycle:
 
     def _note_lack_of_room(self, attempt: Attempt) -> None:
         queue = self._handle.queue
-        for pod, entry in map(queue.__getitem__, attempt.short_of_room):
+        for _, entry in map(queue.__getitem__, attempt.short_of_room):
             if entry.short_since_ms is None:
-                queue.put(pod, replace(entry, short_since_ms=self._handle.progress.now_ms))
+                queue.amend(replace(entry, short_since_ms=self._handle.progress.now_ms))
 
     def _tell_observers(self, verdicts: Verdicts) -> None:
         for uid, verdict in verdicts.items():
@@ -112,7 +112,7 @@ class SchedulingCycle:
                 for plugin in self._observers:
                     with suppress(Exception):  # the verdict stands, and a plugin's defect must not stop the planner
                         plugin.after_first_attempt(pod)
-                self._handle.queue.put(pod, replace(entry, learnt=True))
+                self._handle.queue.amend(replace(entry, learnt=True))
 
     def _announce(self, session: Session, pod: Pod, verdicts: Verdicts) -> Iterator[Event | None]:
         """Turns an attempt's verdicts into decisions: placements, then refusals, then evictions."""

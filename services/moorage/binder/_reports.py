@@ -13,6 +13,9 @@ from moorage.runtime.tasks import side_by_side
 
 WRITERS = 16
 _QUEUE_WRITERS = 4
+_WRITERS_BESIDE_BINDINGS = 4
+"""While Bindings are under way, no more reports are written at once, lest they take the API server's time."""
+_PAUSE_SECONDS = 0.1
 
 Write = Callable[[], Awaitable[None]]
 
@@ -25,7 +28,8 @@ def is_report(decision: Decision) -> bool:
 class Reports:
     """A queue that keeps only the latest report about each object, and the tasks that write them."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_binding: Callable[[], bool] = bool) -> None:
+        self._is_binding = is_binding
         self._conditions: OrderedDict[Hashable, Write] = OrderedDict()
         self._confirmations: OrderedDict[Hashable, Write] = OrderedDict()
         """These come by the gang and nobody reads them, so all writers but one take them last."""
@@ -62,6 +66,9 @@ class Reports:
     async def _write_for_ever(self, *in_order: OrderedDict[Hashable, Write]) -> None:
         while True:
             while queue := next(filter(None, in_order), None):
+                if self._writing >= _WRITERS_BESIDE_BINDINGS and queue is not self._queues and self._is_binding():
+                    await asyncio.sleep(_PAUSE_SECONDS)
+                    continue
                 _, write = queue.popitem(last=False)
                 self._writing += 1
                 try:

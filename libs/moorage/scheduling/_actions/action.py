@@ -66,8 +66,10 @@ class Attempt:
     @property
     def short_of_room(self) -> dict[str, Unplaced]:
         """The refusals of the job's pods that are valid and found no room, in the job's order."""
-        verdicts = ((pod.ref.uid, self.verdicts.get(pod.ref.uid)) for pod in self.job.pods)
-        return {uid: each for uid, each in verdicts if isinstance(each, Unplaced) and each.wants_room}
+        distinct = {id(each): each for each in self.verdicts.values()}
+        short = {key: each for key, each in distinct.items() if isinstance(each, Unplaced) and each.wants_room}
+        verdicts = ((pod.ref.uid, id(self.verdicts.get(pod.ref.uid))) for pod in (self.job.pods if short else ()))
+        return {uid: short[key] for uid, key in verdicts if key in short}
 
     def outcome(self, now_ms: int) -> Verdicts:
         """The verdicts, once every action has run."""

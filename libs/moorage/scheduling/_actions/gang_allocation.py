@@ -6,13 +6,16 @@ from functools import partial
 from moorage.model.placements import Condition, PendingReason
 from moorage.model.pods import Pod
 from moorage.scheduling._gangs.index import Gang
+from moorage.scheduling._gangs.job import PluginKeys
 from moorage.scheduling._gangs.search import GangSearch, Lack
+from moorage.scheduling._gangs.templates import representatives
 from moorage.scheduling._gangs.trial import Effort
 from moorage.scheduling._handle import Handle
 from moorage.scheduling._limits import LARGE_GANG
 from moorage.scheduling._placement.diagnosis import diagnose
 from moorage.scheduling._placement.placer import failure
 from moorage.scheduling._queueing.jobs import bound_and_queued, job_with, needed_first, shortfall
+from moorage.scheduling._queueing.queue import SchedulingQueue
 from moorage.scheduling._results import NeededSlots, Placed, Unplaced, Verdicts, gang_topic
 
 
@@ -23,10 +26,9 @@ def place_gang_group(gangs: Sequence[Gang], handle: Handle, failures: int, effor
     if short := shortfall(gangs, bound + queued):
         message = f"The gang {short}, and fewer exist{' in this pool' if handle.config.pools.names else ''}"
         unplaced = Unplaced.because(PendingReason.GANG, message, *topics, passing=True)
-        return {pod.ref.uid: unplaced for pod in queued}
+        return {pod.ref.uid: unplaced for pod in _not_waiting_so(queued, unplaced, handle.queue)}
 
-    checked = ((pod, handle.placer.run_pre_filter(pod) or handle.gangs.mismatch(pod)) for pod in queued)
-    blocked = {pod.ref.uid: why for pod, why in checked if why}
+    blocked = _blocked(queued, handle, effort.keys if effort else None)
     able = [pod for pod in queued if pod.ref.uid not in blocked]
     if short := shortfall(gangs, bound + able):
         culprit = next(pod for pod in queued if pod.ref.uid in blocked)
@@ -57,6 +59,28 @@ def place_gang_group(gangs: Sequence[Gang], handle: Handle, failures: int, effor
         if each.condition.reason != PendingReason.ERROR
     }
     return {uid: awaiting.get(id(each), each) for uid, each in verdicts.items()} | blocked
+
+
+def _not_waiting_so(queued: list[Pod], unplaced: Unplaced, queue: SchedulingQueue) -> list[Pod]:
+    """The members to refuse. Those of a large gang that wait with this very refusal already are left as they are."""
+    entries = ((pod, queue[pod.ref.uid][1]) for pod in queued[LARGE_GANG:])
+    return queued[:LARGE_GANG] + [
+        pod for pod, entry in entries if (entry.refusal, entry.awaits) != (unplaced.condition, unplaced.awaits)
+    ]
+
+
+def _blocked(queued: list[Pod], handle: Handle, keys: PluginKeys | None) -> dict[str, Unplaced]:
+    """The members that cannot be placed on any node, with why. Those that copy another get its `keys`."""
+    placer, blocked = handle.placer, dict[str, Unplaced]()
+    for pod, like in zip(queued, representatives(queued, handle.ledger, placer.plugins), strict=True):
+        if like is pod or like.ref.uid in blocked:
+            if why := placer.run_pre_filter(pod) or handle.gangs.mismatch(pod):
+                blocked[pod.ref.uid] = why
+        elif keys is not None:
+            if like.ref.uid not in keys:
+                keys[like.ref.uid] = tuple(plugin.key(like) for plugin in placer.slots.plugins)
+            keys[pod.ref.uid] = keys[like.ref.uid]
+    return blocked
 
 
 def _search(gangs: Sequence[Gang], bound: list[Pod], able: list[Pod], handle: Handle, search: GangSearch) -> Verdicts:

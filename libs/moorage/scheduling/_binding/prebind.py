@@ -196,7 +196,10 @@ class PreBind:
                 yield from self._check_members(step, plan, changed.pop(plan.key, []))
         while plan := self.plans.next_due(self._progress.now_ms):
             yield None
-            yield from self._check(step, plan, overdue=True)
+            if len(plan.members) > LARGE_GANG and self._is_queued(plan) and self._progress.now_ms < plan.deadline_ms:
+                self.plans.put(replace(plan, due_ms=min(self._progress.reissue_due(0), plan.deadline_ms)))
+            else:
+                yield from self._check(step, plan, overdue=True)
 
     def sweep(self, step: Step) -> Iterator[Event | None]:
         """Releases the claims that are reserved for pods that no longer have a placement."""

@@ -7,10 +7,8 @@ from moorage.events.facts import PodDeleted, PodSeen
 from moorage.model.pods import Pod
 from moorage.model.selectors import Selector, selects
 from moorage.scheduling._cluster.ledger import Ledger
-from moorage.scheduling._framework.plugin import ClusterPlugin, Plugin
+from moorage.scheduling._framework.plugin import ClusterPlugin, Plugin, is_built_in
 from moorage.scheduling._quota.membership import QUEUE_LABELS
-
-_BUILT_IN = "moorage.scheduling.plugins."
 
 
 class LabelReaders:
@@ -18,7 +16,7 @@ class LabelReaders:
 
     def __init__(self, ledger: Ledger, plugins: Sequence[Plugin], facts: Iterable[object]) -> None:
         self._ledger = ledger
-        self._own_plugins = [each for each in plugins if not type(each).__module__.startswith(_BUILT_IN)]
+        self._own_plugins = [each for each in plugins if not is_built_in(each)]
         self._of_pod: dict[str, tuple[Selector, ...]] = {}
         self._by_key: dict[str, Counter[Selector]] = {}
         for fact in facts:

@@ -251,3 +251,7 @@ def _checked(refusal: Refusal | None) -> Refusal | None:
     ):
         raise TypeError(f"filter returned {refusal!r}, and must return None or a Refusal of texts")
     return refusal
+
+
+def is_built_in(plugin: Plugin) -> bool:
+    return type(plugin).__module__.startswith("moorage.scheduling.plugins.")

@@ -31,6 +31,8 @@ def job_with(gangs: Sequence[Gang], bound: list[Pod], queued: list[Pod]) -> Job:
 
 def needed_first(gangs: Sequence[Gang], bound: list[Pod], order: list[Pod]) -> list[Pod]:
     """Pods that a minimum needs go before those that would be extra: first those of tasks, then those of gangs."""
+    if len(gangs) == 1 and not gangs[0].least_per_task:
+        return order
     by_name = {gang.name: gang for gang in gangs}
     have = Counter(key for pod in bound for key in (pod.gang_name, (pod.gang_name, _task(pod))))
     rank = {}

@@ -194,6 +194,10 @@ class SchedulingQueue:
         for topic in entry.awaits:
             self._awaiting.setdefault(topic, set()).add(entry.uid)
 
+    def amend(self, entry: QueuedPodInfo) -> None:
+        """As `put`, but only for a change that leaves the pod's stage, order, signature, timer and topics."""
+        self._entries[entry.uid] = self._entries[entry.uid][0], entry
+
     def put_refused(self, pod: Pod, entry: QueuedPodInfo, plugins: Iterable[str]) -> None:
         """Puts back a pod whose attempt has failed, and its signature to sleep. No `plugins` stands for any."""
         is_first, names = entry.shape not in self._unschedulable, set(plugins)
