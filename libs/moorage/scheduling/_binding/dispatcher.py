@@ -10,7 +10,7 @@ from moorage.events.outcomes import BindFailed, StatusWriteFailed
 from moorage.model.placements import Condition, PendingReason
 from moorage.model.pods import MOST_RECORDED_NODES, Pod
 from moorage.scheduling._cluster.holds import ClaimHold, Hold, Holds
-from moorage.scheduling._limits import LARGE_GANG, PATIENCE_MS, STEP_BUDGET
+from moorage.scheduling._limits import PATIENCE_MS, STEP_BUDGET, WRITE_WINDOW
 from moorage.scheduling._timers import Timers
 from moorage.scheduling.state import Progress
 
@@ -42,7 +42,7 @@ class Dispatcher:
 
     def bind(self, decisions: Sequence[PodPlaced], gang: str) -> Iterator[Event]:
         """Sends the Bindings of one statement. Binders let those of a large job take turns, so they get longer."""
-        is_large = len(decisions) > LARGE_GANG
+        is_large = len(decisions) > WRITE_WINDOW
         for turn, decision in enumerate(decisions):
             marked = replace(decision, large_job=gang) if is_large else decision
             self._put_sent(Hold(marked, 0), turn * _MS_PER_TURN * is_large)

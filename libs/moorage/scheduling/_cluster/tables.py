@@ -83,6 +83,13 @@ class NodeFigures:
             self._kept[key] = CachedNumbers(self._changes.position, numbers)
         return numbers
 
+    def at(self, rows: Rows, key: Hashable, figure: Callable[[NodeInfo], int]) -> Numbers:
+        """As `of`, for a figure that is costly and never negative: only for these rows, and worked out for no other."""
+        numbers = self.of(key, lambda _: -1)
+        for row in rows[numbers[rows] < 0].tolist():
+            numbers[row] = figure(self._rows[row])
+        return numbers[rows]
+
     def domains(self, label: str) -> Numbers:
         """By row, an id of the node's topology domain: equal for equal values of the label, and zero without it."""
         ids = self._domain_ids.get(label, {})

@@ -52,5 +52,7 @@ class SlotCounter:
         for plugin in self._asked(ignored) if slots.any() else ():
             if plugin.has("slots") and (key := plugin.key(pod)) is not None:
                 figure = partial(plugin.slots, pod, leaving=leaving)
-                slots = np.minimum(slots, self._ledger.usage_figures.of(("slots", plugin.name, key, leaving), figure))
+                rows = slots.nonzero()[0]
+                own = self._ledger.usage_figures.at(rows, ("slots", plugin.name, key, leaving), figure)
+                slots[rows] = np.minimum(slots[rows], own)
         return slots
