@@ -14,7 +14,7 @@ from moorage.scheduling._limits import PATIENCE_MS, STEP_BUDGET, WRITE_WINDOW
 from moorage.scheduling._timers import Timers
 from moorage.scheduling.state import Progress
 
-_MS_PER_TURN = 10
+_MS_PER_TURN = 20
 _VOIDS_BEFORE_RECORDING = 2
 _MOST_VOIDS = 16
 """After so many, the placement counts as out of date, and the pod is placed anew."""

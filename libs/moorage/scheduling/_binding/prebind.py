@@ -34,7 +34,7 @@ from moorage.scheduling._cluster.events import (
 from moorage.scheduling._cluster.holds import QUEUED_MS, ClaimHold
 from moorage.scheduling._cluster.ledger import Ledger
 from moorage.scheduling._cluster.ownership import Ownership
-from moorage.scheduling._limits import LARGE_GANG, PATIENCE_MS
+from moorage.scheduling._limits import LARGE_GANG, PATIENCE_MS, WRITE_WINDOW
 from moorage.scheduling._queueing.assumed import AssumedPods
 from moorage.scheduling._queueing.queue import SchedulingQueue, Stage
 from moorage.scheduling._queueing.requeueing import Requeuer
@@ -174,7 +174,7 @@ class PreBind:
         plan = Plan(tuple(members), reservations, now_ms + PATIENCE_MS, now_ms + self._config.attach_timeout_ms)
         turns = self._claims.holds.turns()
         for key, draft in drafts:
-            if (write := self._assignment(step, draft)) and len(drafts) > LARGE_GANG:
+            if (write := self._assignment(step, draft)) and len(drafts) > WRITE_WINDOW:
                 self._claims.hold(ClaimHold(write, next(turns), paced=True))
             else:
                 yield write and self._hold(write)
