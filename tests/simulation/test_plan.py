@@ -137,3 +137,9 @@ def test_what_users_wrote_stays_text(tmp_path):
     output = plan(tmp_path, [node(hostile)], manifests).output
     assert "\x1b" not in output
     assert output.count(r"[/bold]\x1b[2J") >= 6
+
+
+def test_all_of_a_gang_is_placed_whose_bindings_go_out_in_batches(tmp_path):
+    members = [pod(f"m{number}", "1m", **in_gang("g")) for number in range(400)]
+    outcome = plan(tmp_path, [node("n", allocatable={"pods": "400"})], [pod_group("g", 400), *members], "--json")
+    assert (outcome.status, sum("placement" in each for each in outcome.pods.values())) == (0, 400)

@@ -54,12 +54,18 @@ class Simulator:
             if isinstance(fact, VolumeClaimSeen):
                 self._publish(self._bind_at_once(fact.claim))
         self._run_until_idle()
-        for _ in range(_CLOCK_ADVANCES):
+        advances = 0
+        # A large gang's Bindings go out over time, however many there are.
+        while (advances := advances + 1) <= _CLOCK_ADVANCES or self._has_unsent_bindings:
             if all(entry.refusal and not entry.failures for each in self._planners.values() for entry in each.queue):
                 return
             self._now_ms += PATIENCE_MS
             self._publish([ClockTicked()])
             self._run_until_idle()
+
+    @property
+    def _has_unsent_bindings(self) -> bool:
+        return any(hold.turn for each in self._planners.values() for hold in each.holds)
 
     def _adapted(self, config: PlannerConfig) -> PlannerConfig:
         """The eviction rate limit only delays results, so it is lifted."""

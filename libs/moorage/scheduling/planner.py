@@ -28,7 +28,7 @@ from moorage.scheduling._controllers.resizing import Resizer
 from moorage.scheduling._cycle import SchedulingCycle
 from moorage.scheduling._gangs.priorities import GroupPriorities
 from moorage.scheduling._handle import new_handle
-from moorage.scheduling._limits import LONGEST_RETRY_MS, RETRY_MS
+from moorage.scheduling._limits import LONGEST_RETRY_MS, RETRY_MS, STEP_WORK
 from moorage.scheduling._queueing.hints import QueueingHints
 from moorage.scheduling._subscriptions import Subscriptions
 from moorage.scheduling._timers import backoff
@@ -225,7 +225,9 @@ class Planner:
             yield from self.conflicts.work(step)
             yield from self.resizer.work(step)
             yield from self.prebind.work(step)
-            yield from self.gang_controller.work(step)
+            yield from (of_gangs := list(self.gang_controller.work(step)))
+            if len(of_gangs) > STEP_WORK // 8:  # such as a large gang's confirmation; the next step follows at once
+                return
             yield from self.prebind.sweep(step)  # before any attempt, so that no pod is bound on a stale reservation
             yield from self.cycle.work(step)
             yield from self.reporter.work(step)

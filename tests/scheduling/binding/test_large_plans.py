@@ -6,7 +6,7 @@ from moorage.events.decisions import ClaimAssigned, EvictionRequested, PodPlaced
 from moorage.events.records import encode_event
 from moorage.scheduling import checkpoint
 from moorage.scheduling._binding.plans import Reservation
-from moorage.scheduling._limits import LARGE_GANG, WRITE_WINDOW
+from moorage.scheduling._limits import WRITE_WINDOW
 from tests.support import claims
 from tests.support.manifests import node, pod
 from tests.support.world import World
@@ -27,7 +27,7 @@ def reserving(size):
             world.put(manifest)
     world.think()
     assert (len(world.events(ClaimAssigned)), world.events(PodPlaced)) == (
-        WRITE_WINDOW if size > LARGE_GANG else size,
+        WRITE_WINDOW,
         [],
     )
     return world
@@ -63,6 +63,7 @@ def test_a_gang_of_2000_with_claims_is_saved_in_small_items_and_bound_after_a_re
     world.leader.planner = restored(world)
     assert list(world.planner.prebind.plans) == plans
     world.settle()
+    world.wait(4)
     assert sum(bool(each.node) for each in world.pods) == 2000
 
 
@@ -114,6 +115,7 @@ def test_a_large_gangs_writes_hold_up_no_other_pod(reserved, is_abandoned):
     assert len(world.allocator.writes) <= WRITE_WINDOW
     world.leader.planner = restored(world)
     world.settle()
+    world.wait(1)
     assert sum(bool(each.node) for each in world.pods) == (1 if is_abandoned else 601)
     assert len(world.planner.ledger.claims.reserved) == (0 if is_abandoned else 600)
 

@@ -60,7 +60,7 @@ def by_uid(world, name):
 
 def test_a_gang_with_claims_is_bound_on_its_first_plan_while_a_members_label_changes():
     world = gang_world(64)
-    for number in range(8):
+    for number in range(20):
         change(world, "m7", progress=str(number))
         world.think()
         outrun(world, "m7", rounds=1)

@@ -217,7 +217,7 @@ def test_a_gang_of_513_on_512_gpus_costs_no_trial_and_no_attempt_while_short_job
         world.delete("short")
         world.wait(1)
     assert [each.ref.name for _, each, _ in attempts] == [each.ref.name for each, _ in placements] == ["short"] * 8
-    world.add(node("more", allocatable={GPU: "1"}))
+    world.add(node("more", allocatable={GPU: "1"})).wait(1)
     assert all(each.node for each in world.pods)
 
 

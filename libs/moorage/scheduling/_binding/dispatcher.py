@@ -15,6 +15,9 @@ from moorage.scheduling._timers import Timers
 from moorage.scheduling.state import Progress
 
 _MS_PER_TURN = 20
+_SENT_AT_ONCE = 256
+_MS_PER_BATCH = 100
+"""A job's further Bindings follow in batches, since every service must read them before any later message."""
 _VOIDS_BEFORE_RECORDING = 2
 _MOST_VOIDS = 16
 """After so many, the placement counts as out of date, and the pod is placed anew."""
@@ -45,8 +48,12 @@ class Dispatcher:
         is_large = len(decisions) > WRITE_WINDOW
         for turn, decision in enumerate(decisions):
             marked = replace(decision, large_job=gang) if is_large else decision
-            self._put_sent(Hold(marked, 0), turn * _MS_PER_TURN * is_large)
-            yield marked
+            if turn < _SENT_AT_ONCE:
+                self._put_sent(Hold(marked, 0, turn=turn * is_large))
+                yield marked
+            else:
+                due_ms = self._progress.now_ms + turn // STEP_BUDGET * _MS_PER_BATCH
+                self.holds.put(Hold(marked, due_ms, unsent=True, turn=turn))
 
     def on_fact(self, outcome: BindFailed | StatusWriteFailed) -> None:
         """A failed Binding may still land, so the pod keeps its room, and is fenced in the next step."""
@@ -123,11 +130,11 @@ class Dispatcher:
             self._put_sent(replace(hold, decision=decision, reissues=reissues, unsent=False))
             yield decision
 
-    def _put_sent(self, hold: Hold, later_ms: int = 0) -> None:
+    def _put_sent(self, hold: Hold) -> None:
         progress, decision = self._progress, hold.decision
         due_ms = progress.now_ms + PATIENCE_MS if _need_not_land(hold) else progress.reissue_due(hold.reissues)
         copies = (*hold.copies, decision.step.number) if isinstance(decision, PodPlaced) else hold.copies
-        self.holds.put(replace(hold, due_ms=due_ms + later_ms, copies=copies))
+        self.holds.put(replace(hold, due_ms=due_ms + hold.turn * _MS_PER_TURN, turn=0, copies=copies))
 
 
 def _need_not_land(fence: Hold) -> bool:

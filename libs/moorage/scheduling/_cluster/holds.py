@@ -31,6 +31,8 @@ class Hold(Value, frozen=True, tag="Hold"):
     """Whether the decision has been made anew for the pod's latest version, and goes out in the next step."""
     recorded: str = ""
     """The node, if it is recorded on the pod for this hold's Binding alone."""
+    turn: int = 0
+    """Until it is sent: how many Bindings of its large job go before it."""
 
     @property
     def key(self) -> str:

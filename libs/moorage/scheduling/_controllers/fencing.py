@@ -88,11 +88,12 @@ class Fencer:
         stalled, self._dispatcher.stalled = self._dispatcher.stalled, []
         # A checkpoint of 0.1.0 does not say which nodes are contested.
         joined = None if _ALL_NODES in self.contested or not self.contested else self.contested
+        targets: dict[bytes, list[str]] = {}
         for uid in stalled:
             if (pod := self._view.facts.pod(uid)) and self._ledger.held_back.size < _MOST_HELD_BACK:
                 self._dispatcher.holds.end(uid)
                 placed = (each.partition(" ")[2] for each in self.placed.irange(f"{uid} ", f"{uid}!"))
-                yield self.suspects.add(step, pod, joined, placed)
+                yield self.suspects.add(step, pod, joined, placed, targets)
 
     def _suspects(self) -> Iterator[Pod]:
         """The pods for which another planner may have a write in flight."""

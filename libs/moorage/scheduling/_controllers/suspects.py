@@ -7,6 +7,7 @@ The other is a Binding by uid, which the pod's status records: it may land until
 from collections.abc import Collection, Iterable, Iterator
 from typing import ClassVar
 
+import msgspec
 import numpy as np
 from msgspec.structs import replace
 
@@ -45,16 +46,25 @@ class Suspects:
         self._view, self._progress, self._ledger, self._holds = view, progress, ledger, holds
         self._pool_label = progress.started.config.pools.label
 
-    def add(self, step: Step, pod: Pod, joined: Collection[str] | None, placed: Iterable[str]) -> Event | None:
+    def add(
+        self,
+        step: Step,
+        pod: Pod,
+        joined: Collection[str] | None,
+        placed: Iterable[str],
+        targets: dict[bytes, list[str]],
+    ) -> Event | None:
         """Goes on without the pod's fence. Returns what tells its owner, if that holds anything back.
 
         `joined` are the nodes that have come from another pool, or None at a takeover. `placed` are those on which the
-        log shows the pod placed.
+        log shows the pod placed. `targets` keeps the nodes of equal pods, for the calls of one step.
         """
         uid, before = pod.ref.uid, self.timers.get(pod.ref.uid)
-        with self._ledger.without_nominees_below(pod.priority):
-            targets = self._targets(pod, joined)
-        nodes = {*targets, *placed, *(before.nodes if before else ())}
+        needs = pod.requests, pod.extended, pod.constraints, pod.priority, pod.node, self._may_be_bound(pod)
+        if (key := msgspec.json.encode(needs)) not in targets:
+            with self._ledger.without_nominees_below(pod.priority):
+                targets[key] = self._targets(pod, joined)
+        nodes = {*targets[key], *placed, *(before.nodes if before else ())}
         self.put(Suspect(uid, pod.version, tuple(sorted(nodes)), self._progress.reissue_due(0)))
         if not nodes:
             return None
