@@ -15,7 +15,7 @@ RETRY_MS = 1_000
 LONGEST_RETRY_MS = 60_000
 PATIENCE_MS = 2_000
 """How long a pod waits for something that is usually quick, such as its claim being created, before it is told."""
-WRITE_WINDOW = 16
+WRITE_WINDOW = 32
 """How many writes to the claims of large jobs are in flight at a time.
 
 Any other claim's write waits behind these. It is also how many Bindings a job can have before they take turns.

@@ -65,7 +65,7 @@ class _Binder:
         self._working: dict[asyncio.Task[None], tuple[Delivery, float]] = {}
         self._has_room = asyncio.Event()
         self._reports = Reports(is_binding=lambda: bool(self._working))
-        self._large_jobs = LargeJobs(_CONNECTIONS // 4, on_wait=self._has_room.set)
+        self._large_jobs = LargeJobs(_CONNECTIONS // 2, on_wait=self._has_room.set)
         self._pace = Pace()
         self._notices = Notices(report_client, logger, busy=self._is_busy)
         self._writes = Writes(client, self._notices)
