@@ -47,7 +47,7 @@ def test_a_table_as_a_spreadsheet_saves_it_gives_the_same_result_as_a_clean_one(
         (b"submit_s,duration_s,gpus,GPUs\n1,1,1,2", "line 1: two columns stand for 'gpus'"),
         (CLEAN.encode("cp1252"), "line 2: it is not text in UTF-8 or UTF-16; save the file as CSV UTF-8"),
         (b"PK\x03\x04\x14\x00\x06\x00", "line 1: it is not text"),
-        (gzip.compress(CLEAN.encode())[:-12], "it cannot be read: Compressed file ended"),
+        (gzip.compress(CLEAN.encode(), mtime=0)[:-12], "it cannot be read: Compressed file ended"),
         (f'{CLEAN}"x,b,1,1,1\ny,b,1,1,1\n'.encode(), "line 5: it is not valid CSV, perhaps for a stray quote"),
         (f"{CLEAN}x,b,1,1,200,1".encode(), "line 5: it has 6 cells, and the header has 5"),
         (f'{CLEAN}x,b,1,"1,200",1'.encode(), "line 5: duration_s is '1,200', which can be read in two ways"),
