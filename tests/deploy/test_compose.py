@@ -79,6 +79,7 @@ def test_the_examples_are_scheduled(stack):
     assert {name: each.reason for name, each in answers.items() if not each.node} == {
         "encoder-3": "Unschedulable",
         "typo": "InvalidSpec",
+        "vision-3": "WaitingForQuota",
     }
     assert [(answers[name].node, answers[name].cpus) for name in ("encoder-1", "encoder-2")] == [
         ("small", "0-4"),
