@@ -92,9 +92,11 @@ class SchedulingCycle:
         """Runs the actions in order until one succeeds."""
         progress = self._handle.progress
         attempt.is_throttled = progress.moves_wasted > _MOST_WASTED_STEPS
+        noted = None
         for action in self._actions:
-            if attempt.verdicts:
+            if attempt.verdicts and attempt.verdicts is not noted:
                 self._note_lack_of_room(attempt)
+                noted = attempt.verdicts
             if action.run(attempt):
                 break
         return attempt.outcome(progress.now_ms) if attempt.is_postponed else attempt.verdicts

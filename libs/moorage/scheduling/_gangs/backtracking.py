@@ -81,7 +81,7 @@ class Backtracking:
             result = evaluator.filter_nodes(self._left[role][0])
             rows = result.feasible[evaluator.ranked(result)].tolist()
             if self._ledger.claims.drafts:  # a sibling's devices may be chosen again
-                others = np.setdiff1d(result.candidates, result.feasible)
+                others = np.setdiff1d(result.candidates, result.feasible, assume_unique=True)
                 rows += others[self._ledger.by_name(others).argsort()].tolist()
             yield from ((role, row) for row in rows)
 

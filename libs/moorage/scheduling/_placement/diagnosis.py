@@ -1,7 +1,5 @@
 """Explains why no node fits a pod, in a form that a person can act on."""
 
-import numpy as np
-
 from moorage.model.placements import MESSAGE_LENGTH, Condition, PendingReason, Refusal, RefusalGroup, RefusedNode
 from moorage.model.pods import Pod
 from moorage.model.values import shorten
@@ -24,7 +22,7 @@ def diagnose(pod: Pod, result: FilterResult, ledger: Ledger, summary: str = "") 
     """
     groups: list[RefusalGroup] = []
     for plugin, rows, marks in reversed(result.refused):
-        for reason, mark in sorted((plugin.refusal_for(mark).reason, mark) for mark in np.unique(marks).tolist()):
+        for reason, mark in sorted((plugin.refusal_for(mark).reason, mark) for mark in set(marks.tolist())):
             fatal = plugin.refusal_for(mark).fatal
             if fatal or len(groups) < _GROUPS:
                 alike = rows[marks == mark]

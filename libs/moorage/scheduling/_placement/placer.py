@@ -1,7 +1,6 @@
 """Places one pod: finds its node, zones, CPUs and devices, or the reason why no node fits."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from functools import reduce
 
 import numpy as np
@@ -152,8 +151,10 @@ class Placer:
     def awaited_topics(self, pod: Pod) -> set[str]:
         topics: set[str] = set()
         for plugin in self._awaiting:
-            with suppress(Exception):  # a plugin's defect must not stop the planner; the pod still has its timer
+            try:
                 topics.update(plugin.awaits(pod))
+            except Exception:  # a plugin's defect must not stop the planner; the pod still has its timer
+                continue
         return topics
 
     def _search_longer(self, pod: Pod, result: FilterResult, failures: int) -> str | None:
