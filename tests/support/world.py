@@ -56,7 +56,7 @@ FOR_BINDERS = PodDecision | EvictionRequested | MemberConfirmed | VolumeDecision
 
 def fact_of(manifest):
     group, _, version = manifest.get("apiVersion", "").partition("/")
-    by_api = sources.GROUPS if manifest["kind"] == "PodGroup" else sources.QUEUES
+    by_api = sources.GROUPS if manifest["kind"] == "PodGroup" else sources.QUEUES | sources.HIERARCHIES
     source = SOURCES.get(manifest["kind"]) or by_api[group].served_as(version)
     return source.fact_of(msgspec.Raw(msgspec.json.encode(manifest)))
 

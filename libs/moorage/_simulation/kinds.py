@@ -35,11 +35,12 @@ _BY_COLLECTION = {source.collection: source for source in sources.all_sources(""
 _SOURCES = {(_BY_COLLECTION[name].group, kind): _BY_COLLECTION[name] for kind, name in COLLECTIONS.items()}
 _SOURCES |= {(api.value, "PodGroup"): source for api, source in sources.GROUPS.items()}
 _SOURCES |= {(api.value, api.kind): source for api, source in sources.QUEUES.items()}
+_SOURCES |= {(api.value, api.kind): source for api, source in sources.HIERARCHIES.items()}
 
 CLUSTER_WIDE = (
     *("Node", "NodeResourceTopology", "DeviceClass", "ResourceSlice", "DeviceTaintRule", "Namespace"),
     *("PersistentVolume", "StorageClass", "CSINode", "CSIDriver", "VolumeAttachment", "PriorityClass", "RuntimeClass"),
-    "Queue",
+    *("Queue", "HyperNode", "ClusterNetworkTopology", "Topology"),
 )
 _DRA_VERSIONS = ("v1", "v1beta2")
 _QUANTITY_FIELDS = (

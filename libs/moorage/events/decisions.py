@@ -3,6 +3,7 @@
 from typing import ClassVar
 
 from moorage.events.base import About, Event, Family
+from moorage.model._network_topology import HierarchyObject
 from moorage.model._queues import History, QueueApi
 from moorage.model.claims import Claim, ClaimRef, ClaimSpec, DeviceAllocation
 from moorage.model.gangs import GroupApi, GroupStatus
@@ -176,6 +177,8 @@ class EvictionRequested(Decision, frozen=True):
     """`deserved` or `fair`, if the preemptor's queue reclaims the pod's room by that rule."""
     queue: str = ""
     preemptor_queue: str = ""
+    moved_to: str = ""
+    """The node on which room is kept for the pod's replacement, if it is evicted to defragment the cluster."""
 
     def about(self) -> About:
         return About.pod(self.pod, self.node)
@@ -230,13 +233,17 @@ class QueueHistoryChanged(QueueDecision, frozen=True):
 
 
 class ProblemFound(Decision, frozen=True):
-    """A node or a bound pod has a field that cannot be understood, or asks for something that cannot be given."""
+    """A node, bound pod or network hierarchy has a field that cannot be understood, or asks for the impossible."""
 
     message: str
     node: str
     node_uid: str = ""
     pod: PodRef | None = None
     reason: str = "InvalidSpec"
+    hierarchy: HierarchyObject | None = None
+    """The kind, name and uid of the object at fault, if that is neither a node nor a pod."""
 
     def about(self) -> About:
+        if self.hierarchy:
+            return About(name=self.hierarchy.name)
         return About.pod(self.pod, self.node) if self.pod else About(self.node)

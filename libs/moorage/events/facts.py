@@ -3,6 +3,7 @@
 from typing import ClassVar
 
 from moorage.events.base import About, Event, Family
+from moorage.model._network_topology import HierarchyApi
 from moorage.model._queues import QueueApi
 from moorage.model.claims import Claim, ClaimRef
 from moorage.model.devices import DeviceClass, Slice, TaintRule
@@ -20,6 +21,7 @@ TAINT_RULES = "devicetaintrules"
 CLAIMS = "resourceclaims"
 GROUPS = {api: f"podgroups.{api}" for api in GroupApi}
 QUEUES = {api: f"{api.resource}.{api}" for api in QueueApi}
+HIERARCHIES = {api: f"{api.resource}.{api}" for api in HierarchyApi}
 NAMESPACES = "namespaces"
 PRIORITY_CLASSES = "priorityclasses"
 BUDGETS = "poddisruptionbudgets"
@@ -42,6 +44,7 @@ FOR_SCHEDULING = (
     CLAIMS,
     *GROUPS.values(),
     *QUEUES.values(),
+    *HIERARCHIES.values(),
     NAMESPACES,
     PRIORITY_CLASSES,
     BUDGETS,
@@ -49,7 +52,7 @@ FOR_SCHEDULING = (
     PODS,
 )
 COLLECTIONS = (*FOR_SCHEDULING, SLO_CONFIGS, NODE_SLOS)
-ADDED_COLLECTIONS = (GROUPS[GroupApi.KUBERNETES], *QUEUES.values(), PRIORITY_CLASSES)
+ADDED_COLLECTIONS = (GROUPS[GroupApi.KUBERNETES], *QUEUES.values(), PRIORITY_CLASSES, *HIERARCHIES.values())
 """Collections that the watcher of 0.1.0 does not list. Its logs must still be complete, so a view waits for one of
 these only after its `ListStarted`. A watcher publishes that before any other fact of its term."""
 

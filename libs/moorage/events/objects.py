@@ -1,10 +1,11 @@
-"""Facts about namespaces, queues, priorities, disruption budgets and storage. `ObjectDeleted` deletes any of them."""
+"""Facts about namespaces, queues, hierarchies, priorities, disruption budgets and storage, and their deletion."""
 
 from typing import ClassVar
 
 from moorage.events import facts
 from moorage.events.base import About
 from moorage.events.facts import Deleted, Identity, Seen
+from moorage.model._network_topology import HierarchyObject
 from moorage.model._queues import Queue
 from moorage.model.neighbours import DisruptionBudget
 from moorage.model.storage import Capacity, StorageClass, Volume, VolumeClaim
@@ -52,6 +53,13 @@ class QueueSeen(Seen, frozen=True):
 
     def deletion(self) -> Deleted:
         return ObjectDeleted(facts.QUEUES[self.queue.api], self.queue.name, self.queue.namespace)
+
+
+class HierarchySeen(Seen, frozen=True):
+    hierarchy: HierarchyObject
+
+    def deletion(self) -> Deleted:
+        return ObjectDeleted(facts.HIERARCHIES[self.hierarchy.api], self.hierarchy.name)
 
 
 class CsiNodeSeen(NameSeen, frozen=True):

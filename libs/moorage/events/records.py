@@ -35,6 +35,7 @@ KINDS: tuple[type[Event], ...] = (
     facts.NodeSloDeleted,
     objects.NamespaceSeen,
     objects.QueueSeen,
+    objects.HierarchySeen,
     objects.PriorityClassSeen,
     objects.BudgetSeen,
     objects.VolumeClaimSeen,

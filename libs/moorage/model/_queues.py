@@ -78,6 +78,8 @@ class Queue(Value, frozen=True):
     """What the object's status shows. It is only compared with the real use, to tell whether to write."""
     problem: str = ""
     """Which field cannot be understood, and why."""
+    movable: bool = False
+    """Whether all its pods opt in to being moved."""
 
     @property
     def key(self) -> str:

@@ -55,6 +55,8 @@ class PlannerConfig(Value, frozen=True, omit_defaults=False):
     """Which evictions between queues are allowed: `fair` (both kinds), `deserved` or `never`."""
     half_life_ms: int = 0
     """The half-life of the queues' history. Zero turns history off."""
+    defragmentation: bool = True
+    """Whether pods that opt in are moved to make room for a waiting job."""
 
     def for_pod(self, unbound: Pod) -> "PlannerConfig":
         """These settings as the planner of the pod's pool has them."""

@@ -2,6 +2,7 @@
 
 from enum import StrEnum
 
+from moorage.model._network_topology import SubGroupPolicy, TopologyRule
 from moorage.model.quantities import Resources
 from moorage.model.values import Value
 from moorage.model.waivers import Reliance
@@ -84,6 +85,8 @@ class PodGroup(Value, frozen=True):
     """What a Volcano group's queue must be able to promise it before its pods are placed."""
     created: str = ""
     """Filled only for Volcano's groups, which are admitted oldest first."""
+    topology: TopologyRule | None = None
+    sub_groups: tuple[SubGroupPolicy, ...] = ()
 
     @property
     def gang(self) -> str:

@@ -13,3 +13,4 @@ class Notice(NamedTuple):
     message: str
     occasion: str = ""
     """Tells repeats apart: equal notices, this field included, become one Event however often they are sent."""
+    api_version: str = "v1"

@@ -6,6 +6,7 @@ from msgspec import field
 from msgspec.structs import replace
 
 from moorage._compat import keep_old_members
+from moorage.model._network_topology import TopologyRule
 from moorage.model.cpusets import parse_cpus
 from moorage.model.gangs import Membership
 from moorage.model.neighbours import CONTROLLER, PodTerm, Spread
@@ -113,6 +114,16 @@ class ExtendedRequest(Value, frozen=True):
     """Whether the container is an init container that ends before the next one starts, so not a sidecar."""
 
 
+class PodTemplate(Value, frozen=True):
+    """What the fact about a bound pod leaves out, and its controller's next pod will ask for. Only hard rules."""
+
+    constraints: Constraints = Constraints()
+    claims: tuple[PodClaim, ...] = ()
+    extended: tuple[ExtendedRequest, ...] = ()
+    movable: bool = False
+    """Whether the pod itself opts in to being moved. Its queue may do that for it."""
+
+
 class PodRef(Value, frozen=True):
     uid: str
     namespace: str
@@ -186,6 +197,11 @@ class Pod(Value, frozen=True):
     """Whether the jobs of queues must never evict the pod."""
     cooldown_ms: int = 0
     """The pod's own minimum run time, which counts if its queue has none."""
+    topology: TopologyRule | None = None
+    rank: int | None = None
+    """The pod's index in its job. Filled only if it has a gang or a topology rule."""
+    template: PodTemplate | None = None
+    """Filled only for a bound pod that could be moved: one in no gang, whose controller would replace it anywhere."""
 
     @property
     def gang_name(self) -> str:

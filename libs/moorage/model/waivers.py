@@ -29,3 +29,5 @@ class Reliance(Value, frozen=True):
     """The `Waiver` that covers the rule. It is text, so that a planner can read one that only a newer watcher knows."""
     what: str
     queue: str = ""
+    parsed: bool = False
+    """Whether the fact also holds the rule itself. The reliance is then only for planners of earlier releases."""

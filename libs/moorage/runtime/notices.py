@@ -68,7 +68,7 @@ class Notices:
     async def _write(self, notice: Notice, at: str) -> None:
         about = notice.about
         digest = hashlib.sha256(repr(notice).encode()).hexdigest()[:16]
-        involved = {"apiVersion": "v1", "kind": notice.kind, "name": about.name, "uid": about.uid}
+        involved = {"apiVersion": notice.api_version, "kind": notice.kind, "name": about.name, "uid": about.uid}
         body = {
             "metadata": {"name": f"{about.name[:200].rstrip('.-')}.{digest}"},
             "involvedObject": involved | {"namespace": about.namespace},

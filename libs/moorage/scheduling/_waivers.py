@@ -13,7 +13,7 @@ _EVALUATED = (Waiver.VOLCANO_QUEUES, Waiver.ELASTIC_QUOTAS)
 
 def unwaived(reliances: Iterable[Reliance], config: PlannerConfig, of: str = "") -> Unplaced | None:
     """The refusal for the reliances that are not waived, if any. `of` names their owner, if that is not the pod."""
-    unmet = [each for each in reliances if each.waiver not in config.waivers and each.waiver not in _EVALUATED]
+    unmet = [each for each in reliances if not (each.parsed or each.waiver in (*config.waivers, *_EVALUATED))]
     if not unmet:
         return None
     rules = "; ".join(each.what for each in unmet) + (f" of {of}" if of else "")

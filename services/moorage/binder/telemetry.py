@@ -34,7 +34,7 @@ class Meters:
         self._outcomes: dict[type[outcomes.Outcome], Counter] = {
             kind: _OUTCOMES.labels(kind.__name__) for kind in _KINDS
         }
-        for reason in ("Preempted", "Released"):  # a series that starts at 1 shows no increase
+        for reason in ("Preempted", "Released", "Moved"):  # a series that starts at 1 shows no increase
             EVICTIONS.labels(reason)
 
     def count(self, outcome: outcomes.Outcome) -> None:

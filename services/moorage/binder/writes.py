@@ -32,6 +32,7 @@ from moorage.kube.wire.gangs import GROUP_VERSIONS, PROVISIONAL
 from moorage.kube.wire.koordinator import RESOURCE_STATUS, binding_annotations, resource_status
 from moorage.kube.wire.pods import decode_pod, recorded
 from moorage.kube.wire.podspec import PodObject
+from moorage.model._network_topology import HierarchyObject
 from moorage.model.gangs import GroupApi
 from moorage.model.notices import Notice
 from moorage.model.placements import Condition, Placement
@@ -84,6 +85,9 @@ class Writes:
                 await self._try(write_queue(self._sender, decision))
             case ProblemFound(pod=PodRef() as pod):
                 self._notices.add(Notice("Pod", pod, decision.reason, decision.message))
+            case ProblemFound(hierarchy=HierarchyObject(api, name, uid)):
+                version = f"{api}/{api.versions[0]}"
+                self._notices.add(Notice(api.kind, PodRef(uid, "", name), "InvalidSpec", decision.message, "", version))
             case ProblemFound():
                 node = PodRef(decision.node_uid, "", decision.node)
                 self._notices.add(Notice("Node", node, "InvalidSpec", decision.message))
@@ -194,7 +198,7 @@ class Writes:
 
         The planner has already considered disruption budgets.
         """
-        pod, reason = decision.pod, "Preempted" if decision.preemptor else "Released"
+        pod, reason = decision.pod, "Moved" if decision.moved_to else "Preempted" if decision.preemptor else "Released"
         if decision.preemptor:
             target = {"type": "DisruptionTarget", "status": "True", "reason": "PreemptionByScheduler"}
             target |= {"message": decision.message, "lastTransitionTime": timestamp()}

@@ -10,10 +10,11 @@ from msgspec.structs import replace
 
 from moorage.events import facts
 from moorage.events.facts import NodeSeen, PodSeen, Seen, TopologySeen
-from moorage.events.objects import QueueSeen
+from moorage.events.objects import HierarchySeen, QueueSeen
 from moorage.events.records import encode_event
 from moorage.kube._facts import supporting
 from moorage.kube.wire import devices, slo
+from moorage.kube.wire._hierarchies import blank_hierarchy_object, parse_hierarchy_object
 from moorage.kube.wire._native_groups import SCHEDULED_CONDITIONS, parse_native_group
 from moorage.kube.wire._queues import blank_queue, parse_queue
 from moorage.kube.wire.claims import parse_claim
@@ -29,6 +30,7 @@ from moorage.kube.wire.topologies import (
     parse_topology,
     version_if_ours,
 )
+from moorage.model._network_topology import HierarchyApi
 from moorage.model._queues import QueueApi
 from moorage.model.claims import Claim, ClaimRef, ClaimSpec
 from moorage.model.devices import DeviceClass, TaintRule
@@ -99,7 +101,9 @@ _decode_minimal_pod = decoder(_MinimalPod)
 def _pod(raw: Raw) -> Iterator[Seen]:
     """Ever smaller facts about a pod. Its requests are dropped last, since they must keep counting against its node."""
     yield PodSeen(pod := parse_pod(decode_pod(raw)))
-    yield PodSeen(pod := replace(pod, problem=_TOO_LARGE, labels={}, constraints=Constraints(), resource_spec=""))
+    yield PodSeen(
+        pod := replace(pod, problem=_TOO_LARGE, labels={}, constraints=Constraints(), resource_spec="", template=None)
+    )
     yield PodSeen(pod := replace(pod, terms=(), volumes=(), disks=(), host_ports=(), claims=(), extended=(), gang=None))
     yield PodSeen(pod := replace(pod, allocation=Allocation()))
     yield PodSeen(replace(pod, requests={}))
@@ -197,6 +201,14 @@ def _unread_queue(api: QueueApi, raw: Raw, problem: str) -> Seen:
     return QueueSeen(blank_queue(api, metadata_of(raw), problem))
 
 
+def _hierarchy(api: HierarchyApi, raw: Raw) -> Iterator[Seen]:
+    yield HierarchySeen(parse_hierarchy_object(api, raw))
+
+
+def _unread_hierarchy(api: HierarchyApi, raw: Raw, problem: str) -> Seen:
+    return HierarchySeen(blank_hierarchy_object(api, metadata_of(raw), problem))
+
+
 def _slo_config(raw: Raw) -> Iterator[Seen]:
     yield facts.SloConfigSeen(slo.parse_config(raw))
 
@@ -250,6 +262,10 @@ QUEUES = {
     for api, name in facts.QUEUES.items()
 }
 
+HIERARCHIES = {
+    api: Source(name, api.resource, partial(_hierarchy, api), partial(_unread_hierarchy, api), api, api.versions)
+    for api, name in facts.HIERARCHIES.items()
+}
 SLO_CONFIGS = Source(facts.SLO_CONFIGS, "configmaps", _slo_config, _unread_slo_config)
 NODE_SLOS = Source(facts.NODE_SLOS, "nodeslos", _node_slo, _unread_node_slo, slo.SLO_GROUP, (slo.SLO_VERSION,))
 SUPPORTING = tuple(
@@ -261,4 +277,5 @@ DRA = (CLASSES, SLICES, TAINT_RULES, CLAIMS)
 
 def all_sources(config_namespace: str, config_name: str) -> tuple[Source, ...]:
     config = SLO_CONFIGS._replace(namespace=config_namespace, name=config_name)
-    return NODES, TOPOLOGIES, *DRA, *GROUPS.values(), *QUEUES.values(), *SUPPORTING, PODS, config, NODE_SLOS
+    of_jobs = *GROUPS.values(), *QUEUES.values(), *HIERARCHIES.values()
+    return NODES, TOPOLOGIES, *DRA, *of_jobs, *SUPPORTING, PODS, config, NODE_SLOS

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from msgspec import Raw, field
 
+from moorage.kube.wire._topology_rules import native_rule
 from moorage.kube.wire.meta import Object, Wire
 from moorage.kube.wire.nesting import decoder
 from moorage.kube.wire.podspec import PodCondition
@@ -31,8 +32,12 @@ class _Policy(Wire):
     gang: _Gang | None = None
 
 
+class _TopologyKey(Wire):
+    key: str = ""
+
+
 class _Constraints(Wire):
-    topology: list[Raw] | None = None
+    topology: list[_TopologyKey] | None = None
 
 
 class _Spec(Wire):
@@ -78,6 +83,7 @@ def parse_native_group(raw: Raw, version: str) -> PodGroup:
         priority=spec.priority,
         preempts=None if spec.preemption_policy is None else spec.preemption_policy != "Never",
         evicted_whole=mode == "PodGroup" if isinstance(mode, str) else "all" in mode,
+        topology=native_rule([each.key for each in (spec.scheduling_constraints or _Constraints()).topology or ()]),
     )
 
 
@@ -100,7 +106,7 @@ def scheduled_status(version: str, name: str, resource_version: str, now: str) -
 
 def _reliances(spec: _Spec) -> Iterator[Reliance]:
     if spec.scheduling_constraints and spec.scheduling_constraints.topology:
-        yield Reliance(Waiver.NETWORK_TOPOLOGY, "spec.schedulingConstraints.topology")
+        yield Reliance(Waiver.NETWORK_TOPOLOGY, "spec.schedulingConstraints.topology", parsed=True)
     if spec.parent_composite_pod_group_name:
         yield Reliance(Waiver.SUB_GROUPS, "spec.parentCompositePodGroupName")
     if spec.resource_claims:

@@ -19,6 +19,7 @@ from moorage.model.values import InvalidValueError, quote, shorten
 QUEUE_NAME = "scheduling.volcano.sh/queue-name"
 MIN_RUN_TIME = "scheduling.moorage.io/min-run-time"
 POOL = "scheduling.moorage.io/pool"
+MOVABLE = "scheduling.moorage.io/movable"
 HISTORY = "scheduling.moorage.io/history"
 
 _Q = "quota.scheduling.koordinator.sh"
@@ -122,6 +123,10 @@ def is_protected(meta: Metadata) -> bool:
     return "false" in said
 
 
+def is_movable(meta: Metadata) -> bool:
+    return "true" in (meta.annotations.get(MOVABLE), meta.labels.get(_PREEMPTABLE), meta.annotations.get(_PREEMPTABLE))
+
+
 def cooldown_ms(meta: Metadata) -> int:
     """The pod's own minimum run time. As in Volcano, a value that is no duration counts as none."""
     text = meta.labels.get(_COOLDOWN) or meta.annotations.get(_COOLDOWN)
@@ -190,6 +195,7 @@ def _node_groups(wanted: tuple[str, ...] | None, avoided: tuple[str, ...] | None
 
 
 def _with_annotations(queue: Queue, meta: Metadata, _: Raw) -> Queue:
+    queue = replace(queue, movable=meta.annotations.get(MOVABLE) == "true")
     with suppress(InvalidValueError):  # it is Moorage's own, and is written anew
         if history := annotation(meta, HISTORY, _History):
             queue = replace(queue, history=History(round(history.standing * BILLION), history.at_ms))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from msgspec import field
 
 from moorage.kube.wire._queues import amounts
+from moorage.kube.wire._topology_rules import NetworkTopology, SubGroupPolicySpec, group_rule, sub_group_policies
 from moorage.kube.wire.meta import Metadata, Object, Quantities, Wire, annotation
 from moorage.kube.wire.nesting import decoder
 from moorage.kube.wire.reliances import queue_reliance, topology_reliances
@@ -64,18 +65,14 @@ def parse_membership(meta: Metadata, phase: str, *, bound: bool, native: str = "
         return Membership(name, api, task=task, phase=phase, provisional=provisional), str(error)
 
 
-class _NetworkTopology(Wire):
-    mode: str = "hard"
-
-
 class _Spec(Wire):
     min_member: int = 1
     min_task_member: dict[str, int] | None = None
     schedule_timeout_seconds: int | None = None
     queue: str = ""
     priority_class_name: str = ""
-    network_topology: _NetworkTopology | None = None
-    sub_group_policy: list[object] | None = None
+    network_topology: NetworkTopology | None = None
+    sub_group_policy: list[SubGroupPolicySpec] | None = None
     min_resources: Quantities | None = None
 
 
@@ -105,6 +102,8 @@ def parse_group(api: GroupApi, wire: _PodGroupObject) -> PodGroup:
         priority_class=spec.priority_class_name,
         min_resources=_min_resources(spec) if api is GroupApi.VOLCANO else {},
         created=(meta.creation_timestamp or "") if api is GroupApi.VOLCANO else "",
+        topology=group_rule(meta, spec.network_topology),
+        sub_groups=sub_group_policies(spec.sub_group_policy),
     )
 
 
@@ -118,10 +117,10 @@ def _reliances(wire: _PodGroupObject) -> Iterator[Reliance]:
     spec = wire.spec
     yield from queue_reliance(spec.queue, "spec.queue")
     yield from topology_reliances(wire.metadata)
-    if spec.network_topology and spec.network_topology.mode == "hard":
-        yield Reliance(Waiver.NETWORK_TOPOLOGY, "spec.networkTopology")
+    if spec.network_topology and spec.network_topology.mode in ("", "hard"):
+        yield Reliance(Waiver.NETWORK_TOPOLOGY, "spec.networkTopology", parsed=True)
     if spec.sub_group_policy:
-        yield Reliance(Waiver.SUB_GROUPS, "spec.subGroupPolicy")
+        yield Reliance(Waiver.SUB_GROUPS, "spec.subGroupPolicy", parsed=True)
 
 
 def _setting(meta: Metadata, key: str) -> str:

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from moorage.kube.wire._features import required_features
-from moorage.kube.wire._queues import cooldown_ms, is_protected, named_queue
+from moorage.kube.wire._queues import cooldown_ms, is_movable, is_protected, named_queue
+from moorage.kube.wire._topology_rules import pod_rule, rank_of
 from moorage.kube.wire.gangs import parse_membership
 from moorage.kube.wire.koordinator import (
     DISABLE_PREEMPTIBLE,
@@ -34,6 +35,7 @@ from moorage.model.pods import (
     Pod,
     PodClaim,
     PodRef,
+    PodTemplate,
     Preference,
 )
 from moorage.model.selectors import equalities
@@ -41,6 +43,9 @@ from moorage.model.values import InvalidValueError, shorten
 
 PLACED = "scheduling.moorage.io/Placed"
 """The pod condition whose message lists the nodes on which a Binding by uid may land."""
+
+_NEVER_MOVED = ("", "DaemonSet", "Node")
+"""The kinds of controller whose pods would not come back on another node."""
 
 decode_pod = decoder(PodObject)
 
@@ -92,6 +97,8 @@ def parse_pod(wire: PodObject) -> Pod:
     if gang:
         inherits = gang.api is GroupApi.VOLCANO and not (spec.priority_class_name or spec.priority)
         pod = replace(pod, gang=replace(gang, inherits_priority=inherits))
+    if (rule := pod_rule(meta)) or gang:
+        pod = replace(pod, topology=rule, rank=rank_of(meta))
     if not pod.node:
         if spec.priority_class_name and spec.priority is None:  # possible only without the Priority admission plugin
             problem = f"the PriorityClass {spec.priority_class_name} has given the pod no priority; does it exist?"
@@ -120,8 +127,24 @@ def parse_pod(wire: PodObject) -> Pod:
         ),
         problem=problem or pod.problem,
         bound_ms=epoch_ms(scheduled.last_transition_time) if scheduled and scheduled.status == "True" else 0,
+        template=None if gang or rule or pod.controller_kind in _NEVER_MOVED else _template(wire, pod),
     )
     return replace(pod, version=meta.resource_version) if pod.is_resized else pod
+
+
+def _template(wire: PodObject, pod: Pod) -> PodTemplate:
+    """Most running pods have one, so it leaves out all that cannot keep a pod off a node, and is usually empty."""
+    spec, required = wire.spec, wire.spec.affinity.node_affinity.required
+    constraints = Constraints(
+        node_selector=equalities(spec.node_selector),
+        node_terms=required.terms if required else (),
+        tolerations=tuple(each for each in spec.tolerations if each.seconds is None),
+        spreads=tuple(each for each in spreads(wire) if each.required),
+        reliances=tuple(each for each in pod_reliances(wire.metadata, pod.requests) if not each.queue),
+        node_features=tuple(required_features(spec)),
+    )
+    extended = () if pod.problem else tuple(extended_requests(spec))
+    return PodTemplate(constraints, tuple(_claims(wire)), extended, is_movable(wire.metadata))
 
 
 def _constraints(wire: PodObject) -> Constraints:

@@ -2,6 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 
+from moorage.kube.wire._topology_rules import (
+    ASSIGNED_BY_KUEUE,
+    KOORDINATOR_SPEC,
+    KUEUE_REQUIRED,
+    KUEUE_SLICE_LEVEL,
+    VOLCANO_MODE,
+)
 from moorage.kube.wire.meta import Metadata
 from moorage.kube.wire.podspec import PodSpec
 from moorage.model.values import quote, shorten
@@ -10,15 +17,7 @@ from moorage.model.waivers import DEFAULT_QUEUE, Reliance, Waiver
 _QUEUES = ("scheduling.volcano.sh/queue-name", "volcano.sh/queue-name")
 _QUOTA = "quota.scheduling.koordinator.sh/name"
 _DEFAULT_QUOTA = "koordinator-default-quota"
-_KOORDINATOR_TOPOLOGY = "gang.scheduling.koordinator.sh/network-topology-spec"
-_VOLCANO_TOPOLOGY = "volcano.sh/network-topology-mode"
-_KUEUE_TOPOLOGY = (
-    "kueue.x-k8s.io/podset-required-topology",
-    "kueue.x-k8s.io/podset-slice-required-topology",
-    "kueue.x-k8s.io/podset-slice-required-topology-constraints",
-)
-_ASSIGNED_BY_KUEUE = "kueue.x-k8s.io/podset"
-"""The label of a pod whose topology domain Kueue has chosen. Kueue writes its choice into the pod's node selector."""
+_KUEUE_LAYERS = "kueue.x-k8s.io/podset-slice-required-topology-constraints"
 _ANNOTATIONS = {
     "scheduling.koordinator.sh/reservation-affinity": (Waiver.RESERVATIONS, "reservations"),
     "scheduling.koordinator.sh/device-allocate-hint": (Waiver.DEVICE_HINTS, "device hints"),
@@ -46,9 +45,9 @@ def pod_reliances(meta: Metadata, resources: Iterable[str]) -> Iterator[Reliance
     if shared := sorted(_PICKED_BY_THEIR_SCHEDULER.intersection(resources)):
         yield Reliance(Waiver.DEVICE_SHARING, f"which device serves {', '.join(shared)}")
     yield from topology_reliances(meta)
-    if _ASSIGNED_BY_KUEUE not in meta.labels:
-        for key in filter(meta.annotations.get, _KUEUE_TOPOLOGY):
-            yield Reliance(Waiver.NETWORK_TOPOLOGY, f"network topology ({key})")
+    if ASSIGNED_BY_KUEUE not in meta.labels:
+        for key in filter(meta.annotations.get, (KUEUE_REQUIRED, KUEUE_SLICE_LEVEL, _KUEUE_LAYERS)):
+            yield Reliance(Waiver.NETWORK_TOPOLOGY, f"network topology ({key})", parsed=key != _KUEUE_LAYERS)
 
 
 def workload_reliance(spec: PodSpec) -> Iterator[Reliance]:
@@ -64,8 +63,8 @@ def queue_reliance(queue: str, where: str) -> Iterator[Reliance]:
 
 
 def topology_reliances(meta: Metadata) -> Iterator[Reliance]:
-    """Finds hard network topology rules. The soft ones are only preferences, and can be ignored."""
-    if "MustGather" in meta.annotations.get(_KOORDINATOR_TOPOLOGY, ""):
-        yield Reliance(Waiver.NETWORK_TOPOLOGY, f"network topology ({_KOORDINATOR_TOPOLOGY})")
-    if meta.annotations.get(_VOLCANO_TOPOLOGY, "").lower() == "hard":
-        yield Reliance(Waiver.NETWORK_TOPOLOGY, f"network topology ({_VOLCANO_TOPOLOGY})")
+    """Finds hard network topology rules. A planner that knows none must not ignore them, as it may the soft ones."""
+    if "MustGather" in meta.annotations.get(KOORDINATOR_SPEC, ""):
+        yield Reliance(Waiver.NETWORK_TOPOLOGY, f"network topology ({KOORDINATOR_SPEC})", parsed=True)
+    if meta.annotations.get(VOLCANO_MODE, "").lower() == "hard":
+        yield Reliance(Waiver.NETWORK_TOPOLOGY, f"network topology ({VOLCANO_MODE})", parsed=True)

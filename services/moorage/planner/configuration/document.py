@@ -123,6 +123,9 @@ class Configuration(Section, frozen=True):
         tuple[Driver, ...], Meta(description="The DRA drivers whose devices suit any NUMA zone if they have none.")
     ] = ANY_ZONE_DRIVERS
     queues: Queues = Queues()
+    defragmentation: Annotated[
+        bool, Meta(description="Whether pods that opt in are moved to make room for a waiting job.")
+    ] = True
 
     def planner_config(self) -> PlannerConfig:
         weights = {name: each.weight if each.enabled else 0 for name, each in sorted(self.plugins.items())}
@@ -140,6 +143,7 @@ class Configuration(Section, frozen=True):
             gang_timeout_ms=parse_milliseconds(self.timeouts.gang),
             starvation_ms=0 if starvation == "never" else parse_milliseconds(starvation),
             preemption=self.preemption,
+            defragmentation=self.defragmentation,
             evictions_per_minute=self.evictions_per_minute,
             pools=pools,
             reclaim=self.queues.reclaim,
