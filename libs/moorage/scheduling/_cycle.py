@@ -14,11 +14,12 @@ from moorage.scheduling._binding.prebind import PreBind
 from moorage.scheduling._cluster.device_requests import device_requests_of
 from moorage.scheduling._controllers.gangs import GangController
 from moorage.scheduling._gangs.job import Job
+from moorage.scheduling._gangs.pod_sets import PodSet
 from moorage.scheduling._handle import Handle
 from moorage.scheduling._limits import STEP_BUDGET, STEP_WORK
 from moorage.scheduling._placement.placer import failure
 from moorage.scheduling._preemption.search import MOST_STEPS
-from moorage.scheduling._queueing.jobs import job_of
+from moorage.scheduling._queueing.jobs import by_topology, job_of
 from moorage.scheduling._queueing.queue import QueuedPodInfo, signature
 from moorage.scheduling._results import Placed, Unplaced, Verdicts
 from moorage.scheduling.plugins.devices import ALLOCATED_ELSEWHERE
@@ -70,6 +71,8 @@ class SchedulingCycle:
         handle, work_before = self._handle, session.search_steps
         gangs = handle.gangs.lacks_members(pod)
         job = job_of(gangs, handle.queue) if gangs else Job([pod])
+        if isinstance(pod_set := handle.topology.pod_set(pod) if pod.gang or pod.topology else None, PodSet):
+            job = by_topology(pod, job, pod_set, gangs)
         lifted = handle.nominator.lift_all(job.pods)
         attempt = Attempt(session, pod, entry, job, lifted[0].nomination if lifted else None)
         attempt.resume_at = handle.backoffs.resume_at(pod) if gangs else ()

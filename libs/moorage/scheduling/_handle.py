@@ -17,11 +17,13 @@ from moorage.scheduling._queueing.assumed import AssumedPods
 from moorage.scheduling._queueing.fair_share import FairShare
 from moorage.scheduling._queueing.gang_backoff import GangBackoffs
 from moorage.scheduling._queueing.jobs import job_of
+from moorage.scheduling._queueing.moves import Moves
 from moorage.scheduling._queueing.nominator import Nominator
 from moorage.scheduling._queueing.queue import SchedulingQueue
 from moorage.scheduling._queueing.quota_hints import QuotaHints
 from moorage.scheduling._queueing.requeueing import Requeuer
 from moorage.scheduling._quota.quotas import Quotas
+from moorage.scheduling._topology.index import TopologyIndex
 from moorage.scheduling.plugins._queues import NodeGroups, Quota
 from moorage.scheduling.plugins.devices import Devices
 from moorage.scheduling.state import Progress
@@ -46,6 +48,8 @@ class Handle:
     admission: Admission
     fair_share: FairShare
     quota_hints: QuotaHints
+    topology: TopologyIndex
+    moves: Moves
 
 
 def new_handle(progress: Progress, pods: Callable[[str], Pod | None] = lambda _uid: None) -> Handle:
@@ -83,4 +87,6 @@ def new_handle(progress: Progress, pods: Callable[[str], Pod | None] = lambda _u
         admission,
         fair_share,
         QuotaHints(config, quotas, queue, nominator, admission, fair_share.classes),
+        TopologyIndex(config, ledger, gangs, lambda uid: bool(queue.get(uid)) and not queue.is_held(uid)),
+        Moves(progress, ledger),
     )

@@ -10,6 +10,7 @@ from moorage.model.values import Value
 DEVICES = "devices"
 STORAGE = "storage"
 QUEUES = "queues"
+HIERARCHIES = "hierarchies"
 CLASSES = "classes"
 """The topic of all DeviceClasses, and of whether the cluster has DRA at all."""
 
@@ -36,6 +37,11 @@ def node_topic(node: str) -> str:
 
 def gang_topic(gang: str) -> str:
     return f"gang {gang}"
+
+
+def siblings_topic(group: str) -> str:
+    """The topic of the pods that network topology rules bind together, by the name of their gang or controller."""
+    return f"siblings {group}"
 
 
 class Placed(NamedTuple):

@@ -16,6 +16,7 @@ from moorage.scheduling._controllers.suspects import Suspect
 from moorage.scheduling._packing.profile import SavedProfile, WorkloadProfile
 from moorage.scheduling._pieces import Continued, cut, join
 from moorage.scheduling._queueing.gang_backoff import GangBackoff
+from moorage.scheduling._queueing.moves import Move
 from moorage.scheduling._queueing.nominator import Nomination
 from moorage.scheduling._queueing.queue import QueuedPodInfo
 from moorage.scheduling._queueing.reporter import Report
@@ -45,6 +46,7 @@ Item = (
     | Suspect
     | Report
     | GangBackoff
+    | Move
 )
 """One item of a planner's checkpoint. Their tags and fields are stored, and can only be added to."""
 
@@ -77,6 +79,7 @@ def snapshot(planner: Planner) -> Iterator[bytes]:
     items += planner.fencer.suspects.timers
     items += planner.reporter
     items += planner.handle.backoffs.timers
+    items += planner.handle.moves.timers
     items += planner.ledger.plugin_state(WorkloadProfile).save()
     items += [Mark(name, key) for name, keys in _sets(planner).items() for key in sorted(keys)]
     for signature, plugins in sorted(planner.queue.unschedulable_plugins.items()):
@@ -114,6 +117,8 @@ def restore(view: View, saved: Iterable[Raw | bytes]) -> Planner:
                 planner.reporter.put(item)
             case GangBackoff():
                 planner.handle.backoffs.timers.put(item)
+            case Move():
+                planner.handle.moves.put(item)
             case SavedProfile():
                 planner.ledger.plugin_state(WorkloadProfile).restore(item)
             case Mark(name, signature) if name.startswith(_REFUSED_BY):
@@ -147,6 +152,8 @@ def _sets(planner: Planner) -> dict[str, MutableSet[str]]:
         "unchecked": planner.prebind.unchecked,
         "changed members": planner.prebind.changed,
         "unreviewed": planner.gang_controller.unreviewed,
+        "topology changes": planner.topology_controller.changed,
+        "topology problems": planner.topology_controller.told,
         "once satisfied": planner.handle.gangs.once_satisfied,
         **{kind.__name__: nodes for kind, nodes in planner.hints.pending.items()},
     }

@@ -25,6 +25,7 @@ from moorage.scheduling._controllers.pods import PodController
 from moorage.scheduling._controllers.problems import ProblemReporter
 from moorage.scheduling._controllers.queues import QueueController
 from moorage.scheduling._controllers.resizing import Resizer
+from moorage.scheduling._controllers.topology import TopologyController
 from moorage.scheduling._cycle import SchedulingCycle
 from moorage.scheduling._gangs.priorities import GroupPriorities
 from moorage.scheduling._handle import new_handle
@@ -60,6 +61,8 @@ class Planner:
             ledger.record(fact)
             handle.gangs.record(fact)
 
+        self.topology_controller = TopologyController(handle)
+        self.topology_controller.load(view.facts)
         self.reporter = handle.requeuer.reporter
         self.dispatcher = dispatcher = Dispatcher(progress, holds, ledger.claims.holds)
         self.prebind = prebind = PreBind(progress, ledger, ownership, queue, assumed, handle.requeuer, dispatcher)
@@ -99,6 +102,7 @@ class Planner:
 
         # Each part says which facts and outcomes it `reads`. They get one in this order, the ledger last.
         self._readers: Subscriptions[Event] = Subscriptions()
+        self._readers.subscribe(self.topology_controller.on_fact, self.topology_controller.reads)
         for reader in (gangs, self.problem_reporter, self.fencer, ownership, dispatcher, prebind, self.pod_controller):
             self._readers.subscribe(reader.on_fact, reader.reads)
         self._readers.subscribe(self.queue_controller.on_fact, self.queue_controller.reads)
@@ -120,6 +124,7 @@ class Planner:
                 planner.pod_controller.enqueue(fact.pod)
         planner.gang_controller.review_all()
         planner.queue_controller.review_all()
+        planner.topology_controller.review_all()
         planner.departures.review(planner.ledger.claims.reserved)
         planner.fencer.placed.update(f"{uid} {node}" for uid, node in view.placed_after(record.event.loaded))
         return planner
@@ -147,6 +152,7 @@ class Planner:
                 gangs.countdowns,
                 gangs.confirmations,
                 gangs.pauses,
+                self.handle.moves.timers,
             )
             timers += [each.due_ms for each in parts if each.due_ms is not None]
             if self.progress.phase is Phase.DECIDING:
@@ -215,10 +221,12 @@ class Planner:
         yield from self.dispatcher.work(step, self.view.facts.pod)
         self.pod_controller.work()
         yield from self.fencer.work(step)
+        yield from self.handle.moves.work()
         self.handle.fair_share.begin_step()
         self.enqueuer.begin_step()
         if self.progress.phase is Phase.DECIDING:
             yield from self.queue_controller.work(step)
+            yield from self.topology_controller.work(step)
         yield from self.hints.work()
         if self.progress.phase is Phase.DECIDING:
             yield from self.problem_reporter.work(step)

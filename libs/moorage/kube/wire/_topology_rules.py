@@ -107,7 +107,7 @@ def _only(*readers: _Reader) -> TopologyRule | None:
         rules = [rule for read in readers if (rule := read())]
         if len(rules) > 1:
             projects = " and ".join(each.api.name.title() for each in rules)
-            raise InvalidValueError(f"it has conflicting network topology rules, of {projects}; keep one")
+            raise InvalidValueError(f"the network topology rules of {projects} conflict; keep one")
     except InvalidValueError as error:
         return TopologyRule(HierarchyApi.KUEUE, problem=str(error))
     return rules[0] if rules else None

@@ -98,3 +98,7 @@ class Action(ABC):
     def could_start(self, pod: Pod, node: str) -> bool:
         """The action's queueing hint: whether a change to the node is worth another attempt for the pod."""
         return False
+
+    def could_start_anywhere(self, pod: Pod) -> bool:
+        """As `could_start`, after a change to more nodes than are asked about one by one."""
+        return False

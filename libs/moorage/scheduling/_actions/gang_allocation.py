@@ -5,6 +5,7 @@ from functools import partial
 
 from moorage.model.placements import Condition, PendingReason
 from moorage.model.pods import Pod
+from moorage.scheduling._actions.topology_allocation import awaiting_siblings, incomplete, search_domains
 from moorage.scheduling._gangs.index import Gang
 from moorage.scheduling._gangs.job import PluginKeys
 from moorage.scheduling._gangs.search import GangSearch, Lack
@@ -17,6 +18,7 @@ from moorage.scheduling._placement.placer import failure
 from moorage.scheduling._queueing.jobs import bound_and_queued, job_with, needed_first, shortfall
 from moorage.scheduling._queueing.queue import SchedulingQueue
 from moorage.scheduling._results import NeededSlots, Placed, Unplaced, Verdicts, gang_topic
+from moorage.scheduling._topology.jobs import with_pod_set
 
 
 def place_gang_group(gangs: Sequence[Gang], handle: Handle, failures: int, effort: Effort | None = None) -> Verdicts:
@@ -28,22 +30,37 @@ def place_gang_group(gangs: Sequence[Gang], handle: Handle, failures: int, effor
         unplaced = Unplaced.because(PendingReason.GANG, message, *topics, passing=True)
         return {pod.ref.uid: unplaced for pod in _not_waiting_so(queued, unplaced, handle.queue)}
 
-    blocked = _blocked(queued, handle, effort.keys if effort else None)
+    refused = _blocked(queued, handle, effort.keys if effort else None)
+    blocked: Verdicts = dict(refused)
     able = [pod for pod in queued if pod.ref.uid not in blocked]
     if short := shortfall(gangs, bound + able):
         culprit = next(pod for pod in queued if pod.ref.uid in blocked)
-        why = blocked[culprit.ref.uid]
+        why = refused[culprit.ref.uid]
         message = f"The gang {short}, and {culprit.ref.name} cannot be placed: {why.condition.message}"
         unplaced = Unplaced.because(PendingReason.GANG, message, *topics, passing=why.passing)
         return {**{pod.ref.uid: unplaced for pod in able}, **blocked}
 
-    job = job_with(gangs, bound, able)
+    job, effort = job_with(gangs, bound, able), effort or Effort()
+    if isinstance(pod_set := handle.topology.pod_set(able[0]) if able else None, Unplaced):
+        return (
+            dict.fromkeys((pod.ref.uid for pod in able), pod_set._replace(awaits=(*pod_set.awaits, *topics))) | blocked
+        )
+    if pod_set:
+        job = with_pod_set(job, pod_set, partial(needed_first, gangs, bound))
+        topics += handle.topology.topics_of(able[0])
+        blocked = awaiting_siblings(incomplete(able, job, pod_set), able[0], pod_set, handle) | blocked
+        if not (able := job.pods):
+            return blocked
     try:
-        if refusal := handle.admission.refusal(job.pods, max(job.least, 1), bound):
+        if refusal := handle.admission.refusal(job.pods, len(job.minimum), bound):
             signature = refusal.signature or (topics[0] if refusal.over_limit else "")
             verdicts: Verdicts = dict.fromkeys((pod.ref.uid for pod in able), refusal._replace(signature=signature))
+        elif pod_set:
+            ordinary = partial(_search, gangs, bound, able, handle)
+            verdicts = search_domains(job, handle, failures, effort, partial(needed_first, gangs, bound), ordinary)
+            verdicts = _as_one(verdicts, gangs, able)
         else:
-            search = GangSearch(job, handle.ledger, handle.placer, effort or Effort(), failures)
+            search = GangSearch(job, handle.ledger, handle.placer, effort, failures)
             verdicts = _search(gangs, bound, able, handle, search)
     except Exception as error:
         verdicts = dict.fromkeys((pod.ref.uid for pod in able), failure(error))
@@ -52,7 +69,9 @@ def place_gang_group(gangs: Sequence[Gang], handle: Handle, failures: int, effor
     refusals = {id(each): each for each in verdicts.values() if isinstance(each, Unplaced)}
     has_started = any(isinstance(each, Placed) for each in verdicts.values())
     is_waiting = not has_started and handle.quotas.leaf_of(able[0])
-    demand = handle.quotas.demand(job.pods, max(job.least, 1)) if is_waiting else None
+    demand = handle.quotas.demand(job.pods, len(job.minimum)) if is_waiting else None
+    if pod_set and has_started:
+        return awaiting_siblings(verdicts, able[0], pod_set, handle) | blocked
     awaiting = {
         key: each._replace(awaits=(*each.awaits, *topics), demand=demand)
         for key, each in refusals.items()
@@ -93,11 +112,18 @@ def _search(gangs: Sequence[Gang], bound: list[Pod], able: list[Pod], handle: Ha
     else:
         assert search.lack is not None
         refusal = _refusal_by_slots(gangs, bound, search.lack, handle)
-    needed = search.lack.needed if search.lack else None
-    if len(able) > LARGE_GANG:
-        refusal = refusal._replace(signature=gang_topic(gangs[0].name))
-        needed = needed or NeededSlots(able[0].ref.uid, 0)
-    return dict.fromkeys((pod.ref.uid for pod in able), refusal._replace(needed_slots=needed))
+    refusal = refusal._replace(needed_slots=search.lack.needed if search.lack else None)
+    return _as_one(dict.fromkeys((pod.ref.uid for pod in able), refusal), gangs, able)
+
+
+def _as_one(verdicts: Verdicts, gangs: Sequence[Gang], pods: list[Pod]) -> Verdicts:
+    """Has all members of a large gang that found no room wait under one signature."""
+    refusal = next(iter(verdicts.values()), None)
+    is_refused = isinstance(refusal, Unplaced) and all(each is refusal for each in verdicts.values())
+    if len(pods) <= LARGE_GANG or not (is_refused and isinstance(refusal, Unplaced)) or refusal.passing:
+        return verdicts
+    needed = refusal.needed_slots or NeededSlots(pods[0].ref.uid, 0)
+    return dict.fromkeys(verdicts, refusal._replace(signature=gang_topic(gangs[0].name), needed_slots=needed))
 
 
 def _refusal_after_trial(gangs: Sequence[Gang], bound: list[Pod], pods: list[Pod], closest: Verdicts) -> Unplaced:

@@ -16,9 +16,10 @@ from moorage.scheduling._actions.action import Attempt
 from moorage.scheduling._binding.prebind import PreBind
 from moorage.scheduling._gangs.job import Job
 from moorage.scheduling._handle import Handle
+from moorage.scheduling._preemption.moving import Movable
 from moorage.scheduling._preemption.policy import EvictionPolicy
 from moorage.scheduling._preemption.search import Candidate, VictimSearch
-from moorage.scheduling._preemption.victims import OVERDUE_MS, VictimState
+from moorage.scheduling._preemption.victims import LOWEST, OVERDUE_MS, VictimState
 from moorage.scheduling._queueing.nominator import NominatedPod, Nomination
 from moorage.scheduling._queueing.queue import signature
 from moorage.scheduling._queueing.signatures import in_leaf
@@ -37,11 +38,16 @@ class Preemptor:
     def __init__(self, handle: Handle, prebind: PreBind, attempt: Attempt) -> None:
         self._handle, self._ledger, self._prebind, self._attempt = handle, handle.ledger, prebind, attempt
         self._refusals, self._earlier = attempt.short_of_room, attempt.nomination
-        self.job = attempt.job._replace(pods=[pod for pod in attempt.job.pods if pod.ref.uid in self._refusals])
+        self.job = attempt.job.with_only([pod for pod in attempt.job.pods if pod.ref.uid in self._refusals])
         """The attempt's job, with only the pods that lack room. There may be none."""
         self.job = _without_weak_spares(self.job)
 
-    def make_room(self, kind: type[EvictionPolicy], accepts: Callable[[Candidate], bool] = lambda _: True) -> bool:
+    def make_room(
+        self,
+        kind: type[EvictionPolicy],
+        accepts: Callable[[Candidate], bool] = lambda _: True,
+        search: type[VictimSearch] = VictimSearch,
+    ) -> bool:
         """True if the job now has room, or is nominated for it. The attempt's verdicts then say so."""
         attempt = self._attempt
         if not self.job.pods or (kind.evicts and not all(may_evict(pod, self._handle.config) for pod in self.job.pods)):
@@ -53,9 +59,10 @@ class Preemptor:
             attempt.is_postponed = True
             if not self._earlier:
                 return False
-        with self._ledger.without_nominees_below(self.job.priority):
+        # A moved pod's new place must be free of every nominee.
+        with self._ledger.without_nominees_below(LOWEST if kind is Movable else self.job.priority):
             policy = kind(self._handle, self._prebind, self.job, self._earlier)
-            if (candidate := self._search(policy)) is None or not accepts(candidate):
+            if (candidate := self._search(policy, search)) is None or not accepts(candidate):
                 return False
             attempt.verdicts |= self._take(candidate, policy)
         return True
@@ -67,17 +74,18 @@ class Preemptor:
         is_early = since_ms is not None and self._handle.progress.now_ms < since_ms + _FENCE_WAIT_MS
         return is_early and any(group.reason == HELD_BACK for group in self._refusals[first].groups)
 
-    def _search(self, policy: EvictionPolicy) -> Candidate | None:
+    def _search(self, policy: EvictionPolicy, kind: type[VictimSearch]) -> Candidate | None:
         handle, session, earlier = self._handle, self._attempt.session, self._earlier
         first, entry = handle.queue[self.job.pods[0].ref.uid]
-        case = type(policy), in_leaf(signature(first, self._ledger.claims), handle.queue.leaf_of(first)), first.priority
+        own = first.ref.uid if self.job.pod_set else signature(first, self._ledger.claims)  # its domain is its own
+        case = type(policy), in_leaf(own, handle.queue.leaf_of(first)), first.priority
         if case in session.hopeless and not earlier:
             return None
         nominated = {pod.ref.uid: pod.nominated for pod in self.job.pods}
         nominated |= {each.uid: each.placement.node for each in earlier.seats} if earlier else {}
         attempt = self._attempt
         start = attempt.victims_from = entry.resume_at if attempt.victims_from is None else attempt.victims_from
-        search = VictimSearch(self._ledger, handle.placer, policy, nominated, start if policy.evicts else 0)
+        search = kind(self._ledger, handle.placer, policy, nominated, start if policy.evicts else 0)
         candidate = (earlier and self._as_before(search, policy, earlier)) or search.find(self.job)
         if earlier and not candidate:  # with nowhere else to go, it keeps waiting for the pods that are overdue
             candidate = self._as_before(search, policy, earlier, with_overdue=True)
@@ -106,6 +114,9 @@ class Preemptor:
         cost = policy.cost(victims := victims | overdue if with_overdue else victims)
         if cost.protected or (cost.running and policy.evicts) or not self.job.is_enough([pod for pod, _ in placements]):
             return None
+        rows = {pod.ref.uid: info.row for pod, node in placements if (info := self._ledger.nodes.get(node))}
+        if self.job.pod_set and not self.job.pod_set.is_obeyed_by(rows):
+            return None
         return search.pruned(Candidate(placements, victims))
 
     def _take(self, candidate: Candidate, policy: EvictionPolicy) -> Verdicts:
@@ -117,17 +128,25 @@ class Preemptor:
             nominator.withdraw(uid)
             if plan := self._prebind.plan_of(uid):
                 self._prebind.abandon(plan)
+        quotas = self._handle.quotas
+        shares = dict(quotas.usage.shares) if candidate.moves and quotas.objects else {}
         with self._handle.placer.statement() as statement:
             for uid in sorted(awaited):
                 statement.evict(uid)
             place = statement.pipeline if awaited else statement.allocate
             placements = {pod.ref.uid: place(pod, node) for pod, node in candidate.seats}
-            nominated = self._nominated_pods(placements) if awaited else ()
+            copies = {pod.ref.uid: statement.pipeline(pod, node) for pod, node in candidate.moves}
+            nominated = self._nominated_pods(placements | copies) if awaited else ()
             statement.commit()
+        nominated, moved = nominated[: len(placements)], nominated[len(placements) :]
+        for (copy, _), place_of in zip(candidate.moves, moved, strict=True):
+            amounts = shares[copy.ref.uid].amounts if copy.ref.uid in shares else copy.requests
+            due_ms = self._handle.progress.now_ms + copy.grace_seconds * 1000 + OVERDUE_MS
+            self._handle.moves.begin(copy, place_of.placement, place_of.devices, dict(amounts), due_ms)
         if not awaited:
             return {uid: Placed(each, 1, (NodeScore(each.node, 0),)) for uid, each in placements.items()}
 
-        nomination = Nomination(nominated, tuple(sorted(awaited)), policy.evicts)
+        nomination = Nomination(nominated, tuple(sorted(awaited)), policy.evicts, moves=isinstance(policy, Movable))
         if policy.evicts:
             nomination = self._evict(nomination, candidate.seats[0][0], running, policy)
         elif holder := nominator.starving:
@@ -158,16 +177,23 @@ class Preemptor:
             again = [] if handle.limiter.are_evictions_paused else map(handle.assumed.pod, sorted(condemned))
             new = [*new, *(each for each in again if not each.terminating)]
         for victim in new:
-            # The victim's owner may have no right to know the preemptor's name. An earlier one may be another policy's.
-            is_ours = policy.may_take(victim)
-            why = f", {reason}" if is_ours and (reason := policy.reason_for(victim)) else ""
-            message, rule = f"Preempted by the pod with the uid {preemptor.ref.uid}{why}", policy.rule * is_ours
-            queues = handle.queue.leaf_of(victim), handle.queue.leaf_of(preemptor)
-            node = self._ledger.pods[victim.ref.uid].node
-            eviction = EvictionRequested(session.step, victim.ref, node, message, preemptor.ref, rule, *queues)
-            session.evictions.append(eviction)
+            session.evictions.append(self._eviction(victim, preemptor, policy))
         awaited = tuple(sorted({*nomination.awaited, *condemned}))
         return replace(nomination, awaited=awaited, resend_ms=resend_ms, evicted=evicted, due_ms=due_ms)
+
+    def _eviction(self, victim: Pod, preemptor: Pod, policy: EvictionPolicy) -> EvictionRequested:
+        """The victim's owner may have no right to know the preemptor's name. It may be another policy's victim."""
+        handle, uid = self._handle, preemptor.ref.uid
+        is_ours = not isinstance(policy, Movable) and policy.may_take(victim)
+        why = f", {reason}" if is_ours and (reason := policy.reason_for(victim)) else ""
+        message, rule = f"Preempted by the pod with the uid {uid}{why}", policy.rule * is_ours
+        if moved_to := handle.moves.destination(victim.ref.uid):
+            message = (
+                f"Moved to make room for the pod with the uid {uid}. Room for its replacement is kept on {moved_to}"
+            )
+        queues = handle.queue.leaf_of(victim), handle.queue.leaf_of(preemptor)
+        node, step = self._ledger.pods[victim.ref.uid].node, self._attempt.session.step
+        return EvictionRequested(step, victim.ref, node, message, preemptor.ref, rule, *queues, moved_to)
 
     def _refusals_with(self, nomination: Nomination) -> Verdicts:
         """The job's refusals, now saying that room is being kept, and awaiting changes to that room."""
@@ -178,6 +204,7 @@ class Preemptor:
             *([DEVICES] if any(each.devices for each in nomination.seats) else []),
         ]
         how = "while other pods are evicted" if nomination.evicts else "as other pods end, since it has waited long"
+        how = "while other pods are moved" if nomination.moves and nomination.evicted else how
         verdicts: Verdicts = {}
         for uid, refusal in self._refusals.items():
             where = f"on {homes[uid]}" if uid in homes else "for its gang"
@@ -198,5 +225,5 @@ def _without_weak_spares(job: Job) -> Job:
 
     for least in sorted(set(map(strength, job.pods)), reverse=True)[:-1]:
         if job.is_enough(strong := [pod for pod in job.pods if strength(pod) >= least]):
-            return job._replace(pods=strong)
+            return job.with_only(strong)
     return job

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from typing import TypeVar, cast
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 from msgspec.structs import replace
@@ -19,6 +19,7 @@ from moorage.model.neighbours import DisruptionBudget
 from moorage.model.nodes import Node, Topology
 from moorage.model.pods import Pod
 from moorage.model.policies import Strategy
+from moorage.model.quantities import Resources
 from moorage.scheduling._cluster.claims import ClaimCache
 from moorage.scheduling._cluster.events import (
     AntiAffinityRemoved,
@@ -49,6 +50,16 @@ def is_about_storage(event: Event) -> bool:
     return isinstance(event, facts.Seen | facts.Deleted) and event.identity()[0] in facts.STORAGE
 
 
+class Kept(NamedTuple):
+    pod: Pod
+    amounts: Resources
+    """What it counts in its queue."""
+
+
+def _opts_in(pod: Pod | None) -> bool:
+    return bool(pod and pod.template and pod.template.movable)
+
+
 @keep_old_members
 class Ledger:
     """The nodes, and all that takes room on them: bound pods, placements in flight, nominations and trials."""
@@ -73,6 +84,10 @@ class Ledger:
         """By uid, the unfinished pods that a fact shows as bound."""
         self.nominees: dict[str, PodInfo] = {}
         """By uid, other schedulers' unbound pods with a `nominatedNodeName`. Each takes room on that node."""
+        self.kept: dict[str, Kept] = {}
+        """By a uid of its own, each stand-in for the replacement of a moved pod. It takes room, and is no victim."""
+        self.movable = 0
+        """How many of `bound` opt in to being moved."""
         self.nominee_rules = NomineeRules()
         self.held_back = HeldBack()
         self.changed_pods: set[str] | None = None
@@ -225,7 +240,8 @@ class Ledger:
         return self.name_ranks[rows]
 
     def _record_pod(self, uid: str, pod: Pod | None) -> None:
-        self.bound.pop(uid, None)
+        self.movable += _opts_in(pod if pod and pod.node and not pod.finished else None)
+        self.movable -= _opts_in(self.bound.pop(uid, None))
         if self.nominees.pop(uid, None):
             self.nominee_rules.discard(uid)
         info = None

@@ -79,6 +79,8 @@ class PodController:
             handle.requeuer.note_failed_node(uid, ledger.pods[uid].node)
         if not (pod and uid in ledger.pods and handle.ownership.owns_pending(pod) and self._gangs.is_under_way(pod)):
             ledger.record(fact)
+        if was_bound and uid not in ledger.bound:
+            handle.moves.on_gone(uid)
         if pod and uid in ledger.bound and not was_bound:
             self._conflicts.on_bound(pod)
         if hold and pod and pod.gang:
@@ -96,7 +98,7 @@ class PodController:
         """
         uid, handle, ledger = pod.ref.uid, self._handle, self._handle.ledger
         before, entry = handle.queue.get(uid) or (ledger.bound.get(uid), None)
-        if not (before and self._labels.are_alike(before, pod)):
+        if not (before and self._labels.are_alike(before, pod)) or handle.topology.tells_apart(before, pod):
             return False
         if entry is None and (hold or pod.is_resized or pod.labels == before.labels):
             return False

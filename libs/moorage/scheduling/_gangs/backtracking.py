@@ -73,12 +73,13 @@ class Backtracking:
         trial, evaluator = self._trial, self._placer.evaluator
         roles = [role for role in range(first_role, len(self._left)) if self._left[role]]
         trial.effort.work += _WORK_PER_ROLE * len(roles)
+        among = None if trial.confined is None else trial.confined.nonzero()[0]
         hopeful = {role: self._hopeful(self._left[role]) for role in roles}
         for role in roles:
             later = (pod for each, pods in hopeful.items() if each >= role or role < self._ordered for pod in pods)
             if not trial.job.is_enough([*trial.placed, *later]):
                 return
-            result = evaluator.filter_nodes(self._left[role][0])
+            result = evaluator.filter_nodes(self._left[role][0], among=among)
             rows = result.feasible[evaluator.ranked(result)].tolist()
             if self._ledger.claims.drafts:  # a sibling's devices may be chosen again
                 others = np.setdiff1d(result.candidates, result.feasible, assume_unique=True)

@@ -22,6 +22,7 @@ class DomainSearch:
     def run(self, start: int) -> bool:
         """True if the trial now holds enough of the job. Otherwise it is as it was."""
         trial, everywhere, spare = self._trial, self._structure.ledger.table.exists, self._trial.job.spare
+        everywhere = everywhere if trial.confined is None else trial.confined
         if not self._structure.sub_groups:
             mark = trial.savepoint()
             self._place_pods(trial.job.pods, everywhere, spare)

@@ -13,6 +13,7 @@ from moorage.model.config import PlannerConfig
 from moorage.model.gangs import GroupApi, MatchPolicy, PodGroup
 from moorage.model.placements import PendingReason
 from moorage.model.pods import Pod
+from moorage.model.waivers import Waiver
 from moorage.scheduling._gangs.members import Members
 from moorage.scheduling._gangs.members import counts_toward_minimum as counts_toward_minimum
 from moorage.scheduling._results import Unplaced, gang_topic
@@ -24,6 +25,7 @@ _FALLBACK = {GroupApi.KOORDINATOR: GroupApi.PLUGINS, GroupApi.PLUGINS: GroupApi.
 """Koordinator reads both of these PodGroups, whichever label names one."""
 _STARTED_PHASES = ("Scheduled", "Running", "Finished", "Failed", "Completed")
 """The phases that a PodGroup has only after its gang was whole."""
+_TOPOLOGY = Waiver.NETWORK_TOPOLOGY
 _NOBODY = Members()
 
 
@@ -92,13 +94,40 @@ class GangIndex:
             case PodDeleted(ref) if ref.uid in self._key_of:
                 return self._set_member(ref.uid, None)
             case GroupSeen(group):
-                before, self.groups[group.api, group.gang] = self.groups.get((group.api, group.gang)), group
-                return [] if before and replace(before, version=group.version) == group else [group.gang]
+                is_news, self.groups[group.api, group.gang] = self.is_news(group), group
+                return [group.gang] * is_news
             case GroupDeleted(api, namespace, name):
                 self.groups.pop((api, f"{namespace}/{name}"), None)
                 self.once_satisfied.discard(f"{namespace}/{name}")
                 return [f"{namespace}/{name}"]
         return []
+
+    def is_news(self, group: PodGroup) -> bool:
+        before = self.groups.get((group.api, group.gang))
+        return before is None or replace(before, version=group.version) != group
+
+    def member(self, uid: str) -> Pod | None:
+        return self._members[self._key_of[uid]].get(uid) if uid in self._key_of else None
+
+    def group_of(self, gang: str) -> PodGroup | None:
+        return self._group(gang, self.members(gang))
+
+    def linked_with(self, gang: str) -> list[Gang]:
+        """The gang group as it is stated, whatever its match policy. Empty if one of its gangs has no size."""
+        gangs = self._linked_gangs(gang, self._gang)
+        return gangs if isinstance(gangs, list) else []
+
+    def has_topology(self, gang: str) -> bool:
+        """Whether the gang group has network topology rules or sub-groups that are not waived."""
+        group, waivers = self.group_of(gang), self._config.waivers
+        is_linked = (group and group.linked) or any(self.members(gang).links)
+        for name in [each.name for each in self.linked_with(gang)] if is_linked else [gang]:
+            group = self.group_of(name)
+            if group and group.sub_groups and Waiver.SUB_GROUPS not in waivers:
+                return True
+            if ((group and group.topology) or self.members(name).with_topology) and _TOPOLOGY not in waivers:
+                return True
+        return False
 
     def names(self) -> set[str]:
         return {*(gang for gang, _ in self._members), *(gang for _, gang in self.groups)}
@@ -126,7 +155,12 @@ class GangIndex:
             earlier = members.bound if self.confirmations.get(gang.name) else members.confirmed
             per_task = {task: least + earlier[task] for task, least in gang.least_per_task.items()}
             return gang._replace(least=gang.least + earlier.total(), least_per_task=per_task)
-        return gang._replace(least=0, least_per_task={}, linked=()) if self.is_satisfied_for_good(gang.name) else gang
+        if self.is_satisfied_for_good(gang.name):
+            return gang._replace(least=0, least_per_task={}, linked=())
+        members = self.members(gang.name)
+        if members.confirmed.total() > members.phases["Succeeded"] and self.has_topology(gang.name):
+            return gang._replace(least=0, least_per_task={})  # beside survivors, each member is replaced on its own
+        return gang
 
     def is_satisfied_for_good(self, gang: str) -> bool:
         """Whether the gang has the match policy once-satisfied, and has been whole."""

@@ -33,6 +33,7 @@ class Members(list[Pod]):
         self.started = 0
         """How many members are bound and not provisional, whatever has become of them since."""
         self.finished = 0
+        self.with_topology = 0
         self.phases: Counter[str] = Counter()
         self.schedulers: Counter[str] = Counter()
         self.minima: Counter[int] = Counter()
@@ -56,6 +57,9 @@ class Members(list[Pod]):
             self.releasable[uid] = pod
         self._count(pod, 1)
 
+    def get(self, uid: str) -> Pod:
+        return self[bisect_left(self, uid, key=_uid)]
+
     def discard(self, uid: str) -> Pod:
         """Takes out a member, and returns it."""
         pod = self.pop(bisect_left(self, uid, key=_uid))
@@ -66,6 +70,7 @@ class Members(list[Pod]):
 
     def _count(self, pod: Pod, change: int) -> None:
         self.finished += change * pod.finished
+        self.with_topology += change * bool(pod.topology)
         _add(self.schedulers, pod.scheduler, change)
         if (said := pod.gang) is None:
             return

@@ -15,6 +15,7 @@ from typing import NamedTuple
 from moorage.model.pods import Pod
 from moorage.model.quantities import CPU, MEMORY
 from moorage.scheduling._cluster.ledger import Ledger
+from moorage.scheduling._framework.plugin import Mask
 from moorage.scheduling._gangs.backtracking import Backtracking
 from moorage.scheduling._gangs.domains import DomainSearch
 from moorage.scheduling._gangs.job import Job
@@ -45,6 +46,8 @@ class GangSearch:
         self.lack: Lack | None = None
         self.closest: Verdicts = {}
         """The verdicts of the order that placed most. Empty if none was tried."""
+        self.confined: Mask | None = None
+        """The only nodes that the job may get. None stands for all."""
         self._job, self._ledger, self._placer, self._effort, self._failures = job, ledger, placer, effort, failures
         self._structure = JobStructure(job.pods, ledger, placer.slots, effort.keys)
 
@@ -101,7 +104,7 @@ class GangSearch:
         """Commits if the job gets its minimum. It stops as soon as that is out of reach."""
         with self._trial() as trial:
             for pods in sharers:
-                self._placer.allocate_shared_claims(trial.statement, pods, self._failures)
+                self._placer.allocate_shared_claims(trial.statement, pods, self._failures, self.confined)
             for tried, pod in enumerate(order, 1):
                 if not trial.place(pod) and tried - len(trial.placed) > self._job.spare:
                     break
@@ -132,7 +135,9 @@ class GangSearch:
     @contextmanager
     def _trial(self) -> Iterator[Trial]:
         with self._placer.statement() as statement:
-            yield Trial(self._job, statement, self._placer, self._effort, self._failures)
+            trial = Trial(self._job, statement, self._placer, self._effort, self._failures)
+            trial.confined = self.confined
+            yield trial
 
     def _are_alike(self, order: list[Pod], other: list[Pod]) -> bool:
         roles = self._structure.roles

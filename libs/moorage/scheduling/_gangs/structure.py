@@ -54,12 +54,21 @@ class JobStructure:
     @cached_property
     def shapes(self) -> list[Shape]:
         """The most common shapes, by their number of members."""
-        asked = [at for at, plugin in enumerate(self.slots.plugins) if plugin.name not in self.ignored]
-        alike: dict[Hashable, list[Pod]] = {}
-        for pod, keys in zip(self.pods, self._keys, strict=True):
-            alike.setdefault(tuple([keys[at] for at in asked]) if self.ignored else keys, []).append(pod)
+        alike: dict[int, list[Pod]] = {}
+        for pod in self.pods:
+            alike.setdefault(self.shape_numbers[pod.ref.uid], []).append(pod)
         common = sorted(alike.values(), key=len, reverse=True)[:_MOST_SHAPES]
         return [Shape(without_claims(pods[0], self.shared_claims(pods[0])), pods) for pods in common]
+
+    @cached_property
+    def shape_numbers(self) -> dict[str, int]:
+        """By uid, a number that is equal for members of one shape."""
+        asked = [at for at, plugin in enumerate(self.slots.plugins) if plugin.name not in self.ignored]
+        numbers: dict[Hashable, int] = {}
+        return {
+            pod.ref.uid: numbers.setdefault(tuple([keys[at] for at in asked]) if self.ignored else keys, len(numbers))
+            for pod, keys in zip(self.pods, self._keys, strict=True)
+        }
 
     def shared_claims(self, pod: Pod) -> tuple[str, ...]:
         return tuple(each.claim for each in pod.claims if self._users["claim", pod.ref.namespace, each.claim] > 1)

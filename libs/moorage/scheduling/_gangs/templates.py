@@ -37,7 +37,13 @@ def _has_objects_of_its_own(pod: Pod, ledger: Ledger) -> bool:
 
 def _are_alike(one: Pod, other: Pod, ledger: Ledger) -> bool:
     renamed = replace(
-        other, ref=one.ref, version=one.version, created=one.created, labels=one.labels, condition=one.condition
+        other,
+        ref=one.ref,
+        version=one.version,
+        created=one.created,
+        labels=one.labels,
+        condition=one.condition,
+        rank=one.rank,
     )
     if renamed != one or other.ref.namespace != one.ref.namespace:
         return False

@@ -44,6 +44,8 @@ class Trial:
         self.placed: list[Pod] = []
         self.verdicts: Verdicts = {}
         """By uid, the placements of `placed`, and the latest refusal of each other member that was tried."""
+        self.confined: Mask | None = None
+        """The only nodes that any member may get. None stands for all."""
         self._placer, self._failures = placer, failures
 
     @property
@@ -53,6 +55,8 @@ class Trial:
     def place(self, pod: Pod, within: Mask | None = None) -> bool:
         """Puts the member on its best node `within` a mask, if it has one."""
         self.effort.work += _WORK_TO_PLACE_DEVICES if pod.claims or pod.extended else _WORK_TO_PLACE
+        if self.confined is not None:
+            within = self.confined if within is None else within & self.confined
         if within is None:
             verdict = self._placer.add_pod(self.statement, pod, self._failures)
         else:

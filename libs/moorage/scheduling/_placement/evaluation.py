@@ -136,6 +136,10 @@ class Evaluator:
         """The indices into `result.feasible`, best node first."""
         return (-self._total_scores(result)[0]).argsort()
 
+    def totals(self, result: FilterResult) -> Numbers:
+        """The total score of each of `result.feasible`."""
+        return self._total_scores(result)[1]
+
     def best(self, result: FilterResult, count: int) -> tuple[NodeScore, ...]:
         """The scores of the best `count` feasible nodes, best first."""
         rows = result.feasible

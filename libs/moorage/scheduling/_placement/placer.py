@@ -63,11 +63,15 @@ class Placer:
     def statement(self) -> Statement:
         return Statement(self._ledger, self._allocators)
 
-    def place_pod(self, pod: Pod, failures: int = 0) -> Placed | Unplaced:
+    def place_pod(self, pod: Pod, failures: int = 0, nodes: Mask | None = None) -> Placed | Unplaced:
         """Places the pod in a statement of its own, and commits that. A plugin that raises harms only this pod."""
         try:
             with self.statement() as statement:
-                verdict = self.add_pod(statement, pod, failures)
+                verdict = (
+                    self.add_pod(statement, pod, failures)
+                    if nodes is None
+                    else self.add_pod_within(statement, pod, failures, nodes)
+                )
                 statement.commit()
                 return verdict
         except Exception as error:
@@ -113,14 +117,16 @@ class Placer:
             return Placed(statement.allocate(pod, node), 1, (NodeScore(node, 0),))
         return diagnose(pod, result, self._ledger)
 
-    def allocate_shared_claims(self, statement: Statement, pods: Sequence[Pod], failures: int) -> None:
+    def allocate_shared_claims(
+        self, statement: Statement, pods: Sequence[Pod], failures: int, nodes: Mask | None = None
+    ) -> None:
         """Allocates the claims that these pods share where all of them would fit, if there is such a place."""
         shared = tuple(each for each in pods[0].claims if all(each.claim in (c.claim for c in p.claims) for p in pods))
         as_one = replace(pods[0], requests=reduce(add, (pod.requests for pod in pods)), claims=shared, extended=())
         claims = self._ledger.claims
         with self.statement() as trial:
             earlier = set(claims.drafts)
-            self.add_pod(trial, as_one, failures)
+            self.add_pod_within(trial, as_one, failures, nodes)
             drafts = {key: draft for key, draft in claims.drafts.items() if key not in earlier}
         for key, draft in sorted(drafts.items()):
             statement.redraft(key, draft._replace(users=()))

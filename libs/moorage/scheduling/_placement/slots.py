@@ -8,7 +8,7 @@ import numpy as np
 from moorage.model.pods import Pod
 from moorage.scheduling._cluster.ledger import Ledger
 from moorage.scheduling._cluster.nodes import NodeInfo
-from moorage.scheduling._cluster.tables import Numbers
+from moorage.scheduling._cluster.tables import Numbers, Rows
 from moorage.scheduling._framework.plugin import UNLIMITED, ClusterPlugin, CostlyPlugin, Plugin
 from moorage.scheduling._placement.evaluation import Evaluator, FilterResult
 
@@ -26,9 +26,9 @@ class SlotCounter:
     def filter_nodes(self, pod: Pod, ignored: Collection[str] = ()) -> FilterResult:
         return self._evaluator.filter_nodes(pod, only=self._asked(ignored))
 
-    def free(self, pod: Pod, ignored: Collection[str] = ()) -> Numbers:
-        """By row, the slots in room that is free."""
-        return self._count(pod, self.filter_nodes(pod, ignored), ignored, ())
+    def free(self, pod: Pod, ignored: Collection[str] = (), among: Rows | None = None) -> Numbers:
+        """By row, the slots in room that is free. Rows that are not `among` those given have none."""
+        return self._count(pod, self._evaluator.filter_nodes(pod, self._asked(ignored), among), ignored, ())
 
     def when_empty(self, pod: Pod, ignored: Collection[str] = ()) -> Numbers:
         """By row, the slots if no pod ran there."""

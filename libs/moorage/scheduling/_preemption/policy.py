@@ -125,10 +125,15 @@ class EvictionPolicy(ABC):
         """
         return True
 
+    def forget_taken(self) -> None:
+        """Called when `taken` has shrunk, for a policy that keeps sums over it."""
+        return
+
     # What follows from the hooks
 
     def is_candidate(self, uid: str) -> bool:
-        if uid in self._own or uid in self.handle.ledger.nominees:  # those of lower priority are out of the ledger
+        ledger = self.handle.ledger
+        if uid in self._own or uid in ledger.kept or uid in ledger.nominees:  # lower nominees are out of the ledger
             return False
         state, pod = self.victims.state(uid), self.victims.pod(uid)
         if state is not VictimState.RUNNING:
@@ -182,6 +187,8 @@ class EvictionPolicy(ABC):
             gangs = {pod.gang_name: self.victims.gang_group(pod) for pod in map(self.victims.pod, held_together)}
             if any(self.victims.is_broken(each, gone=uids) for each in gangs.values()):
                 return False
+        if not all(self.may_evict(pod) or self.may_go_whole(pod) for pod in running if self.victims.sub_group(pod)):
+            return False
         return self.allows(uids) and not strands_nominee(self.handle, running, uids, self.outranks)
 
     def reprieve_order(self, uids: Collection[str], spent: Spending | None = None) -> list[str]:
@@ -202,7 +209,7 @@ class EvictionPolicy(ABC):
         return first + sorted(set(uids).difference(first), key=lambda uid: (self.victims.state(uid), uid))
 
     def units(self, uids: Collection[str]) -> list[VictimUnit]:
-        """What can be reprieved at once: each gang group, and then each pod."""
+        """What can be reprieved at once: each gang group, then each sub-group, and then each pod."""
         return [*self.victims.gang_units(uids), *({uid} for uid in self.reprieve_order(uids))]
 
     def with_gangs(self, uids: Collection[str]) -> set[str]:

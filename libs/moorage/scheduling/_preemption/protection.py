@@ -13,8 +13,8 @@ class Protection:
         self._gang_starts: dict[str, int] = {}
         self._first_end_ms: int | None = None
 
-    def covers(self, pod: Pod, leaf: QueueInfo) -> bool:
-        run_ms = pod.cooldown_ms if leaf.min_run_ms is None else leaf.min_run_ms
+    def covers(self, pod: Pod, leaf: QueueInfo | None) -> bool:
+        run_ms = pod.cooldown_ms if leaf is None or leaf.min_run_ms is None else leaf.min_run_ms
         if pod.protected or not run_ms or self._handle.nominator.of(pod.ref.uid):
             return pod.protected
         if (end_ms := self.start_ms(pod) + run_ms) <= self._progress.stamp_ms:

@@ -74,6 +74,9 @@ class DeservedReclaim(LowerPriority):
     def allows_for(self, demand: Resources, uids: Collection[str]) -> bool:
         return self._is_allowed(Judge(self.handle.quotas, self._judge.leaf, demand, Rule(self.rule), self._use), uids)
 
+    def forget_taken(self) -> None:
+        self._summed = (), 0, {}
+
     def victim_queues(self, excess: Excess) -> list[QueueInfo]:
         return [each for each in self._sides if excess.is_at_root or excess.queue in each.path]
 

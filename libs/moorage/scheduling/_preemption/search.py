@@ -6,7 +6,9 @@ node, and then under its queue's limits.
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
 from itertools import chain, islice
 from typing import NamedTuple
 
@@ -21,11 +23,13 @@ from moorage.scheduling._cluster.nodes import NodeInfo
 from moorage.scheduling._framework.plugin import Mask
 from moorage.scheduling._framework.statement import Statement
 from moorage.scheduling._gangs.job import Job
+from moorage.scheduling._gangs.pod_sets import PodSet
 from moorage.scheduling._gangs.slots import domains_for, needed_slots, usable_slots
 from moorage.scheduling._gangs.structure import JobStructure
 from moorage.scheduling._gangs.trial import place_in_passes
 from moorage.scheduling._limits import LARGE_GANG, STEP_WORK
 from moorage.scheduling._placement.placer import Placer
+from moorage.scheduling._preemption.in_domains import DomainVictims, Seating
 from moorage.scheduling._preemption.limits import make_room_under_limits
 from moorage.scheduling._preemption.policy import LOWEST, NO_VICTIM, Cost, EvictionPolicy
 from moorage.scheduling._preemption.victims import Spending
@@ -45,9 +49,11 @@ class Candidate(NamedTuple):
     """Its pods, each with its node, in the order in which they fit."""
     without: set[str]
     """The uids of the victims."""
+    moves: tuple[tuple[Pod, str], ...] = ()
+    """A copy of each victim that is moved, with its new node, in the order in which they fit after the job."""
 
 
-class _NodeVictims(NamedTuple):
+class NodeVictims(NamedTuple):
     """The victims for one pod on one node, beyond those of the job's earlier pods."""
 
     cost: Cost
@@ -80,7 +86,10 @@ class VictimSearch:
         if len(job.pods) > 1 and not self._may_have_slots(job, structure):
             return None
         is_tied = len(job.pods) > 1 and bool(structure.sub_groups)
-        found = self._in_each_domain(job, structure) if is_tied else self._in_each_order(job, structure, {})
+        if job.pod_set and job.pod_set.has_hard_rules:
+            found = self._in_each_network_domain(job, job.pod_set, structure)
+        else:
+            found = self._in_each_domain(job, structure) if is_tied else self._in_each_order(job, structure, {})
         self._policy.taken = ()
         return min(found, key=lambda each: self._policy.cost(each.without).key, default=None)
 
@@ -164,6 +173,26 @@ class VictimSearch:
         self.resume_at = 0
         return found
 
+    def _in_each_network_domain(self, job: Job, pod_set: PodSet, structure: JobStructure) -> list[Candidate]:
+        """Searches each domain of the required level by itself, for as long as the budget lasts."""
+        in_domains, start, self._start = DomainVictims(job, structure, self._placer, self._policy), self._start, 0
+        domains = in_domains.domains(pod_set, self._ledger.table.exists.nonzero()[0], job.spare)
+        self.steps += len(domains) // 8
+        found: dict[int, Candidate] = {}
+        resume_at, start = 0, start * (start < len(domains))
+        for number, (position, rows) in enumerate(domains[start:], start):
+            if number > start and self.steps > MOST_STEPS // (2 if found else 1):
+                resume_at = number
+                break
+            with self._seating(job) as (seating, candidate):
+                has_room = in_domains.seat_job(seating, rows)
+            if has_room and (pruned := self.pruned(candidate)):
+                found[position] = pruned
+                if not self._policy.cost(pruned.without).running:
+                    break
+        self.resume_at = resume_at
+        return [found[position] for position in sorted(found)]
+
     def _in_each_order(self, job: Job, structure: JobStructure, domains: Mapping[str, Mask]) -> list[Candidate]:
         """`domains` has, by uid, the nodes that a pod is confined to."""
         candidates = (self._place_in_order(order, job, structure, domains) for order in _orders(job))
@@ -172,38 +201,65 @@ class VictimSearch:
     def _place_in_order(
         self, pods: list[Pod], job: Job, structure: JobStructure, domains: Mapping[str, Mask]
     ) -> Candidate | None:
+        with self._seating(job) as (seating, candidate):
+
+            def place(pod: Pod) -> bool:
+                return seating.seat(pod, domains.get(pod.ref.uid, self._ledger.table.exists))
+
+            place_in_passes(pods, structure, job.spare, place, seating.is_enough)
+        return candidate if seating.is_enough() else None
+
+    @contextmanager
+    def _seating(self, job: Job) -> Iterator[tuple[Seating, Candidate]]:
+        """A trial, and the candidate that it fills. The ledger is as it was afterwards."""
         candidate = Candidate([], set())
         self._spent, self._highest, self._policy.taken = Counter(), LOWEST, candidate.without
 
-        def place(pod: Pod) -> bool:
-            self._allowed = domains.get(pod.ref.uid, self._ledger.table.exists)
-            with self._quotas.enforcing(limits=False):
-                if (best := self._cheapest(pod, candidate)) is None:
-                    return False
-            savepoint = trial.savepoint() if self._policy.leaf else None
-            self._evict(trial, uids := best.uids)
-            if savepoint:
-                more = make_room_under_limits(pod, self._policy, trial, candidate.without | uids)
-                self.steps += 1 + len(more or ())
-                if more is None or not self._fits(pod, self._ledger.nodes[best.node]):
-                    trial.roll_back(savepoint)
-                    return False
-                uids = uids | more
-            self._spent += self._policy.victims.spending(uids)
-            self._highest = best.cost.highest_priority
-            trial.pipeline(pod, best.node)
-            candidate.seats.append((pod, best.node))
-            candidate.without.update(uids)
-            return True
+        def pods() -> list[Pod]:
+            return [pod for pod, _ in candidate.seats]
+
+        def savepoint() -> Callable[[], None]:
+            was = trial.savepoint(), len(candidate.seats), set(candidate.without), Counter(self._spent), self._highest
+
+            def roll_back() -> None:
+                trial.roll_back(was[0])
+                del candidate.seats[was[1] :]
+                candidate.without.intersection_update(was[2])
+                self._spent, self._highest = Counter(was[3]), was[4]
+                self._policy.forget_taken()
+
+            return roll_back
 
         def is_enough() -> bool:
-            return len(candidate.seats) >= max(job.least, 1) and job.is_enough([pod for pod, _ in candidate.seats])
+            return len(candidate.seats) >= max(job.least, 1) and job.is_enough(pods())
 
         with self._placer.statement() as trial:
-            place_in_passes(pods, structure, job.spare, place, is_enough)
-        return candidate if is_enough() else None
+            seat, cost = partial(self._seat, trial, candidate), partial(self._policy.cost, candidate.without)
+            yield Seating(pods, seat, savepoint, cost, is_enough), candidate
 
-    def _cheapest(self, pod: Pod, so_far: Candidate) -> _NodeVictims | None:
+    def _seat(self, trial: Statement, candidate: Candidate, pod: Pod, within: Mask) -> bool:
+        """Makes room for one more pod, on a node `within` a mask and under its queue's limits."""
+        self._allowed = within
+        with self._quotas.enforcing(limits=False):
+            if (best := self._cheapest(pod, candidate)) is None:
+                return False
+        savepoint = trial.savepoint() if self._policy.leaf else None
+        self._evict(trial, uids := best.uids)
+        if savepoint:
+            more = make_room_under_limits(pod, self._policy, trial, candidate.without | uids)
+            self.steps += 1 + len(more or ())
+            if more is None or not self._fits(pod, self._ledger.nodes[best.node]):
+                trial.roll_back(savepoint)
+                return False
+            uids = uids | more
+        self._spent += self._policy.victims.spending(uids)
+        self._highest = best.cost.highest_priority
+        trial.pipeline(pod, best.node)
+        candidate.seats.append((pod, best.node))
+        candidate.without.update(uids)
+        return True
+
+    def _cheapest(self, pod: Pod, so_far: Candidate) -> NodeVictims | None:
         self.steps += _STEPS_TO_FILTER * bool(so_far.seats)
         nominated, best, begun = self._ledger.nodes.get(self._nominated.get(pod.ref.uid, "")), None, self.steps
         if nominated and self._allowed[nominated.row]:
@@ -213,7 +269,7 @@ class VictimSearch:
         evaluator = self._placer.evaluator
         result = evaluator.filter_nodes(pod)
         if len(free := result.feasible[self._allowed[result.feasible]]):
-            return _NodeVictims(self._cost(set()), evaluator.best(result._replace(feasible=free), 1)[0].node, set())
+            return NodeVictims(self._cost(set()), evaluator.best(result._replace(feasible=free), 1)[0].node, set())
         patience = _STEPS_TO_IMPROVE // (1 + len(so_far.seats))
         for tried, (node, lowest) in enumerate(self._promising_nodes(pod)):
             if best and (self.steps - begun > patience or _is_unbeatable(best.cost, max(lowest, self._highest))):
@@ -238,7 +294,7 @@ class VictimSearch:
         rows = rows[np.lexsort((ledger.by_name(rows), -ledger.table.free(CPU, rows), lowest[rows]))]
         return ((ledger.rows[row], int(lowest[row])) for row in rows[self._start :].tolist())
 
-    def _select_victims(self, pod: Pod, node: NodeInfo, so_far: Candidate) -> _NodeVictims | None:
+    def _select_victims(self, pod: Pod, node: NodeInfo, so_far: Candidate) -> NodeVictims | None:
         """Reprieves one by one can leave room in the wrong zone, so each zone is also tried as the one to empty."""
         policy, running = self._policy, self._policy.victims.running
         self.steps += 1 + len(node.pods) // 4
@@ -257,7 +313,7 @@ class VictimSearch:
                 choices.append(self._needed(pod, node, there) if len(there) < len(order) else None)
         whole = (policy.with_gangs(each) for each in choices if each is not None)
         allowed = (
-            _NodeVictims(self._cost(each), node.name, each) for each in whole if policy.permits(each | so_far.without)
+            NodeVictims(self._cost(each), node.name, each) for each in whole if policy.permits(each | so_far.without)
         )
         return min(allowed, key=lambda each: each.cost.key, default=None)
 

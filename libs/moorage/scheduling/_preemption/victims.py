@@ -10,6 +10,7 @@ from moorage.model.pods import Pod
 from moorage.model.quantities import CPU, MEMORY
 from moorage.scheduling._binding.prebind import PreBind
 from moorage.scheduling._gangs.index import Gang, counts_toward_minimum
+from moorage.scheduling._gangs.pod_sets import PodSet
 from moorage.scheduling._handle import Handle
 from moorage.scheduling._queueing.nominator import Nomination
 
@@ -61,6 +62,10 @@ class Victims:
             evicted = set(earlier.evicted)
             self.condemned = {uid for uid in staying if uid in evicted or outranks(self.pod(uid))}
         self._gang_groups: dict[str, list[Gang]] = {}
+        self._topology = handle.topology
+        self._pod_sets: dict[str, PodSet | None] = {}
+        self._is_ruled: dict[str, bool] = {}
+        self._sub_groups: dict[str, PodSet] = {}
         self._highest: dict[str, int] = {}
         self._budgets: dict[str, list[DisruptionBudget]] = {}
         self._allowed: dict[DisruptionBudget, int] = {}
@@ -113,16 +118,27 @@ class Victims:
             self._gang_groups[pod.gang_name] = self._gangs.coupled_with(pod.gang_name)
         return self._gang_groups.get(pod.gang_name, [])
 
+    def sub_group(self, pod: Pod) -> PodSet | None:
+        """The outermost sub-group that the pod is in, if any."""
+        if (group := self._group_of(pod)) and group not in self._pod_sets:
+            root = self._topology.pod_set(pod)
+            self._pod_sets[group] = root if isinstance(root, PodSet) else None
+            for each in reversed(list(root.walk())) if isinstance(root, PodSet) else ():
+                self._sub_groups |= {member.ref.uid: each for member in each.members if each.size}
+        return self._sub_groups.get(pod.ref.uid)
+
     def stranded_members(self, members: Collection[str], gone: Collection[str]) -> Iterator[Pod]:
-        """The running pods of each gang group that one of `members` is in, and that is broken without `gone`."""
-        for gangs in {pod.gang_name: self.gang_group(pod) for pod in self.running(members) if pod.gang}.values():
-            left = self._left(gangs, gone)
-            if any(gang.is_broken_with(left) for gang in gangs):
-                yield from (pod for pod in left if not pod.finished)
+        """The running pods of each sub-group and gang group that one of `members` is in, and that `gone` breaks."""
+        running = self.running(members)
+        yield from (rest := self._rest_of_sub_groups(running, gone))
+        gone = {*gone, *(pod.ref.uid for pod in rest)} if rest else gone
+        for gangs in {pod.gang_name: self.gang_group(pod) for pod in running if pod.gang}.values():
+            if self.is_broken(gangs, gone):
+                yield from (pod for pod in self._left(gangs, gone) if not pod.finished)
 
     def is_broken(self, gangs: list[Gang], gone: Collection[str]) -> bool:
         left = self._left(gangs, gone)
-        return any(gang.is_broken_with(left) for gang in gangs)
+        return any(gang.is_broken_with(left) for gang in gangs) or self._lacks_sub_groups(left)
 
     def highest_in_gang(self, pod: Pod) -> int:
         """The highest priority among the pod and the unfinished members of its gang group."""
@@ -148,12 +164,16 @@ class Victims:
         return needed
 
     def gang_units(self, uids: Collection[str]) -> list[VictimUnit]:
-        """The running pods among these, by gang group, where there are several."""
+        """The running pods among these, by gang group and then by sub-group, where there are several."""
         units: dict[str, VictimUnit] = {}
         for pod in self.running(uids):
             if gangs := self.gang_group(pod):
                 units.setdefault(min(gang.name for gang in gangs), set()).add(pod.ref.uid)
-        return [unit for unit in units.values() if len(unit) > 1]
+        sub_groups: dict[PodSet, VictimUnit] = {}
+        for pod in self.running(uids):
+            if sub_group := self.sub_group(pod):
+                sub_groups.setdefault(sub_group, set()).add(pod.ref.uid)
+        return [unit for unit in (*units.values(), *sub_groups.values()) if len(unit) > 1]
 
     # Disruption budgets
 
@@ -169,6 +189,34 @@ class Victims:
                 if spent[budget] > self._still_allowed(budget):
                     violating.add(pod.ref.uid)
         return violating
+
+    def _group_of(self, pod: Pod) -> str:
+        """The name of the pod's gang, or else its controller, if topology rules bind those pods together."""
+        if not (group := pod.gang_name or (pod.topology and f"{pod.controller} {pod.topology}")):
+            return ""
+        if group not in self._is_ruled:
+            self._is_ruled[group] = self._topology.applies_to(pod)
+        return group * self._is_ruled[group]
+
+    def _rest_of_sub_groups(self, pods: list[Pod], gone: Collection[str]) -> list[Pod]:
+        """A sub-group goes whole: the members that would stay of each that loses one."""
+        rest = []
+        for sub_group in dict.fromkeys(filter(None, map(self.sub_group, pods))):
+            bound = [each for each in sub_group.members if each.node]
+            left = [each for each in bound if each.ref.uid not in gone and self._stays(each)]
+            rest += left * (len(left) < len(bound))
+        return rest
+
+    def _lacks_sub_groups(self, left: list[Pod]) -> bool:
+        """Whether these pods of one gang group are in fewer sub-groups than a policy needs."""
+        if not (left and (group := self._group_of(left[0]))):
+            return False
+        staying, root = set(map(self.sub_group, left)), self._pod_sets[group]
+        return any(
+            sum(child.policy == policy and child in staying for child in each.children) < least
+            for each in (root.walk() if root else ())
+            for policy, least in each.least_sub_groups.items()
+        )
 
     def _left(self, gangs: list[Gang], gone: Collection[str]) -> list[Pod]:
         return [pod for gang in gangs for pod in gang.members if pod.ref.uid not in gone and self._stays(pod)]

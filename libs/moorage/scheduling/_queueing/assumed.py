@@ -17,8 +17,8 @@ class AssumedPods:
         self._ledger, self._queue, self._nominator = ledger, queue, nominator
 
     def pod(self, uid: str) -> Pod:
-        """A pod that the ledger counts: bound, assumed or nominated."""
-        return self._ledger.bound.get(uid) or self._queue[uid][0]
+        """A pod that the ledger counts: bound, assumed, nominated, or standing in for a moved pod's replacement."""
+        return self._ledger.bound.get(uid) or (self._ledger.kept.get(uid) or self._queue[uid])[0]
 
     def is_unplaced(self, uid: str) -> bool:
         """Whether the pod is queued and holds at most a nomination, so that no Binding for it is in flight."""

@@ -44,6 +44,9 @@ class PostFilter(Protocol):
     def could_start(self, pod: Pod, node: str) -> bool:
         """Whether it may be able to make room for the pod on a node that has changed."""
 
+    def could_start_anywhere(self, pod: Pod) -> bool:
+        """The same, where too many nodes have changed to ask about each."""
+
 
 class _Trial(NamedTuple):
     signature: str
@@ -182,7 +185,7 @@ class QueueingHints:
     def _try(self, trial: _Trial, freed: list[str]) -> None:
         refusing, slots = self._placer.refusing_plugins(trial.pod, trial.nodes), self._placer.slots
         if (refusing is None and self._has_slots(trial.needed_slots, slots.free)) or (
-            any(each.could_start(trial.pod, node) for each in trial.post_filters for node in freed)
+            any(_could_start(each, trial.pod, freed) for each in trial.post_filters)
             and self._has_slots(trial.needed_slots, slots.when_empty)
         ):
             self._queue.awake.add(trial.signature)
@@ -208,6 +211,10 @@ def _hint(plugin: Plugin, pod: Pod, change: ClusterEvent) -> bool:
         return plugin.queueing_hint(pod, change)
     except Exception:
         return True
+
+
+def _could_start(post_filter: PostFilter, pod: Pod, freed: list[str]) -> bool:
+    return any(post_filter.could_start(pod, node) for node in freed) if freed else post_filter.could_start_anywhere(pod)
 
 
 def _priority(trial: _Trial) -> int:

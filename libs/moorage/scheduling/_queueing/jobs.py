@@ -2,18 +2,28 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
 
 from moorage.model.pods import Pod
 from moorage.scheduling._gangs.index import Gang, counts_toward_minimum, members_of
 from moorage.scheduling._gangs.job import Job
+from moorage.scheduling._gangs.pod_sets import PodSet
 from moorage.scheduling._limits import LARGE_GANG
 from moorage.scheduling._queueing.queue import SchedulingQueue
+from moorage.scheduling._topology.jobs import job_around, with_pod_set
 
 
 def job_of(gangs: Sequence[Gang], queue: SchedulingQueue) -> Job:
     """The queued members of a gang group, as the job that completes its minimum."""
     job = job_with(gangs, *bound_and_queued(gangs, queue))
     return job._replace(keys={}) if len(job.pods) > LARGE_GANG else job
+
+
+def by_topology(pod: Pod, job: Job, pod_set: PodSet, gangs: Sequence[Gang]) -> Job:
+    """The pod's job under its topology rules. `gangs` is its gang group, if that is below its minimum."""
+    bound = list(filter(counts_toward_minimum, members_of(gangs)))
+    ruled = with_pod_set(job, pod_set, partial(needed_first, gangs, bound)) if gangs else job_around(pod, pod_set)
+    return ruled if ruled.pods else job
 
 
 def job_with(gangs: Sequence[Gang], bound: list[Pod], queued: list[Pod]) -> Job:

@@ -42,6 +42,8 @@ class Nomination(Value, frozen=True, tag="Nomination"):
     """The uids of the pods from which this reservation, or one that it has replaced, was taken."""
     due_ms: dict[str, int] = {}
     """For each of `evicted`, the earliest time at which it can count as overdue."""
+    moves: bool = False
+    """Whether the evicted pods are being moved, with room kept for their replacements."""
 
 
 class Lifted(NamedTuple):

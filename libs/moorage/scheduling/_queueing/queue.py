@@ -301,6 +301,17 @@ class SchedulingQueue:
         for uid in uids[:1] if len(uids) > LARGE_GANG and stands_for_all(self._entries[uids[0]][0]) else uids:
             self.activate_pod(uid)
 
+    def is_awaited(self, topic: str) -> bool:
+        return topic in self._awaiting
+
+    def wake(self, topic: str) -> None:
+        """As `activate`, but of the pods with one signature only the first is tried, unless that is placed."""
+        for uid in sorted(self._awaiting.get(topic, ())):
+            if (entry := self._entries[uid][1]).stage is Stage.UNSCHEDULABLE:
+                self.awake.add(entry.shape)
+            elif not entry.failures:
+                self.activate_pod(uid)
+
     def activate_pod(self, uid: str) -> None:
         pod, entry = self._entries[uid]
         self.put(pod, entry.at(Stage.ACTIVE))

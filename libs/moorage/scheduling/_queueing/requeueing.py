@@ -96,7 +96,14 @@ class Requeuer:
         After a takeover every pending pod is active. One that shows a lack of room is skipped if another of its
         signature, and of no lower priority, has just found none.
         """
-        if entry.refusal or entry.refusals or pod.gang or pod.nominated or pod.has_inter_pod_constraints:
+        if (
+            entry.refusal
+            or entry.refusals
+            or pod.gang
+            or pod.topology
+            or pod.nominated
+            or pod.has_inter_pod_constraints
+        ):
             return False
         if not (pod.condition and pod.condition.lacks_room):
             return False

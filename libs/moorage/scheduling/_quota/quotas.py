@@ -38,6 +38,8 @@ class Quotas:
         """The latest fact of each queue object. Those in the tree may have an older status and history."""
         self.doomed: Container[str] = ()
         """The uids of the pods that are being evicted."""
+        self.has_movable = False
+        """Whether some queue opts its pods in to being moved."""
         self.is_enforcing = True
         self.offer = Offer(ledger, ownership)
         self.standings = Standings(self._capacity_in_step)
@@ -65,6 +67,9 @@ class Quotas:
                     return False
             case _:
                 return False
+        self.has_movable = (isinstance(fact, QueueSeen) and fact.queue.movable) or (
+            self.has_movable and any(each.movable for each in self.objects.values())
+        )
         self.start_over()
         return True
 

@@ -142,6 +142,8 @@ class Usage:
     def _placed(self, uid: str) -> Pod | None:
         """The pod, if it holds room or an earlier Binding for it may still land."""
         ledger = self._ledger
+        if uid in ledger.kept:
+            return ledger.kept[uid].pod
         is_placed = (uid in ledger.pods and uid not in ledger.nominees) or uid in ledger.held_back.nodes_of
         return self._pods(uid) if is_placed else None
 
@@ -168,7 +170,9 @@ class Usage:
         if not (node or (queue and queue.path)):
             return None
         amounts = demand.requests_of(pod, self._claims.inventory)
-        if keys := self._claims_of.get(uid):
+        if uid in self._ledger.kept:
+            amounts = self._ledger.kept[uid].amounts
+        elif keys := self._claims_of.get(uid):
             # A claim that a scheduler has made for extended resources holds what the requests count already.
             if made := [key for key in keys if pod.node and FOR_EXTENDED in key]:
                 amounts = Counter(amounts) | self._devices(uid, made)

@@ -4,6 +4,7 @@ from collections.abc import Hashable
 
 from moorage.model.placements import PendingReason, Refusal
 from moorage.model.pods import Pod
+from moorage.model.waivers import Waiver
 from moorage.scheduling._cluster.events import NodeChanged
 from moorage.scheduling._cluster.nodes import NodeInfo
 from moorage.scheduling._framework.plugin import SAME_FOR_ALL_PODS, Plugin
@@ -18,6 +19,8 @@ class Validity(Plugin):
     def pre_filter(self, pod: Pod) -> Unplaced | None:
         if pod.problem:
             return Unplaced.because(PendingReason.INVALID, pod.problem)
+        if pod.topology and pod.topology.problem and Waiver.NETWORK_TOPOLOGY not in self.config.waivers:
+            return Unplaced.because(PendingReason.INVALID, pod.topology.problem)
         return unwaived(pod.constraints.reliances, self.config)
 
     def key(self, pod: Pod) -> Hashable:
