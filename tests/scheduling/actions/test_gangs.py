@@ -161,7 +161,7 @@ def test_the_groups_of_another_scheduler_are_left_alone():
         (None, koordinators("g", 1, groups="[a"), "InvalidSpec", f"{KOORDINATOR}/groups"),
         (None, in_gang("g"), "WaitingForGang", "No PodGroup of scheduling.volcano.sh gives the size"),
         (pod_group("g", "two"), in_gang("g"), "InvalidSpec", "minMember"),
-        (pod_group("g", 1, networkTopology={"mode": "hard"}), in_gang("g"), "UnsupportedConstraint", "networkTopology"),
+        (pod_group("g", 1, networkTopology={"mode": "firm"}), in_gang("g"), "InvalidSpec", "networkTopology"),
     ],
 )
 def test_a_bad_gang_is_told_which_field_is_wrong(world, group, naming, reason, words):

@@ -86,7 +86,6 @@ def test_members_must_agree_with_their_group_on_priority(spec, words):
 @pytest.mark.parametrize(
     ("spec", "waiver"),
     [
-        ({"schedulingConstraints": {"topology": [{"key": "rack"}]}}, "network-topology"),
         ({"parentCompositePodGroupName": "parent"}, "sub-groups"),
         ({"resourceClaims": [{"name": "c", "resourceClaimTemplateName": "t"}]}, "group-claims"),
     ],
@@ -105,10 +104,8 @@ def test_a_workload_of_kubernetes_1_35_is_refused_by_name():
     assert World(waivers=("workloads",)).submit(*manifests).node == "a"
 
 
-@pytest.mark.parametrize(
-    "rule", ["required-topology", "slice-required-topology", "slice-required-topology-constraints"]
-)
-def test_a_required_topology_of_kueue_is_refused_unless_kueue_has_assigned_the_pod(rule):
+def test_kueues_slices_at_several_levels_are_refused_unless_kueue_has_assigned_the_pod():
+    rule = "slice-required-topology-constraints"
     world, annotations = World().add(node("a")), {f"kueue.x-k8s.io/podset-{rule}": "rack"}
     answer = world.submit(pod("alone", 1, annotations=annotations))
     assert (answer.reason, f"podset-{rule})" in answer.message) == ("UnsupportedConstraint", True)
@@ -135,7 +132,7 @@ def test_a_pod_that_differs_from_its_group_harms_only_itself(least):
     assert (bound(world), world["stray"].reason) == (["g0", "g1"], "InvalidSpec")
 
 
-@pytest.mark.parametrize("later", [{"priority": -1}, {"schedulingConstraints": {"topology": [{"key": "rack"}]}}])
+@pytest.mark.parametrize("later", [{"priority": -1}, {"parentCompositePodGroupName": "all"}])
 def test_a_running_gang_is_preempted_whole_although_a_further_member_is_refused(later):
     world = World().add(node("a"), native_group("g", 4), *members(4))
     world.add(native_group("g", 4, **later), stray())

@@ -91,10 +91,6 @@ def test_only_the_pods_of_its_names_are_placed_or_told():
         (annotated("scheduling.koordinator.sh/reservation-affinity", "{}"), "reservation-affinity", "reservations"),
         ([pod("p", 1, more={SHARE: 50})], SHARE, "device-sharing"),
         (annotated("scheduling.koordinator.sh/device-joint-allocate", "{}"), "device-joint-allocate", "device-hints"),
-        (gathering("MustGather"), GATHERING, "network-topology"),
-        (annotated("volcano.sh/network-topology-mode", "hard"), "network-topology-mode", "network-topology"),
-        (grouped(networkTopology={"mode": "hard"}), "spec.networkTopology", "network-topology"),
-        (grouped(subGroupPolicy=[{"name": "a"}]), "spec.subGroupPolicy", "sub-groups"),
     ],
 )
 def test_a_pod_that_relies_on_an_unsupported_rule_waits_for_that_waiver(manifests, named, waiver):

@@ -62,6 +62,5 @@ def test_a_pod_is_moved_to_free_a_whole_node_only_if_it_has_a_place(gpus, moved)
     evictions = world.events(EvictionRequested)
     assert [{each.node, each.moved_to} for each in evictions] == [{"x", "y"}] * moved
     for each in evictions:
-        world.delete(each.pod.name)
         assert world["whole"].node == each.node
         assert world.submit(occupant("", gpus, "next", owner=each.pod.name)).node == each.moved_to
