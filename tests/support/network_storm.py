@@ -14,18 +14,20 @@ class NetworkStorm(Storm):
     def __init__(self, seed, *, lossy):
         super().__init__(seed, lossy=lossy)
         self.world.add(*racked(BLOCKS))
-        self.actions |= {self.replace: 6}
+        self.actions |= {self.replace: 6, self.submit: 5, self.end_job: 3}
         self.made, self.levels, self._replaced = {}, {}, set()
         """The manifest of each pod by name, and the level that each gang requires."""
 
     def calm(self):
-        for _ in range(3):
-            super().calm()
+        self.world.restart_watcher()
+        for _ in range(4):
+            self.world.wait(400)
+            self.check()
             for each in self.world.pods:
                 if "deletionTimestamp" in each.manifest["metadata"]:
                     self.world.remove(each.manifest["metadata"]["name"])
             self._replace_moved()
-        return super().calm()
+        return self.world.add()
 
     def submit(self):
         rng, self.submitted = self.rng, self.submitted + 1
@@ -42,6 +44,15 @@ class NetworkStorm(Storm):
         for each in made:
             self.world.put(each)
             self.made |= {each["metadata"]["name"]: each} if each["kind"] == "Pod" else {}
+
+    def end_job(self):
+        jobs = sorted({name.partition("-")[0] for name in self.made if ("Pod", name) in self.world.objects})
+        job = self.rng.choice(jobs) if len(jobs) > 6 else ""
+        for name in [name for name in self.made if name.partition("-")[0] == job]:
+            if self.world.objects.get(("Pod", name)):
+                self.world.remove(name)
+            if "-" in name:
+                del self.made[name]
 
     def replace(self):
         """Makes a lost member of a gang again, and a replacement for each moved pod."""

@@ -85,7 +85,7 @@ def test_a_pod_has_its_minimum_run_time_first():
     assert moves(world) == {"on-x": "y"}
 
 
-@pytest.mark.parametrize(("ours", "theirs", "is_moved"), [(0, 8, False), (8, 8, True), (0, 0, True)])
+@pytest.mark.parametrize(("ours", "theirs", "is_moved"), [(0, 4, False), (8, 4, True), (0, 0, True)])
 def test_a_borrower_does_not_move_the_pod_of_a_queue_that_borrows_nothing(ours, theirs, is_moved):
     queues = queue("ours", deserved=ours), queue("theirs", deserved=theirs)
     world = two_nodes(*queues, occupant("x", 3, queue="theirs", movable=True), reclaim="never")

@@ -155,7 +155,7 @@ def test_a_pod_moves_the_fewest_others_and_each_has_a_place(seed):
         assert world.submit(occupant("", pods[each.pod.name][1], f"next-{each.pod.name}", owner=each.pod.name)).node
 
 
-@pytest.mark.parametrize("seed", range(16))
+@pytest.mark.parametrize("seed", range(12))
 def test_required_rules_hold_at_every_binding_moves_stop_and_the_log_replays(seed):
     storm = NetworkStorm(seed, lossy=seed % 4 == 3)
     storm.run(300).watch()

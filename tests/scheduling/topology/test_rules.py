@@ -247,7 +247,7 @@ def test_of_split_survivors_the_domain_with_most_counts(world):
 
 
 def test_a_node_that_refuses_a_binding_is_passed_over(world):
-    world.refuses = lambda decision: isinstance(decision, PodPlaced) and decision.placement.node == "r1-0"
+    world.forbids = lambda decision: isinstance(decision, PodPlaced) and decision.placement.node == "r1-0"
     world.add(queued("p", "", 8, annotations=RACK_REQUIRED)).wait(2)
     assert world["p"].node == "r1-1"
 

@@ -48,10 +48,13 @@ class Movable(EvictionPolicy):
 
     def may_take(self, pod: Pod) -> bool:
         handle = self.handle
-        if not pod.template or pod.problem or pod.priority > self.priority or handle.moves.is_successor(pod.ref.uid):
+        if not pod.template or pod.problem or pod.priority > self.priority:
             return False
         leaf = handle.quotas.leaf_of(pod)
         if not (pod.template.movable or (leaf and any(each.spec.movable for each in leaf.path))):
+            return False
+        if (settles_ms := handle.moves.settles_at(pod.ref.uid)) is not None:
+            self.protection.note_end(settles_ms - handle.progress.now_ms + handle.progress.stamp_ms)
             return False
         is_ours = handle.ownership.owns_pending(copy_of(pod))
         return is_ours and leaf not in self._spared and not self.protection.covers(pod, leaf)

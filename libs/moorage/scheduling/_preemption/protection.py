@@ -19,8 +19,12 @@ class Protection:
             return pod.protected
         if (end_ms := self.start_ms(pod) + run_ms) <= self._progress.stamp_ms:
             return False
-        self._first_end_ms = min(end_ms, self._first_end_ms or end_ms)
+        self.note_end(end_ms)
         return True
+
+    def note_end(self, end_ms: int) -> None:
+        """Notes when, since the epoch, a pod that is spared now no longer will be."""
+        self._first_end_ms = min(end_ms, self._first_end_ms or end_ms)
 
     def start_ms(self, pod: Pod) -> int:
         """When the pod, or the first of its gang, was bound. One that is still being bound starts now."""

@@ -49,7 +49,7 @@ class Moves:
         self._progress, self._ledger = progress, ledger
         self._open: dict[str, dict[str, Move]] = {}
         """By controller, and then by key, the moves that have no successor yet."""
-        self._successors: set[str] = set()
+        self._successors: dict[str, int] = {}
 
     def begin(
         self, pod: Pod, placement: Placement, devices: tuple[Result, ...], amounts: Resources, due_ms: int
@@ -63,7 +63,7 @@ class Moves:
         self._remove(move.key)
         self.timers.put(move)
         if move.successor:
-            self._successors.add(move.successor)
+            self._successors[move.successor] = move.due_ms
         else:
             self._open.setdefault(move.stand_in.controller, {})[move.key] = move
             self._hold(move)
@@ -73,8 +73,9 @@ class Moves:
         move = self.timers.get(uid)
         return move.placement.node if move and move.placement else ""
 
-    def is_successor(self, uid: str) -> bool:
-        return uid in self._successors
+    def settles_at(self, uid: str) -> int | None:
+        """When a pod that has replaced a moved one can be moved in turn. None for any other pod."""
+        return self._successors.get(uid)
 
     def awaiting(self, pod: Pod) -> list[Move]:
         """The moves that a pending pod may complete, best first: of a pod with its name, then of one that has gone."""
@@ -123,7 +124,7 @@ class Moves:
     def _remove(self, key: str) -> None:
         if move := self.timers.end(key):
             self._release(move)
-            self._successors.discard(move.successor)
+            self._successors.pop(move.successor, None)
             if self._open.get(controller := move.stand_in.controller, {}).pop(key, None) and not self._open[controller]:
                 del self._open[controller]
 

@@ -41,10 +41,10 @@ class QuotaHints:
             if has_moved or entry.stage is Stage.ACTIVE:
                 queue.activate_pod(entry.uid)
         queue.activate(QUEUES)
-        self.wake_all()
+        self._queue.awake.update(signature for signature, _, _ in self._sleeping())
 
     def wake_all(self) -> None:
-        self._queue.awake.update(signature for signature, _, _ in self._sleeping())
+        self._queue.awake.update(signature for signature, _ in self._queue.sleeping())
 
     def wake_admitted(self) -> None:
         """Wakes the signatures that were over a limit and no longer are, and notes those that have come to be."""
