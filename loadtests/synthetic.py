@@ -12,7 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from moorage.events.base import PLANNER, WATCHER, Event
-from moorage.events.control import EpochStarted, PlannerStarted, ViewConfirmed
+from moorage.events.control import ClockTicked, EpochStarted, PlannerStarted, ViewConfirmed
 from moorage.events.decisions import ClaimAssigned, PodPlaced
 from moorage.events.facts import COLLECTIONS, ClaimSeen, ListEnded, ListStarted, PodSeen, TopologySeen
 from moorage.events.records import Origin, Record
@@ -112,6 +112,7 @@ class Cluster:
         self.pods: dict[str, Pod] = {}
         self.claims: dict[str, Claim] = {}
         self._written: Counter[str] = Counter()
+        self._waited_ms = 0
         view = View(LOG)
         for fact in (EpochStarted(LOG), *map(ListStarted, COLLECTIONS), *facts, *map(ListEnded, COLLECTIONS)):
             view.apply(self._record(fact))
@@ -137,6 +138,10 @@ class Cluster:
                 return
             facts = [fact for decision in decisions for fact in self._carry_out(decision)]
 
+    def wait(self, milliseconds: int) -> None:
+        self._waited_ms += milliseconds
+        self.settle([ClockTicked()])
+
     def check(self) -> None:
         assert all(pod.node for pod in self.pods.values()), "a pod is not bound"
         cpus = [(pod.node, cpu) for pod in self.pods.values() for cpu in members(parse_cpus(pod.allocation.cpus))]
@@ -159,4 +164,6 @@ class Cluster:
     def _record(self, event: Event, writer: str = WATCHER) -> Record:
         self._written[writer] += 1
         sequence = self._written.total()
-        return Record(sequence, sequence // 10, "", Origin(LOG, writer, 1, self._written[writer]), event)
+        return Record(
+            sequence, sequence // 10 + self._waited_ms, "", Origin(LOG, writer, 1, self._written[writer]), event
+        )

@@ -10,6 +10,7 @@ import numpy as np
 from msgspec import Struct
 
 from moorage._simulation.traces.playback import JobResult, Spell, TaskResult
+from moorage._simulation.traces.racks import Spans
 from moorage._simulation.traces.trace import Trace
 from moorage.events.facts import NodeSeen
 from moorage.model.quantities import CPU, MILLICORES_PER_CPU
@@ -38,6 +39,11 @@ class JobFigures(Struct):
     held_hours: float
     lost_hours: float
     why_waiting: str
+    moves: int = 0
+    """How many of its evictions were moves."""
+    racks: int | None = None
+    """How many racks a gang spanned when it first started, if the nodes have racks."""
+    needless_racks: int | None = None
 
 
 class Figures(Struct):
@@ -60,6 +66,9 @@ class Figures(Struct):
     use: list[float]
     """The mean amount that was held in each period."""
     waiting: list[float]
+    moves: int = 0
+    gangs_in_fewest_racks: float | None = None
+    """The share of the started gangs that spanned no more racks than their size demands."""
 
     @property
     def lost_share(self) -> float:
@@ -97,6 +106,7 @@ class _Tally:
         self._trace, self._results = trace, results
         self.unit = MILLICORES_PER_CPU if trace.resource == CPU else 1
         self.span_ms = max(_busy_until(trace, results) - trace.start_ms, 1)
+        self._spans = Spans(trace) if trace.rack_label else None
         self.jobs = [self._job(each, entitled) for each, entitled in zip(results, self._entitled(), strict=True)]
 
     def figures(self, queue: str, indexes: Sequence[int], deserved: int | None) -> Figures:
@@ -120,6 +130,8 @@ class _Tally:
             mean_use=fmean(use),
             use=use,
             waiting=self._series((spell, task) for task in tasks for spell in task.waits),
+            moves=sum(job.moves for job in jobs),
+            gangs_in_fewest_racks=_mean([not job.needless_racks for job in jobs if job.racks]),
         )
 
     def _amount(self, task: TaskResult) -> float:
@@ -128,6 +140,8 @@ class _Tally:
     def _job(self, result: JobResult, entitled: bool) -> JobFigures:
         (job, tasks), start_ms = result, self._trace.zero_ms or self._trace.start_ms
         starts = [task.runs[0].start_ms for task in tasks if task.runs]
+        nodes = [task.first_node for task in tasks]
+        spans = self._spans if len(nodes) > 1 and all(nodes) else None
         return JobFigures(
             name=job.name,
             queue=job.queue,
@@ -141,6 +155,9 @@ class _Tally:
             held_hours=sum(_length_ms(task.runs) * self._amount(task) for task in tasks) / _HOUR_MS,
             lost_hours=sum(task.lost_ms * self._amount(task) for task in tasks) / _HOUR_MS,
             why_waiting=next((task.why_waiting for task in tasks if task.why_waiting), ""),
+            moves=sum(bool(eviction.moved_to) for task in tasks for _, eviction in task.evictions),
+            racks=spans.of(nodes) if spans else None,
+            needless_racks=max(spans.of(nodes) - spans.fewest(job), 0) if spans else None,
         )
 
     def _entitled(self) -> list[bool]:

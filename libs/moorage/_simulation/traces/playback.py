@@ -50,6 +50,7 @@ class TaskResult:
     """How long it held its room for work that had to be done again."""
     why_waiting: str = ""
     """The planner's reason, if it was still waiting at the end."""
+    first_node: str = ""
 
 
 class JobResult(NamedTuple):
@@ -136,6 +137,7 @@ class Playback(Simulator):
             yield fact
             if isinstance(event, d.PodPlaced) and (live := self._live.get(event.pod.uid)):
                 live.result.waits.append(Spell(live.since_ms, self._now_ms))
+                live.result.first_node = live.result.first_node or event.placement.node
                 self._start(event.pod.uid)
         if isinstance(event, d.PodRefused):
             self._plan_retry()

@@ -50,6 +50,8 @@ class Trace:
     """What each queue deserves of that resource."""
     zero_ms: int | None = None
     """The time from which a job's own times are counted, if that is not the start."""
+    rack_label: str = ""
+    """The node label that names a rack, if the figures are to count racks."""
 
 
 def creation_time(time_ms: int) -> str:

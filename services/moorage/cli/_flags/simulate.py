@@ -11,6 +11,13 @@ from moorage.cli._flags import options as o
 
 _TABLE = "For a CSV of jobs"
 _OUTPUT = "Output"
+_NETWORK = "Network"
+
+
+class TopologyName(StrEnum):
+    NONE = "none"
+    PREFERRED = "preferred"
+    REQUIRED = "required"
 
 
 class SharingName(StrEnum):
@@ -57,6 +64,17 @@ Nodes = Annotated[
 GpusPerNode = Annotated[
     int, o.option("gpus-per-node", "A larger job is a gang.", min=1, max=1024, rich_help_panel=_TABLE)
 ]
+RackSize = Annotated[
+    int | None,
+    o.option("rack-size", "Put each so many nodes, by name, in a rack.", min=1, rich_help_panel=_NETWORK),
+]
+RackLabel = Annotated[
+    str | None, o.option("rack-label", "The node label that names the racks.", metavar="KEY", rich_help_panel=_NETWORK)
+]
+Topology = Annotated[
+    TopologyName, o.option("topology", "Give every gang this rule for one rack.", rich_help_panel=_NETWORK)
+]
+Movable = Annotated[bool, o.option("movable", "Let every job of one pod be moved.", rich_help_panel=_NETWORK)]
 Grace = Annotated[
     int, o.option("grace-seconds", "How long a victim takes to go.", min=0, max=86_400, rich_help_panel=_TABLE)
 ]
@@ -85,3 +103,7 @@ class SimulateFlags:
     jobs_csv: JobsCsv = None
     nats: o.FoundNats = None
     json: o.Json = False
+    rack_size: RackSize = None
+    rack_label: RackLabel = None
+    topology: Topology = TopologyName.NONE
+    movable: Movable = False

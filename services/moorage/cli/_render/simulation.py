@@ -29,7 +29,7 @@ def report(outcomes: Sequence[Outcome], width: int) -> Iterator[RenderableType]:
             yield from ("", _waits("queue", [*((name_of(each), each) for each in named), ("all", outcome.total)]))
         else:
             yield from ("", _waits("", [("all", outcome.total)]))
-        yield from ("", _use(outcome, named, width), *_never_started(outcome), "")
+        yield from ("", _use(outcome, named, width), *_network(outcome.total), *_never_started(outcome), "")
     if len(outcomes) > 1:
         yield _waits("sharing", [(each.sharing, each.total) for each in outcomes])
 
@@ -100,6 +100,13 @@ def _use(outcome: Outcome, queues: Sequence[Figures], width: int) -> Table:
 def _sparkline(values: Sequence[float], cells: int) -> str:
     means = [fmean(values[at * len(values) // cells : (at + 1) * len(values) // cells]) for at in range(cells)]
     return "".join(_BLOCKS[max(round(8 * mean / max(values)), 1) if mean else 0] for mean in means)
+
+
+def _network(total: Figures) -> Iterator[RenderableType]:
+    if total.gangs_in_fewest_racks is not None:
+        yield from ("", plain(f"{total.gangs_in_fewest_racks:.1%} of the gangs span no more racks than they must"))
+    if total.moves:
+        yield plain(f"{total.moves:,} of the {counted(total.evictions, 'eviction')} moved a pod to other room")
 
 
 def _never_started(outcome: Outcome) -> Iterator[RenderableType]:

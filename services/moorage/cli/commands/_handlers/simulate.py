@@ -13,6 +13,7 @@ from moorage._simulation.manifests import read_manifests
 from moorage._simulation.traces.figures import Outcome, outcome_of
 from moorage._simulation.traces.from_log import assign_queues, trace_in_log
 from moorage._simulation.traces.playback import Playback
+from moorage._simulation.traces.racks import Racks, lay_out
 from moorage._simulation.traces.scenario import Setting, lay_over, trace_in_table
 from moorage._simulation.traces.sharing import Sharing, shared
 from moorage._simulation.traces.trace import Trace
@@ -32,6 +33,7 @@ from moorage.planner.configuration.source import ConfigSource
 def run_simulate(flags: SimulateFlags) -> None:
     _check_outputs(flags)
     trace = _read_trace(flags)
+    lay_out(trace, Racks(flags.rack_size, flags.rack_label, flags.topology, flags.movable))
     usual = Sharing(trace.config.reclaim) if trace.deserved else Sharing.POOL
     sharings = [Sharing(name) for name in dict.fromkeys(flags.sharing or ())] or [usual]
     if not trace.deserved and sharings != [Sharing.POOL]:
