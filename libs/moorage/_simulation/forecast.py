@@ -16,6 +16,7 @@ from moorage.model.placements import Condition, NodeScore, Placement, RefusalGro
 from moorage.model.pods import Pod, PodRef
 from moorage.model.quantities import Resources
 from moorage.scheduling._cluster.eviction_limiter import pauses_all
+from moorage.scheduling._network_book import NetworkDomain, domains_of
 from moorage.scheduling.whatif.remedies import Remedy, remedies_for
 
 _ADVISED = 10
@@ -49,6 +50,8 @@ class PodForecast(msgspec.Struct, omit_defaults=True):
     refusals: tuple[RefusalGroup, ...] = ()
     remedies: list[Remedy] | None = None
     """Changes that would make the pod fit. Of pods with the same origin and reason, only the first has them."""
+    domains: list[NetworkDomain] = []
+    """The network domains of its node, widest first."""
 
 
 class Eviction(msgspec.Struct):
@@ -57,6 +60,8 @@ class Eviction(msgspec.Struct):
     pod: str
     node: str
     preemptor: str
+    moved_to: str = ""
+    """Where room would be kept for its replacement, if it would only be moved."""
 
 
 class Forecast(msgspec.Struct):
@@ -90,11 +95,12 @@ def forecast(
     for pod, origin in application.pods:
         pods.append(each := _forecast_of(pod, origin, simulator, is_new=application.is_new(pod)))
         planner = simulator.planner_for(pod)
+        each.domains = domains_of(planner.handle, pod, each.placement.node) if each.placement else []
         waiting, has_room = planner.queue.get(pod.ref.uid), pod.ref.uid in planner.ledger.pods
         if waiting and not has_room and (kind := (origin, each.condition)) not in advised and len(advised) < _ADVISED:
             advised.add(kind)
             each.remedies = remedies_for(planner, waiting[0])
-    evictions = [Eviction(str(e.pod), e.node, _name(e.preemptor)) for e in simulator.evictions[anyway:]]
+    evictions = [Eviction(str(e.pod), e.node, _name(e.preemptor), e.moved_to) for e in simulator.evictions[anyway:]]
     notes = application.notes + ["Moorage is paused; this is what it would do once it goes on."] * pauses_all(stored)
     return Forecast(all(each.fate is not Fate.PENDING for each in pods), pods, evictions, notes)
 

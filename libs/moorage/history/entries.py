@@ -122,6 +122,8 @@ def _decision(pod: PodRef, event: object) -> _Line | None:
             return Stage.RELEASED, f"the volume claim {event.claim}"
         case d.EvictionRequested(pod=victim) if victim != pod:
             return Stage.PREEMPTING, f"{victim} on {event.node}"
+        case d.EvictionRequested(preemptor=preemptor, moved_to=node) if node:
+            return Stage.EVICTED, f"from {event.node}, for {preemptor}; moved, with room kept on {node}"
         case d.EvictionRequested(preemptor=preemptor, rule=rule) if rule:
             return (
                 Stage.EVICTED,

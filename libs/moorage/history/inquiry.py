@@ -23,6 +23,7 @@ from moorage.model.config import PlannerConfig
 from moorage.model.pods import Pod
 from moorage.scheduling._framework.plugin import Mask
 from moorage.scheduling._framework.statement import Statement
+from moorage.scheduling._network_book import GangState, gang_state
 from moorage.scheduling._placement.placer import Placer
 from moorage.scheduling._results import Placed, Unplaced
 from moorage.scheduling.planner import Planner
@@ -73,6 +74,12 @@ async def remedies_at(source: Source, view: View, pod: Pod) -> list[Remedy] | No
     if not planner.handle.ownership.owns_pending(pod) or pod.ref.uid in planner.ledger.pods:
         return None
     return remedies_for(planner, pod)
+
+
+async def gang_at(source: Source, view: View, name: str) -> GangState | None:
+    """The gang of that `namespace/name`, as the view shows it. None if there is none."""
+    config = await config_at(source, view.sequence) or PlannerConfig()
+    return gang_state(_from_facts(source, view, config).handle, name)
 
 
 async def judgement_of(source: Source, view: View, explanation: Explanation, node: str) -> Judgement:

@@ -9,6 +9,7 @@ from moorage.kube.client import Client
 from moorage.kube.errors import StatusError
 from moorage.kube.manifests import CRDS
 from moorage.kube.wire.gangs import GROUP_VERSIONS
+from moorage.model._network_topology import HierarchyApi
 from moorage.model._queues import QueueApi
 from moorage.model.gangs import GroupApi
 
@@ -32,6 +33,10 @@ async def install_queues(client: Client, api: QueueApi) -> None:
     """Installs the CRD of a Queue or an ElasticQuota. Like the real one, Koordinator's has no status subresource."""
     namespaced, status = api is not QueueApi.VOLCANO, api is not QueueApi.KOORDINATOR
     await install(client, api, api.kind, api.resource, (api.version,), namespaced=namespaced, status=status)
+
+
+async def install_hierarchies(client: Client, api: HierarchyApi) -> None:
+    await install(client, api, api.kind, api.resource, api.versions[:1])
 
 
 async def install(

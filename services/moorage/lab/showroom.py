@@ -7,6 +7,7 @@ from pathlib import Path
 
 from moorage.kube.client import Client
 from moorage.lab import apis, devices, hardware
+from moorage.model._network_topology import HierarchyApi
 from moorage.model._queues import QueueApi
 from moorage.model.gangs import GroupApi
 
@@ -22,6 +23,7 @@ async def furnish(client: Client) -> None:
     await hardware.install_topology_api(client)
     await apis.install_pod_groups(client, GroupApi.VOLCANO)
     await apis.install_queues(client, QueueApi.VOLCANO)
+    await apis.install_hierarchies(client, HierarchyApi.VOLCANO)
     await devices.install_classes(client)
     for name, machine in NODES.items():
         await hardware.add_node(client, name, machine)

@@ -25,6 +25,7 @@ from moorage.scheduling._hierarchies.levels import Hierarchy, Level, Required, o
 KOORDINATORS = "default"
 """The name of the one ClusterNetworkTopology that Koordinator reads."""
 _API_OF = {collection: api for api, collection in facts.HIERARCHIES.items()}
+_NVLINK = (LabelLevel("nvidia.com/gpu.clique", ("nvidia.com/gpu.clique",)),)
 _KEPT = 32
 
 
@@ -83,13 +84,13 @@ class Hierarchies:
             raise InvalidValueError(f"it requires the layer {quote(unknown[0])}, but {rule.api.kind} default {why}")
         return Required(at := min(known[name] for name in rule.levels), levels[at])
 
-    def preferred(self) -> Hierarchy | None:
-        """The hierarchy by which to show the nodes to people: the first that the cluster has objects for."""
+    def to_show(self) -> Hierarchy:
+        """The hierarchy by which to show the nodes to people: the first that has objects, or else NVLink's domains."""
         if self.objects[HierarchyApi.VOLCANO]:
             return self._get(None)
         listed = [self.objects[HierarchyApi.KOORDINATOR].get(KOORDINATORS)]
         listed += [each for _, each in sorted(self.objects[HierarchyApi.KUEUE].items())]
-        return next((self._get(each.levels) for each in listed if each and each.levels), None)
+        return self._get(next((each.levels for each in listed if each and each.levels), _NVLINK))
 
     def problems(self) -> Iterator[tuple[HierarchyObject, str]]:
         """Each object that is left out, whole or in part, with a sentence that says why."""

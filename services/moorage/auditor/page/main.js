@@ -2,7 +2,7 @@
 
 import { Refusal, ask, hasToken, keepToken } from "./client.js";
 import { byId, el, printable, show, showEach } from "./dom.js";
-import { nodeCard, spotlight } from "./nodes.js";
+import { domainTitle, nodeCard, spotlight } from "./nodes.js";
 import { drawMap, pages, reasons, totals, waitingPod } from "./overview.js";
 import { podPanel, storyOf } from "./pod.js";
 import { queueRow } from "./queues.js";
@@ -89,10 +89,11 @@ function showPosition({ sequence, time }, log) {
 
 function showNodes({ items, offset, total }, loads, search) {
   if (offset && offset >= total) change({ nodeOffset: 0 });
-  const cards = items.map((node) => ({ node, search }));
+  const titles = items.some((node) => node.domains.length) ? items.map(domainTitle) : [];
+  const cards = items.map((node, at) => ({ node, search, domain: titles[at] === titles[at - 1] ? "" : titles[at] }));
   const nothing = () => el("p.quiet", search ? "No node or bound pod has such a name." : "There are no nodes.");
   showEach(byId("nodes"), "article.card.node", cards.length ? cards : [{ search }], (card) =>
-    card.node ? nodeCard(card, choose) : nothing(),
+    card.node ? [card.domain && el("p.domain", card.domain), nodeCard(card, choose)] : nothing(),
   );
   show(byId("node-pages"), { offset, total, size: NODES_PER_PAGE }, (page) =>
     pages(page, (to) => change({ nodeOffset: to })),

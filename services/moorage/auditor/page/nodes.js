@@ -112,3 +112,8 @@ export function spotlight(parent, name) {
     element.classList.toggle("lit", element.dataset.pod === name);
   }
 }
+
+/** The heading over the nodes of one network domain. */
+export function domainTitle({ domains }) {
+  return domains.map(({ level, name }) => `${level} ${name}`).join(" / ") || "In no network domain";
+}

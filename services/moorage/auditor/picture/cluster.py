@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 from sortedcontainers import SortedDict
 
 from moorage.auditor.picture import nodes, shapes
@@ -17,6 +17,7 @@ from moorage.model.config import ZONE_ATTRIBUTES
 from moorage.model.network import Level
 from moorage.model.pods import Pod
 from moorage.numa.machine import Machine
+from moorage.scheduling._network_book import NetworkBook, NetworkDomain
 
 UNANSWERED = "Queued"
 """The reason shown for a Pending pod that no scheduler has answered yet."""
@@ -39,6 +40,9 @@ class Cluster:
         self._waiting: SortedDict[tuple[int, str, str, str], Pod] = SortedDict()
         self._lines: SortedDict[str, _Line] = SortedDict()
         self._changed: set[str] = set()
+        self._network = NetworkBook()
+        self._domains: dict[str, list[NetworkDomain]] | None = None
+        """The domains of every node, in the order in which nodes are shown. None after a change."""
         self._load = Load()
         self._classes, self._reasons = Counter[Level](), Counter[str]()
         for fact in facts:
@@ -52,6 +56,8 @@ class Cluster:
                 self._set_pod(ref.uid, None)
             case _:
                 self._changed |= self._holdings.apply(event)
+                if self._network.apply(event):
+                    self._domains = None
                 if isinstance(event, NodeDeleted):
                     self.traffic.forget(event.node)
 
@@ -81,19 +87,25 @@ class Cluster:
         )
 
     def percents(self) -> list[int]:
-        """How full each node is, in the order of their names: the highest percentage among CPU, memory and devices."""
+        """How full each node is, in the order of `nodes`: the highest percentage among CPU, memory and devices."""
         self.tidy()
-        return [line.percent for line in self._lines.values()]
+        return [self._lines[name].percent for name in self._by_domain()]
 
     def nodes(self, offset: int, limit: int, search: str = "", *, fullest_first: bool = False) -> shapes.NodePage:
-        """A page of nodes. `search` is looked for in the names of a node and of its pods."""
+        """A page of nodes, by network domain and then by name.
+
+        `search` is looked for in the names of a node, its domains and its pods. `fullest_first` takes the page from the
+        fullest nodes, and then puts those of one domain together.
+        """
         self.tidy()
-        names: Sequence[str] = self._lines.keys()
+        domains = self._by_domain()
+        names = list(domains)
         if search:
-            names = [name for name, line in self._lines.items() if search in line.names]
+            names = [n for n in names if search in self._lines[n].names or any(search in d.name for d in domains[n])]
         if fullest_first:
-            names = sorted(names, key=lambda name: -self._lines[name].percent)
-        shown = [nodes.describe(self._holdings, name, self.traffic.of(name)) for name in names[offset : offset + limit]]
+            names.sort(key=lambda name: -self._lines[name].percent)
+        page = sorted(names[offset : offset + limit], key=lambda name: _position(domains[name]))
+        shown = [replace(nodes.describe(self._holdings, n, self.traffic.of(n)), domains=domains[n]) for n in page]
         return shapes.NodePage(len(names), offset, shown)
 
     def waiting(self, offset: int, limit: int, search: str = "") -> shapes.WaitingPage:
@@ -103,6 +115,12 @@ class Cluster:
             keys = [key for key in keys if search in key[2]]
         shown = [_waiting(self._waiting[key]) for key in keys[offset : offset + limit]]
         return shapes.WaitingPage(len(keys), offset, shown)
+
+    def _by_domain(self) -> dict[str, list[NetworkDomain]]:
+        if self._domains is None:
+            found = [(name, self._network.domains_of(name)) for name in self._lines]
+            self._domains = dict(sorted(found, key=lambda each: _position(each[1])))
+        return self._domains
 
     def _set_pod(self, uid: str, pod: Pod | None) -> None:
         if before := self._pods.pop(uid, None):
@@ -132,6 +150,11 @@ class Cluster:
         shares = (-(-100 * use.used // use.total) for use in (load.millicores, load.memory, load.devices) if use.total)
         names = "\n".join([name, *(str(pod.ref) for pod in self._holdings.pods_on(name))])
         return _Line(load, min(max(shares, default=0), 100), names, machine)
+
+
+def _position(domains: list[NetworkDomain]) -> tuple[bool, list[str]]:
+    """Nodes in no domain come last."""
+    return not domains, [each.name for each in domains]
 
 
 def _add(total: Load, load: Load, sign: int) -> Load:

@@ -3,6 +3,7 @@
 from msgspec import Struct
 
 from moorage.model.desired import Flow
+from moorage.scheduling._network_book import NetworkDomain
 
 
 class Use(Struct, frozen=True):
@@ -76,6 +77,8 @@ class Node(Struct, frozen=True):
     """The devices that are attached to this node."""
     pods: list[Tenant]
     traffic: Traffic | None
+    domains: list[NetworkDomain] = []
+    """The network domains that the node is in, widest first."""
 
 
 class Waiting(Struct, frozen=True):

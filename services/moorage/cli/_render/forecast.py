@@ -7,6 +7,7 @@ from rich.console import RenderableType
 
 from moorage._simulation.forecast import Fate, Forecast, PodForecast
 from moorage.cli._render import tables
+from moorage.cli._render.gangs import path
 from moorage.cli._render.tables import heading, indented
 from moorage.cli._render.terminal import plain
 from moorage.cli._render.wording import counted
@@ -40,6 +41,7 @@ def report(result: Forecast) -> Iterator[RenderableType]:
         yield heading(f"{counted(len(result.evictions), 'pod')} would be evicted")
         for eviction in result.evictions[:_ROWS]:
             reason = f", for {eviction.preemptor}" * bool(eviction.preemptor)
+            reason += f"; it would be moved to {eviction.moved_to}" * bool(eviction.moved_to)
             yield plain(f"  {eviction.pod} from {eviction.node}{reason}")
         yield ""
     yield from (plain(note, "dim") for note in dict.fromkeys(result.notes))
@@ -49,14 +51,20 @@ def report(result: Forecast) -> Iterator[RenderableType]:
 
 
 def _placements(pods: Sequence[PodForecast]) -> Iterator[RenderableType]:
-    table = tables.columns(["pod", "node", "gets"])
+    has_domains = any(each.domains for each in pods)
+    table = tables.columns(["pod", "node", *["domains"] * has_domains, "gets"])
     for each in pods[:_ROWS]:
         assert each.placement is not None
         parts = [describe_allocation(each.placement.allocation), *(given.device for given in each.placement.devices)]
         parts += [f"{volume.volume or 'a new volume'} for {volume.claim}" for volume in each.placement.volumes]
         parts += [f"not met: {compromise}" for compromise in each.placement.compromises]
         parts += [] if each.fate is Fate.PLACED else [f"({_FATE_WORDS[each.fate]})"]
-        table.add_row(plain(each.pod), plain(each.placement.node), plain(", ".join(filter(None, parts))))
+        table.add_row(
+            plain(each.pod),
+            plain(each.placement.node),
+            *[plain(path(each.domains))] * has_domains,
+            plain(", ".join(filter(None, parts))),
+        )
     yield table
     if len(pods) > _ROWS:
         yield f"and {len(pods) - _ROWS} more, which --json lists"

@@ -9,6 +9,7 @@ from rich.text import Text
 
 from moorage.auditor.picture.shapes import Node, NodePage, Summary, Use, WaitingPage
 from moorage.cli._render import drawing
+from moorage.cli._render.gangs import path
 from moorage.cli._render.terminal import console, plain
 from moorage.model.network import Direction, Level, describe_rate
 from moorage.model.quantities import MEMORY, describe_amount
@@ -43,12 +44,15 @@ def draw_frame(frame: Frame) -> Iterator[RenderableType]:
     if frame.doubt:
         yield plain(f"This may be out of date: {frame.doubt}", "yellow")
 
-    nodes = _table("NODE", "CPU", "MEMORY", "DEVICES", "PODS", "PINNED CPUS, BY ZONE")
+    has_domains, above = any(node.domains for node in frame.nodes.items), None
+    nodes = _table(*["DOMAIN"] * has_domains, "NODE", "CPU", "MEMORY", "DEVICES", "PODS", "PINNED CPUS, BY ZONE")
     for node in frame.nodes.items:
         devices = f"{node.load.devices.used}/{node.load.devices.total}" if node.devices else ""
         name = plain(node.name + " (cordoned)" * node.cordoned, "red" if node.problem else "")
+        domain = [plain("" if node.domains == above else path(node.domains) or "(none)", "bold")] * has_domains
+        above = node.domains
         nodes.add_row(
-            name, _bar(node.load.millicores), _bar(node.load.memory), devices, str(len(node.pods)), _cpus(node)
+            *domain, name, _bar(node.load.millicores), _bar(node.load.memory), devices, str(len(node.pods)), _cpus(node)
         )
     yield Group("", nodes, *_more(frame.nodes))
     if frame.pending.items:

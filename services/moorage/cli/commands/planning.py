@@ -16,7 +16,9 @@ keep_old_names(__name__)
 
 commands = typer.Typer()
 
-Pod = Annotated[str, typer.Argument(metavar="NAMESPACE/POD", help="Without a namespace, `default` is meant.")]
+Pod = Annotated[
+    str, typer.Argument(metavar="NAMESPACE/POD", help="A pod, or else a gang. Without a namespace, `default` is meant.")
+]
 Export = Annotated[Path | None, typer.Argument(metavar="[FILE]", help="An export to read in place of the bus.")]
 Judged = Annotated[str | None, o.option("node", "Show how every rule judged this node.", metavar="NAME")]
 Uid = Annotated[
@@ -33,11 +35,12 @@ def explain(
     at: At = "now",
     nats: o.FoundNats = None,
     json: o.Json = False,
+    gang: AsGang = False,
 ) -> None:
-    """Say what happened to a pod and why, and what would make a Pending one fit."""
+    """Say what happened to a pod and why, and what would make a Pending one fit. Or show a gang's domains and ranks."""
     from moorage.cli.commands._handlers.explain import run_explain
 
-    run_explain(pod, file, nats, uid=uid or "", node=node or "", at=at, as_json=json)
+    run_explain(pod, file, nats, uid=uid or "", node=node or "", at=at, as_json=json, gang=gang)
 
 
 @command(commands)
