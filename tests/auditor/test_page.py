@@ -1,5 +1,7 @@
 """The dashboard in headless Chromium. The API server would refuse most of these names, but the log takes any."""
 
+import asyncio
+
 import pytest
 
 from moorage.events.nodes import TrafficReported
@@ -7,7 +9,9 @@ from moorage.model.desired import Flow
 from tests.support.auditing import auditor
 from tests.support.browser import browser
 from tests.support.claims import ONE_GPU_PER_ZONE, device, device_class, in_gang, pool, with_claim
+from tests.support.exports import moorage
 from tests.support.manifests import SNN, lsr, node, pod
+from tests.support.network import by_name, by_pattern, hypernode
 from tests.support.queues import gpu_node, many, queue
 from tests.support.world import Pen
 
@@ -125,3 +129,29 @@ async def test_the_page_shows_the_tree_of_queues_as_it_changes(world, recorder, 
         world.add(queue("a", parent="gone"))
         await recorder.flush()
         await tab.shows("#queues", "which does not exist")
+
+
+async def test_the_page_and_top_group_the_nodes_by_network_domain(world, recorder, nats, tab):
+    world.add(*map(gpu_node, "abcd"), hypernode("<b>r1", 1, by_pattern("[bd]"), name="rack"))
+    await recorder.flush()
+    async with auditor(nats.url) as it:
+        await tab.open(it.url)
+        await tab.shows("#nodes", "rack <b>r1")
+        assert await tab.each("#nodes .domain, #nodes h3") == [
+            "rack <b>r1",
+            "b",
+            "d",
+            "In no network domain",
+            "a",
+            "c",
+        ]
+        world.add(hypernode("r2", 1, by_name("c"), name="rack"))
+        await recorder.flush()
+        await tab.shows("#nodes", "rack r2")
+    rows = (await asyncio.to_thread(moorage, "top", "--once", "--nats", nats.url)).splitlines()[-4:]
+    assert [row.partition("░")[0].removeprefix("<b>r1").split() for row in rows] == [
+        ["b"],
+        ["d"],
+        ["r2", "c"],
+        ["(none)", "a"],
+    ]

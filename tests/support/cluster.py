@@ -15,6 +15,8 @@ from tests.support.waiting import eventually
 PODS = "/api/v1/namespaces/default/pods"
 CLAIMS = f"{DRA}/namespaces/default/resourceclaims"
 PATHS = {
+    "Topology": "/apis/kueue.x-k8s.io/v1beta2/topologies",
+    "ClusterNetworkTopology": "/apis/scheduling.koordinator.sh/v1alpha1/clusternetworktopologies",
     "DeviceClass": f"{DRA}/deviceclasses",
     "ResourceSlice": f"{DRA}/resourceslices",
     "ResourceClaim": CLAIMS,
@@ -46,7 +48,7 @@ _CLEARED = (
 
 def collection_of(manifest):
     kind, namespace = manifest["kind"], manifest["metadata"].get("namespace")
-    within = "" if kind == "Queue" else f"/namespaces/{namespace or 'default'}"
+    within = "" if kind in ("Queue", "HyperNode") else f"/namespaces/{namespace or 'default'}"
     return PATHS.get(kind) or f"/apis/{manifest['apiVersion']}{within}/{kind.lower()}s"
 
 

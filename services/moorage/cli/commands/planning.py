@@ -20,6 +20,7 @@ Pod = Annotated[
     str, typer.Argument(metavar="NAMESPACE/POD", help="A pod, or else a gang. Without a namespace, `default` is meant.")
 ]
 Export = Annotated[Path | None, typer.Argument(metavar="[FILE]", help="An export to read in place of the bus.")]
+AsGang = Annotated[bool, o.option("gang", "Take the name for a gang's, even if a pod has it too.")]
 Judged = Annotated[str | None, o.option("node", "Show how every rule judged this node.", metavar="NAME")]
 Uid = Annotated[
     str | None, o.option("uid", "Of several pods that had the name, the one whose uid starts so.", metavar="UID")
