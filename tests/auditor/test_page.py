@@ -1,6 +1,8 @@
 """The dashboard in headless Chromium. The API server would refuse most of these names, but the log takes any."""
 
 import asyncio
+import subprocess
+import sys
 
 import pytest
 
@@ -9,7 +11,6 @@ from moorage.model.desired import Flow
 from tests.support.auditing import auditor
 from tests.support.browser import browser
 from tests.support.claims import ONE_GPU_PER_ZONE, device, device_class, in_gang, pool, with_claim
-from tests.support.exports import moorage
 from tests.support.manifests import SNN, lsr, node, pod
 from tests.support.network import by_name, by_pattern, hypernode
 from tests.support.queues import gpu_node, many, queue
@@ -148,7 +149,8 @@ async def test_the_page_and_top_group_the_nodes_by_network_domain(world, recorde
         world.add(hypernode("r2", 1, by_name("c"), name="rack"))
         await recorder.flush()
         await tab.shows("#nodes", "rack r2")
-    rows = (await asyncio.to_thread(moorage, "top", "--once", "--nats", nats.url)).splitlines()[-4:]
+    top = sys.executable, "-m", "moorage.cli", "top", f"--nats={nats.url}"
+    rows = (await asyncio.to_thread(subprocess.check_output, top, text=True)).splitlines()[-4:]
     assert [row.partition("░")[0].removeprefix("<b>r1").split() for row in rows] == [
         ["b"],
         ["d"],

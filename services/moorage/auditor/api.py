@@ -81,11 +81,12 @@ class _Questions:
         return await self._about(request, "summary", lambda scene: scene.cluster.summary())
 
     async def loads(self, request: web.Request) -> web.Response:
-        return await self._about(request, "loads", lambda scene: scene.cluster.percents())
+        by_domain = request.query.get("order") == "domain"
+        return await self._about(request, "loads", lambda scene: scene.cluster.percents(by_domain=by_domain))
 
     async def nodes(self, request: web.Request) -> web.Response:
-        page = _page(request)
-        return await self._about(request, "nodes", lambda scene: scene.cluster.nodes(*page))
+        page, by_domain = _page(request), request.query.get("order") == "domain"
+        return await self._about(request, "nodes", lambda scene: scene.cluster.nodes(*page, by_domain=by_domain))
 
     async def pending(self, request: web.Request) -> web.Response:
         page = _page(request)

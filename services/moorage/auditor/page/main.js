@@ -53,8 +53,8 @@ async function refresh() {
   showSpan(log);
   const [cluster, { loads }, { nodes }, { pending }, { queues }] = await Promise.all([
     ask("summary", { at }),
-    ask("loads", { at }),
-    ask("nodes", { at, q, offset: nodeOffset, limit: NODES_PER_PAGE }),
+    ask("loads", { at, order: "domain" }),
+    ask("nodes", { at, order: "domain", q, offset: nodeOffset, limit: NODES_PER_PAGE }),
     ask("pending", { at, q, offset: pendingOffset, limit: PENDING_PER_PAGE }),
     ask("queues", { at, offset: queueOffset, limit: QUEUES_PER_PAGE }),
   ]);

@@ -42,7 +42,7 @@ class Cluster:
         self._changed: set[str] = set()
         self._network = NetworkBook()
         self._domains: dict[str, list[NetworkDomain]] | None = None
-        """The domains of every node, in the order in which nodes are shown. None after a change."""
+        """The domains of every node, with the nodes of one domain together. None after a change."""
         self._load = Load()
         self._classes, self._reasons = Counter[Level](), Counter[str]()
         for fact in facts:
@@ -86,25 +86,29 @@ class Cluster:
             traffic=self.traffic.total(),
         )
 
-    def percents(self) -> list[int]:
+    def percents(self, *, by_domain: bool = False) -> list[int]:
         """How full each node is, in the order of `nodes`: the highest percentage among CPU, memory and devices."""
         self.tidy()
-        return [self._lines[name].percent for name in self._by_domain()]
+        return [self._lines[name].percent for name in (self._by_domain() if by_domain else self._lines)]
 
-    def nodes(self, offset: int, limit: int, search: str = "", *, fullest_first: bool = False) -> shapes.NodePage:
-        """A page of nodes, by network domain and then by name.
+    def nodes(
+        self, offset: int, limit: int, search: str = "", *, fullest_first: bool = False, by_domain: bool = False
+    ) -> shapes.NodePage:
+        """A page of nodes, by name, or first `by_domain`.
 
         `search` is looked for in the names of a node, its domains and its pods. `fullest_first` takes the page from the
-        fullest nodes, and then puts those of one domain together.
+        fullest nodes.
         """
         self.tidy()
         domains = self._by_domain()
-        names = list(domains)
+        names = list(domains if by_domain else self._lines)
         if search:
             names = [n for n in names if search in self._lines[n].names or any(search in d.name for d in domains[n])]
         if fullest_first:
             names.sort(key=lambda name: -self._lines[name].percent)
-        page = sorted(names[offset : offset + limit], key=lambda name: _position(domains[name]))
+        page = names[offset : offset + limit]
+        if by_domain:
+            page.sort(key=lambda name: _position(domains[name]))
         shown = [replace(nodes.describe(self._holdings, n, self.traffic.of(n)), domains=domains[n]) for n in page]
         return shapes.NodePage(len(names), offset, shown)
 

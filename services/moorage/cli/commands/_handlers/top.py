@@ -63,5 +63,5 @@ async def _keep_showing(lookout: Lookout, rows: int | None, frame: Frame) -> Non
 
 def _frame(scene: Scene, nodes: int, pods: int) -> Frame:
     cluster, time = scene.cluster, format_time(scene.time_ms)
-    pages = cluster.nodes(0, nodes, fullest_first=True), cluster.waiting(0, pods)
+    pages = cluster.nodes(0, nodes, fullest_first=True, by_domain=True), cluster.waiting(0, pods)
     return Frame(scene.view.sequence, time, scene.doubt, cluster.summary(), *pages)
