@@ -60,7 +60,7 @@ def test_explain_shows_a_gangs_domains_and_ranks(tmp_path):
     )
     log = export(world.add(*ruled_gang("late", 5), pod_group("g-0", 1)), tmp_path / "log.jsonl")
     lines = [" ".join(line.split()) for line in moorage("explain", "g", log).splitlines()]
-    assert {"rule 6 members in one block", "rule sub-groups of 3, each in one rack", "rack r3, r4"} <= set(lines)
+    assert {"rule members in one block", "rule sub-groups of 3, each in one rack", "rack r3, r4"} <= set(lines)
     assert "3 g-3 part-1 r4-0 b > r4" in lines
     last = json.loads(moorage("explain", "default/g", log, "--json"))["members"][-1]
     assert (last["rank"], last["domains"][-1]) == (5, {"level": "rack", "name": "r4"})

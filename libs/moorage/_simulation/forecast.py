@@ -54,7 +54,7 @@ class PodForecast(msgspec.Struct, omit_defaults=True):
     """The network domains of its node, widest first."""
 
 
-class Eviction(msgspec.Struct):
+class Eviction(msgspec.Struct, omit_defaults=True):
     """A pod that would be evicted from a node, and the pod that it would make room for."""
 
     pod: str

@@ -8,6 +8,7 @@ from moorage.model.values import Value
 NODE_LAYER = "NodeTopologyLayer"
 CLUSTER_LAYER = "ClusterTopologyLayer"
 """Koordinator's names for the lowest level and the highest."""
+MOST_LEVELS = 16
 
 
 class HierarchyApi(StrEnum):

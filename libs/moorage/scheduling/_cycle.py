@@ -75,6 +75,7 @@ class SchedulingCycle:
             job = by_topology(pod, job, pod_set, gangs)
         lifted = handle.nominator.lift_all(job.pods)
         attempt = Attempt(session, pod, entry, job, lifted[0].nomination if lifted else None)
+        attempt.pod_set = pod_set
         attempt.resume_at = handle.backoffs.resume_at(pod) if gangs else ()
         try:
             for plugin in self._observers:

@@ -59,7 +59,8 @@ def new_handle(progress: Progress, pods: Callable[[str], Pod | None] = lambda _u
     queue, placer = SchedulingQueue(), Placer(ledger, config)
     placer.failed_nodes = queue.failed_nodes
     nominator = Nominator(ledger, queue)
-    ownership, gangs = Ownership(ledger, config), GangIndex(config)
+    ownership = Ownership(ledger, config)
+    gangs = GangIndex(config, lambda node: node in ledger.nodes and ledger.nodes[node].exists)
     quotas = Quotas(ledger, ownership, config, pods)
     quotas.doomed = nominator.doomed
     for plugin in placer.plugins:

@@ -75,12 +75,12 @@ def gang_state(handle: Handle, name: str) -> GangState | None:
         rules = list(dict.fromkeys(filter(None, map(_rule_of, sets))))
     except InvalidValueError as error:
         rules = [str(error)]
-    sub_groups = {pod.ref.uid: each.name.partition(" of the ")[0] for each in sets if each.size for pod in each.members}
+    sub_groups = {pod.ref.uid: each.label for each in sets if each.size for pod in (*each.members, *each.succeeded)}
     members = [
         MemberState(
             pod.ref.name,
             at if pod.rank is None else pod.rank,
-            sub_groups.get(pod.ref.uid, "").removeprefix("sub-group "),
+            sub_groups.get(pod.ref.uid, ""),
             pod.node,
             domains_of(handle, pod, pod.node),
             _reason(pod),
@@ -101,7 +101,7 @@ def _rule_of(pod_set: PodSet) -> str:
     where = f"in one {pod_set.required.level.name}" if pod_set.required else "as close as room allows"
     if pod_set.size:
         return f"sub-groups of {pod_set.size}" + f", each {where}" * bool(pod_set.hierarchy)
-    return f"{len(pod_set.members)} members {where}" if pod_set.hierarchy else ""
+    return f"members {where}" if pod_set.hierarchy else ""
 
 
 def _reason(pod: Pod) -> str:

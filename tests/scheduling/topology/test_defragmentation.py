@@ -3,7 +3,16 @@
 import pytest
 
 from moorage.events.decisions import EvictionRequested
-from tests.support.claims import EIGHT_GPUS, device_class, given, in_gang, option, pod_group, with_claim
+from tests.support.claims import (
+    EIGHT_GPUS,
+    claim,
+    device_class,
+    in_gang,
+    option,
+    pod_group,
+    using,
+    with_claim,
+)
 from tests.support.manifests import lsr, owned_by, pod
 from tests.support.network import occupant, racked, racks_of, ruled_gang
 from tests.support.queues import M, gpu_node, queue, queued, victims
@@ -187,17 +196,29 @@ def test_a_pod_moves_to_the_other_zone_of_its_node():
     assert (world["zone"].node, world["next"].node, victims(world)) == ("n", "n", ["small"])
 
 
-def test_a_pod_with_a_claim_moves_to_free_a_whole_nodes_gpus():
-    def asking(name, count, node="", **options):
-        selector = {"nodeSelector": {"pick": node}} if node else {}
-        return with_claim(pod(name, 1, **selector, **options), gpu=option(count))
+@pytest.mark.parametrize("is_named", [False, True])
+def test_a_pod_moves_to_free_a_whole_nodes_gpus_unless_its_replacement_would_share_its_claim(is_named):
+    def asking(name, count, **options):
+        return with_claim(pod(name, 1, **options), gpu=option(count))
 
-    world = World().add(device_class()).add_node("x", EIGHT_GPUS)
-    claim, small = asking("small", 3, annotations=MOVABLE)
-    world.add(claim, owned_by("ReplicaSet", small)).add_node("y", EIGHT_GPUS, {"pick": "y"})
-    world.add(*asking("fixed", 3, "y")).add(*asking("whole", 8))
-    assert (moves(world), world["whole"].node) == ({"small": "y"}, "x")
-    assert world.submit(*asking("thief", 3)).node is None
-    claim, small = asking("next", 3)
-    assert world.submit(claim, owned_by("ReplicaSet", small)).node == "y"
-    assert len(given(world.claim("next"))) == 3
+    def replica(name):
+        made = pod(name, 1, annotations=MOVABLE, **(using(name) if is_named else using(templates=["gpus"])))
+        made["metadata"]["uid"] = name
+        made["status"] = {"resourceClaimStatuses": [{"name": "gpus", "resourceClaimName": name}]}
+        own = claim(name, gpu=option(3))
+        own["metadata"]["ownerReferences"] = [{"kind": "Pod", "uid": name, "controller": True}]
+        return own, owned_by("ReplicaSet", made)
+
+    world = World().add(device_class()).add_node("x", EIGHT_GPUS).add(*replica("small"))
+    world.add_node("y", EIGHT_GPUS, {"pick": "y"})
+    world.add(*asking("fixed", 3, nodeSelector={"pick": "y"})).add(*asking("whole", 8))
+    assert (moves(world), world["whole"].node) == (({}, None) if is_named else ({"small": "y"}, "x"))
+    if not is_named:
+        assert world.submit(*asking("thief", 3)).node is None
+        assert world.submit(*replica("next")).node == "y"
+
+
+def test_a_smaller_pod_of_the_controller_does_not_use_up_the_kept_place():
+    world = two_nodes(occupant("x", 3, movable=True)).add(queued("whole", "", 8))
+    world.add(occupant("", 0, "small", owner="on-x", cpu=1)).add(queued("thief", "", 3))
+    assert (world["thief"].node, world.submit(occupant("", 3, "next", owner="on-x")).node) == (None, "y")

@@ -103,3 +103,9 @@ def test_layers_that_form_no_chain_are_named():
     world = World().add(*NODES, koordinator_topology(*layers), *ruled_gang("g", 2, project="koordinator"))
     assert (world["g-0"].reason, "do not form one chain" in world["g-0"].message) == ("InvalidSpec", True)
     assert "do not form one chain" in warnings(world)[0]
+
+
+def test_many_costly_patterns_are_refused_together_and_the_plain_ones_stay():
+    costly = hypernode("costly", 1, *(by_pattern(f"(a.{{9,40}}){{2}}{n}") for n in range(100)))
+    world = World().add(*NODES, costly, hypernode("r3", 1, by_pattern("^r3-.*$")), *ruled_gang("g", 3))
+    assert (racks_of(world, "g"), "too complex" in warnings(world)[0]) == (["r3"] * 3, True)

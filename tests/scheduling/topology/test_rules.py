@@ -1,9 +1,13 @@
 """Each project's rules, sub-groups and ranks, and what is said about those that cannot be used."""
 
+from itertools import permutations
+
 import pytest
 from msgspec.structs import replace
 
 from moorage.events.decisions import PodPlaced
+from moorage.scheduling._cycle import SchedulingCycle
+from moorage.scheduling.whatif.remedies import remedies_for
 from tests.support.claims import pod_group
 from tests.support.manifests import owned_by
 from tests.support.network import (
@@ -11,7 +15,9 @@ from tests.support.network import (
     RACK,
     G,
     K,
+    by_pattern,
     gather,
+    hypernode,
     in_parts,
     kueue_topology,
     member,
@@ -295,3 +301,83 @@ def test_a_rule_that_an_older_watcher_only_flagged_is_not_ignored(world):
         replace(pod, topology=None, constraints=replace(pod.constraints, reliances=flagged))
     )
     assert refusal.condition.reason == "UnsupportedConstraint"
+
+
+def test_each_job_of_a_set_counts_its_own_slices(world):
+    def indexed(job, index):
+        said = slices(2) | {"scheduling.k8s.io/group-name": "g", "batch.kubernetes.io/job-completion-index": str(index)}
+        made = queued(f"{job}-{index}", "", 8, annotations=said)
+        made["metadata"]["ownerReferences"] = [{"kind": "Job", "uid": job, "controller": True}]
+        return made
+
+    world.add(
+        *map(occupant, ("r2-0", "r2-1", "r4-0", "r4-1")),
+        pod_group("g", 4),
+        *(indexed(job, n) for job in "ab" for n in range(2)),
+    )
+    before = racks_of(world, "a"), racks_of(world, "b")
+    assert before[0][0] == before[0][1] != before[1][0] == before[1][1]
+    world.remove("a-1")
+    world.remove("b-0")
+    world.add(indexed("b", 0)).add(indexed("a", 1))
+    assert (racks_of(world, "a"), racks_of(world, "b")) == before
+
+
+@pytest.mark.parametrize("first", [0, 1])
+@pytest.mark.parametrize("lost", [*permutations((0, 2, 5)), (1, 5), (4, 0)])
+def test_slices_keep_their_borders_while_members_are_missing(first, lost):
+    pods = [member("g", first + n, annotations=gather(rack=("PreferGather", 2))) for n in range(6)]
+    world = World().add(*racked({"a": {"r1": 2, "r2": 2, "r3": 2}}), pod_group("g", 6), *pods)
+    for n in lost:
+        world.remove(f"g-{first + n}")
+    for n in lost:
+        world.add(pods[n])
+    assert racks_of(world, "g") == ["r1", "r1", "r2", "r2", "r3", "r3"]
+
+
+def test_the_minimum_holds_again_once_the_survivors_nodes_have_gone():
+    gang = ruled_gang("g", 4)
+    world = World().add(*racked({"a": {"r1": 4, "r2": 2}}), *gang)
+    for n in range(4):
+        world.remove(f"r1-{n}", "Node")
+    for n in range(1, 4):
+        world.remove(f"g-{n}")
+    assert racks_of(world.add(*gang[2:]), "g")[1:] == [None] * 3
+
+
+def test_a_replacement_waits_while_its_survivors_hypernode_is_broken(world):
+    gang = ruled_gang("g", 3)
+    world.add(*gang).add(hypernode("r3", 1, by_pattern("^r3-("))).delete("g-1")
+    assert "its running pods are in none. The HyperNode r3 is left out" in world.submit(gang[2]).message
+    assert racks_of(world.add(hypernode("r3", 1, by_pattern("^r3-"))), "g") == ["r3"] * 3
+
+
+def test_the_waiting_pods_of_a_controller_share_one_attempt(world, monkeypatch):
+    said = {f"{K}/podset-preferred-topology": RACK}
+    world.add(*(owned_by("ReplicaSet", queued(f"d-{n}", "", 8, annotations=said)) for n in range(100)))
+    attempts, attempt = [], SchedulingCycle.attempt
+    monkeypatch.setattr(SchedulingCycle, "attempt", lambda *given: attempts.append(given) or attempt(*given))
+    assert "more" in racks_of(world.add(gpu_node("more-0")), "d")
+    assert len(attempts) <= 4
+
+
+def test_waiting_sub_groups_with_different_rules_are_each_woken():
+    policies = [sub_group_policy(2, level, key=level) for level in ("rack", "block")]
+    pods = [member("g", n, labels={key: "0"}) for n, key in enumerate(["none", "rack", "rack", "block", "block"])]
+    world = World().add(*racked({"a": {"r1": 1, "r2": 1, "r3": 1}}), occupant("r2-0"), occupant("r3-0"))
+    world.add(pod_group("g", 1, subGroupPolicy=policies), *pods)
+    world.remove("on-r2-0")
+    world.delete("on-r3-0")
+    assert racks_of(world, "g") == ["r1", None, None, "r2", "r3"]
+
+
+def test_remedies_obey_the_rules_and_change_nothing(world):
+    world.add(*ruled_gang("g", 6))
+    found = remedies_for(world.planner, world.planner.queue[world["g-0"].manifest["metadata"]["uid"]][0])
+    changes = {each.changes for each in found}
+    assert {
+        ("lower the gang's minimum from 6 to 5",),
+        ("drop its required network topology and sub-groups",),
+    } <= changes
+    assert () not in changes
+    assert not world.planner.ledger.pods

@@ -7,6 +7,7 @@ from moorage.kube.wire.nesting import decoder
 from moorage.kube.wire.podspec import LabelSelector
 from moorage.model._network_topology import (
     CLUSTER_LAYER,
+    MOST_LEVELS,
     NODE_LAYER,
     HierarchyApi,
     HierarchyObject,
@@ -14,8 +15,6 @@ from moorage.model._network_topology import (
     LabelLevel,
 )
 from moorage.model.values import InvalidValueError, quote
-
-MOST_LEVELS = 16
 
 
 class _Name(Wire):

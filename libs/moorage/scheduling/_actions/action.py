@@ -9,6 +9,7 @@ from moorage.model.pods import Pod
 from moorage.scheduling._binding.prebind import PreBind
 from moorage.scheduling._controllers.gangs import GangController
 from moorage.scheduling._gangs.job import Job
+from moorage.scheduling._gangs.pod_sets import PodSet
 from moorage.scheduling._handle import Handle
 from moorage.scheduling._queueing.nominator import Nomination
 from moorage.scheduling._queueing.queue import QueuedPodInfo
@@ -54,6 +55,8 @@ class Attempt:
     """Where the next attempt's start: as far as one of this attempt's got before it was cut short."""
     resume_at: tuple[int, ...] = ()
     """Where the gang's search for free room goes on. If an action leaves it set, the attempt gives no verdict."""
+    pod_set: PodSet | Unplaced | None = None
+    """The tree of pod sets that the pod is in, or what is wrong with its topology rules. None if it has none."""
 
     @property
     def priority(self) -> int:

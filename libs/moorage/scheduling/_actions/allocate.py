@@ -67,8 +67,8 @@ class Allocate(Action):
             together = self.allocate_gang(pod, attempt.entry.failures, effort)
             attempt.resume_at = () if together is None or together else effort.resume_at
             attempt.session.search_steps += effort.work
-        if together is None and (pod.gang or pod.topology):
-            together = place_around(pod, self.handle, attempt.entry.failures, effort := Effort())
+        if together is None and attempt.pod_set:
+            together = place_around(pod, attempt.pod_set, self.handle, attempt.entry.failures, effort := Effort())
             attempt.session.search_steps += effort.work
         if together is None:
             self.handle.assumed.forget(pod.ref.uid)

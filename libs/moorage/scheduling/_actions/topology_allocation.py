@@ -1,6 +1,6 @@
 """Places a job that has network topology rules or sub-groups in free room, and says what its other pods wait for."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -18,17 +18,13 @@ from moorage.scheduling._topology.jobs import job_around
 from moorage.scheduling._topology.search import TopologySearch
 
 
-def place_around(pod: Pod, handle: Handle, failures: int, effort: Effort) -> Verdicts | None:
-    """The verdicts for a pod whose gang, if any, has its minimum, and for the pods that go with it.
-
-    None if no rule binds the pod.
-    """
-    if (pod_set := handle.topology.pod_set(pod)) is None:
-        return None
+def place_around(pod: Pod, pod_set: PodSet | Unplaced, handle: Handle, failures: int, effort: Effort) -> Verdicts:
+    """The verdicts for a pod whose gang, if any, has its minimum, and for the pods that go with it."""
     handle.assumed.forget(pod.ref.uid)
-    if refusal := handle.placer.run_pre_filter(pod) or (pod_set if isinstance(pod_set, Unplaced) else None):
+    if isinstance(pod_set, Unplaced):
+        return {pod.ref.uid: handle.placer.run_pre_filter(pod) or pod_set}
+    if refusal := handle.placer.run_pre_filter(pod):
         return {pod.ref.uid: refusal}
-    assert isinstance(pod_set, PodSet)
     effort.work += len(pod_set.members)
     whole = job_around(pod, pod_set)
     blocked = {each.ref.uid: why for each in whole.pods if (why := handle.placer.run_pre_filter(each))}
@@ -84,7 +80,7 @@ def incomplete(pods: Iterable[Pod], job: Job, pod_set: PodSet) -> Verdicts:
     verdicts: Verdicts = {}
     left_out = {pod.ref.uid for pod in pods} - {pod.ref.uid for pod in job.pods}
     for each in (each for each in pod_set.walk() if each.size) if left_out else ():
-        message = f"The {each.name} needs {each.size} pods, and fewer can be placed"
+        message = f"The {each.name} needs {each.needs} pods, and fewer can be placed"
         own = [pod for pod in each.pending if pod.ref.uid in left_out and pod.ref.uid not in verdicts]
         verdicts |= _for_all(own, Unplaced.because(PendingReason.GANG, message, passing=True))
     return verdicts
@@ -94,23 +90,32 @@ def awaiting_siblings(verdicts: Verdicts, pod: Pod, pod_set: PodSet, handle: Han
     """Has the refused pods await their siblings and hierarchy, under a signature that says which domain is theirs."""
     topics, result = handle.topology.topics_of(pod), dict(verdicts)
     refused = {uid for uid, each in verdicts.items() if isinstance(each, Unplaced)}
-    where = {each.ref.uid: one.name for one in pod_set.walk() if one.survivors and refused for each in one.members}
-    sizes = {each.ref.uid: one.size for one in pod_set.walk() if refused for each in one.pending}
+    rules = dict(_rules_by_pod(pod_set)) if refused else {}
     for uid in refused:
         refusal, member = verdicts[uid], handle.queue[uid][0]
         assert isinstance(refusal, Unplaced)
         if refusal.wants_room and not refusal.signature:
             unlabelled = member if member.has_inter_pod_constraints else replace(member, labels={})
-            own = f"{topics[1]} {where.get(uid, '')} {sizes.get(uid)} {signature(unlabelled, handle.ledger.claims)}"
+            own = f"{topics[1]} {rules.get(uid)} {signature(unlabelled, handle.ledger.claims)}"
             refusal = refusal._replace(signature=own.replace("@", ""))
         result[uid] = refusal._replace(awaits=(*refusal.awaits, *topics))
     return result
 
 
+def _rules_by_pod(pod_set: PodSet, above: str = "") -> Iterator[tuple[str, str]]:
+    """Each pending pod's uid, with a text that is equal for the pods that need as much of the same domains."""
+    level = pod_set.required.level.name if pod_set.required else ""
+    domain = pod_set.hierarchy.names[pod_set.anchor] if pod_set.hierarchy and pod_set.anchor is not None else ""
+    own = f"{above}/{level} {domain} {pod_set.needs} {bool(pod_set.survivors)}"
+    yield from ((pod.ref.uid, own) for pod in pod_set.pending)
+    for child in pod_set.children:
+        yield from _rules_by_pod(child, own)
+
+
 def _in_doubt(pod_set: PodSet, handle: Handle) -> Pod | None:
     """A member of a set that is about to choose its domain, for which an earlier Binding may be in flight."""
     suspects = handle.ledger.held_back.nodes_of
-    choosing = (each for each in pod_set.walk() if suspects and each.required and each.pending and not each.is_settled)
+    choosing = (each for each in pod_set.walk() if suspects and each.required and each.pending and not each.survivors)
     return next((pod for each in choosing for pod in each.members if pod.ref.uid in suspects), None)
 
 

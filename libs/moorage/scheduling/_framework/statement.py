@@ -51,7 +51,9 @@ class Savepoint(NamedTuple):
 class Statement:
     """A transaction on the ledger. Leaving its `with` block without `commit` undoes every change, in reverse order."""
 
-    def __init__(self, ledger: Ledger, plugins: Sequence[Plugin]) -> None:
+    def __init__(self, ledger: Ledger, plugins: Sequence[Plugin], outer: "Statement | None" = None) -> None:
+        """What this statement commits is undone with the `outer` one, if it has one. It must then evict nobody."""
+        self._outer = outer
         self._ledger = ledger
         self._plugins = plugins
         self._operations: list[Operation] = []
@@ -109,6 +111,8 @@ class Statement:
 
         Evicted pods return to the ledger, beside the pods that wait for them: only a fact frees room.
         """
+        if self._outer:
+            self._outer._undo += self._undo
         self._undo.clear()
         operations, evictions, self._operations, self._evictions = self._operations, self._evictions, [], {}
         for uid, eviction in evictions.items():

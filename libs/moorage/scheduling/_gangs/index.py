@@ -75,8 +75,8 @@ def is_satisfied(gang_group: Iterable[Gang]) -> bool:
 class GangIndex:
     """The members and PodGroups of all gangs, kept up to date from the facts."""
 
-    def __init__(self, config: PlannerConfig) -> None:
-        self._config = config
+    def __init__(self, config: PlannerConfig, node_exists: Callable[[str], bool] = bool) -> None:
+        self._config, self._node_exists = config, node_exists
         self.groups: dict[tuple[GroupApi, str], PodGroup] = {}
         self.confirmations: Timers[Confirmation] = Timers()
         """The gangs that have reached their minimum and still have provisional pods. `GangController` keeps it."""
@@ -158,7 +158,7 @@ class GangIndex:
         if self.is_satisfied_for_good(gang.name):
             return gang._replace(least=0, least_per_task={}, linked=())
         members = self.members(gang.name)
-        if members.confirmed.total() > members.phases["Succeeded"] and self.has_topology(gang.name):
+        if members.confirmed and self.has_topology(gang.name) and any(map(self._survives, members)):
             return gang._replace(least=0, least_per_task={})  # beside survivors, each member is replaced on its own
         return gang
 
@@ -189,6 +189,10 @@ class GangIndex:
             problem = ""
         message = f"The PodGroup {name} {problem}."
         return Unplaced.because(PendingReason.INVALID, message, gang_topic(name)) if problem else None
+
+    def _survives(self, pod: Pod) -> bool:
+        is_confirmed = pod.gang is not None and not pod.gang.provisional
+        return is_confirmed and not (pod.finished or pod.terminating) and bool(pod.node) and self._node_exists(pod.node)
 
     def _linked_gangs(self, gang: str, find: Callable[[str], Gang | Unplaced]) -> list[Gang] | Unplaced:
         gangs: dict[str, Gang] = {}

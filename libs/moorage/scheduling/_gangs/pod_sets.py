@@ -34,11 +34,15 @@ class PodSet:
     """For a sub-group of Volcano's, the name of its policy."""
     least_sub_groups: Mapping[str, int] = field(default_factory=dict)
     """By policy, how many of the children must be placed."""
+    label: str = ""
+    """What tells a sub-group from the others of its gang."""
+    succeeded: list[Pod] = field(default_factory=list)
+    """A sub-group's pods that have succeeded, and still count toward its size."""
 
     @property
     def needs(self) -> int:
         """The fewest of the pending members that can be placed. Survivors are replaced one by one."""
-        return 1 if self.survivors else max(self.size, 1)
+        return 1 if self.survivors else max(self.size - len(self.succeeded), 1)
 
     @cached_property
     def loose(self) -> list[Pod]:
@@ -48,17 +52,12 @@ class PodSet:
 
     @cached_property
     def anchor(self) -> int | None:
-        """The required domain that has most survivors, which all later members must join."""
+        """The required domain that has most survivors, which later members must join. None if they are in none."""
         if not (self.required and self.hierarchy):
             return None
         rows = self.required.covering(np.array(self.survivors, dtype=np.intp))
         counts, names = Counter(self.required.level.ids[rows].tolist()), self.hierarchy.names
         return min(counts, key=lambda domain: (-counts[domain], names[domain]), default=None)
-
-    @property
-    def is_settled(self) -> bool:
-        """Whether survivors have decided where it lies, so that no domain is left to choose."""
-        return self.anchor is not None if self.required else bool(self.survivors)
 
     @property
     def has_hard_rules(self) -> bool:
@@ -79,8 +78,9 @@ class PodSet:
         """Those of the rows that the set's own rule leaves to its pending members."""
         if self.required is None:
             return rows
-        rows = self.required.covering(rows)
-        return rows if self.anchor is None else self.required.level.rows_in(self.anchor, rows)
+        if not self.survivors:
+            return self.required.covering(rows)
+        return rows[:0] if self.anchor is None else self.required.level.rows_in(self.anchor, rows)
 
     def with_pending(self, uids: Collection[str]) -> "PodSet":
         """The tree with only these pods left to place, and without the sub-groups that they do not fill."""
@@ -92,6 +92,11 @@ class PodSet:
         if len(kept) < self.needs and kept:
             return self.with_pending(())
         return replace(self, pending=[pod for pod in self.pending if pod.ref.uid in kept], children=children)
+
+    def with_changed(self, pods: Mapping[str, Pod]) -> "PodSet":
+        """The tree with these pods, which are by uid, in place of its pending ones."""
+        pending = [pods.get(pod.ref.uid, pod) for pod in self.pending]
+        return replace(self, pending=pending, children=[child.with_changed(pods) for child in self.children])
 
     def without_minima(self) -> "PodSet":
         """The tree of a gang that has started, whose further sub-groups are placed as they fit."""

@@ -8,13 +8,11 @@ from itertools import groupby
 
 import numpy as np
 
-from moorage.model._network_topology import HierarchyObject, HyperNodeMember
+from moorage.model._network_topology import MOST_LEVELS, HierarchyObject, HyperNodeMember
 from moorage.model.selectors import selects
 from moorage.scheduling._cluster.ledger import Ledger
 from moorage.scheduling._hierarchies.levels import Hierarchy, Level
 from moorage.scheduling._hierarchies.patterns import PatternMatches
-
-MOST_TIERS = 16
 
 
 class Selectable:
@@ -62,8 +60,8 @@ class HyperNodes:
         left_out |= _cycles(children)
         tiers = sorted({each.tier for name, each in objects.items() if name not in left_out})
         for name, each in objects.items():
-            if name not in left_out and each.tier in tiers[MOST_TIERS:]:
-                left_out[name] = f"there are {MOST_TIERS} tiers below it, which is the most that are read"
+            if name not in left_out and each.tier in tiers[MOST_LEVELS:]:
+                left_out[name] = f"there are {MOST_LEVELS} tiers below it, which is the most that are read"
         hierarchy.problems |= {name: f"is left out: {why}" for name, why in left_out.items()}
 
         tree = _Tree(hierarchy)

@@ -1,6 +1,7 @@
 """Places one pod: finds its node, zones, CPUs and devices, or the reason why no node fits."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import reduce
 
 import numpy as np
@@ -52,6 +53,7 @@ class Placer:
         self.failed_nodes: Callable[[str], Sequence[str]] = lambda _uid: ()
         """The nodes that a pod, given by uid, gets only if no other fits."""
         self._ledger = ledger
+        self._dry_run: Statement | None = None
         self.evaluator = Evaluator(ledger, self.plugins)
         self.slots = SlotCounter(ledger, self.plugins, self.evaluator)
         self._ranker = Ranker(ledger, self.plugins, self.evaluator)
@@ -61,7 +63,16 @@ class Placer:
         self._devices = next(plugin for plugin in self.plugins if isinstance(plugin, Devices))
 
     def statement(self) -> Statement:
-        return Statement(self._ledger, self._allocators)
+        return Statement(self._ledger, self._allocators, self._dry_run)
+
+    @contextmanager
+    def dry_run(self) -> Iterator[None]:
+        """Undoes, at its end, all that the statements within it have committed."""
+        with self.statement() as self._dry_run:
+            try:
+                yield
+            finally:
+                self._dry_run = None
 
     def place_pod(self, pod: Pod, failures: int = 0, nodes: Mask | None = None) -> Placed | Unplaced:
         """Places the pod in a statement of its own, and commits that. A plugin that raises harms only this pod."""

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from moorage.model.pods import Pod
 from moorage.scheduling._cluster.tables import Rows
 from moorage.scheduling._framework.plugin import Mask
@@ -34,6 +36,8 @@ class Seating(NamedTuple):
     """Returns the function that rolls back to now."""
     cost: Callable[[], Cost]
     is_enough: Callable[[], bool]
+    is_spent: Callable[[], bool]
+    """Whether the search has used its budget, so that it takes the first domain that works."""
 
 
 class DomainVictims:
@@ -47,7 +51,7 @@ class DomainVictims:
         With each comes its position in the order of free room, which decides between equal victims.
         """
         rows = pod_set.allowed(rows)
-        if not pod_set.required or pod_set.is_settled:
+        if not pod_set.required or pod_set.survivors:
             return [(0, rows)]
         choice, structure = DomainChoice(pod_set, rows, self._structure, self._slots.when_empty), self._structure
         pods, when_empty = choice.shapes[0]
@@ -55,16 +59,17 @@ class DomainVictims:
         gain, lowest = -free, self._policy.lowest_priorities(pods[0])
         gain[when_empty.rows] += when_empty.counts
 
-        def promise(inside: Rows) -> tuple[int, int]:
-            """The priority up to which victims must go at least, and the slots that they must free."""
-            if (lacking := len(pods) - spare - int(free[inside].sum())) <= 0:
-                return LOWEST, 0
-            inside = inside[lowest[inside].argsort()]
-            last = int(gain[inside].clip(min=0).cumsum().searchsorted(lacking))
-            return int(lowest[inside[last]]) if last < len(inside) else NO_VICTIM, lacking
-
-        found = list(enumerate(map(choice.rows_of, choice.holding(choice.top, spare))))
-        return sorted(found, key=lambda each: promise(each[1]))
+        domains = list(choice.holding(choice.top, spare))
+        ids, level = np.array([each.id for each in domains], dtype=np.int64), pod_set.required.level
+        rows = rows[np.lexsort((lowest[rows], level.ids[rows]))]
+        starts, ends = level.ids[rows].searchsorted(ids), level.ids[rows].searchsorted(ids, side="right")
+        frees, gains = (np.concatenate(([0], each[rows].clip(min=0).cumsum())) for each in (free, gain))
+        # The slots that victims must free in each domain, and the priority up to which they must go for that.
+        lacking = (len(pods) - spare - (frees[ends] - frees[starts])).clip(min=0)
+        last = gains.searchsorted(gains[starts] + lacking)
+        priority = np.where(last <= ends, np.append(lowest[rows], NO_VICTIM)[last - 1], NO_VICTIM)
+        order = np.lexsort((lacking, np.where(lacking > 0, priority, LOWEST)))
+        return [(each, rows[starts[each] : ends[each]]) for each in order.tolist()]
 
     def seat_job(self, seating: Seating, rows: Rows) -> bool:
         """Makes room on these rows for the job's first pods that are enough, or else for any that are."""
@@ -95,13 +100,19 @@ class DomainVictims:
         return len(seating.pods()) - before
 
     def _seat_child(self, seating: Seating, child: PodSet, rows: Rows) -> int:
-        spare, roll_back, before = len(child.pending) - child.needs, seating.savepoint(), seating.cost()
+        spare, roll_back, before = (
+            len(child.pending) - child.needs,
+            seating.savepoint(),
+            0 if seating.is_spent() else seating.cost().running,
+        )
         seat = partial(self._seat_inside, seating, child, spare=spare)
         domains, found = self.domains(child, rows, spare)[:_INNER_DOMAINS_TRIED], []
         for position, inside in domains:
             if (count := seat(inside)) >= child.needs:
+                if len(domains) == 1 or seating.is_spent():
+                    return count
                 cost = seating.cost()
-                if len(domains) == 1 or (cost.running == before.running and count == len(child.pending)):
+                if cost.running == before and count == len(child.pending):
                     return count
                 found.append(((-count, cost.key, position), inside))
             roll_back()

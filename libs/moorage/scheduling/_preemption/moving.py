@@ -9,24 +9,28 @@ from msgspec.structs import replace
 
 from moorage.model.placements import Allocation
 from moorage.model.pods import Pod
-from moorage.model.quantities import CPU, MEMORY, PODS
+from moorage.model.quantities import PODS
 from moorage.scheduling._binding.prebind import PreBind
 from moorage.scheduling._cluster.nodes import NodeInfo
 from moorage.scheduling._cluster.tables import Numbers
 from moorage.scheduling._framework.statement import Statement
 from moorage.scheduling._gangs.job import Job
+from moorage.scheduling._gangs.slots import needed_slots
+from moorage.scheduling._gangs.structure import JobStructure
 from moorage.scheduling._handle import Handle
 from moorage.scheduling._preemption.policy import NO_VICTIM, Cost, EvictionPolicy
-from moorage.scheduling._preemption.search import Candidate, NodeVictims, VictimSearch
+from moorage.scheduling._preemption.search import MOST_STEPS, Candidate, NodeVictims, VictimSearch
 from moorage.scheduling._preemption.victims import LOWEST, Spending, VictimState
 from moorage.scheduling._queueing.nominator import Nomination
 from moorage.scheduling._quota.limits import Excess
 from moorage.scheduling._quota.tree import QueueInfo
+from moorage.scheduling._topology.batches import size_of
 
 MOST_MOVED = 16
 _SETS_WEIGHED, _SETS_TRIED = 2_000, 24
 """On one node, how many sets of pods are weighed by their requests, and how many that free enough are tried."""
 _STEPS_TO_PLACE = 8
+_MOST_STEPS_FOR_JOB = 4 * MOST_STEPS
 
 
 class Movable(EvictionPolicy):
@@ -50,6 +54,8 @@ class Movable(EvictionPolicy):
         handle = self.handle
         if not pod.template or pod.problem or pod.priority > self.priority:
             return False
+        if not all(each.generated for each in pod.template.claims):
+            return False  # its replacement would share the claim, and so come back to the same devices
         leaf = handle.quotas.leaf_of(pod)
         if not (pod.template.movable or (leaf and any(each.spec.movable for each in leaf.path))):
             return False
@@ -66,7 +72,7 @@ class Movable(EvictionPolicy):
 
     def cost(self, uids: Collection[str], spent: Spending | None = None) -> Cost:
         cost, running = super().cost(uids, spent), self.victims.running(uids)
-        sums = (sum(each) for each in zip(*map(_size, running), strict=True))
+        sums = (sum(each) for each in zip(*map(size_of, running), strict=True))
         return cost._replace(rank=(len(running), *sums), highest_priority=len(running) or LOWEST)
 
     def allows(self, uids: Collection[str]) -> bool:
@@ -79,6 +85,23 @@ class Movable(EvictionPolicy):
 
 
 class MoveSearch(VictimSearch):
+    def _may_have_slots(self, job: Job, structure: JobStructure) -> bool:
+        """Whether the job would have the slots if as many nodes were emptied as pods may move."""
+        counter = self._placer.slots
+        for pod, needed in needed_slots(structure, job.spare):
+            free = counter.free(pod, needed.ignored)
+            gains = np.sort(counter.when_empty(pod, needed.ignored) - free)[-MOST_MOVED:]
+            if free.sum() + gains.sum() < needed.count and not self._policy.victims.condemned:
+                return False
+        return super()._may_have_slots(job, structure)
+
+    def _promising_nodes(self, pod: Pod) -> Iterator[tuple[NodeInfo, int]]:
+        """None once the most pods have moved, or the search for the whole job has taken too long."""
+        is_spent = (
+            self.steps > _MOST_STEPS_FOR_JOB or len(self._policy.victims.running(self._policy.taken)) >= MOST_MOVED
+        )
+        return iter(()) if is_spent else super()._promising_nodes(pod)
+
     def pruned(self, candidate: Candidate) -> Candidate | None:
         """The candidate with its moves, or None if a moved pod has no place."""
         if (found := super().pruned(candidate)) is None:
@@ -113,7 +136,7 @@ class MoveSearch(VictimSearch):
         }
         if not node.would_fit(pod, resources, uids):
             return
-        sizes = {each.ref.uid: _size(each) for each in self._policy.victims.running(uids)}
+        sizes = {each.ref.uid: size_of(each) for each in self._policy.victims.running(uids)}
         order, weighed = sorted(sizes, key=lambda uid: (sizes[uid], uid)), 0
         for count in range(min(len(order), MOST_MOVED) + 1):
             weighed += math.comb(len(order), count)
@@ -129,7 +152,7 @@ class MoveSearch(VictimSearch):
     def _places(self, trial: Statement, uids: Collection[str]) -> tuple[tuple[Pod, str], ...] | None:
         """Places a copy of each running pod, largest first, on the node that it fills best. None if one has none."""
         placer, moves = self._placer, []
-        for copy in map(copy_of, sorted(self._policy.victims.running(uids), key=_size, reverse=True)):
+        for copy in map(copy_of, sorted(self._policy.victims.running(uids), key=size_of, reverse=True)):
             self.steps += _STEPS_TO_PLACE
             if placer.run_pre_filter(copy) or not len((result := placer.evaluator.filter_nodes(copy)).feasible):
                 return None
@@ -155,12 +178,3 @@ def _fewest_to_move(pod: Pod, node: NodeInfo) -> int:
             largest = max((info.requests.get(name, 0) for info in node.pods.values()), default=0)
             fewest = max(fewest, -(-lacking // largest) if largest else NO_VICTIM)
     return fewest if node.pods and fewest <= MOST_MOVED else NO_VICTIM
-
-
-def _size(pod: Pod) -> tuple[int, int, int]:
-    claims = len(pod.template.claims) if pod.template else 0
-    return (
-        claims + sum(n for name, n in pod.requests.items() if "/" in name),
-        pod.requests.get(CPU, 0),
-        pod.requests.get(MEMORY, 0),
-    )

@@ -235,7 +235,7 @@ class VictimSearch:
 
         with self._placer.statement() as trial:
             seat, cost = partial(self._seat, trial, candidate), partial(self._policy.cost, candidate.without)
-            yield Seating(pods, seat, savepoint, cost, is_enough), candidate
+            yield Seating(pods, seat, savepoint, cost, is_enough, lambda: self.steps > MOST_STEPS // 2), candidate
 
     def _seat(self, trial: Statement, candidate: Candidate, pod: Pod, within: Mask) -> bool:
         """Makes room for one more pod, on a node `within` a mask and under its queue's limits."""

@@ -78,8 +78,13 @@ class Moves:
         return self._successors.get(uid)
 
     def awaiting(self, pod: Pod) -> list[Move]:
-        """The moves that a pending pod may complete, best first: of a pod with its name, then of one that has gone."""
-        moves = self._open.get(pod.controller, {}).values() if self._open and pod.controller else ()
+        """The moves that a pending pod may complete: those of its controller's pods of its size, or with its name."""
+        moves = [
+            each
+            for each in (self._open.get(pod.controller, {}).values() if self._open else ())
+            if each.stand_in.ref.name == pod.ref.name
+            or (each.stand_in.requests == pod.requests and (pod.claims or pod.extended or not each.devices))
+        ]
         return sorted(
             moves, key=lambda m: (m.stand_in.ref.name != pod.ref.name, not m.placement, bool(m.source), m.key)
         )

@@ -33,7 +33,7 @@ def batches_of(pod_set: PodSet, structure: JobStructure) -> list[Batch]:
         batch.left.append(child)
         batch.pods.extend(pods)
     singles = [Batch(deque(pods), pods) for pods in by_shape(pod_set.loose, structure)]
-    return sorted([*batches.values(), *singles], key=lambda each: (_size(each.pods[0]), each.size), reverse=True)
+    return sorted([*batches.values(), *singles], key=lambda each: (size_of(each.pods[0]), each.size), reverse=True)
 
 
 def by_shape(pods: list[Pod], structure: JobStructure) -> list[list[Pod]]:
@@ -41,9 +41,10 @@ def by_shape(pods: list[Pod], structure: JobStructure) -> list[list[Pod]]:
     alike: dict[int, list[Pod]] = {}
     for pod in pods:
         alike.setdefault(structure.shape_numbers[pod.ref.uid], []).append(pod)
-    return sorted(alike.values(), key=lambda each: _size(each[0]), reverse=True)
+    return sorted(alike.values(), key=lambda each: size_of(each[0]), reverse=True)
 
 
-def _size(pod: Pod) -> tuple[int, int, int]:
+def size_of(pod: Pod) -> tuple[int, int, int]:
+    """What pods are compared by: their devices and claims, then their CPUs, then their memory."""
     devices = sum(amount for name, amount in pod.requests.items() if "/" in name)
-    return devices + len(pod.claims), pod.requests.get(CPU, 0), pod.requests.get(MEMORY, 0)
+    return devices + len((pod.template or pod).claims), pod.requests.get(CPU, 0), pod.requests.get(MEMORY, 0)

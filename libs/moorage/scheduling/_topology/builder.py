@@ -67,13 +67,14 @@ class PodSetBuilder:
         inherited = self._hierarchy(rule) or inherited
         policies = group.sub_groups if group and Waiver.SUB_GROUPS not in self._waivers else ()
         if by_kueue := self._by_kueue_rule(pods):
+            is_for_all = all(len(alike) == len(pods) for alike in by_kueue.values())
+            least = gang.least if is_for_all else 0
             children = [
-                self._by_policies(name, alike, each, policies, inherited, gang.least * (len(alike) == len(pods)))
-                for each, alike in by_kueue.items()
+                self._by_policies(name, alike, each, policies, inherited, least) for each, alike in by_kueue.items()
             ]
-            if policies and len(children[0].members) < len(_live(pods)):
+            if policies and not is_for_all:
                 raise InvalidValueError("a subGroupPolicy conflicts with Kueue's rules on only some of the pods")
-            if not rule and len(children[0].members) == len(_live(pods)):
+            if is_for_all and not rule:
                 return children[0]
             return self._set(name, pods, rule, children, inherited, gang.least)
         return self._by_policies(name, pods, rule, policies, inherited, gang.least)
@@ -94,9 +95,10 @@ class PodSetBuilder:
         children, wanted = [], {each.name: each.least for each in policies if each.least}
         for (at, values), alike in split.items():
             policy = policies[at]
-            called = f"sub-group {'-'.join((policy.name, *values))} of the {name}"
-            child = self._set(called, alike, self._usable(policy.rule), (), self._hierarchy(rule) or inherited)
-            children.append(replace(child, size=_left_to_fill(policy.size, alike), policy=policy.name))
+            label = "-".join((policy.name, *values))
+            child = self._sub_group("sub-group", label, name, alike, self._usable(policy.rule), policy.size)
+            hierarchy = child.hierarchy or self._hierarchy(rule) or inherited
+            children.append(replace(child, policy=policy.name, hierarchy=hierarchy))
             if policy.name in wanted and not child.members:  # all have succeeded
                 wanted[policy.name] -= 1
         return replace(self._set(name, pods, rule, children, inherited, least), least_sub_groups=wanted)
@@ -116,7 +118,7 @@ class PodSetBuilder:
                 raise InvalidValueError("its slices of consecutive ranks conflict with its other sub-groups or rules")
             if least % rule.slices[0].size:
                 raise InvalidValueError(f"its minimum of {least} is no multiple of {rule.slices[0].size}")
-            children = self._slices(name, pods, rule)
+            children = self._slices(name, pods, rule, least)
         members = _live(pods)
         return PodSet(
             name,
@@ -128,20 +130,22 @@ class PodSetBuilder:
             list(children),
         )
 
-    def _slices(self, name: str, pods: list[Pod], rule: TopologyRule) -> list[PodSet]:
+    def _slices(self, name: str, pods: list[Pod], rule: TopologyRule, least: int) -> list[PodSet]:
         cut = rule.slices[0]
         inner = msgspec.structs.replace(rule, required=True, levels=(cut.level,), slices=rule.slices[1:])
         required = self._hierarchies.required_by(inner)
         assert required is not None
         where = {uid: int(required.level.ids[self._rows[uid]]) for pod in pods if (uid := pod.ref.uid) in self._rows}
-        where |= {pod.ref.uid: -1 for pod in pods if pod.finished}
         return [
-            replace(
-                self._set(f"slice from {alike[0].ref.name} of the {name}", alike, inner),
-                size=_left_to_fill(cut.size, alike),
-            )
-            for alike in slices_of(pods, cut.size, where)
+            self._sub_group("slice", f"from {alike[0].ref.name}", name, alike, inner, cut.size)
+            for alike in slices_of(pods, cut.size, where, least)
         ]
+
+    def _sub_group(
+        self, kind: str, label: str, parent: str, pods: list[Pod], rule: TopologyRule | None, size: int
+    ) -> PodSet:
+        made = self._set(f"{kind} {label} of the {parent}", pods, rule)
+        return replace(made, size=size, label=label, succeeded=[pod for pod in pods if pod.finished])
 
     def _by_kueue_rule(self, pods: list[Pod]) -> dict[TopologyRule, list[Pod]]:
         by_rule: dict[TopologyRule, list[Pod]] = {}
@@ -184,10 +188,6 @@ def _counted(pods: list[Pod]) -> list[Pod]:
 
 def _live(pods: list[Pod]) -> list[Pod]:
     return [pod for pod in pods if not pod.finished]
-
-
-def _left_to_fill(size: int, pods: list[Pod]) -> int:
-    return max(size - sum(pod.finished for pod in pods), 1)
 
 
 def _conflict(*rules: TopologyRule) -> InvalidValueError:

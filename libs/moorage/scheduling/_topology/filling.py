@@ -70,7 +70,7 @@ class Filler:
     def _place_child(self, child: PodSet, rows: Rows) -> bool:
         """Places all of it if that can be, and otherwise as much as one domain takes, if that is enough."""
         trial, spare, begun = self._trial, len(child.pending) - child.needs, self._trial.savepoint()
-        if child.hierarchy is None or child.is_settled:
+        if child.hierarchy is None or child.survivors:
             top = len(child.hierarchy.levels) - 1 if child.hierarchy else 0
             places: Iterator[tuple[int, Rows]] = iter([(top, child.allowed(rows))])
         else:

@@ -54,17 +54,15 @@ class TopologyIndex:
         if not self.applies_to(pod):
             return None
         gangs = self._gangs.linked_with(pod.gang_name) if pod.gang else []
-        whose = f"gang {pod.gang_name}" if pod.gang else f"{pod.controller_kind or 'pod'} of {pod.ref}"
+        whose = f"gang {pod.gang_name}" if pod.gang else f"pod's {pod.controller_kind}" if pod.controller else "pod"
         try:
             if pod.gang:
                 return self.of_gangs(gangs) if gangs else None
             assert pod.topology is not None
             alike = [each for each in self._by_controller[_controller(pod)].values() if each.topology == pod.topology]
-            return self._builder(alike).for_controller(
-                whose if pod.controller else f"pod {pod.ref}", alike, pod.topology
-            )
+            return self._builder(alike).for_controller(whose, alike, pod.topology)
         except InvalidValueError as error:
-            message = f"The {whose if pod.gang else 'pod'} cannot be placed by the network: {error}"
+            message = f"The {whose} cannot be placed by the network: {error}"
             return Unplaced.because(PendingReason.INVALID, message, *self.topics_of(pod))
 
     def of_gangs(self, gangs: list[Gang]) -> PodSet:

@@ -33,9 +33,17 @@ class Shortage:
         """Why the job has no place. Where its own rule is not at fault, it names the set inside it whose rule is."""
         root, everywhere = self._job.pod_set, self._structure.ledger.table.exists.nonzero()[0]
         assert root is not None
-        if self._inner and (root.is_settled or not root.required):
+        if self._inner and (root.survivors or not root.required):
             return self._of(self._inner[0], self._inner[1], self._inner[0].needs, {})
         return self._of(root, everywhere, len(self._job.minimum), self._took)
+
+    def most_held(self) -> int:
+        """The most members that one allowed domain has the slots for. Zero if the job has no domain to choose."""
+        root, everywhere = self._job.pod_set, self._structure.ledger.table.exists.nonzero()[0]
+        if not (root and root.hierarchy and root.pending) or root.survivors:
+            return 0
+        domains = DomainChoice(root, root.allowed(everywhere), self._structure, self._slots.free).all()
+        return domains[0].slots if domains else 0
 
     def _of(
         self, pod_set: PodSet, rows: Rows, needs: int, took: dict[tuple[int, int], tuple[int, Unplaced | None]]
@@ -49,6 +57,8 @@ class Shortage:
             summary = (
                 f"The {pod_set.name} lies in the {level} {name}, which has no room for {_members(needs, 'more ')}."
             )
+        elif pod_set.survivors and level:
+            summary = f"The {pod_set.name} needs one {level}, and its running pods are in none."
         elif domains := (choice := DomainChoice(pod_set, allowed, self._structure, self._slots.free)).all():
             best = max(domains, key=lambda each: took.get((each.at, each.id), (each.slots,))[0])
             holds, why = took.get((best.at, best.id), (best.slots, None))
@@ -60,8 +70,12 @@ class Shortage:
             elif slots.size > 1:
                 what += f" in sub-groups of {slots.size}"
                 what += f" that each need one {slots.required.level.name}" if slots.required else ""
-            lack = f"no {level} holds {what}; {choice.name_of(best)} holds" if level else f"of {what} there is room for"
-            summary = f"For the {pod_set.name}, {lack} {min(holds, needs - 1)}."
+            room = (
+                f"no {level} holds {what}; {choice.name_of(best)} holds"
+                if level
+                else f"which has {what}, there is room for"
+            )
+            summary = f"For the {pod_set.name}, {room} {min(holds, needs - 1)}."
         else:
             summary = f"The {pod_set.name} needs one {level}, and no node is in any."
         for name, problem in sorted(pod_set.hierarchy.problems.items())[:2] if pod_set.hierarchy else ():

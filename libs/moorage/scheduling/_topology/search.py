@@ -72,12 +72,13 @@ class TopologySearch:
         with self._placer.statement() as statement:
             trial = Trial(job, statement, self._placer, effort, self._failures)
             filler = Filler(trial, self._structure, self._slots)
-            is_free = root.hierarchy is not None and not root.is_settled
+            is_free = root.hierarchy is not None and not root.survivors
             choice, too_small = filler.choice(root, rows) if is_free else None, set[Domain]()
 
             def note(domain: Domain, count: int) -> None:
                 self.shortage.note(domain, count, trial.verdicts, filler.refused)
-                too_small.update([domain] * (not job.spare))
+                if not job.spare:
+                    too_small.add(domain)
 
             if choice and not start and filler.place_all(root, choice, note) and trial.is_enough:
                 return _committed(trial)

@@ -11,8 +11,13 @@ from moorage.model.quantities import CPU, MEMORY
 from moorage.model.values import Value
 from moorage.scheduling._cluster.nodes import NodeInfo
 from moorage.scheduling._gangs.index import Gang, counts_toward_minimum
+from moorage.scheduling._gangs.pod_sets import PodSet
+from moorage.scheduling._gangs.trial import Effort
 from moorage.scheduling._placement.placer import Placer
-from moorage.scheduling._results import Placed
+from moorage.scheduling._queueing.jobs import job_with, shortfall
+from moorage.scheduling._results import Placed, Unplaced
+from moorage.scheduling._topology.jobs import job_around, with_pod_set
+from moorage.scheduling._topology.search import TopologySearch
 from moorage.scheduling.planner import Planner
 from moorage.scheduling.plugins.devices import MOST_LOOKS
 from moorage.scheduling.whatif.knobs import RULE_SIZE, Knob, Level, Wish, knobs_for, wish_of
@@ -50,7 +55,11 @@ def _remedies(planner: Planner, pod: Pod) -> list[Remedy]:
     if placement := trials.place(()):
         return [Remedy((), placement)]
     knobs = knobs_for(wish_of(pod, planner.ledger), planner.ledger)[:_KNOBS]
-    found = [*filter(None, (trials.least(knob, ()) for knob in knobs)), *trials.smaller_gang()]
+    found = [
+        *filter(None, (trials.least(knob, ()) for knob in knobs)),
+        *trials.smaller_gang(),
+        *trials.without_topology(),
+    ]
     found = found or list(trials.combined(knobs))
     found = sorted(found, key=lambda each: each[0])[:_REMEDIES]
     return [*(remedy for _, remedy in found), *filter(None, [trials.clearing()])]
@@ -68,14 +77,19 @@ class _Trials:
         members = [member for gang in self._gang_group or () for member in gang.members]
         self._bound_members = list(filter(counts_toward_minimum, members))
         self._siblings = [each for each in members if handle.ownership.owns_pending(each) and each.ref != pod.ref]
+        pod_set = handle.topology.pod_set(pod)
+        self._is_invalid = isinstance(pod_set, Unplaced)
+        self._pod_set = pod_set if isinstance(pod_set, PodSet) and pod_set.has_hard_rules else None
         self._placed = 0
         """How many pods the latest trial placed."""
 
     def place(self, levels: Sequence[Level]) -> Placement | None:
         """Where the pod goes after these changes, if its gang is then satisfied too."""
         self._placed = 0
-        if self._gang_group is None:
+        if self._gang_group is None or self._is_invalid:
             return None
+        if self._pod_set:
+            return self._place_by_rules(self._gang_group, self._pod_set, levels)
         wishes = [self._changed(pod, levels) for pod in (self._pod, *self._siblings)]
         placed: list[Pod] = []
         own = None
@@ -91,6 +105,12 @@ class _Trials:
                 if own is None or not any(gang.shortfall(self._bound_members + placed) for gang in self._gang_group):
                     return own
         return None
+
+    def without_topology(self) -> Iterator[_Found]:
+        pod_set, self._pod_set = self._pod_set, None
+        placement, self._pod_set = self.place(()) if pod_set else None, pod_set
+        if placement:
+            yield RULE_SIZE, Remedy(("drop its required network topology and sub-groups",), placement)
 
     def least(self, knob: Knob, beside: Sequence[Level]) -> _Found | None:
         """The remedy from the knob's lowest level that fits, together with the changes `beside` it."""
@@ -145,6 +165,25 @@ class _Trials:
             if best and len(best.removed) == 1:
                 break
         return best
+
+    def _place_by_rules(self, gangs: list[Gang], pod_set: PodSet, levels: Sequence[Level]) -> Placement | None:
+        """As `place`, by the search that the planner runs for a job with network topology rules."""
+        wishes = [self._changed(pod, levels) for pod in pod_set.pending]
+        pod_set = pod_set.with_changed(pods := {pod.ref.uid: pod for pod, _ in wishes})
+        if (own := pods.get(self._pod.ref.uid)) is None:
+            return None
+        if shortfall(gangs, self._bound_members):
+            job = with_pod_set(job_with(gangs, self._bound_members, pod_set.pending), pod_set)
+        else:
+            job = job_around(own, pod_set)
+        placer = self._placer_for(own)
+        with self._claims_as_in(wishes), placer.dry_run():
+            placer.budget.left = MOST_LOOKS
+            search = TopologySearch(job, self._ledger, placer, Effort(), 0)
+            verdicts = (search.place() if job.is_enough(job.pods) else None) or {}
+        self._placed = len(verdicts) or search.shortage.most_held()
+        verdict = verdicts.get(own.ref.uid) or next(iter(verdicts.values()), None)
+        return verdict.placement if isinstance(verdict, Placed) else None
 
     def _placer_for(self, pod: Pod) -> Placer:
         """The placer of the pod's node pool, which can change when a node selector or affinity is dropped."""

@@ -104,7 +104,10 @@ def _sparkline(values: Sequence[float], cells: int) -> str:
 
 def _network(total: Figures) -> Iterator[RenderableType]:
     if total.gangs_in_fewest_racks is not None:
-        yield from ("", plain(f"{total.gangs_in_fewest_racks:.1%} of the gangs span no more racks than they must"))
+        yield from (
+            "",
+            plain(f"{total.gangs_in_fewest_racks:.1%} of the gangs that started span no more racks than they must"),
+        )
     if total.moves:
         yield plain(f"{total.moves:,} of the {counted(total.evictions, 'eviction')} moved a pod to other room")
 

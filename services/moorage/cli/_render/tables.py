@@ -67,7 +67,7 @@ def refusals(group: RefusalGroup, requests: Resources) -> Iterator[RenderableTyp
         yield indented(plain(f"{example.node}: {example.detail}".removesuffix(": ")))
         if example.free:
             yield indented(_free_by_zone(example.free, requests), 4)
-    if more := group.nodes - len(group.examples):
+    if group.examples and (more := group.nodes - len(group.examples)):
         yield plain(f"  and {more} more")
 
 
