@@ -6,6 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 from moorage.events.decisions import PodPlaced
+from moorage.model.pools import Pools
 from moorage.scheduling._cycle import SchedulingCycle
 from moorage.scheduling.whatif.remedies import remedies_for
 from tests.support.claims import pod_group
@@ -381,3 +382,29 @@ def test_remedies_obey_the_rules_and_change_nothing(world):
     } <= changes
     assert () not in changes
     assert not world.planner.ledger.pods
+
+
+def test_multiples_at_two_layers_nest():
+    world = World().add(*racked({"a": {"r1": 3, "r2": 2}}, gpus=6))
+    world.add(*gang_with(8, gather(rack=("PreferGather", 4), NodeTopologyLayer=("PreferGather", 2)), gpus=2))
+    nodes = [world[f"g-{n}"].node for n in range(8)]
+    assert (nodes[::2], len(set(nodes))) == (nodes[1::2], 4)
+    assert racks_of(world, "g") == ["r1"] * 4 + ["r2"] * 4
+
+
+def test_linked_gangs_each_keep_their_own_rule_and_start_together(world):
+    def linked(name, size):
+        gang = ruled_gang(name, size)
+        gang[0]["metadata"]["annotations"] = {f"{G}/groups": '["default/g", "default/h"]'}
+        return gang
+
+    world.add(occupant("r4-0"), *linked("g", 3), *linked("h", 5))
+    assert not world.events(PodPlaced)
+    world.delete("on-r4-0")
+    assert (pods_by_rack(world, "g"), pods_by_rack(world, "h")) == ({"r3": 3}, {"r4": 5})
+
+
+def test_a_domain_counts_only_the_nodes_of_the_gangs_pool():
+    world = World(pools=Pools("pool", ("other",))).add(*racked())
+    world.add(gpu_node("r3-0", 8, {BLOCK: "b", RACK: "r3", "pool": "other"}))
+    assert racks_of(world.add(*ruled_gang("g", 3)), "g") == ["r2"] * 3

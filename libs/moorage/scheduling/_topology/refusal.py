@@ -70,12 +70,9 @@ class Shortage:
             elif slots.size > 1:
                 what += f" in sub-groups of {slots.size}"
                 what += f" that each need one {slots.required.level.name}" if slots.required else ""
-            room = (
-                f"no {level} holds {what}; {choice.name_of(best)} holds"
-                if level
-                else f"which has {what}, there is room for"
-            )
-            summary = f"For the {pod_set.name}, {room} {min(holds, needs - 1)}."
+            holds, name = min(holds, needs - 1), choice.name_of(best)
+            room = f"no {level} holds {what}; {name} holds {holds}" if level else f"there is room for {holds} of {what}"
+            summary = f"For the {pod_set.name}, {room}."
         else:
             summary = f"The {pod_set.name} needs one {level}, and no node is in any."
         for name, problem in sorted(pod_set.hierarchy.problems.items())[:2] if pod_set.hierarchy else ():
