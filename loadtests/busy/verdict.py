@@ -22,7 +22,7 @@ class TimedStep(msgspec.Struct, array_like=True):
     decided: dict[str, int]
     """How many events of each kind, and about which gang."""
     placed: dict[str, int]
-    """For how many members of each gang it asked for a Binding or a reservation."""
+    """For how many members of each gang it asked for a Binding or a claim, or made a new nomination."""
 
     @property
     def places_a_large_gang(self) -> bool:
