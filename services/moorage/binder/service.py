@@ -39,6 +39,8 @@ from moorage.runtime.trouble import Trouble
 logger = logging.getLogger("moorage.binder")
 
 _CONNECTIONS = 64
+_OF_ONE_JOB = 16
+"""How many Bindings of one large job are written at once. A busy API server makes other pods wait behind them."""
 _BATCH = 64
 _MOST_AT_ONCE = 256
 """Bindings that wait for their turn do not count."""
@@ -65,7 +67,7 @@ class _Binder:
         self._working: dict[asyncio.Task[None], tuple[Delivery, float]] = {}
         self._has_room = asyncio.Event()
         self._reports = Reports(is_binding=lambda: bool(self._working))
-        self._large_jobs = LargeJobs(_CONNECTIONS // 2, on_wait=self._has_room.set)
+        self._large_jobs = LargeJobs(_OF_ONE_JOB, on_wait=self._has_room.set)
         self._pace = Pace()
         self._notices = Notices(report_client, logger, busy=self._is_busy)
         self._writes = Writes(client, self._notices)
