@@ -131,13 +131,22 @@ def test_a_bypass_is_noticed_remembered_for_a_while_and_not_mistaken_for_headers
         (G, 0, 0),
         (G + 13 * M, 10 * M, 5),
         (G + 20 * M, 0, 10),
+        (G + 21 * M, M, 12),
         (2 * G, M, 15),
         (2 * G, M, 20),
         (2 * G, M, 400),
     ]:
         detector.read(Reading(carried, seen), now)
         verdicts.append(detector.bypassed)
-    assert verdicts == [False, False, False, True, True, False]
+    assert verdicts == [False, False, False, False, True, True, False]
+
+
+@pytest.mark.parametrize("readings_before", range(4))
+def test_a_burst_between_the_reading_of_the_two_counters_is_no_bypass(readings_before):
+    detector = BypassDetector()
+    for now, counters in enumerate([(0, 0)] * readings_before + [(0, G), (G, G), (G, G)]):
+        detector.read(Reading(*counters), now)
+    assert not detector.bypassed
 
 
 def test_terways_files_byte_for_byte():
