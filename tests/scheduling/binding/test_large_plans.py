@@ -63,7 +63,7 @@ def test_a_gang_of_2000_with_claims_is_saved_in_small_items_and_bound_after_a_re
     world.leader.planner = restored(world)
     assert list(world.planner.prebind.plans) == plans
     world.settle()
-    world.wait(4)
+    world.wait(8)
     assert sum(bool(each.node) for each in world.pods) == 2000
 
 
@@ -87,6 +87,7 @@ def test_a_plan_whose_claims_land_one_by_one_is_looked_at_a_few_times_per_claim(
     while world.allocator.writes:
         world.allocator.land(getattr(world.allocator.writes, order)())
         world.think()
+    world.wait(1)
     assert (len(world.events(PodPlaced)), 200 < len(looks) < 10 * 200) == (200, True)
 
 
@@ -115,7 +116,7 @@ def test_a_large_gangs_writes_hold_up_no_other_pod(reserved, is_abandoned):
     assert len(world.allocator.writes) <= WRITE_WINDOW
     world.leader.planner = restored(world)
     world.settle()
-    world.wait(1)
+    world.wait(3)
     assert sum(bool(each.node) for each in world.pods) == (1 if is_abandoned else 601)
     assert len(world.planner.ledger.claims.reserved) == (0 if is_abandoned else 600)
 

@@ -161,6 +161,8 @@ def calls_per_member(size):
         world.put(pod(f"p{number}", **in_gang("g")))
         review()
     world.think()
+    world.tick(1)  # for the later batches of Bindings
+    world.think()
     while world.work:
         world.carry_out(world.work.popleft())
         review()

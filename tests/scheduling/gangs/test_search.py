@@ -217,7 +217,7 @@ def test_a_gang_of_513_on_512_gpus_costs_no_trial_and_no_attempt_while_short_job
         world.delete("short")
         world.wait(1)
     assert [each.ref.name for _, each, _ in attempts] == [each.ref.name for each, _ in placements] == ["short"] * 8
-    world.add(node("more", allocatable={GPU: "1"})).wait(1)
+    world.add(node("more", allocatable={GPU: "1"})).wait(3)
     assert all(each.node for each in world.pods)
 
 
@@ -239,6 +239,7 @@ def test_a_large_gang_that_only_a_trial_can_refuse_backs_off_by_its_work(placeme
         world.wait(0.005)
     assert len(placements) - first <= 50 + 2 * first
     world.add(node("r0-more", {RACK: "r0"}, allocatable={GPU: "40"})).wait(1)
+    world.wait(1)
     assert all(each.node for each in world.pods)
 
 
@@ -270,5 +271,6 @@ def test_a_large_nominated_gang_is_not_tried_again_for_each_victim_that_goes(pla
     for number in range(70):
         world.delete(f"low-{number}")
         world.wait(0.05)
+    world.wait(0.25)
     assert all(each.node for each in world.pods)
     assert len(placements) <= 5 * 70

@@ -15,8 +15,7 @@ from moorage.scheduling._timers import Timers
 from moorage.scheduling.state import Progress
 
 _MS_PER_TURN = 20
-_SENT_AT_ONCE = 256
-_MS_PER_BATCH = 100
+_MS_PER_BATCH = 250
 """A job's further Bindings follow in batches, since every service must read them before any later message."""
 _VOIDS_BEFORE_RECORDING = 2
 _MOST_VOIDS = 16
@@ -48,7 +47,7 @@ class Dispatcher:
         is_large = len(decisions) > WRITE_WINDOW
         for turn, decision in enumerate(decisions):
             marked = replace(decision, large_job=gang) if is_large else decision
-            if turn < _SENT_AT_ONCE:
+            if turn < STEP_BUDGET:
                 self._put_sent(Hold(marked, 0, turn=turn * is_large))
                 yield marked
             else:
