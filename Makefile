@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := scheduling devices gangs volumes preemption registrar enforcer
 
-.PHONY: demo test guest-test deploy-test lint format schema manifests recording loadtest busy-test compiled
+.PHONY: demo test guest-test deploy-test lint format ebpf schema manifests recording loadtest busy-test compiled
 
 demo: .venv/.installed
 	$(BIN)/moorage demo
@@ -29,6 +29,9 @@ lint: .venv/.installed
 format: .venv/.installed
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+
+ebpf: .venv/.installed
+	$(BIN)/python -m tests.support.ebpf
 
 schema: .venv/.installed
 	$(BIN)/python -m moorage.planner.configuration.schema > deploy/config.schema.json

@@ -74,6 +74,9 @@ class NetworkReport(Value, frozen=True):
     """Why something is not enforced."""
     notes: tuple[str, ...] = ()
     """Where a setting had to be adjusted."""
+    back_end: str = ""
+    """What enforces the policy tc: "eBPF" or "tc"."""
+    chosen_because: str = ""
 
 
 class Flow(Value, frozen=True):

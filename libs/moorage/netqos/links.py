@@ -1,5 +1,6 @@
 """Which of a node's interfaces lead out of it."""
 
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
@@ -32,6 +33,21 @@ class Link(NamedTuple):
     root_kind: str = ""
     root_handle: int = 0
     """The handle of the root qdisc. Zero if the kernel chose the qdisc."""
+    mtu: int = 1500
+    is_ethernet: bool = True
+    udp_port: int = 0
+    """The UDP port of a VXLAN device, whatever its mode."""
+    programs: tuple[int, ...] = ()
+    """The ids of the eBPF programs that an enforcer has attached to it."""
+
+
+def veth_names(uplink: Link) -> tuple[str, str]:
+    """The ends of the eBPF back end's veth for the uplink: the one that queues egress, and the one for ingress."""
+    return f"moorage{uplink.id}e", f"moorage{uplink.id}i"
+
+
+def is_our_veth(link: Link) -> bool:
+    return link.kind == "veth" and re.fullmatch(r"moorage[0-9]+[ei]", link.name) is not None
 
 
 def uplinks(links: Mapping[int, Link], patterns: Sequence[str] = ()) -> list[Link]:
@@ -41,7 +57,7 @@ def uplinks(links: Mapping[int, Link], patterns: Sequence[str] = ()) -> list[Lin
     """
     if patterns:
         named = (link for link in links.values() if any(fnmatchcase(link.name, each) for each in patterns))
-        return [link for link in named if link.kind not in ("loopback", "ifb")]
+        return [link for link in named if link.kind not in ("loopback", "ifb") and not is_our_veth(link)]
     found = {
         bottom.id: bottom
         for link in links.values()

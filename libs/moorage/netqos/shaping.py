@@ -7,10 +7,12 @@ from typing import NamedTuple
 from moorage.model.desired import DesiredState, ShapedUplink
 from moorage.model.network import TC, BitsPerSecond, Direction, Level, describe_rate
 from moorage.netqos.bands import Band, class_bands
-from moorage.netqos.htb import HANDLE, Key, Membership, Tree, assign, tree_of
+from moorage.netqos.htb import HANDLE, SHARED_LEAVES, Key, Membership, Tree, assign, tree_of
 from moorage.netqos.links import Link, opaque_tunnels, tunnels, uplinks
 
 NO_UPLINK = "no uplink was found; name one with --interface"
+EBPF_PERCENTS = 97, 92
+"""The defaults for egress and ingress. Ethernet's preamble, checksum and gap, which no qdisc counts, take 1.6%."""
 
 
 class Tuning(NamedTuple):
@@ -24,6 +26,10 @@ class Tuning(NamedTuple):
     egress_percent: int = 95
     ingress_percent: int = 85
     """Lower than for egress, since traffic that arrives has passed the bottleneck already."""
+    ebpf: bool = True
+    """Whether the eBPF back end may serve."""
+    given: tuple[Direction, ...] = ()
+    """The directions whose percentage the operator has given. Otherwise a default yields to the eBPF back end's."""
 
 
 class Shaper(NamedTuple):
@@ -54,6 +60,8 @@ class Shaping:
     """Whether an uplink is the port of a bridge, so that pods can reach it without being routed."""
     problems: list[str] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    has_classes: bool = True
+    """Otherwise only pod limits are enforced."""
 
     def describe(self) -> Iterator[str]:
         for shaper in self.shapers:
@@ -84,8 +92,10 @@ def shaping_for(
     if desired.qos.policy != TC or not desired.shapes():
         return Shaping()
     membership = assign(desired, cgroups, installed)
-    shaping = Shaping(membership=membership, problems=list(membership.problems))
-    carriers = [link for link in uplinks(links, tuning.interfaces) if link.up or link.root_handle == HANDLE]
+    shaping = Shaping(membership=membership, problems=list(membership.problems), has_classes=desired.qos.enabled)
+    carriers = [
+        link for link in uplinks(links, tuning.interfaces) if link.up or link.root_handle == HANDLE or link.programs
+    ]
     if not carriers:
         shaping.problems.append(
             f"no interface that is up matches {', '.join(tuning.interfaces)}" if tuning.interfaces else NO_UPLINK
@@ -102,11 +112,40 @@ def shaping_for(
     return shaping
 
 
+def ebpf_shaping_for(
+    desired: DesiredState,
+    links: Mapping[int, Link],
+    tuning: Tuning,
+    cgroups: Mapping[str, int],
+    installed: Mapping[Key, int],
+) -> Shaping:
+    """As `shaping_for`, for the eBPF back end.
+
+    That minds no root qdisc, looks into every VXLAN packet, gives each leaf a queue of its own, and needs less margin.
+    """
+    egress, ingress = (
+        ebpf if own == usual and direction not in tuning.given else own
+        for direction, own, usual, ebpf in zip(
+            Direction, _percents(tuning), _percents(Tuning()), EBPF_PERCENTS, strict=True
+        )
+    )
+    tuning = tuning._replace(replace_qdisc=True, egress_percent=egress, ingress_percent=ingress)
+    links = {index: link._replace(vxlan_port=link.udp_port) for index, link in links.items()}
+    shaping = shaping_for(desired, links, tuning, cgroups, installed)
+    for shaper in shaping.shapers:
+        shaper.tree.update({leaf: shaper.tree[leaf]._replace(own_queue=True) for leaf in SHARED_LEAVES.values()})
+    return shaping
+
+
+def _percents(tuning: Tuning) -> tuple[int, int]:
+    return tuning.egress_percent, tuning.ingress_percent
+
+
 def _shape(link: Link, desired: DesiredState, tuning: Tuning, shaping: Shaping) -> None:
     if not (total := desired.total or link.speed):
         shaping.problems.append(unknown_total(link))
         return
-    for direction, percent in zip(Direction, (tuning.egress_percent, tuning.ingress_percent), strict=True):
+    for direction, percent in zip(Direction, _percents(tuning), strict=True):
         if not desired.shapes(direction):
             continue
         if direction is Direction.EGRESS and not tuning.replace_qdisc and (why := _left_alone(link)):

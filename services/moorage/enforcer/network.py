@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from moorage.enforcer._ebpf.backend import EbpfBackend
 from moorage.enforcer.settings import NodeSettings
-from moorage.enforcer.tc.backend import TcBackend
 from moorage.enforcer.terway import TerwayBackend
 from moorage.model.desired import DesiredState, Enforcement, NetworkReport
 from moorage.model.network import TC, TERWAY
@@ -17,7 +17,7 @@ _MOST_SAID = 8
 
 class Network:
     def __init__(self, settings: NodeSettings) -> None:
-        self.tc = TcBackend(settings.tuning, settings.cgroup_root)
+        self.tc = EbpfBackend(settings.tuning, settings.cgroup_root)
         self.terway = TerwayBackend(settings.terway_dir, settings.cgroup_root)
         self._interfaces = settings.tuning.interfaces
         self._last_uplink: Link | None = None
@@ -36,9 +36,12 @@ class Network:
         shaping, _ = self.tc.plan(desired, kernel)
         files = self.terway.plan(desired, self._uplink())
         lines = [*shaping.describe(), *(_members(desired) if shaping.shapers else ())]
+        lines += ["The back end would be {}, since {}.".format(*self.tc.choice)] * bool(shaping.shapers)
         for name, content in files.contents.items():
             lines += [f"{self.terway.folder / name}:", *(f"  {line}" for line in content.decode().splitlines())]
-        lines += ["Moorage's qdiscs, IFBs and tables would be removed."] * (not (shaping.shapers or kernel.is_clean))
+        lines += ["Moorage's qdiscs, devices, programs and tables would be removed."] * (
+            not (shaping.shapers or kernel.is_clean)
+        )
         lines += ["Terway's files would be removed."] * (not (files.contents or self.terway.is_idle))
         lines += [f"Not enforced: {each}" for each in shaping.problems + files.problems]
         lines += [f"Adjusted: {each}" for each in (*shaping.notes, *files.notes, *_unknown_policy(desired))]

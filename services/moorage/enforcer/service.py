@@ -170,6 +170,7 @@ class Enforcer:
         if rates := self._rates.measure(self.network.tc.traffic) if report.uplinks else self._rates.withdraw():
             self._reporter.note(rates)
         shaped = [f"{each.direction} of {each.name} at {describe_rate(each.rate)}" for each in report.uplinks]
+        shaped += [f"by {report.back_end}, since {report.chosen_because}"] * bool(report.back_end)
         self._say("network QoS is", [report.state, *shaped, *report.notes], report.problems)
 
     def _say(self, topic: str, news: list[str], problems: tuple[str, ...]) -> None:

@@ -31,8 +31,9 @@ class Host(NamedTuple):
 
 
 class Wiring:
-    def __init__(self, stack: ExitStack) -> None:
-        self._stack = stack
+    def __init__(self, stack: ExitStack, queues: int = 1) -> None:
+        """With several `queues`, the uplinks can take `mq` as a server's NIC does."""
+        self._stack, self._queues = stack, queues
         self._pods = 0
         self.node = Host(self.new_namespace(), "192.0.2.1", "2001:db8::1")
         self.peer = Host(self.new_namespace(), "192.0.2.2", "2001:db8::2")
@@ -61,23 +62,24 @@ class Wiring:
     def _build_switch(self, route: Any) -> None:
         route.link("add", ifname="bridge", kind="bridge", br_mcast_snooping=0, state="up")
         for name, host in (("node", self.node), ("peer", self.peer)):
-            _cable(route, name, host.namespace, UPLINK)
+            _cable(route, name, host.namespace, UPLINK, self._queues)
             route.link("set", index=_index(route, name), master=_index(route, "bridge"), state="up")
             route.tc("add", "tbf", _index(route, name), 0x10000, rate=LINK // 8, burst=32 * 1024, limit=_QUEUE_BYTES)
 
 
 @contextmanager
-def wiring() -> Iterator[Wiring]:
+def wiring(queues: int = 1) -> Iterator[Wiring]:
     with ExitStack() as stack:
         try:
-            made = Wiring(stack)
+            made = Wiring(stack, queues)
         except NetlinkError as error:
             raise LabError(f"the kernel refused a veth, a bridge or a tbf qdisc: {error.args[1]}") from None
         yield made
 
 
-def _cable(route: Any, name: str, far: Namespace, far_name: str) -> None:
-    route.link("add", ifname=name, kind="veth", peer={"ifname": far_name, "net_ns_fd": far.fd})
+def _cable(route: Any, name: str, far: Namespace, far_name: str, queues: int = 1) -> None:
+    counts = {"num_tx_queues": queues, "num_rx_queues": queues}
+    route.link("add", ifname=name, kind="veth", peer={"ifname": far_name, "net_ns_fd": far.fd, **counts}, **counts)
 
 
 def _address(namespace: Namespace, name: str, *prefixes: str) -> None:

@@ -238,7 +238,10 @@ Interfaces = Annotated[
     list[str] | None,
     option("interface", "An uplink, or a pattern such as 'eth*'; may be repeated. Default: find them.", metavar="NAME"),
 ]
-ReplaceQdisc = Annotated[bool, option("replace-qdisc", "Replace mq, or a root qdisc that someone else installed.")]
+ReplaceQdisc = Annotated[bool, option("replace-qdisc", "Shape by tc, in place of mq or of someone else's root qdisc.")]
+Ebpf = Annotated[
+    bool, typer.Option("--ebpf/--no-ebpf", envvar="MOORAGE_EBPF", help="Without it, the tc back end shapes traffic.")
+]
 DryRun = Annotated[bool, option("dry-run", "Print the plan and exit.")]
 _TELEMETRY = "Telemetry (traces are set up by the OTEL_* variables)"
 Metrics = Annotated[
@@ -285,12 +288,24 @@ Part = Annotated[
     typer.Argument(metavar="[node|cluster]", help="Default: the cluster, and this machine too if it runs kubelet."),
 ]
 EgressPercent = Annotated[
-    int,
-    option("egress-percent", "How much of the bandwidth egress may use.", min=50, max=100, rich_help_panel="Tuning"),
+    int | None,
+    option(
+        "egress-percent",
+        "How much of the bandwidth egress may use. Default: 97, or 95 by tc.",
+        min=50,
+        max=100,
+        rich_help_panel="Tuning",
+    ),
 ]
 IngressPercent = Annotated[
-    int,
-    option("ingress-percent", "How much of the bandwidth ingress may use.", min=50, max=100, rich_help_panel="Tuning"),
+    int | None,
+    option(
+        "ingress-percent",
+        "How much of the bandwidth ingress may use. Default: 92, or 85 by tc.",
+        min=50,
+        max=100,
+        rich_help_panel="Tuning",
+    ),
 ]
 CheckInterval = Annotated[str, duration_option("check-interval", "How often to read the counters and repair drift.")]
 LeaseNamespace = Annotated[

@@ -7,7 +7,7 @@ A part that the kernel refuses is named, and the others go ahead.
 import asyncio
 import errno
 import socket
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -20,6 +20,7 @@ from moorage.enforcer.tc.routing import Routing, is_our_ifb, routing
 from moorage.enforcer.tc.traffic import Shaped, Traffic
 from moorage.model.desired import DesiredState, Enforcement, NetworkReport, NodePod
 from moorage.model.network import TC, Direction, Level
+from moorage.netqos._queues import Queues
 from moorage.netqos.links import Link, tunnels, uplinks
 from moorage.netqos.shaping import Shaper, Shaping, Tuning, shaping_for
 
@@ -46,10 +47,11 @@ class TcBackend:
         self._nft: Connection | None = None
         self._lock: socket.socket | None = None
         self._shaped: dict[int, Shaped] = {}
-        self._ifbs: set[int] = set()
-        """The indexes of the IFBs that ingress is redirected to."""
+        self._helpers: set[int] = set()
+        """The indexes of the devices that traffic is redirected to."""
         self._lost: set[int] = set()
         """The interfaces that have gone down since the kernel was last read."""
+        self._queues: dict[int, Queues | None] = {}
         self._failed = False
 
     def close(self) -> None:
@@ -70,7 +72,8 @@ class TcBackend:
         self._lost -= lost
         with suppress(OSError):  # whoever may not read the tables may not change them, and that is reported
             kernel.read_tables(self._connection())
-        self.traffic.read(kernel, self._shaped)
+        kernel.queues = self._queues
+        self._read_traffic(kernel)
         self.kernel = kernel
         return kernel
 
@@ -79,16 +82,10 @@ class TcBackend:
         on_host = {pod.ref.uid for pod in desired.pods if pod.network.on_host and _must_be_told_apart(pod, desired)}
         every: dict[str, Cgroup] = unified_pod_cgroups(self._cgroup_root) if on_host else {}
         ids = {uid: every[uid].id for uid in on_host & every.keys()}
-        shaping = shaping_for(
-            desired, kernel.links, self._tuning, ids, rules.installed_leaves(kernel.tables.get(Family.INET))
-        )
+        shaping = self._shaping_for(desired, kernel, ids)
         if on_host and not every:
             shaping.problems.append(
                 f"hostNetwork pods count as SYSTEM: no pod has a cgroup v2 under {self._cgroup_root}"
-            )
-        elif ids and sees_above_own_namespace():
-            shaping.problems.append(
-                "hostNetwork pods may count as SYSTEM: run the enforcer in the host's cgroup namespace"
             )
         return shaping, {every[uid].depth for uid in ids}
 
@@ -128,7 +125,7 @@ class TcBackend:
                         for news in await route.news():
                             if news.lost is not None and self._lock:
                                 (self._lost.add if news.lost else self._lost.discard)(news.id)
-                            if news.lost and news.id in self._ifbs:
+                            if news.lost and news.id in self._helpers:
                                 self._stop_redirecting()
                             if (
                                 self.kernel is None
@@ -138,6 +135,18 @@ class TcBackend:
                                 changed()
             self._stop_redirecting()  # notifications may have been lost
             await asyncio.sleep(_BEFORE_WATCHING_AGAIN_SECONDS)
+
+    def _shaping_for(self, desired: DesiredState, kernel: Kernel, cgroups: Mapping[str, int]) -> Shaping:
+        installed = rules.installed_leaves(kernel.tables.get(Family.INET))
+        shaping = shaping_for(desired, kernel.links, self._tuning, cgroups, installed)
+        if cgroups and sees_above_own_namespace():
+            shaping.problems.append(
+                "hostNetwork pods may count as SYSTEM: run the enforcer in the host's cgroup namespace"
+            )
+        return shaping
+
+    def _read_traffic(self, kernel: Kernel) -> None:
+        self.traffic.read(kernel, self._shaped)
 
     async def _apply(self, desired: DesiredState, kernel: Kernel) -> NetworkReport:
         shaping, depths = self.plan(desired, kernel)
@@ -226,7 +235,7 @@ class TcBackend:
         except OSError:
             self._stop_redirecting()
             raise
-        self._ifbs = set(ifbs.values())
+        self._helpers = set(ifbs.values())
 
     async def _remove_the_rest(
         self, route: Routing, kernel: Kernel, shaping: Shaping, grown: dict[int, Shaper]
@@ -234,7 +243,8 @@ class TcBackend:
         if not shaping.shapers:
             for family in (Family.INET, Family.BRIDGE):
                 self._set_table(kernel, family, None)
-        wanted = {each.link.id for each in shaping.shapers if each.direction is Direction.EGRESS}
+        failed = (each for each in shaping.shapers if each not in grown.values())
+        wanted = {each.link.id for each in failed if each.direction is Direction.EGRESS}
         for link in list(kernel.links.values()):
             if link.id in grown:
                 await kernel.prune(route, link, grown[link.id].tree)
@@ -251,7 +261,7 @@ class TcBackend:
         """Removes the ingress redirect by closing the socket that owns its table, which cannot fail."""
         if self._nft:
             self._nft.close()
-        self._nft, self.kernel, self._ifbs = None, None, set()
+        self._nft, self.kernel, self._helpers = None, None, set()
 
     @contextmanager
     def _part(self, consequence: str, shaping: Shaping) -> Iterator[None]:

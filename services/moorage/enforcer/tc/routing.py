@@ -10,9 +10,10 @@ from pyroute2 import AsyncIPRoute
 from pyroute2.ethtool.ioctl import IoctlEthtool, NoSuchDevice, NotSupportedError
 from pyroute2.netlink import NLM_F_ACK, NLM_F_CREATE, NLM_F_REPLACE, NLM_F_REQUEST, nla, nlmsg, rtnl
 from pyroute2.netlink.exceptions import NetlinkError
-from pyroute2.netlink.rtnl.tcmsg import sched_htb, tcmsg
+from pyroute2.netlink.rtnl.tcmsg import sched_htb, sched_tbf, tcmsg
 
 from moorage.model.network import BitsPerSecond
+from moorage.netqos._queues import Queues
 from moorage.netqos.htb import DEFAULT_LEAF, HANDLE, HtbClass, Tree
 from moorage.netqos.links import NIC, Link
 
@@ -28,10 +29,13 @@ With a longer one the backlog would form in the switch, where it delays every cl
 """
 _QUANTUM_BYTES = 60_000
 _LEAST_BURST_BYTES = 3_200
-_BURSTS_PER_SECOND = 1_000
 _LEAST_QUEUE_BYTES = 128 * 1024
 """The smallest queue of a pod's leaf, which must hold a whole segmentation-offload packet."""
-_QUEUES_PER_SECOND = 40
+_LARGEST_MTU = 65_535
+_NO_LIMIT_BYTES_PER_SECOND = 2**42
+_PROGRAM = re.compile(r"moorage-[0-9]+-([0-9]+)")
+_TC_QUEUES = Queues()
+_NO_LINK_LOCAL_ADDRESS = {"attrs": [("AF_INET6", {"attrs": [("IFLA_INET6_ADDR_GEN_MODE", 1)]})]}
 
 
 class Counts(NamedTuple):
@@ -68,6 +72,19 @@ class _QueueMessage(nlmsg):  # type: ignore[misc]
     nla_map = (("TCA_UNSPEC", "none"), ("TCA_KIND", "asciiz"), ("TCA_OPTIONS", "uint32"))
 
 
+class _SegmenterMessage(nlmsg):  # type: ignore[misc]
+    """A message for a TBF qdisc. At a rate that never binds, it is a bfifo that cuts large packets."""
+
+    fields = tcmsg.fields
+    nla_map = (("TCA_UNSPEC", "none"), ("TCA_KIND", "asciiz"), ("TCA_OPTIONS", "options"))
+
+    class options(nla):  # type: ignore[misc]
+        nla_map = ((1, "TCA_TBF_PARMS", "parms"), (4, "TCA_TBF_RATE64", "uint64"), (6, "TCA_TBF_BURST", "uint32"))
+
+        class parms(nla):  # type: ignore[misc]
+            fields = sched_tbf.options.tbf_parms.fields
+
+
 class Routing:
     """An rtnetlink socket. Every failure is an `OSError`, whose filename names what was refused."""
 
@@ -102,6 +119,25 @@ class Routing:
             [made] = await self._socket.link("get", ifname=name)
         return _link(made)
 
+    async def add_veth(self, *names: str) -> list[Link]:
+        """Returns both ends, which take packets of any size and have no address."""
+        with _asking_for(f"the veth {names[0]}"):
+            peer = {"ifname": names[1], "mtu": _LARGEST_MTU}
+            await self._socket.link("add", ifname=names[0], kind="veth", mtu=_LARGEST_MTU, peer=peer)
+            ends = [_link(each) for name in names for each in await self._socket.link("get", ifname=name)]
+            for end in ends:
+                with suppress(NetlinkError):  # a kernel without IPv6
+                    await self._socket.link("set", index=end.id, IFLA_AF_SPEC=_NO_LINK_LOCAL_ADDRESS)
+        return ends
+
+    async def record_program(self, link: Link, program_id: int) -> None:
+        with _asking_for(f"another name for {link.name}"):
+            await self._socket.link("property_add", index=link.id, altname=f"moorage-{link.id}-{program_id}")
+
+    async def forget_program(self, link: Link, program_id: int) -> None:
+        with _asking_for(f"removing a name of {link.name}"):
+            await self._socket.link("property_del", index=link.id, altname=f"moorage-{link.id}-{program_id}")
+
     async def bring_up(self, link: Link) -> None:
         with _asking_for(f"bringing up {link.name}"):
             await self._socket.link("set", index=link.id, state="up")
@@ -120,16 +156,26 @@ class Routing:
         with _asking_for(f"removing the qdisc of {link.name}"):
             await self._socket.tc("del", index=link.id, handle=link.root_handle, parent=rtnl.TC_H_ROOT)
 
-    async def set_class(self, link: Link, minor: int, wanted: HtbClass) -> None:
+    async def set_class(self, link: Link, minor: int, wanted: HtbClass, queues: Queues = _TC_QUEUES) -> None:
         rate, ceil = wanted.bytes_guaranteed, wanted.bytes_allowed
         parms = {"rate": min(rate, 2**32 - 1), "ceil": min(ceil, 2**32 - 1), "prio": wanted.priority}
-        parms |= {"buffer": _burst_ticks(rate), "cbuffer": _burst_ticks(ceil), "quantum": _QUANTUM_BYTES}
+        parms |= {
+            "buffer": _burst_ticks(rate, queues),
+            "cbuffer": _burst_ticks(ceil, queues),
+            "quantum": _QUANTUM_BYTES,
+        }
         parms |= {"rate___reserved": _ETHERNET, "ceil___reserved": _ETHERNET}
         options = {"attrs": [("TCA_HTB_PARMS", parms), ("TCA_HTB_RATE64", rate), ("TCA_HTB_CEIL64", ceil)]}
         with _asking_for("an HTB class"):
             await self._put(_ClassMessage(), rtnl.RTM_NEWTCLASS, link, HANDLE | minor, wanted.parent, "htb", options)
-        if wanted.own_queue:
-            size = min(max(ceil // _QUEUES_PER_SECOND, _LEAST_QUEUE_BYTES), 2**26)
+        size = min(max(ceil // queues.queues_per_second, _LEAST_QUEUE_BYTES), 2**26)
+        if wanted.own_queue and queues.largest_packet:
+            parms = {"rate": 2**32 - 1, "rate___reserved": _ETHERNET, "limit": size}
+            rates = ("TCA_TBF_RATE64", _NO_LIMIT_BYTES_PER_SECOND), ("TCA_TBF_BURST", queues.largest_packet)
+            with _asking_for("a TBF qdisc"):
+                tbf = {"attrs": [("TCA_TBF_PARMS", parms), *rates]}
+                await self._put(_SegmenterMessage(), rtnl.RTM_NEWQDISC, link, 0, minor, "tbf", tbf)
+        elif wanted.own_queue:
             with _asking_for("a bfifo qdisc"):
                 await self._put(_QueueMessage(), rtnl.RTM_NEWQDISC, link, 0, minor, "bfifo", size)
 
@@ -191,16 +237,19 @@ def _asking_for(what: str) -> Iterator[None]:
 
 def _link(message: Any) -> Link:
     kind = "loopback" if message["flags"] & _LOOPBACK else message.get(("linkinfo", "kind")) or NIC
-    lower, port = message.get("link") or 0, 0
+    lower, port, udp_port = message.get("link") or 0, 0, 0
     if kind == "vxlan":
         data = message.get(("linkinfo", "data"))
-        lower = data.get("vxlan_link") or 0
-        port = 0 if data.get("vxlan_collect_metadata") else data.get("vxlan_port")
+        lower, udp_port = data.get("vxlan_link") or 0, data.get("vxlan_port")
+        port = 0 if data.get("vxlan_collect_metadata") else udp_port
     lower = 0 if message.get("link_netnsid") is not None or lower == message["index"] else lower
     up, master = bool(message["flags"] & _UP), message.get("master") or 0
     received = 0 if kind == "ifb" else message.get(("stats64", "rx_bytes")) or 0
     name = name.decode(errors="replace") if isinstance(name := message.get("ifname"), bytes) else name
-    return Link(message["index"], name, kind, up, master, lower, vxlan_port=port, received=received)
+    link = Link(message["index"], name, kind, up, master, lower, vxlan_port=port, received=received, udp_port=udp_port)
+    names = properties.get_attrs("IFLA_ALT_IFNAME") if (properties := message.get_attr("IFLA_PROP_LIST")) else ()
+    programs = tuple(int(found[1]) for each in names if (found := _PROGRAM.fullmatch(str(each))))
+    return link._replace(mtu=message.get("mtu"), is_ethernet=message["ifi_type"] == _ETHERNET, programs=programs)
 
 
 def _class(message: Any) -> HtbClass:
@@ -221,10 +270,7 @@ def _news(message: Any) -> News:
     return News(message["index"], subnet=message["scope"] == _GLOBAL_SCOPE and message["prefixlen"] not in (32, 128))
 
 
-def _burst_ticks(bytes_per_second: int) -> int:
-    """The bucket size for a rate, in HTB's ticks: a millisecond of traffic.
-
-    A larger bucket would let a pod start far above its limit.
-    """
-    size = max(bytes_per_second // _BURSTS_PER_SECOND, _LEAST_BURST_BYTES)
+def _burst_ticks(bytes_per_second: int, queues: Queues) -> int:
+    """The bucket size for a rate, in HTB's ticks."""
+    size = max(bytes_per_second // queues.bursts_per_second, _LEAST_BURST_BYTES)
     return min(size * 10**9 // bytes_per_second // _NANOSECONDS_PER_TICK, 2**32 - 1)

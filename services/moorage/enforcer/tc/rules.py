@@ -84,7 +84,7 @@ def classifier(
     """
     by_cgroup = {depth: x.socket_cgroup(depth) + x.priority_from(_CGROUPS) for depth in sorted(depths)}
     chains = [
-        Chain("forward", _FORWARD, _MANGLE, [Rule("from a pod", ip.only + _from_pod(ip)) for ip in _IPS]),
+        _forward(),
         Chain("sent", _POSTROUTING, _AFTER_NAT, list(_sent(tunnel_ports, learns=bool(entrances)))),
     ]
     if by_cgroup:
@@ -96,9 +96,13 @@ def classifier(
             rules += [Rule("learn a flow to a host pod", ip.only + each + learn) for each in by_cgroup.values()]
         chains.append(Chain("input", _INPUT, _MANGLE, rules))
     chains += [Chain(f"from{link.id}", _INET_INGRESS, 0, list(_arrived()), link.name) for link in entrances]
-    cgroups = {x.native(key, 8): HANDLE | leaf for key, leaf in leaf_of.items() if isinstance(key, int)}
     maps = (*(ip.pod_map(leaf_of) for ip in _IPS), *(ip.flow_map() for ip in _IPS))
-    return Table(chains, (*maps, Map(_CGROUPS, _CGROUP_TYPE, 8, cgroups, native_key=True)))
+    return Table(chains, (*maps, _cgroup_map(leaf_of)))
+
+
+def before_nat(leaf_of: Mapping[Key, int]) -> Table:
+    """The eBPF back end's table. It classifies what NAT is about to hide, and shows a successor every pod's leaf."""
+    return Table([_forward()], (*(ip.pod_map(leaf_of) for ip in _IPS), _cgroup_map(leaf_of)))
 
 
 def bridge_classifier(leaf_of: Mapping[Key, int]) -> Table:
@@ -129,6 +133,15 @@ def installed_leaves(found: Found | None) -> dict[Key, int]:
         for name, elements in (found.maps if found else {}).items()
         for key, priority in elements.items()
     }
+
+
+def _forward() -> Chain:
+    return Chain("forward", _FORWARD, _MANGLE, [Rule("from a pod", ip.only + _from_pod(ip)) for ip in _IPS])
+
+
+def _cgroup_map(leaf_of: Mapping[Key, int]) -> Map:
+    cgroups = {x.native(key, 8): HANDLE | leaf for key, leaf in leaf_of.items() if isinstance(key, int)}
+    return Map(_CGROUPS, _CGROUP_TYPE, 8, cgroups, native_key=True)
 
 
 def _from_pod(ip: _Ip) -> bytes:

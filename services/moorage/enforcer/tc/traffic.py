@@ -48,7 +48,7 @@ class Traffic:
         for detector in self._detectors.values():
             detector.restart()
 
-    def read(self, kernel: Kernel, shaped: Mapping[int, Shaped]) -> None:
+    def read(self, kernel: Kernel, shaped: Mapping[int, Shaped], *, can_be_bypassed: bool = True) -> None:
         """Takes in the kernel's counters. `shaped` is by the index of the interface that has the HTB tree."""
         shaped = {
             index: each for index, each in shaped.items() if index in kernel.counts and each.uplink in kernel.links
@@ -57,6 +57,12 @@ class Traffic:
         self.capacities, self.read_at = Counter(), time.monotonic()
         for _, summary in shaped.values():
             self.capacities[summary.direction] += summary.rate
+        if can_be_bypassed:
+            self._look_for_bypasses(kernel, shaped)
+        else:
+            self._detectors = {direction: BypassDetector() for direction in Direction}
+
+    def _look_for_bypasses(self, kernel: Kernel, shaped: Mapping[int, Shaped]) -> None:
         counted = {
             family: found.bytes_counted + _HEADER_BYTES * found.packets_counted
             for family, found in kernel.tables.items()

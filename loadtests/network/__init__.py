@@ -1,0 +1,1 @@
+"""The load test of network QoS."""
