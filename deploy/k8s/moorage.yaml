@@ -921,7 +921,7 @@ spec:
             runAsGroup: 0
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL], add: [NET_ADMIN]}
+            capabilities: {drop: [ALL], add: [NET_ADMIN, BPF]}
             seccompProfile: {type: RuntimeDefault}
           volumeMounts:
             - {name: login, mountPath: /etc/moorage/nats, readOnly: true}

@@ -34,7 +34,7 @@ def foreign_filter(bench):
         bench.shell(f"tc filter add dev {UPLINK} {direction} {mirror}")
     yield
     for direction in Direction:
-        [count] = re.findall(r"Sent (\d+)", bench.shell(f"tc -s filter show dev {UPLINK} {direction}"))
+        count = re.findall(r"Sent (\d+)", bench.shell(f"tc -s filter show dev {UPLINK} {direction}"))[0]
         bench.say(f"  the filter's count, {direction}", f"{int(count) / 10**6:6.0f} MB", int(count) > 10**8)
     bench.shell(f"tc qdisc del dev {UPLINK} clsact; ip link del tap")
 

@@ -5,30 +5,18 @@ The control plane stays outside. The guest runs this checkout's enforcer from a 
 
 import json
 import shlex
-import shutil
-import subprocess
 import sys
 from contextlib import closing
 
 import pytest
 
-from moorage.lab import programs
 from moorage.lab.namespaces import Namespace
 from moorage.lab.processes import Process
 from moorage.lab.shaped import NODE
+from tests.support.guests import HOST, PAGES, PATIENCE, guest_image, qemu
 from tests.support.manifests import SNN, ls, lsr
-from tests.support.needs import need_root
-from tests.support.real_node import SCRIPTS, Pods, rootfs, share
+from tests.support.real_node import Pods, rootfs, share
 from tests.support.waiting import eventually
-
-HOST = "10.0.2.2"
-PATIENCE = 400
-MACHINE = """-accel tcg,thread=multi -machine q35 -cpu Nehalem -m 4G -smp 8,sockets=2,cores=2,threads=2
-    -object memory-backend-ram,id=m0,size=2G -numa node,nodeid=0,cpus=0-3,memdev=m0
-    -object memory-backend-ram,id=m1,size=2G -numa node,nodeid=1,cpus=4-7,memdev=m1 -numa dist,src=0,dst=1,val=21
-    -nodefaults -display none -serial stdio -no-reboot -nic user,model=virtio-net-pci -device virtio-rng-pci"""
-PAGES = """awk 'BEGIN { s = "x"; while (length(s) < 33554432) s = s s
-    while ((getline line < "/proc/self/numa_maps") > 0) if (line ~ /anon=[0-9][0-9][0-9][0-9]/) print line }'"""
 
 
 def start_script(nats_url):
@@ -41,13 +29,7 @@ def start_script(nats_url):
 
 @pytest.fixture(scope="module")
 def image(plane):
-    need_root("qemu-system-x86_64", "cpio", "mke2fs")
-    with programs.fetching(folder := programs.cache_directory() / "guest-1") as needed:
-        if needed:
-            subprocess.run(
-                ["bash", SCRIPTS / "build-guest.sh", rootfs(), plane.programs / "kubelet", folder], check=True
-            )
-    return folder
+    return guest_image("guest-1", rootfs, plane.programs)
 
 
 @pytest.fixture
@@ -56,12 +38,7 @@ async def pods(slo_cluster, image):
     cluster.start("run", "--lease-duration=30s")
     shared = share(cluster.folder / "shared", cluster.plane, HOST, 'reservedSystemCPUs: "0-1"\n')
     (shared / "start.sh").write_text(start_script(cluster.nats.url.replace("127.0.0.1", HOST)))
-    shutil.copy(SCRIPTS / "run-node.sh", shared)
-    command = ["qemu-system-x86_64", *MACHINE.split(), "-kernel", image / "kernel", "-initrd", image / "initrd"]
-    command += ["-append", "console=ttyS0 quiet panic=-1 mitigations=off net.ifnames=0"]
-    command += ["-drive", f"file={image / 'disk'},format=raw,if=virtio,snapshot=on"]
-    command += ["-virtfs", f"local,path={shared},mount_tag=shared,security_model=none"]
-    command += ["-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap"]
+    command = qemu(image, shared)
     with closing(Namespace()) as namespace:  # so that the guest reaches these two servers and nothing else
         async with namespace.relay(cluster.nats.url), namespace.relay(f"//:{cluster.plane.port}"):
             cluster.processes.append(Process("qemu", command, cluster.folder / "qemu.log", namespace.enter))

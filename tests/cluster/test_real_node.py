@@ -1,5 +1,6 @@
 """Under a real kubelet and containerd, with Moorage as the scheduler."""
 
+import asyncio
 import json
 import os
 from contextlib import asynccontextmanager
@@ -8,11 +9,14 @@ from types import SimpleNamespace
 import pytest
 
 from moorage.bus.connection import Bus
+from moorage.enforcer.nri import plugin
+from moorage.enforcer.nri.messages import Resources
 from moorage.events.nodes import PinningReported
 from moorage.kube.client import STRATEGIC_PATCH
 from moorage.lab.shaped import NODE
 from moorage.lab.wiring import wiring
 from moorage.model.cpusets import format_cpus, parse_cpus, union
+from moorage.runtime.tasks import cancel_all
 from tests.support.claims import claim, device_class, given, gpus, pool, using
 from tests.support.cluster import PATHS, said
 from tests.support.dra_driver import dra_driver
@@ -179,3 +183,33 @@ async def test_under_a_static_kubelet_it_stands_down_and_counts_what_kubelet_pic
 
         await eventually(published)
         assert "static CPU manager owns the cpusets" in (await cluster.logged(PinningReported))[-1].report.notes[0]
+
+
+class OtherPlugin:
+    """The `Node` of an NRI plugin that gives every container the last CPU, as the CPU DRA driver gives each a set."""
+
+    def resources_of(self, uid, container):
+        return Resources(1 << ALL.bit_length() - 1)
+
+    async def make_ready(self):
+        pass
+
+    sandboxes_changed = note_quota = note_answer = lambda *_: None
+
+
+async def test_beside_another_plugin_that_sets_cpusets_it_stands_down_and_containers_start(slo_cluster, monkeypatch):
+    monkeypatch.setattr(plugin, "_POSITION", "00")
+    async with real_node(slo_cluster) as node:
+        await said(node.enforcer, "NRI is connected")
+        await node.pods.start(lsr("pinned", 1, **SMALL))
+        other = plugin.Plugin(node.root / "run/nri/nri.sock", OtherPlugin())
+        running = asyncio.create_task(other.run())
+        try:
+            await eventually(lambda: other.connected)
+            first = await node.pods.start(ls("later", "100m", **SMALL))
+            assert first.split()[0] == str(ALL.bit_length() - 1)
+            await said(node.enforcer, "another NRI plugin sets cpusets")
+            pinned = await slo_cluster.pod("pinned")
+            await eventually(lambda: quotas(node, pinned) == [100000, 100000])
+        finally:
+            await cancel_all([running])

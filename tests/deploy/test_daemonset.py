@@ -14,16 +14,13 @@ from types import SimpleNamespace
 import pytest
 
 from moorage.bus.connection import Bus
-from moorage.lab import programs, traffic
-from moorage.lab.control_plane import CONTROLLERS, control_plane
+from moorage.lab import shaped, traffic
 from moorage.lab.namespaces import Namespace
 from moorage.lab.shaped import NODE
 from moorage.lab.wiring import UPLINK, Host, wiring
 from moorage.model.cpusets import format_cpus, parse_cpus, union
-from tests.support import installation
-from tests.support.confined import SERVICES, ConfinedCluster
-from tests.support.engine import IMAGE
-from tests.support.installation import CORE, NAMESPACE, Installation
+from tests.support.daemonset import NATS, VALUES, installed_chart
+from tests.support.installation import CORE, NAMESPACE
 from tests.support.manifests import ls, lsr
 from tests.support.needs import need, need_root
 from tests.support.real_node import Pods, quotas, sandbox, share
@@ -31,38 +28,17 @@ from tests.support.site import SHARED, Site, transfer
 from tests.support.waiting import eventually
 
 ALL = union(1 << cpu for cpu in os.sched_getaffinity(0))
-VALUES = {
-    "image": dict(zip(("repository", "tag"), IMAGE.split(":"), strict=True)) | {"pullPolicy": "Never"},
-    "nodeSelector": {"example.com/trusted": "yes"},
-    "nats": {"replicas": 1},
-    "leaseNamespace": "default",
-    "admission": {"mode": "Deny"},
-}
-NATS = f"moorage-nats-0.moorage-nats-peers.{NAMESPACE}.svc"
-
-
-@pytest.fixture(scope="module")
-def image(engine):
-    need_root("tc", "nft")
-    need(ALL.bit_count() > 1, "two CPUs")
-    engine.build()
-    engine.docker("save", "--output=/shared/image.tar", IMAGE)
-    return engine.shared / "image.tar"
 
 
 @pytest.fixture
 async def node(image, nats_program, tmp_path):
     """With the chart installed, and its enforcer ready."""
+    need_root("tc", "nft")
+    need(ALL.bit_count() > 1, "two CPUs")
     async with AsyncExitStack() as stack:
-        enter, controllers = stack.enter_async_context, (*CONTROLLERS, "daemonset-controller")
-        plane = await enter(control_plane(programs.kubernetes(), tmp_path / "plane", controllers))
-        plane.run("kube-scheduler", f"--kubeconfig={plane.kubeconfig}", "--leader-elect=false", "--secure-port=0")
-        await (chart := Installation(plane, tmp_path)).install(**VALUES)
-        stack.callback((others := installation.Pods(chart, tmp_path)).stop)
-        await others.start_nats(nats_program)
-        await others.prepare(*SERVICES)
-        cluster = ConfinedCluster(plane, await enter(plane.client()), others, tmp_path)
-        stack.callback(cluster.start("run").stop, 0)
+        enter = stack.enter_async_context
+        chart, others, cluster = await enter(installed_chart(nats_program, tmp_path))
+        plane = cluster.plane
 
         wired, shared = stack.enter_context(wiring()), share(tmp_path / "node/shared", plane, "127.0.0.1")
         await enter(wired.node.namespace.relay(f"//:{plane.port}"))
@@ -77,7 +53,7 @@ async def node(image, nats_program, tmp_path):
         await asyncio.to_thread(box.run, "ctr", "--namespace=k8s.io", "images", "import", "/shared/image.tar")
         (shared / "image.tar").unlink()
 
-        site = Site(cluster, wired, await (await enter(Bus(others.url, "test"))).open_log())
+        site = Site(cluster, wired, await (await enter(Bus(others.url, "test"))).open_log(), by_ebpf=True)
         node = SimpleNamespace(chart=chart, cluster=cluster, root=root, site=site, pods=Pods(cluster, shared))
         node.state = root / "run/moorage"
         await rolled_out(node)
@@ -107,7 +83,7 @@ async def enforcer(node):
 async def shape_and_pin(node, stack):
     """Starts the pods `shared` and `pinned`. Returns the first as a host, and where each runs."""
     await node.pods.topology()
-    await node.site.configure()
+    await node.site.configure(shaped.config_data("100M", {}, {}))
     everywhere = await node.pods.start(ls("shared", "100m", memory="64Mi"))
     [network] = (node.root / "run/netns").iterdir()
     host = Host(stack.enter_context(closing(PodNetwork(network))), "", "")
@@ -128,7 +104,7 @@ class PodNetwork(Namespace):
 
 async def under_traffic(node, host, work):
     """Uses one lasting connection and ever new ones until after the work. Returns what it saw after each round."""
-    site, ifb, seen = node.site, node.site.ifb(), []
+    site, queues, seen = node.site, node.site.queues(), []
 
     def exchange(lasting):
         start, fresh = time.monotonic(), traffic.between(host, site.peer)
@@ -143,7 +119,7 @@ async def under_traffic(node, host, work):
         while not is_last:
             is_last = working.done()
             seconds = await asyncio.to_thread(exchange, lasting)
-            out, into = (site.classes(device)[SHARED["LS"]].sent for device in (UPLINK, ifb))
+            out, into = (site.classes(device)[SHARED["LS"]].sent for device in queues)
             where = {name: node.pods.read(f"{name}.now") for name in ("pinned", "shared")}
             seen.append(SimpleNamespace(seconds=seconds, out=out, into=into, where=where))
             await asyncio.wait([working], timeout=0.02)
@@ -169,7 +145,7 @@ async def test_the_enforcer_is_rolled_under_traffic_and_an_uninstall_leaves_noth
         assert max(each.seconds for each in seen) < 5
         assert [each.where for each in seen if each.where != where] == []
         for before, after in pairwise(seen):  # a class that is made anew counts from zero
-            assert (after.out - before.out > 2**17, after.into >= before.into) == (True, True)
+            assert (after.out - before.out > 2**16, after.into - before.into > 2**16) == (True, True)
         assert site.leaves_of(traffic.between(host, site.peer)) == (SHARED["LS"], SHARED["LS"])
         assert await pods.start(ls("later", "100m", memory="64Mi")) == where["shared"]
 

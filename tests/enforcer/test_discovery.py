@@ -150,3 +150,11 @@ def test_odd_or_missing_files_never_stop_it_or_make_a_topology_that_cannot_be_re
     hardware = discover(host)
     assert topology_of("n", hardware).problem == ""
     assert hardware.cpus or hardware.problems
+
+
+@pytest.mark.parametrize(
+    ("socket", "found"), [("dra.cpu-reg.sock", True), ("dra.cpu-1f0c-reg.sock", True), ("dra.cpus-reg.sock", False)]
+)
+def test_the_cpu_dra_driver_is_found_among_kubelets_plugins(tmp_path, socket, found):
+    write(machine(tmp_path, {0: pairs(0, 4)}), {f"var/lib/kubelet/plugins_registry/{socket}": ""})
+    assert discover(tmp_path).kubelet.has_cpu_driver == found

@@ -1,14 +1,18 @@
 """Through the real pynvml, against a stand-in library."""
 
+import asyncio
 import shutil
 import subprocess
 
 import pytest
 
+from moorage.enforcer._gpu_usage import GpuAverages
 from moorage.enforcer.discovery.gpus import Gpus
-from moorage.model.hardware import PciDevice
+from moorage.events.nodes import GpuUsageReported
+from moorage.model.hardware import GpuUsage, PciDevice
 from tests.support.needs import need
 from tests.support.sysfs import write
+from tests.support.waiting import eventually
 
 ADDRESSES = [f"0000:{number}b:00.0" for number in range(1, 5)]
 
@@ -88,3 +92,39 @@ async def test_no_nvml_is_no_problem(tmp_path, monkeypatch, gpus):
     (tmp_path / "libnvidia-ml.so.1").write_text("It cannot be loaded, and hides the real one if there is one.")
     monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path))
     assert (await gpus.ask(), gpus.found, gpus.problem) == (False, (), "")
+
+
+async def test_nvml_is_held_only_during_a_round(state, gpus):
+    state.write_text("hang 0")
+    asking, held = asyncio.create_task(gpus.ask()), state.with_suffix(".held")
+    await eventually(held.exists)
+    state.unlink()
+    assert (await asking, held.exists(), await gpus.ask(), len(gpus.found)) == (True, False, True, 4)
+
+
+async def test_a_gpu_that_a_critical_xid_has_left_in_need_of_recovery_has_failed(state, gpus):
+    state.write_text("reset 0, reboot 1, reset 2, old 2")
+    await gpus.ask()
+    needs = "after a critical error it needs"
+    assert [each.fault for each in gpus.found] == [f"{needs} a reset", f"{needs} a reboot of the node", "", ""]
+
+
+async def test_usage_is_read_of_each_gpu_that_can_be_reached(state, gpus):
+    state.write_text("mig 1, lost 2, lost 3")
+    await gpus.ask()
+    assert gpus.usage == (GpuUsage("GPU-0", ADDRESSES[0], 10, 1, 80), GpuUsage("GPU-1", ADDRESSES[1], None, 2, 80))
+    state.write_text("broken 0")
+    assert (await gpus.ask(), gpus.usage) == (False, ())
+
+
+def test_samples_become_one_mean_for_each_period_and_a_gap_belongs_to_none():
+    def sample(busy):
+        return GpuUsage("a", "1", busy, int(busy), 80), GpuUsage("b", "2")
+
+    averages = GpuAverages("n")
+    rounds = [(), *(sample(100 * (n % 2)) for n in range(60)), sample(8), (), (), sample(4), ()]
+    assert [report for at, each in enumerate(rounds, 1) if (report := averages.add(each, at))] == [
+        GpuUsageReported("n", 2, 61, sample(50)),
+        GpuUsageReported("n", 61, 63, sample(8)),
+        GpuUsageReported("n", 65, 66, sample(4)),
+    ]

@@ -10,12 +10,13 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from moorage.enforcer.discovery.sysfs import read_machine
-from moorage.enforcer.nri.messages import NO_QUOTA, Resources
+from moorage.enforcer.nri.messages import NO_QUOTA, Container, Resources
 from moorage.enforcer.pinning import cpusets
 from moorage.enforcer.pinning.pinner import Pinner
 from moorage.enforcer.pinning.release import release
 from moorage.enforcer.service import Enforcer
 from moorage.enforcer.settings import NodeSettings
+from moorage.kube.wire.hardware import topology_of
 from moorage.model.cpusets import format_cpus
 from moorage.model.desired import Enforcement, NodePod
 from moorage.model.hardware import Kubelet
@@ -30,7 +31,7 @@ from moorage.registrar.pods import listed
 from moorage.runtime.tasks import cancel_all
 from tests.support.manifests import SNN, holding, lsr, pairs, topology
 from tests.support.nri import about, limited, listening, updated
-from tests.support.sysfs import machine, write
+from tests.support.sysfs import machine, pci, write
 from tests.support.waiting import eventually
 from tests.support.world import fact_of
 
@@ -207,7 +208,12 @@ async def test_a_cgroup_that_has_vanished_or_cannot_be_written_harms_no_other(tm
 
 
 @pytest.mark.parametrize(
-    ("owner", "words"), [({"kubelet": Kubelet(picks_cpus=True)}, "static"), ({"has_koordlet": True}, "koordlet")]
+    ("owner", "words"),
+    [
+        ({"kubelet": Kubelet(picks_cpus=True)}, "static"),
+        ({"has_koordlet": True}, "koordlet"),
+        ({"kubelet": Kubelet(has_cpu_driver=True)}, "dra.cpu"),
+    ],
 )
 async def test_it_stands_down_for_another_owner(tmp_path, cgroups, owner, words):
     untouched = cgroups.state("a")
@@ -321,3 +327,54 @@ async def test_clean_up_is_done_only_when_the_runtime_has_been_told(tmp_path):
         answer = await (await connections.get()).ask("Synchronize", about(uid("a"), "main", -1))
         assert (updated(answer), await releasing) == ({"main": Resources(EVERYWHERE, 0, 200000)}, [])
     assert not list((tmp_path / "state").iterdir())
+
+
+async def test_beside_another_nri_plugin_it_puts_quotas_back_and_stays_down_until_that_ones_pods_go(tmp_path, cgroups):
+    pinned = member("a", "0-1")
+    await reconcile(tmp_path, pinned)
+    pinner = new_pinner(tmp_path, pinned)
+    pinner.note_given_cpuset(uid("b"), Container("c", "s", False, 0))
+    assert pinner.resources_of(uid("b"), "c")
+    pinner.note_given_cpuset(uid("b"), Container("c", "s", False, 0, has_cpus=True))
+    assert (pinner.resources_of(uid("a"), "main"), pinner.resources_of(uid("b"), "c")) == (None, None)
+
+    write(cgroups.pod("a") / "main", {"cpuset.cpus": "4-5"})
+    report = await reconcile(tmp_path, pinned)
+    assert (report.state, "another NRI plugin" in report.problems[0]) == (Enforcement.NONE, True)
+    assert (cgroups.state("a")[0], cgroups.quotas("a")) == ("4-5", ["200000", "200000"])
+    shutil.rmtree(cgroups.pod("b"))
+    assert ((await reconcile(tmp_path, pinned)).state, cgroups.state("a")[0]) == (Enforcement.FULL, "0-1")
+
+
+def test_memory_that_kubelet_binds_is_no_sign_of_another_plugin(tmp_path, cgroups):
+    for picks_memory in (True, False):
+        pinner = new_pinner(tmp_path, kubelet=Kubelet(picks_memory=picks_memory))
+        pinner.note_given_cpuset(uid("b"), Container("c", "s", False, 0, has_mems=True))
+        assert bool(pinner.obstacle) != picks_memory
+
+
+async def test_the_cgroup_that_crun_nests_in_a_containers_gets_the_cpuset_and_the_quota(tmp_path):
+    (cgroups := Cgroups(machine(tmp_path, ZONES), 2, "systemd")).add("a")
+    files = {"cpuset.cpus": "0", "cpuset.mems": "1", "cpu.max": cgroups.limited}
+    nested = write(cgroups.pod("a") / "main/container", files)
+    await reconcile(tmp_path, member("a", "0-3", zone=0))
+    assert [(nested / name).read_text() for name in files] == ["0-3", "0", "max"]
+    await reconcile(tmp_path)
+    assert [(nested / name).read_text() for name in files] == ["0-15", "0-1", "200000"]
+
+
+async def test_a_gpus_memory_is_never_charged_and_is_open_to_a_pod_whose_memory_is_bound(tmp_path):
+    pci(
+        machine(tmp_path, ZONES | {2: [], 3: []}, gib=lambda zone: 16 * (zone != 3)),
+        "0009:01:00.0",
+        "0x030200",
+        0,
+        vendor="0x10de",
+    )
+    zones = topology_of("n", read_machine(tmp_path)).zones
+    assert [zone.allocatable["memory"] // 2**30 for zone in zones] == [16, 16, 0, 0]
+    (cgroups := Cgroups(tmp_path, 2, "systemd")).add("a")
+    await reconcile(tmp_path, member("a", "8-9", zone=1))
+    assert cgroups.state("a")[:2] == ("8-9", "1-2")
+    await reconcile(tmp_path)
+    assert cgroups.state("a")[1] == "0-2"

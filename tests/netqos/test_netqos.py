@@ -8,6 +8,7 @@ from moorage.model.desired import DesiredState, NodePod
 from moorage.model.network import ClassQos, Direction, Level, Limits, NetworkQos, PodNetwork
 from moorage.model.pods import PodRef
 from moorage.netqos import htb, terway
+from moorage.netqos._unqueued import unqueued_rates
 from moorage.netqos.bands import Band, class_bands
 from moorage.netqos.bypass import BypassDetector, Reading
 from moorage.netqos.links import Link, tunnels, uplinks
@@ -181,3 +182,13 @@ def test_terways_reader_would_accept_any_setting(qos, total):
             [rates[f"offline_l{n}_{way}_bps_{end}"] for end in ("min", "max")] for n in (1, 2)
         )
         assert (low1 <= high1, low2 <= high2, high1 + high2 <= rates[f"hw_{way}_bps_max"]) == (True, True, True)
+
+
+@given(*[st.integers(0, 100)] * 4, st.integers(10**5, 10**12))
+def test_what_goes_round_the_tree_is_less_than_the_tree_would_give_the_class(ls, ls_limit, be, be_limit, total):
+    qos = NetworkQos(ls=ClassQos(True, ls, ls_limit, ls, ls_limit), be=ClassQos(True, be, be_limit, be, be_limit))
+    bands, _ = class_bands(qos, Direction.EGRESS, total, total)
+    rates = unqueued_rates(bands, has_classes=True)
+    for level, band in bands.items():
+        assert 0 < min(rates.shares[level], rates.ceilings.get(level, total)) < band.ceiling
+        assert rates.shares[level] + sum(each.guarantee for lower, each in bands.items() if lower > level) < total

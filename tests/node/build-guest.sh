@@ -24,16 +24,22 @@ cp "$stage/usr/bin/busybox" "$initramfs"
     echo "/busybox insmod /$(basename "$module" .xz)"
   done
   echo '/busybox mount -t devtmpfs dev /dev; /busybox mount -t ext4 /dev/vda /disk; /busybox mount --move /dev /disk/dev'
-  echo 'exec /busybox switch_root /disk /usr/bin/tini -- /bin/bash /boot.sh'
+  if [ -e "$stage/etc/systemd/system/node.service" ]; then
+    echo 'exec /busybox switch_root /disk /usr/lib/systemd/systemd --unit=node.service'
+  else
+    echo 'exec /busybox switch_root /disk /usr/bin/tini -- /bin/bash /boot.sh'
+  fi
 } >"$initramfs/init"
 chmod +x "$initramfs/init"
 (cd "$initramfs" && find . | cpio --create --format=newc --quiet) >"$out/initrd"
 
 cat >"$stage/boot.sh" <<'END'
 export HOME=/root PATH=/usr/sbin:/usr/bin
-mkdir -p /dev/pts /dev/shm
-for kind in proc:/proc sysfs:/sys tmpfs:/run cgroup2:/sys/fs/cgroup devpts:/dev/pts; do mount -t ${kind%:*} none ${kind#*:}; done
-ln -s /proc/self/fd /dev/fd
+if [ ! -d /run/systemd ]; then
+  mkdir -p /dev/pts /dev/shm
+  for kind in proc:/proc sysfs:/sys tmpfs:/run cgroup2:/sys/fs/cgroup devpts:/dev/pts; do mount -t ${kind%:*} none ${kind#*:}; done
+  ln -s /proc/self/fd /dev/fd
+fi
 modprobe -a 9pnet_virtio 9p overlay virtio_net bridge veth
 mount -t 9p -o trans=virtio shared /shared
 mount -t 9p -o trans=virtio,ro,cache=loose host /host
@@ -41,5 +47,5 @@ mount --make-rshared /
 ip link set lo up; ip link set eth0 up; ip address add 10.0.2.15/24 dev eth0
 exec bash /shared/start.sh
 END
-mke2fs -q -t ext4 -d "$stage" "$out/disk" 3G
+mke2fs -q -t ext4 -d "$stage" "$out/disk" 5G
 rm -rf "$stage" "$initramfs"

@@ -19,7 +19,16 @@ static int is(const char *word, Gpu gpu) {
     return strstr(state, wanted) != NULL;
 }
 
-int nvmlInitWithFlags(unsigned flags) { return is("broken", 1) ? GPU_IS_LOST : OK; }
+// While the library is in use, it holds the GPUs as the real one does: here by a file beside that of the state.
+static char held[4096];
+
+int nvmlInitWithFlags(unsigned flags) {
+    if (is("broken", 1)) return GPU_IS_LOST;
+    snprintf(held, sizeof held, "%s.held", getenv("NVML_STATE"));
+    return fclose(fopen(held, "w"));
+}
+
+int nvmlShutdown(void) { return unlink(held); }
 int nvmlDeviceGetCount_v2(unsigned *count) { *count = 4; return OK; }
 
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, Gpu *gpu) {
@@ -58,5 +67,23 @@ int nvmlDeviceGetRemappedRows(Gpu gpu, unsigned *corrected, unsigned *uncorrecte
 
 int nvmlDeviceGetTotalEccErrors(Gpu gpu, int kind, int counter, unsigned long long *count) {
     *count = is("ecc", gpu);
+    return OK;
+}
+
+typedef struct { unsigned id, scope; long long time, latency; int type, result; uint64_t value; } Field;
+
+int nvmlDeviceGetFieldValues(Gpu gpu, int count, Field *field) {
+    field->result = field->id == 230 && !is("old", gpu) ? OK : NOT_SUPPORTED;
+    field->value = is("reboot", gpu) ? 2 : is("reset", gpu);
+    return OK;
+}
+
+int nvmlDeviceGetUtilizationRates(Gpu gpu, unsigned *percents) {
+    percents[0] = 10 * gpu, percents[1] = 1;
+    return is("mig", gpu) ? NOT_SUPPORTED : OK;
+}
+
+int nvmlDeviceGetMemoryInfo(Gpu gpu, uint64_t *bytes) {
+    bytes[0] = 80, bytes[1] = 80 - gpu, bytes[2] = gpu;
     return OK;
 }

@@ -81,16 +81,16 @@ def socket_of(cgroup, namespace):
 
 
 class Site:
-    def __init__(self, cluster, wired, log):
-        self.cluster, self.wired, self.log = cluster, wired, log
-        self.node, self.peer, self.terway = wired.node, wired.peer, cluster.folder / "terway"
+    def __init__(self, cluster, wired, log, by_ebpf=False):
+        self.cluster, self.wired, self.log, self.by_ebpf = cluster, wired, log, by_ebpf
+        self.node, self.peer, self.terway = wired.node, wired.peer, cluster and cluster.folder / "terway"
 
     def shell(self, script):
         return shell(self.node.namespace, script)
 
     def start_enforcer(self, *flags):
         log = self.cluster.folder / f"enforcer-{len(self.cluster.processes)}.log"
-        flags = "--check-interval=300ms", *flags
+        flags = "--check-interval=300ms", "--ebpf" if self.by_ebpf else "--no-ebpf", *flags
         self.cluster.processes.append(
             process := shaped.start_enforcer(self.wired, self.cluster.enforcers_url, log, *flags)
         )
@@ -126,6 +126,10 @@ class Site:
     def ifb(self, uplink=UPLINK):
         return "moorage" + self.shell(f"ip -o link show {uplink}").partition(":")[0]
 
+    def queues(self, uplink=UPLINK):
+        """The devices with the HTB trees of egress and ingress."""
+        return [self.ifb(uplink) + end for end in "ei"] if self.by_ebpf else [uplink, self.ifb(uplink)]
+
     def classes(self, device=UPLINK):
         found = _CLASS.findall(self.shell(f"tc -s class show dev {device} 2>/dev/null || true"))
         return {minor: Class(*fields, int(sent)) for minor, *fields, sent in found}
@@ -135,25 +139,24 @@ class Site:
 
     def installed(self):
         """All but counters, learnt flows and digests, which cover the IFB's index."""
-        trees = [{minor: each[:4] for minor, each in self.classes(dev).items()} for dev in (UPLINK, self.ifb())]
+        trees = [{minor: each[:4] for minor, each in self.classes(dev).items()} for dev in self.queues()]
         tables = self.shell("nft list tables").splitlines()
         rules = [sorted(re.split(r"[\s,]+|\[\w+\]", self.shell(f"nft -s list {table}"))) for table in sorted(tables)]
         return trees, rules, self.shell("ip -o link show up type ifb").count("moorage")
 
     def is_untouched(self):
-        return not self.shell("nft list tables; ip link show type ifb; tc qdisc show | grep htb || true")
+        return not self.shell("nft list tables; { ip link; tc qdisc; } | grep -E 'moorage|htb' || true")
 
     def leaves_of(self, ends, uplink=UPLINK):
         """The leaf that took a mebibyte out of the first end, and the one that took it in. None if none took it all."""
         found = []
         with ends[0], ends[1]:
-            for device, pair in ((uplink, ends), (self.ifb(uplink), ends[::-1])):
+            least = MEBIBYTE // 2 if self.by_ebpf else MEBIBYTE  # by eBPF, a flood's first packets go round the tree
+            for device, pair in zip(self.queues(uplink), (ends, ends[::-1]), strict=True):
                 before = self.classes(device)
                 transfer(*pair)
                 took = [
-                    m
-                    for m, each in self.classes(device).items()
-                    if len(m) > 2 and each.sent - before[m].sent > MEBIBYTE
+                    m for m, each in self.classes(device).items() if len(m) > 2 and each.sent - before[m].sent > least
                 ]
                 found.append(took[0] if took else None)
         return tuple(found)

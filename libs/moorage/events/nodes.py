@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from moorage.events.base import About, Event, Family
 from moorage.model.desired import DesiredState, Flow, NetworkReport, PinningReport
-from moorage.model.hardware import Hardware
+from moorage.model.hardware import GpuUsage, Hardware
 
 
 class DesiredStateSet(Event, frozen=True):
@@ -45,6 +45,14 @@ class TrafficReported(Report, frozen=True):
 
     egress: Flow = Flow()
     ingress: Flow = Flow()
+
+
+class GpuUsageReported(Report, frozen=True):
+    """The mean usage of each of a node's GPUs over a period, by the node's clock. A report may be sent again."""
+
+    since_ms: int
+    until_ms: int
+    gpus: tuple[GpuUsage, ...] = ()
 
 
 class PinningReported(Report, frozen=True):

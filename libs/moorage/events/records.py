@@ -76,6 +76,7 @@ KINDS: tuple[type[Event], ...] = (
     nodes.NetworkReported,
     nodes.TrafficReported,
     nodes.PinningReported,
+    nodes.GpuUsageReported,
     control.EpochStarted,
     control.PlannerStarted,
     control.PlannerStopped,

@@ -21,6 +21,8 @@ class MemoryZone(Value, frozen=True):
     resources: Resources = {}
     """The zone's hugepages, and its memory less what the hugepages take."""
     distances: dict[int, int] = {}
+    gpu_bytes: int = 0
+    """The memory of a zone that is a GPU's. It is not among the `resources`, since no pod's request can have it."""
 
 
 class PciDevice(Value, frozen=True):
@@ -35,6 +37,17 @@ class PciDevice(Value, frozen=True):
     peers: tuple[str, ...] = ()
     """The PCI addresses of the GPUs that this one reaches by NVLink."""
     fault: str = ""
+
+
+class GpuUsage(Value, frozen=True):
+    """How much of a GPU is in use. None stands for what its driver does not tell, such as the load under MIG."""
+
+    uuid: str
+    address: str
+    busy_percent: float | None = None
+    """The share of the time in which a kernel ran."""
+    used_bytes: int | None = None
+    total_bytes: int | None = None
 
 
 class Kubelet(Value, frozen=True):
@@ -52,6 +65,8 @@ class Kubelet(Value, frozen=True):
     """The CPUs that kubelet has given to each pod, by uid."""
     plugin_resources: tuple[str, ...] | None = None
     """The resources that device plugins serve. None if that is not known."""
+    has_cpu_driver: bool = False
+    """Whether the CPU DRA driver, which sets every container's cpuset, is among kubelet's plugins."""
 
     def __post_init__(self) -> None:
         for cpus in (self.reserved_cpus, *self.pins.values()):

@@ -25,13 +25,18 @@ class Cpuset(NamedTuple):
 class Pins:
     """Works out the cpuset of each pod on a node from the pods' allocations."""
 
-    def __init__(self, machine: Machine, pods: Iterable[NodePod], *, binds_memory: bool = True) -> None:
-        """If two pods name the same CPU, the earlier one in `pods` gets it."""
+    def __init__(
+        self, machine: Machine, pods: Iterable[NodePod], *, binds_memory: bool = True, gpu_zones: int = 0
+    ) -> None:
+        """If two pods name the same CPU, the earlier one in `pods` gets it.
+
+        `gpu_zones` has a bit for each zone that is a GPU's memory. CUDA fails in a pod that is kept out of them.
+        """
         self.machine = machine
         self.pinned: dict[str, CpuSet] = {}
         self.problems: list[str] = []
         self._pods = {pod.ref.uid: pod for pod in pods}
-        self._binds_memory = binds_memory
+        self._binds_memory, self._gpu_zones = binds_memory, gpu_zones
         self._sharable = machine.cpus & ~machine.unshared
         self._taken = self._taken_by_lse = 0
         for pod in self._pods.values():
@@ -48,7 +53,7 @@ class Pins:
         has_memory = (
             zone for zone in self.machine.zones if MEMORY in resources and zone.capacity[resources.index(MEMORY)]
         )
-        return union(1 << zone.id for zone in has_memory)
+        return union(1 << zone.id for zone in has_memory) | self._gpu_zones
 
     @property
     def is_asked_for(self) -> bool:
@@ -61,8 +66,8 @@ class Pins:
         """
         pod = self._pods.get(uid)
         charges = pod.allocation.charges if pod and (uid in self.pinned or not pod.allocation.cpus) else ()
-        zones = union(1 << each.zone for each in self._known(charges)) & self.memory_zones
-        zones = zones if pod and pod.binds_memory and self._binds_memory else 0
+        zones = union(1 << each.zone for each in self._known(charges)) & self.memory_zones & ~self._gpu_zones
+        zones = zones | self._gpu_zones if zones and pod and pod.binds_memory and self._binds_memory else 0
         if uid in self.pinned:
             return Cpuset(self.pinned[uid], zones, pinned=True, lifts_quota=not self._pods[uid].keeps_quota)
         if not (self._taken or charges):

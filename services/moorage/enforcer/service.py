@@ -5,11 +5,14 @@ Neither of those waits for NATS.
 
 import asyncio
 import logging
+import time
+from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
 
 from msgspec.structs import replace
 
 from moorage.bus.connection import Bus
+from moorage.enforcer._gpu_usage import GpuAverages
 from moorage.enforcer.discovery.watching import Discovery
 from moorage.enforcer.inbox import Inbox
 from moorage.enforcer.network import Network
@@ -25,7 +28,7 @@ from moorage.enforcer.telemetry import Telemetry
 from moorage.events.base import ENFORCER
 from moorage.events.nodes import HardwareReported, NetworkReported, PinningReported
 from moorage.model.desired import DesiredState, Enforcement, NetworkReport, NodePod
-from moorage.model.hardware import Hardware
+from moorage.model.hardware import GpuUsage, Hardware
 from moorage.model.network import describe_rate
 from moorage.model.values import printable
 from moorage.runtime.tasks import side_by_side, wait_for
@@ -53,11 +56,14 @@ class Enforcer:
         self._bus = Bus(nats_url, ENFORCER, self._trouble.report)
         self._inbox = Inbox(self._bus, node, self._on_desired)
         self._reporter = Reporter(self._bus, self._registrar)
-        self._discovery = Discovery(settings.host, _CHECKS_PER_LOOK * settings.check_seconds, self._on_hardware)
+        self._discovery = Discovery(
+            settings.host, _CHECKS_PER_LOOK * settings.check_seconds, self._on_hardware, self._on_gpu_usage
+        )
+        self._gpu_averages = GpuAverages(node)
         self._shaper = Shaper(self.network, settings.check_seconds, self._on_shaped)
         self._rates = Rates(node, _CHECKS_PER_RATE * settings.check_seconds)
         self._pinner = Pinner(settings)
-        self._plugin = Plugin(settings.nri_socket, self)
+        self._plugin = Plugin(settings.nri_socket, self, self._pinner.note_given_cpuset)
         self._running: dict[str, NodePod | None] = {}
         """The pods that the runtime runs, by sandbox id."""
         self._has_hardware, self._repin = asyncio.Event(), asyncio.Event()
@@ -128,6 +134,11 @@ class Enforcer:
             kinds = [each.kind for each in hardware.devices]
             counts = len(hardware.cpus), len(hardware.zones), kinds.count("gpu"), kinds.count("nic")
             self._say("found", ["CPUs {}, zones {}, GPUs {}, NICs {}".format(*counts)], hardware.problems)
+
+    def _on_gpu_usage(self, usage: Sequence[GpuUsage]) -> None:
+        self._telemetry.gpus = usage
+        if report := self._gpu_averages.add(usage, time.time_ns() // 10**6):
+            self._reporter.note(report)
 
     def _pods(self) -> tuple[NodePod, ...]:
         return merged(self._pinner.memory.pods, filter(None, self._running.values()))

@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -13,6 +13,7 @@ from moorage.enforcer.tc.traffic import Traffic
 from moorage.events.base import ENFORCER
 from moorage.events.records import Origin
 from moorage.model.desired import DesiredState, Enforcement, NetworkReport, PinningReport
+from moorage.model.hardware import GpuUsage
 from moorage.model.pods import PodRef
 from moorage.runtime.telemetry import tracing
 from moorage.runtime.telemetry.health import ready_unless
@@ -26,6 +27,10 @@ _NETWORK = Observed("moorage_network_state", "1 for the state that the node's ne
 _PINNING = Observed("moorage_pinning_state", "1 for the state that the node's pinning is in", ["state"])
 _PINNED = Observed("moorage_pinned_pods", "Pods that have CPUs of their own")
 
+_GPU = "uuid", "address"
+_GPU_BUSY = Observed("moorage_gpu_utilization_ratio", "The share of the time in which a GPU ran a kernel", _GPU)
+_GPU_USED = Observed("moorage_gpu_memory_used_bytes", "The memory of a GPU that is in use", _GPU)
+_GPU_TOTAL = Observed("moorage_gpu_memory_total_bytes", "The memory that a GPU has", _GPU)
 _MOST_WAITING = 1024
 
 
@@ -39,6 +44,7 @@ class Telemetry:
     """Times each desired state, from its arrival to the first pass of pinning, and of shaping, that has seen it."""
 
     def __init__(self, node: str, traffic: Traffic) -> None:
+        self.gpus: Sequence[GpuUsage] = ()
         self._node = node
         self._traffic = traffic
         self._tracer: tracing.Tracer | None = None
@@ -58,6 +64,9 @@ class Telemetry:
             _NETWORK.read_by(lambda: _states(self._network)),
             _PINNING.read_by(lambda: _states(self._pinning.state if self._pinning else None)),
             _PINNED.read_by(lambda: {(): len(self._pinning.pinned) if self._pinning else 0}),
+            _GPU_BUSY.read_by(lambda: self._per_gpu(lambda gpu: gpu.busy_percent and gpu.busy_percent / 100)),
+            _GPU_USED.read_by(lambda: self._per_gpu(lambda gpu: gpu.used_bytes)),
+            _GPU_TOTAL.read_by(lambda: self._per_gpu(lambda gpu: gpu.total_bytes)),
             QUEUE_DEPTH.read_by(lambda: {(ENFORCER, stage): len(each) for stage, each in self._waiting.items()}),
         ):
             yield
@@ -87,6 +96,9 @@ class Telemetry:
                 attributes["moorage.cpus"] = report.pinned.get(pod.uid, "")
             if self._tracer and (span := self._tracer.start(stage.title(), pod, parent, attributes, arrival.at_ns)):
                 span.end("; ".join(report.problems))
+
+    def _per_gpu(self, pick: Callable[[GpuUsage], float | None]) -> Readings:
+        return {(gpu.uuid, gpu.address): value for gpu in self.gpus if (value := pick(gpu)) is not None}
 
     def _per_class(self, pick: Callable[[Counts], int]) -> Readings:
         return {

@@ -49,7 +49,7 @@ spec:
             runAsGroup: 0
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL], add: [NET_ADMIN]}
+            capabilities: {drop: [ALL], add: [NET_ADMIN, BPF]}
             seccompProfile: {type: RuntimeDefault}
             {{- with $own.seLinuxOptions }}
             seLinuxOptions: {{ toJson . }}

@@ -98,6 +98,8 @@ def _details(event: Event | Unknown | Undecodable) -> str:
         case nodes.HardwareReported(hardware=hardware):
             sizes = counted(len(hardware.cpus), "CPU"), counted(len(hardware.zones), "zone")
             return _listed(*sizes, counted(len(hardware.devices), "device"), *hardware.problems)
+        case nodes.GpuUsageReported(gpus=gpus):
+            return _listed(*(f"{g.address} {g.busy_percent:g}% busy" for g in gpus if g.busy_percent is not None))
         case nodes.NetworkReported() | nodes.PinningReported():
             return _listed(event.report.state, *event.report.problems)
         case control.PlannerStarted(version):

@@ -26,13 +26,14 @@ async def put_first(route: Routing, kernel: Kernel, uplink: Link, direction: Dir
     return program.id in order
 
 
-def put_alone(program: Program, end: int) -> None:
-    """Makes it the only program on what arrives at an end of Moorage's veth, and clears the way into that end."""
-    if program.id not in attached(end, Direction.INGRESS):
+def put_alone(program: Program, end: int) -> bool:
+    """Makes it the only program of an end of Moorage's veth. Returns whether that changed anything."""
+    found = [(each, direction) for direction in Direction for each in attached(end, direction)]
+    if (own := (program.id, Direction.INGRESS)) not in found:
         program.attach(end, Direction.INGRESS)
-    for direction in Direction:
-        for other in set(attached(end, direction)) - {program.id}:
-            detach(other, end, direction)
+    for other, direction in set(found) - {own}:
+        detach(other, end, direction)
+    return found != [own]
 
 
 async def detach_the_rest(route: Routing, kernel: Kernel, wanted: Collection[tuple[int, int]]) -> None:

@@ -45,6 +45,8 @@ class EbpfBackend(TcBackend):
         self._plans: dict[int, Plan] = {}
         """The plans in force, by their queue."""
         self._overtaken_at: dict[tuple[int, Direction], list[float]] = {}
+        self._repaired_at_ns: dict[int, int] = {}
+        """When the veth of each uplink was last repaired."""
 
     def close(self) -> None:
         """Closes the sockets and the maps. Shaping by eBPF stays in force in both directions."""
@@ -121,15 +123,17 @@ class EbpfBackend(TcBackend):
         grown, plans = {}, []
         for shaper in shaping.shapers:
             with self._part(f"{shaper} is not shaped", shaping):
-                is_new = not kernel.veth_of(shaper.link)
+                before = kernel.veth_of(shaper.link)
                 try:
                     ends = await kernel.ensure_veth(route, shaper.link)
                     queue, far_end = ends if shaper.direction is Direction.EGRESS else reversed(ends)
                     await kernel.grow(route, queue, shaper.tree, queues_for(shaper.summary, shaper.link.mtu))
                 except OSError as error:
-                    if is_new and error.errno in (errno.ENOENT, errno.EOPNOTSUPP):
+                    if not before and error.errno in (errno.ENOENT, errno.EOPNOTSUPP):
                         self._lack = refusal(error)
                     raise
+                if ends != before:
+                    self._repaired_at_ns[shaper.link.id] = time.monotonic_ns()
                 rates = unqueued_rates(shaper.bands, has_classes=shaping.has_classes)
                 grown[queue.id] = shaper
                 plans.append(Plan(shaper.link.id, shaper.direction, queue.id, far_end.id, rates))
@@ -138,7 +142,8 @@ class EbpfBackend(TcBackend):
     async def _attach(self, route: Routing, kernel: Kernel, plan: Plan) -> None:
         assert self._programs is not None
         programs, hook = self._programs.programs, (plan.uplink, plan.direction)
-        put_alone(programs["dequeued"], plan.far_end)
+        if put_alone(programs["dequeued"], plan.far_end):
+            self._repaired_at_ns[plan.uplink] = time.monotonic_ns()
         if await put_first(route, kernel, kernel.links[plan.uplink], plan.direction, programs[plan.direction]):
             self._overtaken_at[hook] = [*self._overtaken_at.get(hook, [])[-1:], time.monotonic()]
         self._plans[plan.queue] = plan
@@ -149,7 +154,7 @@ class EbpfBackend(TcBackend):
         match self._overtaken_at.get((plan.uplink, plan.direction)):
             case [earlier, last] if max(last - earlier, time.monotonic() - last) < _CONTESTED_SECONDS:
                 yield "another tcx program keeps getting ahead of Moorage's"
-        if self._programs.counters(plan.queue).is_stalled:
+        if self._programs.counters(plan.queue).stalled_at_ns > self._repaired_at_ns.get(plan.uplink, 0):
             yield "its veth lets no packet through"
 
     async def _remove_the_rest(

@@ -1,7 +1,6 @@
 """The enforcer's side of shaper.bpf.c: it loads the programs, fills their maps and reads their counters."""
 
 import struct
-import time
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,9 +16,8 @@ OBJECT = Path(__file__).with_name("shaper.bpf.o")
 _HOOKS = {Direction.EGRESS: 0, Direction.INGRESS: 1}
 _DEQUEUED = 2
 _PLAN = struct.Struct("8I6Q")
-_STATE = struct.Struct("3Q2q72x")
+_STATE = struct.Struct("3Q2q80x")
 _IPV4_IN_IPV6 = bytes(10) + b"\xff\xff"
-_SILENCE_NS = 10**8
 
 
 class Plan(NamedTuple):
@@ -37,8 +35,8 @@ class Counters(NamedTuple):
     """What the programs have noted about one plan."""
 
     sent_bytes: dict[Level, int]
-    is_stalled: bool
-    """Whether the veth has let nothing out since it was last probed, so that all traffic goes straight on."""
+    stalled_at_ns: int
+    """When a packet last went straight on because the veth let nothing out. Zero if it has let some out since."""
 
 
 class Programs(Loaded):
@@ -71,9 +69,8 @@ class Programs(Loaded):
             self.maps[name].keep_only(entries)
 
     def counters(self, queue: int) -> Counters:
-        *sent_bytes, dequeued_at, probed_at = _STATE.unpack(self.maps["states"][_u32(queue)])
-        is_stalled = dequeued_at < probed_at < time.monotonic_ns() - _SILENCE_NS
-        return Counters(dict(zip(Level, sent_bytes, strict=True)), is_stalled)
+        *sent_bytes, dequeued_at, skipped_at = _STATE.unpack(self.maps["states"][_u32(queue)])
+        return Counters(dict(zip(Level, sent_bytes, strict=True)), skipped_at if skipped_at > dequeued_at else 0)
 
 
 def _packed(plan: Plan, *, has_cgroups: bool) -> bytes:

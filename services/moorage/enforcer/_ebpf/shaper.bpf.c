@@ -52,7 +52,7 @@ struct plan { /* for one direction of one uplink; a cost is the nanoseconds that
 };
 struct state { /* by the index of the plan's queue; a clock is the time at which its rate has paid for all bytes */
 	u64 sent_bytes[LEVELS];
-	s64 dequeued_at, probed_at, debt[LEVELS], ceiling_clock[LEVELS], share_clock[LEVELS];
+	s64 dequeued_at, skipped_at, probed_at, debt[LEVELS], ceiling_clock[LEVELS], share_clock[LEVELS];
 };
 struct flow { u32 far_address[4]; u16 near_port, far_port; u32 protocol; }; /* what masquerade usually leaves alone */
 
@@ -183,7 +183,10 @@ INLINE int queue_works(struct sk_buff *skb, const struct plan *plan, struct stat
 	if (state->probed_at <= state->dequeued_at)
 		state->probed_at = now;
 	queue_phantom(skb, plan, SYSTEM);
-	return now - state->probed_at < SILENCE_NS;
+	if (now - state->probed_at < SILENCE_NS)
+		return 1;
+	state->skipped_at = now;
+	return 0;
 }
 
 INLINE int shape(struct sk_buff *skb, u32 direction)

@@ -11,7 +11,7 @@ import msgspec
 from msgspec.structs import replace
 
 from moorage.enforcer.discovery.files import entries
-from moorage.model.hardware import PciDevice
+from moorage.model.hardware import GpuUsage, PciDevice
 
 
 class Answer(msgspec.Struct):
@@ -21,11 +21,14 @@ class Answer(msgspec.Struct):
     unnamed: dict[int, str] = {}
     """The faults of the GPUs that NVML has never been able to identify, by NVML's index."""
     cannot_start: str = ""
+    usage: tuple[GpuUsage, ...] = ()
 
 
 class Gpus:
     def __init__(self, host: Path = Path("/")) -> None:
         self.found: tuple[PciDevice, ...] = ()
+        self.usage: tuple[GpuUsage, ...] = ()
+        """As of the last query. Empty if that failed."""
         self.problem = ""
         self.patience_seconds = 30.0
         self._host = host
@@ -37,6 +40,7 @@ class Gpus:
 
         If the child process hangs, the next call waits for it again and starts no other.
         """
+        self.usage = ()
         if self._child is None:
             command = sys.executable, "-m", "moorage.enforcer.discovery.nvml"
             self._child = await asyncio.create_subprocess_exec(
@@ -66,7 +70,7 @@ class Gpus:
             await self.close()
             self.problem = f"NVML cannot start, so the GPUs' health is not known: {answer.cannot_start}"
             return False
-        self.found = (*answer.gpus, *self._left_out(answer))
+        self.found, self.usage = (*answer.gpus, *self._left_out(answer)), answer.usage
         self.problem = "; ".join(f"NVML cannot reach GPU {index}: {why}" for index, why in answer.unnamed.items())
         return True
 

@@ -147,6 +147,7 @@ def _kubelet(settings: dict[str, Any], folder: Path) -> tuple[Kubelet, list[str]
         reserved_cpus=reserved,
         pins=dict(sorted(pins.items())),
         plugin_resources=resources,
+        has_cpu_driver=any(each.match("dra.cpu-*reg.sock") for each in entries(folder / "plugins_registry")),
     ), problems
 
 

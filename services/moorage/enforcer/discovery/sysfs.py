@@ -11,6 +11,7 @@ from moorage.model.cpusets import CpuSet, format_cpus, lowest, members, union
 from moorage.model.hardware import Cpu, Hardware, MemoryZone, PciDevice
 from moorage.model.quantities import HUGEPAGES_PREFIX, MEMORY, Resources, format_amount
 
+_NVIDIA = "0x10de"
 _KINDS = {"0x02": "nic", "0x03": "gpu", "0x12": "gpu"}
 """The kind of device for each PCI class: network controllers, display controllers and accelerators."""
 
@@ -31,6 +32,8 @@ def read_machine(host: Path) -> Hardware:
     else:  # a kernel without NUMA
         zone_of = dict.fromkeys(members(online), 0)
         zones = (_zone(0, host / "proc", host / "sys/kernel/mm/hugepages", [0]),)
+    if _has_nvidia_gpu(host / "sys/bus/pci/devices"):
+        zones = tuple(zone if zone.id in zone_of.values() else _of_a_gpu(zone) for zone in zones)
     homeless = online & ~union(1 << cpu for cpu in zone_of)
     problems = [f"no zone lists the CPUs {format_cpus(homeless)}, so they are not used"] if homeless else []
     problems += [f"the memory of zone {zone.id} cannot be read" for zone in zones if MEMORY not in zone.resources]
@@ -82,6 +85,15 @@ def _zone(zone: int, folder: Path, hugepages: Path, ids: list[int]) -> MemoryZon
     distances = read(folder / "distance").split()
     sound = len(distances) == len(ids) and all(re.fullmatch(r"[0-9]{1,3}", each) for each in distances)
     return MemoryZone(zone, resources, dict(zip(ids, map(int, distances), strict=True)) if sound else {})
+
+
+def _has_nvidia_gpu(folder: Path) -> bool:
+    return any(read(e / "vendor") == _NVIDIA and _KINDS.get(read(e / "class")[:4]) == "gpu" for e in entries(folder))
+
+
+def _of_a_gpu(zone: MemoryZone) -> MemoryZone:
+    """A GPU with coherent memory, as in GH200 and GB200, shows that memory as zones without CPUs."""
+    return MemoryZone(zone.id, dict.fromkeys(zone.resources, 0), zone.distances, sum(zone.resources.values()))
 
 
 def _devices(folder: Path) -> Iterator[PciDevice]:

@@ -1,7 +1,7 @@
 """Discovers the hardware again at intervals. Files are read in a thread, so a slow one delays nothing else."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from moorage.enforcer.discovery.gpus import Gpus
 from moorage.enforcer.discovery.neighbours import KubeletReader, processes
 from moorage.enforcer.discovery.sysfs import read_machine
-from moorage.model.hardware import Hardware
+from moorage.model.hardware import GpuUsage, Hardware
 from moorage.runtime.tasks import side_by_side
 
 _WITHOUT_NVML_SECONDS = 300
@@ -26,10 +26,16 @@ def discover(host: Path, reader: KubeletReader | None = None) -> Hardware:
 
 
 class Discovery:
-    def __init__(self, host: Path, every_seconds: float, changed: Callable[[Hardware], None]) -> None:
+    def __init__(
+        self,
+        host: Path,
+        every_seconds: float,
+        changed: Callable[[Hardware], None],
+        sampled: Callable[[Sequence[GpuUsage]], None] = lambda _: None,
+    ) -> None:
         self._host = host
         self._every_seconds = every_seconds
-        self._changed = changed
+        self._changed, self._sampled = changed, sampled
         self._gpus = Gpus(host)
         self._kubelet = KubeletReader(host)
         self._machine: Hardware | None = None
@@ -52,6 +58,7 @@ class Discovery:
     async def _ask_nvml(self) -> None:
         while True:
             works = await self._gpus.ask()
+            self._sampled(self._gpus.usage)
             if not self.has_asked_nvml:
                 self.has_asked_nvml, self._told = True, None
             self._tell()

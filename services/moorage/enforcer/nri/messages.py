@@ -50,6 +50,9 @@ class Container(NamedTuple):
     stopped: bool
     quota: int
     """The container's CFS quota in the runtime's stored spec. Zero if it has none."""
+    has_cpus: bool = False
+    has_mems: bool = False
+    """This and `has_cpus` tell whether its cpuset is set. At its creation, that is by kubelet or an earlier plugin."""
 
 
 class Resources(NamedTuple):
@@ -78,9 +81,9 @@ def sandbox(message: bytes) -> Sandbox:
 
 
 def container(message: bytes) -> Container:
-    return Container(
-        _text(message, 1), _text(message, 2), integer(message, 4) == _STOPPED, quota(field(field(message, 11), 3))
-    )
+    resources = field(field(message, 11), 3)
+    is_set = (bool(field(field(resources, 2), number)) for number in (6, 7))
+    return Container(_text(message, 1), _text(message, 2), integer(message, 4) == _STOPPED, quota(resources), *is_set)
 
 
 def quota(resources: bytes) -> int:

@@ -8,6 +8,7 @@ cgroups directly, and the runtime's stored specs with the next answer that can c
 import asyncio
 import logging
 import time
+from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 from typing import Protocol
@@ -20,7 +21,8 @@ from moorage.runtime.tasks import first_to_end, side_by_side
 
 logger = logging.getLogger("moorage.enforcer")
 
-_POSITION = "40"
+_POSITION = "99"
+"""The last among the plugins, which sees a new container as all others have left it."""
 _RECONNECT_SECONDS = 0.5
 _APPLYING_SECONDS = 5
 """How long the runtime is assumed to need to apply an answer. It does not say when it has."""
@@ -54,7 +56,11 @@ class Node(Protocol):
 
 
 class Plugin:
-    def __init__(self, socket: Path, node: Node) -> None:
+    def __init__(
+        self, socket: Path, node: Node, on_creation: Callable[[str, Container], None] = lambda *_: None
+    ) -> None:
+        """`on_creation` gets each new container, and the uid of its pod, before the `node` is asked about it."""
+        self._on_creation = on_creation
         self.connected = False
         self.sandboxes: dict[str, Sandbox] = {}
         """The running sandboxes, by id. They are kept while the runtime is away, since their containers go on."""
@@ -164,6 +170,7 @@ class Plugin:
         The runtime applies the updates before it makes the container, even if their cgroups could not be written in
         time.
         """
+        self._on_creation(uid, container)
         await self._node.make_ready()
         self._node.note_quota(uid, container.id, container.quota)
         own = self._node.resources_of(uid, container.id)

@@ -36,7 +36,8 @@ class PodCgroup(NamedTuple):
         The pod's own cgroup is left alone, since v1 lets no parent be narrower than a child. Writing `mems` returns
         only when the pages have moved, and meanwhile can hold up other cpusets' writes.
         """
-        for container in _children(self.cpuset) if wanted else ():
+        folders = (each for child in _children(self.cpuset) for each in _nested(child, f"cpuset.{what}"))
+        for container in folders if wanted else ():
             if read_list(container / f"cpuset.{what}") != wanted:
                 if what == "mems" and not self.unified:
                     _write(container / "cpuset.memory_migrate", "1")
@@ -44,20 +45,19 @@ class PodCgroup(NamedTuple):
 
     def quotas(self) -> dict[str, int]:
         """The CFS quotas of the pod and its containers, in microseconds a period. Zero for one that has none."""
-        found = ((name, re.match(r"[0-9]{1,18}", read(file))) for name, file in self._quota_files().items())
-        return {name: int(number[0]) if number else 0 for name, number in found}
+        return {name: max(map(_quota_in, files)) for name, files in self._quota_files().items()}
 
     def set_quotas(self, quotas: Mapping[str, int]) -> None:
         """Writes CFS quotas, and keeps the periods. The pod's goes first, since v1 lets no child exceed its parent."""
-        for name, file in self._quota_files().items() if quotas else ():
-            if name in quotas:
+        for name, files in self._quota_files().items() if quotas else ():
+            for file in files if name in quotas else ():
                 _write(file, "max" if self.unified and quotas[name] == NO_QUOTA else str(quotas[name]))
 
-    def _quota_files(self) -> dict[str, Path]:
+    def _quota_files(self) -> dict[str, list[Path]]:
         """The quota files by container id. systemd's driver names a container's folder `cri-containerd-ID.scope`."""
         ids = {re.sub(r"^(?:cri-containerd|crio)-|\.scope$", "", each.name): each for each in _children(self.cpu)}
         file = "cpu.max" if self.unified else "cpu.cfs_quota_us"
-        return {name: folder / file for name, folder in ({POD: self.cpu} | ids).items()}
+        return {POD: [self.cpu / file]} | {name: [e / file for e in _nested(top, file)] for name, top in ids.items()}
 
 
 def cpuset_hierarchy(root: Path) -> Path | None:
@@ -75,6 +75,15 @@ def find_pods(root: Path) -> dict[str, PodCgroup]:
         uid: PodCgroup(hierarchy / each.path, quotas / each.path, hierarchy == root)
         for uid, each in pod_cgroups(hierarchy).items()
     }
+
+
+def _nested(container: Path, file: str) -> list[Path]:
+    """A container's cgroups that have the file. Under systemd, crun keeps processes and limits one level down."""
+    return [container, container / "container"] if (container / "container" / file).exists() else [container]
+
+
+def _quota_in(file: Path) -> int:
+    return int(number[0]) if (number := re.match(r"[0-9]{1,18}", read(file))) else 0
 
 
 def _children(folder: Path) -> list[Path]:

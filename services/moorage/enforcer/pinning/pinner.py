@@ -2,23 +2,27 @@
 
 import asyncio
 from collections.abc import Container, Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
 from moorage.enforcer.discovery.files import read
+from moorage.enforcer.nri import messages
 from moorage.enforcer.nri.messages import NO_QUOTA, Resources
 from moorage.enforcer.pinning.cpusets import POD, PodCgroup, cpuset_hierarchy, find_pods
 from moorage.enforcer.settings import NodeSettings
 from moorage.kube.wire.hardware import topology_of
-from moorage.model.cpusets import format_cpus
+from moorage.model.cpusets import format_cpus, union
 from moorage.model.desired import Enforcement, NodePod, PinningReport
 from moorage.model.hardware import Hardware
 from moorage.model.policies import Qos
 from moorage.numa.machine import Machine
 from moorage.numa.pins import Cpuset, Pins
 
+_CPU_DRIVER = "the CPU DRA driver, dra.cpu, owns the cpusets"
+_OTHER_PLUGIN = "another NRI plugin sets cpusets, and the runtime fails a container whose cpuset two plugins set"
 _MOST_SAID = 8
 _MOST_WITHOUT_CGROUP = 8
 """How many quotas are kept, for each pod, of containers that have ended or are yet to start."""
@@ -51,6 +55,8 @@ class _Memory(msgspec.Struct):
     pods: tuple[NodePod, ...] = ()
     """The pods as the registrar last listed them, so that a restart without NATS knows of resizes and conflicts."""
     touched: dict[str, Touch] = {}
+    ceded: list[str] = []
+    """The uids of the pods to which another NRI plugin has given a cpuset."""
 
 
 class Pinner:
@@ -67,6 +73,7 @@ class Pinner:
         self.obstacle = ""
         """Why the enforcer does not pin on this node. Empty if it does."""
         self._hardware = Hardware()
+        self._planned: tuple[NodePod, ...] = ()
         self._machine: Machine | None = None
         self._cgroups: dict[str, PodCgroup] = {}
         self._given_back: set[str] = set()
@@ -75,20 +82,37 @@ class Pinner:
     def set_hardware(self, hardware: Hardware) -> None:
         topology = topology_of("", hardware)
         self._hardware, self._machine = hardware, Machine.of(topology) if hardware.cpus and topology.zones else None
+        self._find_obstacle()
+
+    def note_given_cpuset(self, uid: str, container: messages.Container) -> None:
+        """Stands down if a new container has a cpuset already. NRI fails a container whose cpuset two plugins set."""
+        kubelet = self._hardware.kubelet
+        is_given = container.has_cpus or (container.has_mems and not kubelet.picks_memory)
+        if is_given and not kubelet.picks_cpus and uid not in self.memory.ceded:
+            self.memory.ceded.append(uid)
+            self._find_obstacle()
+            self.save()
+
+    def _find_obstacle(self) -> None:
+        hardware = self._hardware
         obstacles = (
             (
                 hardware.kubelet.picks_cpus,
                 "kubelet's static CPU manager owns the cpusets; set its cpuManagerPolicy to none",
             ),
             (hardware.has_koordlet, "koordlet owns the cpusets"),
+            (hardware.kubelet.has_cpu_driver, _CPU_DRIVER),
+            (bool(self.memory.ceded), _OTHER_PLUGIN),
             (not self._settings.pins, "it is switched off (--no-pinning)"),
             (self._machine is None, "the machine's CPUs are not known"),
         )
         self.obstacle = next((why for holds, why in obstacles if holds), "")
 
     def plan(self, pods: tuple[NodePod, ...]) -> None:
+        self._planned = pods
         binds_memory = self._settings.binds_memory and not self._hardware.kubelet.picks_memory
-        self.pins = Pins(self._machine, pods, binds_memory=binds_memory) if self._machine else None
+        of_gpus = union(1 << zone.id for zone in self._hardware.zones if zone.gpu_bytes)
+        self.pins = Pins(self._machine, pods, binds_memory=binds_memory, gpu_zones=of_gpus) if self._machine else None
         needed = self.pins and not self.obstacle and (self.pins.is_asked_for or self.memory.touched)
         self._cgroups = find_pods(self._settings.cgroup_root) if needed else {}
 
@@ -134,6 +158,8 @@ class Pinner:
 
         Shared pods leave a CPU before a pinned pod is put there.
         """
+        if self.memory.ceded or self.obstacle == _CPU_DRIVER:
+            self._cede()
         if (pins := self.pins) is None or self.obstacle:
             said = (f"Moorage does not pin here: {self.obstacle}",)
             asked = any(pod.allocation.cpus for pod in self.memory.pods) and not self._hardware.has_koordlet
@@ -178,7 +204,7 @@ class Pinner:
 
     def save(self) -> list[str]:
         """Writes the state file, and returns any problem with that. A node that has nothing pinned gets no file."""
-        worth_keeping = self.memory.touched or any(pod.allocation.cpus for pod in self.memory.pods)
+        worth_keeping = self.memory.touched or self.memory.ceded or any(pod.allocation.cpus for pod in self.memory.pods)
         if (content := msgspec.json.encode(self.memory) if worth_keeping else b"") != self._saved:
             try:
                 if content:
@@ -191,6 +217,19 @@ class Pinner:
                 return [f"cannot write {self._file}: {error.strerror}; after a restart, shared pods may stay confined"]
             self._saved = content
         return []
+
+    def _cede(self) -> None:
+        """Leaves the cpusets to another plugin, for as long as one of its pods lasts, and puts the CFS quotas back."""
+        cgroups = find_pods(self._settings.cgroup_root)
+        for uid, touch in list(self.memory.touched.items()):
+            with suppress(OSError):  # it is tried again in the next round
+                if cgroup := cgroups.get(uid):
+                    cgroup.set_quotas(touch.quotas)
+                del self.memory.touched[uid]
+        self.memory.ceded = [uid for uid in self.memory.ceded if uid in cgroups or not cgroups]
+        self._find_obstacle()
+        self.plan(self._planned)
+        self.save()
 
     def _wanted(self, uid: str) -> Cpuset | None:
         assert self.pins is not None

@@ -27,6 +27,8 @@ async def release(pinner: Pinner, nri_socket: Path) -> list[str]:
     pinner.memory.pods = ()
     pinner.plan(())
     problems = list((await pinner.reconcile(by_nri=False)).problems)
+    pinner.memory.ceded = []
+    pinner.save()
     pinner.forget_what_is_given_back(None)
     if not pinner.obstacle and any(touch.by_nri for touch in pinner.memory.touched.values()):
         plugin = Plugin(nri_socket, _Leaving(pinner))

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing
 
 from moorage.cli.commands._handlers.doctor.findings import Finding, failure, ok, warning
+from moorage.enforcer._ebpf.backend import EbpfBackend
 from moorage.enforcer.cgroups import sees_above_own_namespace
 from moorage.enforcer.discovery.gpus import Gpus
 from moorage.enforcer.discovery.neighbours import processes
@@ -16,7 +17,6 @@ from moorage.enforcer.nft.connection import Connection, Family
 from moorage.enforcer.pinning.cpusets import cpuset_hierarchy, find_pods
 from moorage.enforcer.settings import NodeSettings
 from moorage.enforcer.tc import rules
-from moorage.enforcer.tc.backend import TcBackend
 from moorage.enforcer.tc.kernel import Kernel, refusal
 from moorage.lab.errors import LabError
 from moorage.lab.namespaces import Namespace
@@ -26,12 +26,16 @@ from moorage.model.network import ClassQos, Limits, NetworkQos, PodNetwork, desc
 from moorage.model.pods import PodRef
 from moorage.model.policies import Policy
 from moorage.netqos.links import uplinks
-from moorage.netqos.shaping import Tuning, shaping_for
+from moorage.netqos.shaping import Tuning
 
 _LIMITED = NodePod(
     PodRef("probe", "probe", "probe"), network=PodNetwork(addresses=("192.0.2.1",), limits=Limits(10**6))
 )
 _PROBE = DesiredState("probe", NetworkQos(be=ClassQos(True)), 10**9, (_LIMITED,))
+_COSTS_OF_TC = (
+    "It shapes a multi-queue NIC's egress only with --replace-qdisc, behind one lock; nothing under eBPF host routing;"
+    " and no ingress while the enforcer is down"
+)
 _MODULES = "sch_htb, ifb, nf_tables, nft_fwd_netdev and nft_socket"
 
 
@@ -43,7 +47,7 @@ def check(settings: NodeSettings) -> Iterator[Finding]:
     yield from _cgroups(settings)
     yield _nri(settings)
     yield from _kernel(settings)
-    yield from _uplinks()
+    yield from _uplinks(settings)
 
 
 def _hardware(hardware: Hardware) -> Iterator[Finding]:
@@ -98,6 +102,9 @@ def _kubelet(hardware: Hardware, settings: NodeSettings) -> Iterator[Finding]:
         yield warning(
             "koordlet", "it runs, so it pins and Moorage does not", "take it off this node if Moorage is to pin"
         )
+    if kubelet.has_cpu_driver:
+        fix = "take it off this node if Moorage is to pin"
+        yield warning("dra.cpu", "the CPU DRA driver runs, so it pins and Moorage does not", fix)
     if kubelet.picks_memory and not kubelet.picks_cpus and len(hardware.zones) > 1:
         found = "its memory manager is Static, so Guaranteed Restricted and SingleNUMANode pods are kept off this node"
         fix = "drain the node, set memoryManagerPolicy to None, delete memory_manager_state and restart kubelet"
@@ -129,7 +136,7 @@ def _cgroups(settings: NodeSettings) -> Iterator[Finding]:
         yield warning(
             "cgroups",
             "this process has a cgroup namespace of its own",
-            "use the host's, or hostNetwork pods count as SYSTEM",
+            "use the host's, or the tc back end counts hostNetwork pods as SYSTEM",
         )
 
 
@@ -162,8 +169,10 @@ def _kernel(settings: NodeSettings) -> Iterator[Finding]:
 
 
 async def _try_shaping(settings: NodeSettings) -> list[str]:
-    with closing(TcBackend(Tuning(("probe",)), settings.cgroup_root)) as backend, closing(Connection()) as nft:
+    with closing(EbpfBackend(Tuning(("probe",)), settings.cgroup_root)) as backend, closing(Connection()) as nft:
         problems = list((await backend.apply(_PROBE)).problems)
+        if not backend.why_tc:
+            return problems
         try:
             nft.commit(
                 Family.INET, list(tables.changes(tables.read(nft, Family.INET), rules.classifier({}, [1], [], [])))
@@ -173,9 +182,16 @@ async def _try_shaping(settings: NodeSettings) -> list[str]:
     return problems
 
 
-def _uplinks() -> Iterator[Finding]:
-    links = asyncio.run(Kernel.read(Tuning())).links
-    for problem in shaping_for(_PROBE, links, Tuning(), {}, {}).problems:
+def _uplinks(settings: NodeSettings) -> Iterator[Finding]:
+    links = (kernel := asyncio.run(Kernel.read(Tuning()))).links
+    with closing(EbpfBackend(Tuning(), settings.cgroup_root)) as backend:
+        shaping, _ = backend.plan(_PROBE, kernel)
+    if backend.why_tc:
+        fix = "for the eBPF back end, use Linux 6.6 or later, and give the enforcer CAP_BPF"
+        yield warning("back end", f"tc, since {backend.why_tc}. {_COSTS_OF_TC}", fix)
+    else:
+        yield ok("back end", "eBPF, which leaves the uplinks' qdiscs alone")
+    for problem in shaping.problems:
         yield warning("uplinks", problem, "see docs/network.md; it matters only once network QoS is enabled")
     for link in uplinks(links):
         if link.speed:
