@@ -62,7 +62,8 @@ async def node(image, nats_program, tmp_path):
         await enter(outside.relay(others.url, at_port=4222))
         await enter(outside.relay(f"//:{cluster.plane.port}"))
         command = [*qemu(disk, shared), "-nic", "user,model=virtio-net-pci"]
-        stack.callback(Process("qemu", command, tmp_path / "qemu.log", outside.enter).stop, 0)
+        stack.callback((guest := Process("qemu", command, tmp_path / "qemu.log", outside.enter)).stop, 0)
+        await guest.until(lambda: asyncio.to_thread((shared / "kubelet.log").exists), PATIENCE)
         log = await (await enter(Bus(others.url, "test"))).open_log()
         yield SimpleNamespace(
             chart=chart, cluster=cluster, shared=shared, pods=Pods(cluster, shared, PATIENCE), outside=outside, log=log

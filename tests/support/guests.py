@@ -9,7 +9,8 @@ from tests.support.real_node import SCRIPTS
 
 HOST = "10.0.2.2"
 PATIENCE = 400
-MACHINE = """-accel tcg,thread=multi -machine q35 -cpu Nehalem -m 4G -smp 8,sockets=2,cores=2,threads=2
+# With a thread for each CPU, qemu 7.2 now and then crashes a kernel that patches its own code.
+MACHINE = """-accel tcg,thread=single -machine q35 -cpu Nehalem -m 4G -smp 8,sockets=2,cores=2,threads=2
     -object memory-backend-ram,id=m0,size=2G -numa node,nodeid=0,cpus=0-3,memdev=m0
     -object memory-backend-ram,id=m1,size=2G -numa node,nodeid=1,cpus=4-7,memdev=m1 -numa dist,src=0,dst=1,val=21
     -nodefaults -display none -serial stdio -no-reboot -nic user,model=virtio-net-pci -device virtio-rng-pci"""
