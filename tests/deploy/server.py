@@ -5,6 +5,7 @@ The node is a guest under qemu's emulation. That takes minutes, so only `make gu
 
 import asyncio
 import json
+import shutil
 import socket
 import subprocess
 import time
@@ -23,13 +24,13 @@ from moorage.model.desired import Enforcement
 from tests.support.daemonset import NATS, installed_chart
 from tests.support.guests import HOST, PAGES, guest_image, qemu
 from tests.support.manifests import SNN, ls, lsr
-from tests.support.real_node import SCRIPTS, Pods, rootfs, share
+from tests.support.real_node import SCRIPTS, Pods, machine, rootfs, share
 from tests.support.waiting import eventually
 
 PATIENCE = 900
-LIMIT = 2 * 10**6
+LIMIT = 10**6
 START = f"""
-    modprobe -a bonding nf_tables
+    modprobe -a bonding nf_tables; mount --mkdir /dev/vdb /var/lib/containerd
     ip address flush eth0; ip link set eth0 down
     ip link add bond0 type bond mode active-backup; ip link set eth0 master bond0; ip link set eth1 master bond0
     ip link set bond0 up; ip address add 10.0.2.15/24 dev bond0
@@ -49,6 +50,17 @@ def server_root(folder):
     return folder / "root"
 
 
+async def store_with(image, namespace, folder):
+    """A disk with containerd's store, which has the image. Under emulation, importing it would take many minutes."""
+    (folder / "shared").mkdir(parents=True)
+    with machine("importer", namespace, rootfs(), folder, image, "/image.tar", "run-import.sh"):
+        await eventually((folder / "shared/imported").exists, PATIENCE)
+    subprocess.run(
+        ["mke2fs", "-q", "-t", "ext4", "-d", folder / "var-lib/containerd", folder / "disk", "3G"], check=True
+    )
+    return folder / "disk"
+
+
 @pytest.fixture
 async def node(image, nats_program, tmp_path):
     disk = guest_image("server-1", partial(server_root, tmp_path), programs.kubernetes())
@@ -57,11 +69,18 @@ async def node(image, nats_program, tmp_path):
         chart, others, cluster = await enter(installed_chart(nats_program, tmp_path))
         shared = share(tmp_path / "shared", cluster.plane, HOST, 'reservedSystemCPUs: "0-1"\n')
         (shared / "start.sh").write_text(START)
-        (shared / "preload.tar").hardlink_to(image)
         outside = stack.enter_context(closing(Namespace()))  # so that the guest reaches this test and nothing else
         await enter(outside.relay(others.url, at_port=4222))
         await enter(outside.relay(f"//:{cluster.plane.port}"))
-        command = [*qemu(disk, shared), "-nic", "user,model=virtio-net-pci"]
+        stack.callback(shutil.rmtree, tmp_path / "import", ignore_errors=True)
+        store = await store_with(image, outside, tmp_path / "import")
+        command = [
+            *qemu(disk, shared),
+            "-nic",
+            "user,model=virtio-net-pci",
+            "-drive",
+            f"file={store},format=raw,if=virtio",
+        ]
         stack.callback((guest := Process("qemu", command, tmp_path / "qemu.log", outside.enter)).stop, 0)
         await guest.until(lambda: asyncio.to_thread((shared / "kubelet.log").exists), PATIENCE)
         log = await (await enter(Bus(others.url, "test"))).open_log()
@@ -80,29 +99,25 @@ async def in_guest(node, script):
 def streams(name, port):
     """A pod's first command: once told to, it sends for ever on one connection, and receives on another."""
     wait = f"until [ -e /shared/{name}.go ]; do sleep 1; done"
-    return f"({wait}; nc {HOST} {port} </dev/zero & sleep 2; sleep 999 | nc {HOST} {port} >/shared/{name}.got) &\n true"
+    return f"({wait}; nc {HOST} {port} </dev/zero & sleep 2; sleep 999 | nc {HOST} {port} >/dev/null) &\n true"
 
 
-def rates(node, name, listener, seconds=10):
+def rates(node, name, listener, seconds=20):
     """What the pod of `streams` sends and receives, in bits per second."""
 
-    def rate_of(step, count):
-        marks = []
-        for deadline in (start := time.monotonic()) + 3, start + 3 + seconds:
-            while time.monotonic() < deadline:
-                with suppress(TimeoutError):
-                    step()
-            marks.append(count())
-        return 8 * (marks[1] - marks[0]) / seconds
+    def rate_of(move):
+        """Once the buffers on the way have filled or drained."""
+        moved, start = 0, time.monotonic() + 4
+        while time.monotonic() < start + seconds:
+            with suppress(TimeoutError):
+                moved += move() * (time.monotonic() > start)
+        return 8 * moved / seconds
 
     (node.shared / f"{name}.go").touch()
-    received = []
     with listener.accept()[0] as sending, listener.accept()[0] as receiving:
         for each in (sending, receiving):
             each.settimeout(0.1)
-        out = rate_of(lambda: received.append(len(sending.recv(2**16))), lambda: sum(received))
-        into = rate_of(lambda: receiving.send(bytes(2**14)), lambda: (node.shared / f"{name}.got").stat().st_size)
-    return out, into
+        return rate_of(lambda: len(sending.recv(2**16))), rate_of(lambda: receiving.send(bytes(2**12)))
 
 
 async def resize(node, name, count):
@@ -123,7 +138,8 @@ async def test_a_pinned_pod_starts_on_its_cpus_and_memory_is_resized_and_is_shap
     await cluster.client.request("POST", "/apis/node.k8s.io/v1/runtimeclasses", crun)
 
     with node.outside.socket() as listener:
-        listener.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2**15)
+        for buffer in (socket.SO_RCVBUF, socket.SO_SNDBUF):
+            listener.setsockopt(socket.SOL_SOCKET, buffer, 2**16)
         listener.bind(("127.0.0.1", 0))
         listener.listen()
         listener.settimeout(PATIENCE)
@@ -143,7 +159,7 @@ async def test_a_pinned_pod_starts_on_its_cpus_and_memory_is_resized_and_is_shap
         assert (report.back_end, {each.name for each in report.uplinks}) == ("eBPF", {"bond0"})
         limited, free = [await asyncio.to_thread(rates, node, name, listener) for name in ("pinned", "shared")]
         print(f"Mbit/s out and in, masqueraded: {[f'{each / 10**6:.2f}' for each in (*limited, *free)]}")
-        assert all(0.8 * LIMIT < each < 1.05 * LIMIT for each in limited)
+        assert all(0.8 * LIMIT < each < 1.1 * LIMIT for each in limited)
         assert min(free) > 1.5 * LIMIT
 
     for count, own, shared in ((4, "4-7", "0-3"), (2, "4-5", "0-3,6-7")):

@@ -1,6 +1,7 @@
 """The eBPF back end on a real kernel. Rates and latencies are measured in `loadtests/`."""
 
 import asyncio
+import errno
 import os
 import socket
 import subprocess
@@ -26,8 +27,10 @@ from tests.support.ebpf import compile_to, host_routing
 from tests.support.needs import need_root
 from tests.support.paths import add_nat_and_a_tunnel, by_each_path
 from tests.support.site import MEBIBYTE, SHARED, Site, cgroup_tree, socket_of, transfer
+from tests.support.waiting import eventually
 
 M = 10**6
+SO_RCVBUFFORCE, UDP_SEGMENT = 33, 103
 CLASSES = NetworkQos(ls=ClassQos(True), be=ClassQos(True))
 BE_BOTH_WAYS = SHARED["BE"], SHARED["BE"]
 
@@ -138,7 +141,7 @@ def test_a_pod_on_the_hosts_network_is_told_apart_by_cgroup(node):
 
 
 def test_what_is_within_the_rates_takes_no_queue_and_all_is_counted(node):
-    pod, node.total = node.add(Level.LS), 1000_000 * M
+    pod = node.add(Level.LS)
     for total, leaves in ((1000_000 * M, (None, None)), (100 * M, (SHARED["LS"],) * 2)):
         node.total = total
         node.enforce()
@@ -285,3 +288,61 @@ def test_pod_limits_alone_queue_no_other_traffic(node):
         del node.pods[0]
         assert node.check().state is Enforcement.OFF
         transfer(*ends)
+
+
+def test_a_veth_gets_its_mtu_back(node):
+    pod = node.add(Level.BE, 90 * M)
+    node.enforce()
+    node.shell("; ".join(f"ip link set {end} mtu 1280" for end in node.queues()))
+    node.enforce()
+    assert node.shell("ip link").count("mtu 65535") == 2
+    assert node.flows(pod)
+
+
+def test_a_packet_within_the_rates_does_not_overtake_one_that_waits(node):
+    pod, node.total = node.add(Level.LS), 1000 * M
+    node.enforce()
+    slow = "rate 1mbit ceil 1mbit burst 1600 cburst 1600"  # so that the leaf is far behind the program's clocks
+    node.shell(f"tc class change dev {node.queues()[0]} parent 4d6f:30 classid 4d6f:130 htb {slow}")
+    with (
+        pod.namespace.socket(kind=socket.SOCK_DGRAM) as sender,
+        node.peer.namespace.socket(kind=socket.SOCK_DGRAM) as receiver,
+    ):
+        receiver.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, MEBIBYTE)
+        receiver.bind(("", 0))
+        receiver.settimeout(10)
+        sender.connect((node.peer.ipv4, receiver.getsockname()[1]))
+        sender.send(b"first")  # which has the neighbours found
+        receiver.recv(9)
+        sender.setsockopt(socket.SOL_UDP, UDP_SEGMENT, 1000)
+        for _ in range(2):
+            sender.send(bytes(40_000))
+        time.sleep(0.005)
+        sender.send(b"last")
+        assert [len(receiver.recv(1000)) for _ in range(81)] == [1000] * 80 + [4]
+
+
+def test_a_pods_own_traffic_on_the_port_of_vxlan_is_the_pods(node):
+    add_nat_and_a_tunnel(node)
+    pod = node.add(Level.BE, 90 * M)
+    node.enforce()
+    with node.peer.namespace.socket(kind=socket.SOCK_DGRAM) as sender:
+        sender.sendto(bytes(1000), (pod.ipv4, 8472))
+    asyncio.run(eventually(lambda: any(each.sent for each in node.own_leaves(node.queues()[1]).values()), 10))
+
+
+def test_if_no_program_can_be_attached_tc_goes_on_serving(node, monkeypatch):
+    def refuse(*_):
+        raise OSError(errno.ERANGE, "too many", "attaching an eBPF program")
+
+    pod, node.by_ebpf = node.add(Level.BE), False
+    node.shell(f"tc qdisc del dev {UPLINK} root")
+    node.restart(ebpf=False)
+    node.enforce()
+    assert node.leaves_of_pod(pod) == BE_BOTH_WAYS
+    monkeypatch.setattr(syscalls.Program, "attach", refuse)
+    node.restart()
+    assert node.enforce().chosen_because == "the kernel refused attaching an eBPF program: too many"
+    assert node.classes()[SHARED["BE"]].sent > MEBIBYTE, "the tree has stayed"
+    assert node.leaves_of_pod(pod) == BE_BOTH_WAYS
+    assert "moorage" not in node.shell("ip link show type veth")

@@ -128,3 +128,10 @@ def test_samples_become_one_mean_for_each_period_and_a_gap_belongs_to_none():
         GpuUsageReported("n", 61, 63, sample(8)),
         GpuUsageReported("n", 65, 66, sample(4)),
     ]
+
+
+async def test_a_gpu_that_leaves_the_driver_is_no_longer_listed(state, gpus):
+    await gpus.ask()
+    state.write_text("gone 3")
+    await gpus.ask()
+    assert [each.address for each in gpus.found] == ADDRESSES[:3]

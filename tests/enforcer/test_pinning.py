@@ -330,8 +330,9 @@ async def test_clean_up_is_done_only_when_the_runtime_has_been_told(tmp_path):
 
 
 async def test_beside_another_nri_plugin_it_puts_quotas_back_and_stays_down_until_that_ones_pods_go(tmp_path, cgroups):
-    pinned = member("a", "0-1")
+    pinned = member("a", "0-1", zone=0)
     await reconcile(tmp_path, pinned)
+    assert (cgroups.state("a")[:2], cgroups.state("b")[0]) == (("0-1", "0"), "2-15")
     pinner = new_pinner(tmp_path, pinned)
     pinner.note_given_cpuset(uid("b"), Container("c", "s", False, 0))
     assert pinner.resources_of(uid("b"), "c")
@@ -341,7 +342,8 @@ async def test_beside_another_nri_plugin_it_puts_quotas_back_and_stays_down_unti
     write(cgroups.pod("a") / "main", {"cpuset.cpus": "4-5"})
     report = await reconcile(tmp_path, pinned)
     assert (report.state, "another NRI plugin" in report.problems[0]) == (Enforcement.NONE, True)
-    assert (cgroups.state("a")[0], cgroups.quotas("a")) == ("4-5", ["200000", "200000"])
+    assert (cgroups.state("a")[:2], cgroups.quotas("a")) == (("4-5", "0-1"), ["200000", "200000"])
+    assert cgroups.state("b")[0] == "0-15"
     shutil.rmtree(cgroups.pod("b"))
     assert ((await reconcile(tmp_path, pinned)).state, cgroups.state("a")[0]) == (Enforcement.FULL, "0-1")
 
@@ -378,3 +380,5 @@ async def test_a_gpus_memory_is_never_charged_and_is_open_to_a_pod_whose_memory_
     assert cgroups.state("a")[:2] == ("8-9", "1-2")
     await reconcile(tmp_path)
     assert cgroups.state("a")[1] == "0-2"
+    write(tmp_path / "sys/devices/system/node/node2", {"cpu16/online": 0})
+    assert [zone.gpu_bytes for zone in read_machine(tmp_path).zones] == [0] * 4, "its CPUs are only offline"

@@ -40,5 +40,4 @@ END
 keep() { while true; do "$@" >>"/shared/$1.log" 2>&1 || sleep 0.5; done; }
 keep containerd &
 until ctr --namespace k8s.io images import /busybox.tar >/dev/null 2>&1; do sleep 0.2; done
-[ ! -e /shared/preload.tar ] || ctr --namespace k8s.io images import /shared/preload.tar
 keep kubelet --config /var/lib/kubelet/config.yaml --kubeconfig /shared/kubeconfig --hostname-override "$1" --node-ip "$2"

@@ -29,7 +29,7 @@ int nvmlInitWithFlags(unsigned flags) {
 }
 
 int nvmlShutdown(void) { return unlink(held); }
-int nvmlDeviceGetCount_v2(unsigned *count) { *count = 4; return OK; }
+int nvmlDeviceGetCount_v2(unsigned *count) { *count = is("gone", 4) ? 3 : 4; return OK; }
 
 int nvmlDeviceGetHandleByIndex_v2(unsigned index, Gpu *gpu) {
     *gpu = index + 1;

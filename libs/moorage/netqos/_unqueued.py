@@ -7,7 +7,7 @@ from moorage.model.network import BitsPerSecond, Level
 from moorage.netqos.bands import Band
 
 _PERCENT = 90
-"""Of the least that HTB gives the class, so that its queue is empty before any packet goes round it again."""
+"""Of the least that HTB gives the class, so that a flood stays in its queue, and what goes round cannot fill it."""
 _DEBTS_PER_SECOND = 500
 _LEAST_DEBT_BYTES = 32_000
 

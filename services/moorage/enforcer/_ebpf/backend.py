@@ -7,6 +7,7 @@ import errno
 import socket
 import time
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -30,6 +31,8 @@ from moorage.netqos.shaping import Shaper, Shaping, Tuning, ebpf_shaping_for
 
 EBPF = "eBPF"
 
+_RACES = errno.ENODEV, errno.ENXIO, errno.ESTALE
+"""An interface has gone, or a list of programs has changed, since it was read."""
 _CONTESTED_SECONDS = 60
 """A hook on which another program gets ahead twice within this time counts as lost for as long."""
 
@@ -42,6 +45,7 @@ class EbpfBackend(TcBackend):
         self._programs: Programs | None = None
         self._lack = ""
         """What the kernel or this process lacks for eBPF, which no later attempt would have."""
+        self._has_served = False
         self._plans: dict[int, Plan] = {}
         """The plans in force, by their queue."""
         self._overtaken_at: dict[tuple[int, Direction], list[float]] = {}
@@ -96,15 +100,16 @@ class EbpfBackend(TcBackend):
             return
         assert self._programs is not None
         grown, plans = await self._grow_queues(route, kernel, shaping)
-        if self._lack:
+        ports = {link.udp_port for link in kernel.links.values() if link.udp_port}
+        with self._vital("nothing is shaped", shaping), self._programs.changing_to(plans, shaping.membership, ports):
+            for plan in plans:
+                with self._vital(f"{grown[plan.queue]} is not shaped", shaping):
+                    await self._attach(route, kernel, plan)
+        if self._lack or not self._plans:
             return
+        self._has_served = True
         with self._part("masqueraded pods count as SYSTEM", shaping):
             self._set_table(kernel, Family.INET, rules.before_nat(shaping.membership.leaf_of))
-        ports = {link.udp_port for link in kernel.links.values() if link.udp_port}
-        with self._part("nothing is shaped", shaping), self._programs.changing_to(plans, shaping.membership, ports):
-            for plan in plans:
-                with self._part(f"{grown[plan.queue]} is not shaped", shaping):
-                    await self._attach(route, kernel, plan)
         for plan in self._plans.values():
             if trouble := next(self._troubles(plan), ""):
                 shaping.problems.append(f"{grown[plan.queue]} is not shaped: {trouble}")
@@ -122,16 +127,10 @@ class EbpfBackend(TcBackend):
         """Gives each uplink a veth, with the HTB tree of one direction on each end. Returns the shapers by that end."""
         grown, plans = {}, []
         for shaper in shaping.shapers:
-            with self._part(f"{shaper} is not shaped", shaping):
-                before = kernel.veth_of(shaper.link)
-                try:
-                    ends = await kernel.ensure_veth(route, shaper.link)
-                    queue, far_end = ends if shaper.direction is Direction.EGRESS else reversed(ends)
-                    await kernel.grow(route, queue, shaper.tree, queues_for(shaper.summary, shaper.link.mtu))
-                except OSError as error:
-                    if not before and error.errno in (errno.ENOENT, errno.EOPNOTSUPP):
-                        self._lack = refusal(error)
-                    raise
+            with self._vital(f"{shaper} is not shaped", shaping):
+                before, ends = kernel.veth_of(shaper.link), await kernel.ensure_veth(route, shaper.link)
+                queue, far_end = ends if shaper.direction is Direction.EGRESS else reversed(ends)
+                await kernel.grow(route, queue, shaper.tree, queues_for(shaper.summary, shaper.link.mtu))
                 if ends != before:
                     self._repaired_at_ns[shaper.link.id] = time.monotonic_ns()
                 rates = unqueued_rates(shaper.bands, has_classes=shaping.has_classes)
@@ -147,6 +146,17 @@ class EbpfBackend(TcBackend):
         if await put_first(route, kernel, kernel.links[plan.uplink], plan.direction, programs[plan.direction]):
             self._overtaken_at[hook] = [*self._overtaken_at.get(hook, [])[-1:], time.monotonic()]
         self._plans[plan.queue] = plan
+
+    @contextmanager
+    def _vital(self, consequence: str, shaping: Shaping) -> Iterator[None]:
+        """A part without which eBPF cannot shape. If the kernel refuses it from the start, tc is to serve."""
+        with self._part(consequence, shaping):
+            try:
+                yield
+            except OSError as error:
+                if not self._has_served and error.errno not in _RACES:
+                    self._lack = refusal(error)
+                raise
 
     def _troubles(self, plan: Plan) -> Iterator[str]:
         """What keeps a plan from working, though all of it is installed."""

@@ -16,7 +16,7 @@ OBJECT = Path(__file__).with_name("shaper.bpf.o")
 _HOOKS = {Direction.EGRESS: 0, Direction.INGRESS: 1}
 _DEQUEUED = 2
 _PLAN = struct.Struct("8I6Q")
-_STATE = struct.Struct("3Q2q80x")
+_STATE = struct.Struct("3Q2q128x")
 _IPV4_IN_IPV6 = bytes(10) + b"\xff\xff"
 
 

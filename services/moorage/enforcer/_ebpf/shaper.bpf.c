@@ -53,6 +53,7 @@ struct plan { /* for one direction of one uplink; a cost is the nanoseconds that
 struct state { /* by the index of the plan's queue; a clock is the time at which its rate has paid for all bytes */
 	u64 sent_bytes[LEVELS];
 	s64 dequeued_at, skipped_at, probed_at, debt[LEVELS], ceiling_clock[LEVELS], share_clock[LEVELS];
+	s64 exceeded_at[LEVELS], waiting[LEVELS]; /* the frames in a class's shared leaf, and those that it has dropped */
 };
 struct flow { u32 far_address[4]; u16 near_port, far_port; u32 protocol; }; /* what masquerade usually leaves alone */
 
@@ -124,10 +125,12 @@ INLINE u32 classify(struct sk_buff *skb, const struct plan *plan, u32 direction,
 {
 	struct flow *flow = &found->flow;
 	parse(skb, 0, direction, found);
-	if (flow->protocol == UDP && map_lookup_elem(&vxlan_ports, direction == EGRESS ? &flow->far_port : &flow->near_port))
-		parse(skb, found->end + VXLAN_BYTES, direction, found);
-
 	u32 leaf = leaf_in(&addresses, found->near_address), priority = skb->priority;
+	u16 *target_port = direction == EGRESS ? &flow->far_port : &flow->near_port;
+	if (!leaf && flow->protocol == UDP && map_lookup_elem(&vxlan_ports, target_port)) {
+		parse(skb, found->end + VXLAN_BYTES, direction, found);
+		leaf = leaf_in(&addresses, found->near_address);
+	}
 	if (direction == INGRESS)
 		return leaf ?: leaf_in(&flows, flow);
 	if (!leaf && map_lookup_elem(&levels, &priority)) /* nftables has set it, before NAT hid the pod */
@@ -141,16 +144,17 @@ INLINE u32 classify(struct sk_buff *skb, const struct plan *plan, u32 direction,
 
 /* Shaping */
 
-/* A stamp is the high byte of tc_index, since a CNI may keep flags in the low one. It adds a level or a direction. */
-enum { QUEUED = 0x40, PHANTOM = 0x50, RELEASED = 0x60 };
+/* A stamp is the high byte of tc_index, since a CNI may keep flags in the low one. It is a stage, plus the packet's level,
+ * plus OWN_LEAF for a pod with a limit. */
+enum { QUEUED = 0x40, PHANTOM = 0x50, RELEASED_EGRESS = 0x60, RELEASED_INGRESS = 0x70, OWN_LEAF = 0x04 };
 
+INLINE u32 released(u32 direction) { return direction == EGRESS ? RELEASED_EGRESS : RELEASED_INGRESS; }
 INLINE void stamp(struct sk_buff *skb, u32 value) { skb->tc_index = (skb->tc_index & 0xff) | value << 8; }
 
+INLINE s64 frames(struct sk_buff *skb) { return skb->gso_segs ?: 1; }
+
 /* With the headers that segmentation will repeat. */
-INLINE u64 wire_bytes(struct sk_buff *skb, u32 header_bytes)
-{
-	return skb->len + (skb->gso_segs > 1 ? skb->gso_segs - 1 : 0) * header_bytes;
-}
+INLINE u64 wire_bytes(struct sk_buff *skb, u32 header_bytes) { return skb->len + (frames(skb) - 1) * header_bytes; }
 
 /* Charges a clock for the bytes, and returns whether they were within its rate. */
 INLINE int conforms(s64 *clock, u64 cost, u64 bytes, s64 now)
@@ -189,14 +193,32 @@ INLINE int queue_works(struct sk_buff *skb, const struct plan *plan, struct stat
 	return 0;
 }
 
+/* Whether the class's packet may go round the tree: it is within the rates, and would overtake none that waits. */
+INLINE int may_pass(const struct plan *plan, struct state *state, u64 level, u64 bytes, s64 now)
+{
+	int is_within = conforms(&state->ceiling_clock[level], plan->ceiling_cost[level], bytes, now);
+	is_within &= conforms(&state->share_clock[level], plan->share_cost[level], bytes, now);
+	for (u64 lower = level + 1; lower < LEVELS; lower++)
+		conforms(&state->share_clock[lower], plan->share_cost[lower], bytes, now);
+	if (!is_within)
+		state->exceeded_at[level] = now;
+	else if (state->waiting[level] && now - state->exceeded_at[level] > SILENCE_NS)
+		state->waiting[level] = 0; /* the leaf has long been empty, so the rest were dropped */
+	return is_within && state->waiting[level] <= 0;
+}
+
 INLINE int shape(struct sk_buff *skb, u32 direction)
 {
-	if (skb->tc_index >> 8 == (RELEASED | direction))
-		return TCX_NEXT;
 	const struct plan *plan = map_lookup_elem(&plans, &(struct hook){ skb->ifindex, direction });
 	struct state *state = plan ? map_lookup_elem(&states, &plan->queue) : 0;
 	if (!state)
 		return TCX_NEXT;
+	if ((skb->tc_index >> 8 & 0xf0) == released(direction)) {
+		u64 shared_by = skb->tc_index >> 8 & 0x0f;
+		if (shared_by < LEVELS)
+			__sync_fetch_and_add(&state->waiting[shared_by], -frames(skb));
+		return TCX_NEXT;
+	}
 
 	struct headers found;
 	u32 leaf = classify(skb, plan, direction, &found), *known = leaf ? map_lookup_elem(&levels, &leaf) : 0;
@@ -207,16 +229,14 @@ INLINE int shape(struct sk_buff *skb, u32 direction)
 
 	u64 bytes = wire_bytes(skb, found.end);
 	s64 now = ktime_get_ns();
-	int may_pass = conforms(&state->ceiling_clock[level], plan->ceiling_cost[level], bytes, now);
-	may_pass &= conforms(&state->share_clock[level], plan->share_cost[level], bytes, now);
-	for (u64 lower = level + 1; lower < LEVELS; lower++)
-		conforms(&state->share_clock[lower], plan->share_cost[lower], bytes, now);
-
-	if (may_pass && leaf == plan->shared_leaf[level]) {
+	int is_shared = leaf == plan->shared_leaf[level];
+	if (may_pass(plan, state, level, bytes, now) && is_shared) {
 		if (now - state->dequeued_at < SILENCE_NS && state->debt[level] < plan->most_debt)
 			__sync_fetch_and_add(&state->debt[level], bytes);
 	} else if (queue_works(skb, plan, state, now)) {
-		stamp(skb, QUEUED | level);
+		if (is_shared)
+			__sync_fetch_and_add(&state->waiting[level], frames(skb));
+		stamp(skb, QUEUED | level | (is_shared ? 0 : OWN_LEAF));
 		skb->priority = leaf;
 		return redirect(plan->queue, EGRESS);
 	}
@@ -232,22 +252,22 @@ SECTION("dequeued") int on_dequeued(struct sk_buff *skb)
 {
 	const struct plan *plan = map_lookup_elem(&plans, &(struct hook){ skb->ifindex, DEQUEUED });
 	struct state *state = plan ? map_lookup_elem(&states, &plan->queue) : 0;
-	u64 kind = skb->tc_index >> 8 & 0xf0, level = skb->tc_index >> 8 & 0x0f;
-	if (!state || level >= LEVELS || (kind != QUEUED && kind != PHANTOM))
+	u64 stage = skb->tc_index >> 8 & 0xf0, rest = skb->tc_index >> 8 & 0x0f, level = rest & ~OWN_LEAF;
+	if (!state || level >= LEVELS || (stage != QUEUED && stage != PHANTOM))
 		return TCX_DROP;
 	state->dequeued_at = ktime_get_ns();
 
-	if (kind == PHANTOM && skb->len < PHANTOM_BYTES && state->debt[level] >= PHANTOM_BYTES)
+	if (stage == PHANTOM && skb->len < PHANTOM_BYTES && state->debt[level] >= PHANTOM_BYTES)
 		skb_change_tail(skb, PHANTOM_BYTES, 0); /* so that a debt takes few packets to pay */
 	u64 bytes = wire_bytes(skb, ETHERNET_BYTES + (skb->protocol == IPV6 ? IPV6_BYTES : 20) + TCP_BYTES);
 	for (u64 each = 0; each < LEVELS; each++)
-		if ((kind == QUEUED || each == level) && state->debt[each] >= (s64)(bytes > PHANTOM_BYTES ? bytes : PHANTOM_BYTES)) {
+		if ((stage == QUEUED || each == level) && state->debt[each] >= (s64)(bytes > PHANTOM_BYTES ? bytes : PHANTOM_BYTES)) {
 			__sync_fetch_and_add(&state->debt[each], -bytes);
 			queue_phantom(skb, plan, each);
 		}
-	if (kind == PHANTOM)
+	if (stage == PHANTOM)
 		return TCX_DROP;
 	__sync_fetch_and_add(&state->sent_bytes[level], bytes);
-	stamp(skb, RELEASED | plan->direction);
+	stamp(skb, released(plan->direction) | rest);
 	return redirect(plan->uplink, plan->direction);
 }

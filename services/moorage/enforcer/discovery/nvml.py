@@ -45,8 +45,8 @@ def main() -> None:
 
 def _survey(known: dict[int, PciDevice]) -> Answer:
     """Updates `known`, the GPUs by NVML's index."""
-    handles, unnamed = {}, {}
-    for index in range(pynvml.nvmlDeviceGetCount()):
+    handles, unnamed, count = {}, {}, pynvml.nvmlDeviceGetCount()
+    for index in range(count):
         try:
             handle = pynvml.nvmlDeviceGetHandleByIndex(index)
             known[index] = _describe(handle)
@@ -57,8 +57,10 @@ def _survey(known: dict[int, PciDevice]) -> Answer:
             elif error.value != pynvml.NVML_ERROR_NO_PERMISSION:
                 unnamed[index] = str(error)
     present = {known[index].uuid for index in handles}
-    for index in [index for index, gpu in known.items() if index not in handles and gpu.uuid in present]:
-        del known[index]  # NVML has numbered the GPUs anew, since one has left the driver
+    for index in [
+        index for index, gpu in known.items() if index >= count or (index not in handles and gpu.uuid in present)
+    ]:
+        del known[index]  # a GPU has left the driver, as for VFIO, and NVML has numbered the others anew
     for index, handle in handles.items():
         others = {known[other].address: handles[other] for other in handles if other != index}
         known[index] = replace(known[index], peers=tuple(sorted(set(_peers(handle, others)))))

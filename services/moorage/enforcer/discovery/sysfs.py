@@ -33,7 +33,11 @@ def read_machine(host: Path) -> Hardware:
         zone_of = dict.fromkeys(members(online), 0)
         zones = (_zone(0, host / "proc", host / "sys/kernel/mm/hugepages", [0]),)
     if _has_nvidia_gpu(host / "sys/bus/pci/devices"):
-        zones = tuple(zone if zone.id in zone_of.values() else _of_a_gpu(zone) for zone in zones)
+        with_cpus = {
+            *zone_of.values(),
+            *(zone for zone, folder in nodes.items() if numbered(folder, "cpu")),
+        }  # or offline
+        zones = tuple(zone if zone.id in with_cpus else _of_a_gpu(zone) for zone in zones)
     homeless = online & ~union(1 << cpu for cpu in zone_of)
     problems = [f"no zone lists the CPUs {format_cpus(homeless)}, so they are not used"] if homeless else []
     problems += [f"the memory of zone {zone.id} cannot be read" for zone in zones if MEMORY not in zone.resources]

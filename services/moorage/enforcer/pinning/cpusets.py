@@ -26,19 +26,23 @@ class PodCgroup(NamedTuple):
     def is_best_effort(self) -> bool:
         return "besteffort" in self.cpuset.parent.name
 
+    def within(self, what: str, wanted: CpuSet) -> CpuSet:
+        """Those of the `cpus` or `mems` that the pod's containers can be given."""
+        return wanted & (self.allowed(what) or wanted)
+
     def allowed(self, what: str) -> CpuSet:
         """The `cpus` or `mems` that the pod's containers can be given. Empty if that is not known."""
         return read_list(self.cpuset / (f"cpuset.{what}.effective" if self.unified else f"cpuset.effective_{what}"))
 
-    def confine(self, what: str, wanted: CpuSet) -> None:
-        """Sets the `cpus` or `mems` of the pod's containers. An empty set changes nothing.
+    def confine(self, what: str, wanted: CpuSet, instead_of: CpuSet | None = None) -> None:
+        """Sets the containers' `cpus` or `mems`, or only those that equal `instead_of`. An empty set does nothing.
 
         The pod's own cgroup is left alone, since v1 lets no parent be narrower than a child. Writing `mems` returns
         only when the pages have moved, and meanwhile can hold up other cpusets' writes.
         """
         folders = (each for child in _children(self.cpuset) for each in _nested(child, f"cpuset.{what}"))
         for container in folders if wanted else ():
-            if read_list(container / f"cpuset.{what}") != wanted:
+            if (now := read_list(container / f"cpuset.{what}")) != wanted and instead_of in (None, now):
                 if what == "mems" and not self.unified:
                     _write(container / "cpuset.memory_migrate", "1")
                 _write(container / f"cpuset.{what}", format_cpus(wanted))

@@ -14,7 +14,7 @@ from moorage.enforcer.nri.messages import NO_QUOTA, Resources
 from moorage.enforcer.pinning.cpusets import POD, PodCgroup, cpuset_hierarchy, find_pods
 from moorage.enforcer.settings import NodeSettings
 from moorage.kube.wire.hardware import topology_of
-from moorage.model.cpusets import format_cpus, union
+from moorage.model.cpusets import format_cpus, parse_cpus, union
 from moorage.model.desired import Enforcement, NodePod, PinningReport
 from moorage.model.hardware import Hardware
 from moorage.model.policies import Qos
@@ -36,6 +36,8 @@ class Touch(msgspec.Struct, frozen=True):
     """The CFS quotas that were lifted, by container, as kubelet last set them."""
     by_nri: bool = False
     """Whether the runtime may have stored the pod's cpuset, which it would put back at the next resize."""
+    cpus: str = ""
+    """The CPUs that the pod was last given, which tell Moorage's cpuset from another plugin's."""
 
 
 class _Repair(NamedTuple):
@@ -130,7 +132,7 @@ class Pinner:
         cpuset = wanted or Cpuset(self.pins.machine.cpus)
         cpus, zones = cpuset.cpus, cpuset.zones or (self.pins.memory_zones if touch and touch.memory else 0)
         if cgroup:
-            cpus, zones = cpus & (cgroup.allowed("cpus") or cpus), zones & (cgroup.allowed("mems") or zones)
+            cpus, zones = cgroup.within("cpus", cpus), cgroup.within("mems", zones)
         return cpuset._replace(cpus=cpus, zones=zones) if cpus else None
 
     def resources_of(self, uid: str, container: str) -> Resources | None:
@@ -219,12 +221,15 @@ class Pinner:
         return []
 
     def _cede(self) -> None:
-        """Leaves the cpusets to another plugin, for as long as one of its pods lasts, and puts the CFS quotas back."""
+        """Leaves the cpusets to another plugin, while one of its pods lasts, and undoes what it has not overwritten."""
         cgroups = find_pods(self._settings.cgroup_root)
+        all_cpus, all_zones = (self.pins.machine.cpus, self.pins.memory_zones) if self.pins else (0, 0)
         for uid, touch in list(self.memory.touched.items()):
             with suppress(OSError):  # it is tried again in the next round
                 if cgroup := cgroups.get(uid):
                     cgroup.set_quotas(touch.quotas)
+                    cgroup.confine("cpus", cgroup.within("cpus", all_cpus), instead_of=parse_cpus(touch.cpus))
+                    cgroup.confine("mems", cgroup.within("mems", all_zones) if touch.memory else 0)
                 del self.memory.touched[uid]
         self.memory.ceded = [uid for uid in self.memory.ceded if uid in cgroups or not cgroups]
         self._find_obstacle()
@@ -250,6 +255,7 @@ class Pinner:
                     before.memory or bool(wanted and wanted.zones),
                     _to_restore(before.quotas, seen[uid], lifts=lifts, by_nri=by_nri),
                     before.by_nri or by_nri,
+                    format_cpus(cgroup.within("cpus", wanted.cpus)) if wanted else before.cpus,
                 )
         return seen
 

@@ -71,7 +71,8 @@ class Kernel:
     async def ensure_veth(self, route: Routing, uplink: Link) -> list[Link]:
         if len(ends := self.veth_of(uplink)) == 1:  # someone has renamed or moved the other end
             await self.delete(route, ends.pop())
-        return [await self._ensure_up(route, end) for end in ends or await route.add_veth(*veth_names(uplink))]
+        ends = ends or await route.add_veth(*veth_names(uplink))
+        return [await self._ensure_up(route, await route.restore_mtu(end)) for end in ends]
 
     async def _ensure_up(self, route: Routing, link: Link) -> Link:
         self.links[link.id] = link

@@ -130,6 +130,13 @@ class Routing:
                     await self._socket.link("set", index=end.id, IFLA_AF_SPEC=_NO_LINK_LOCAL_ADDRESS)
         return ends
 
+    async def restore_mtu(self, end: Link) -> Link:
+        """A veth drops what is larger than its MTU."""
+        with _asking_for(f"the MTU of {end.name}"):
+            if end.mtu != _LARGEST_MTU:
+                await self._socket.link("set", index=end.id, mtu=_LARGEST_MTU)
+        return end._replace(mtu=_LARGEST_MTU)
+
     async def record_program(self, link: Link, program_id: int) -> None:
         with _asking_for(f"another name for {link.name}"):
             await self._socket.link("property_add", index=link.id, altname=f"moorage-{link.id}-{program_id}")

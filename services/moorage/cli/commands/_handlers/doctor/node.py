@@ -26,7 +26,7 @@ from moorage.model.network import ClassQos, Limits, NetworkQos, PodNetwork, desc
 from moorage.model.pods import PodRef
 from moorage.model.policies import Policy
 from moorage.netqos.links import uplinks
-from moorage.netqos.shaping import Tuning
+from moorage.netqos.shaping import Tuning, ebpf_shaping_for
 
 _LIMITED = NodePod(
     PodRef("probe", "probe", "probe"), network=PodNetwork(addresses=("192.0.2.1",), limits=Limits(10**6))
@@ -186,8 +186,11 @@ def _uplinks(settings: NodeSettings) -> Iterator[Finding]:
     links = (kernel := asyncio.run(Kernel.read(Tuning()))).links
     with closing(EbpfBackend(Tuning(), settings.cgroup_root)) as backend:
         shaping, _ = backend.plan(_PROBE, kernel)
-    if backend.why_tc:
-        fix = "for the eBPF back end, use Linux 6.6 or later, and give the enforcer CAP_BPF"
+    if "CAP_BPF" in backend.why_tc:
+        yield warning("back end", f"eBPF was not tried: {backend.why_tc}", "run this as root")
+        shaping = ebpf_shaping_for(_PROBE, links, Tuning(), {}, {})
+    elif backend.why_tc:
+        fix = "the eBPF back end needs Linux 6.6, and Ethernet uplinks"
         yield warning("back end", f"tc, since {backend.why_tc}. {_COSTS_OF_TC}", fix)
     else:
         yield ok("back end", "eBPF, which leaves the uplinks' qdiscs alone")
