@@ -6,7 +6,6 @@ The node is a guest under qemu's emulation. That takes minutes, so only `make gu
 import asyncio
 import json
 import shutil
-import socket
 import subprocess
 import time
 from contextlib import AsyncExitStack, closing, suppress
@@ -28,7 +27,7 @@ from tests.support.real_node import SCRIPTS, Pods, machine, rootfs, share
 from tests.support.waiting import eventually
 
 PATIENCE = 900
-LIMIT = 10**6
+LIMIT = 2 * 10**6
 START = f"""
     modprobe -a bonding nf_tables; mount --mkdir /dev/vdb /var/lib/containerd
     ip address flush eth0; ip link set eth0 down
@@ -55,9 +54,8 @@ async def store_with(image, namespace, folder):
     (folder / "shared").mkdir(parents=True)
     with machine("importer", namespace, rootfs(), folder, image, "/image.tar", "run-import.sh"):
         await eventually((folder / "shared/imported").exists, PATIENCE)
-    subprocess.run(
-        ["mke2fs", "-q", "-t", "ext4", "-d", folder / "var-lib/containerd", folder / "disk", "3G"], check=True
-    )
+    command = ["mke2fs", "-q", "-t", "ext4", "-d", folder / "var-lib/containerd", folder / "disk", "3G"]
+    await asyncio.to_thread(subprocess.run, command, check=True)
     return folder / "disk"
 
 
@@ -97,27 +95,36 @@ async def in_guest(node, script):
 
 
 def streams(name, port):
-    """A pod's first command: once told to, it sends for ever on one connection, and receives on another."""
-    wait = f"until [ -e /shared/{name}.go ]; do sleep 1; done"
-    return f"({wait}; nc {HOST} {port} </dev/zero & sleep 2; sleep 999 | nc {HOST} {port} >/dev/null) &\n true"
+    """A pod's first command. Once told to, it sends on one connection, receives on another, and shows its counters."""
+    return f"""(cd /shared; until [ -e {name}.go ]; do sleep 1; done
+        nc {HOST} {port} </dev/zero & sleep 2; sleep 999 | nc {HOST} {port} >/dev/null &
+        while [ -e {name}.go ]; do
+            cat /proc/uptime /sys/class/net/eth0/statistics/[tr]x_bytes >{name}.new
+            mv {name}.new {name}.counts; sleep 0.5
+        done) &
+        true"""
 
 
-def rates(node, name, listener, seconds=20):
-    """What the pod of `streams` sends and receives, in bits per second."""
+def rates(node, name, listener):
+    """What the pod of `streams` sends and receives, in bits per second, by the counters of its own interface."""
 
-    def rate_of(move):
-        """Once the buffers on the way have filled or drained."""
-        moved, start = 0, time.monotonic() + 4
-        while time.monotonic() < start + seconds:
-            with suppress(TimeoutError):
-                moved += move() * (time.monotonic() > start)
-        return 8 * moved / seconds
+    def rate_of(column, move):
+        marks = []
+        for seconds in (5, 15):  # to settle, and to measure
+            deadline = time.monotonic() + seconds
+            while time.monotonic() < deadline:
+                with suppress(TimeoutError):
+                    move()
+            marks.append([float(each) for each in node.pods.read(f"{name}.counts").split()])
+        return 8 * (marks[1][column] - marks[0][column]) / (marks[1][0] - marks[0][0])
 
-    (node.shared / f"{name}.go").touch()
+    (go := node.shared / f"{name}.go").touch()
     with listener.accept()[0] as sending, listener.accept()[0] as receiving:
         for each in (sending, receiving):
             each.settimeout(0.1)
-        return rate_of(lambda: len(sending.recv(2**16))), rate_of(lambda: receiving.send(bytes(2**12)))
+        found = rate_of(-1, lambda: sending.recv(2**16)), rate_of(-2, lambda: receiving.send(bytes(2**16)))
+    go.unlink()
+    return found
 
 
 async def resize(node, name, count):
@@ -138,8 +145,6 @@ async def test_a_pinned_pod_starts_on_its_cpus_and_memory_is_resized_and_is_shap
     await cluster.client.request("POST", "/apis/node.k8s.io/v1/runtimeclasses", crun)
 
     with node.outside.socket() as listener:
-        for buffer in (socket.SO_RCVBUF, socket.SO_SNDBUF):
-            listener.setsockopt(socket.SOL_SOCKET, buffer, 2**16)
         listener.bind(("127.0.0.1", 0))
         listener.listen()
         listener.settimeout(PATIENCE)
@@ -160,7 +165,7 @@ async def test_a_pinned_pod_starts_on_its_cpus_and_memory_is_resized_and_is_shap
         limited, free = [await asyncio.to_thread(rates, node, name, listener) for name in ("pinned", "shared")]
         print(f"Mbit/s out and in, masqueraded: {[f'{each / 10**6:.2f}' for each in (*limited, *free)]}")
         assert all(0.8 * LIMIT < each < 1.1 * LIMIT for each in limited)
-        assert min(free) > 1.5 * LIMIT
+        assert min(free) > 2 * LIMIT
 
     for count, own, shared in ((4, "4-7", "0-3"), (2, "4-5", "0-3,6-7")):
         await resize(node, "pinned", count)
