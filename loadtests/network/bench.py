@@ -2,9 +2,14 @@
 
 import asyncio
 import json
+import os
+import socket
 import statistics
 import time
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
+from itertools import chain
+from multiprocessing import get_context
 
 from moorage.events.facts import PodSeen, SloConfigSeen
 from moorage.events.nodes import NetworkReported
@@ -15,6 +20,7 @@ from moorage.model.network import Direction
 from tests.support.site import shell
 
 M = 10**6
+FLOWS = 4
 FLAGS = {"eBPF": (), "tc": ("--replace-qdisc",)}
 
 
@@ -26,6 +32,17 @@ def limited(rate):
     return {"koordinator.sh/networkQOS": json.dumps(both_ways(limit=rate) if rate else {})}
 
 
+def medians(runs):
+    return [statistics.median(each) for each in zip(*runs, strict=True)]
+
+
+def _round_trips(ends, seconds):
+    for end in ends:
+        end.settimeout(20)  # which a socket that comes from another process has forgotten
+    with ends[0], ends[1]:
+        return traffic.round_trips(ends, seconds)
+
+
 class Bench:
     def __init__(self, client, log, wired, start_enforcer, arguments):
         self.client, self.log, self.wired, self.peer = client, log, wired, wired.peer
@@ -34,6 +51,7 @@ class Bench:
         self.misses = 0
         self.enforcer = self.report = self.back_end = None
         self._start_enforcer = start_enforcer
+        self._service = ProcessPoolExecutor(1, get_context("spawn"))
 
     def say(self, what, result, met=True):
         self.misses += not met
@@ -94,8 +112,26 @@ class Bench:
                 (flood.bits - bits) / (time.monotonic() - start) for flood, bits in zip(floods, before, strict=True)
             ]
 
-    async def beside_a_flood(self, direction, congestion=""):
+    async def beside_a_flood(self, direction, congestion=b"cubic", rounds=None):
         """LS's median and p99 in ms, and BE's Mbit/s: each the median of the rounds."""
-        arguments = self.pods["ls"], self.pods["be"], self.peer, direction, self.seconds, congestion
-        runs = [await asyncio.to_thread(traffic.beside_a_flood, *arguments) for _ in range(self.rounds)]
-        return [statistics.median(each) for each in zip(*((*trips, rate / M) for trips, rate in runs), strict=True)]
+        runs = [await asyncio.to_thread(self._round, direction, congestion) for _ in range(rounds or self.rounds)]
+        return medians(runs)
+
+    def _round(self, direction, congestion):
+        """The service is a process of its own. Where the flood is the node's, each has a CPU, as pinning gives them."""
+        cpus = sorted(os.sched_getaffinity(os.getpid()))
+        own, others = (cpus[:1], cpus[1:] or cpus) if direction is Direction.EGRESS else (cpus, cpus)
+        connections = [traffic.between(self.pods["be"], self.peer) for _ in range(FLOWS)]
+        for end in chain(*connections):
+            end.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, congestion)
+        os.sched_setaffinity(0, others)  # of this thread, and so of the flood's
+        flood = traffic.Flood([ends[:: 1 if direction is Direction.EGRESS else -1] for ends in connections])
+        os.sched_setaffinity(0, cpus)
+        ends = traffic.between(self.pods["ls"], self.peer)
+        with ends[0], ends[1], ExitStack() as stack:
+            stack.callback(flood.stop)
+            self._service.submit(os.sched_setaffinity, 0, own).result()
+            time.sleep(1)
+            start, before = time.monotonic(), flood.bits
+            trips = self._service.submit(_round_trips, ends, self.seconds).result()
+            return *trips, (flood.bits - before) / (time.monotonic() - start) / M

@@ -14,7 +14,7 @@ from moorage.model.network import Direction
 from tests.support.site import shell
 
 MANY = 250
-PACKETS = 5_000
+PACKETS = 1_000
 
 
 async def speed(bench):
@@ -49,7 +49,7 @@ async def changes(bench, what):
 
 
 async def at_top_speed(bench):
-    print("With no limit in the switch and a total of 100G: µs of CPU per UDP packet, and one TCP flood's Gbit/s")
+    print("With no limit in the switch and a total of 100G: what a small packet costs, and a TCP flood's rate")
     shell(bench.wired.switch, "tc qdisc del dev node root; tc qdisc del dev peer root")
     await bench.configure({}, {}, policy="off")
     await both_costs(bench, "without QoS")
@@ -64,25 +64,25 @@ async def at_top_speed(bench):
 
 
 async def both_costs(bench, what):
-    for direction, hosts in zip(
-        Direction, ((bench.pods["be"], bench.peer), (bench.peer, bench.pods["be"])), strict=True
-    ):
-        microseconds, [rate] = per_packet(*hosts), await bench.rates(direction, "be")
-        bench.say(f"{what}, {direction}", f"{microseconds:6.2f} µs {rate / 10**9:6.1f} Gbit/s")
+    pod, within_the_node = bench.pods["be"], (bench.pods["ls"], bench.pods["be2"])
+    for direction, hosts in zip(Direction, ((pod, bench.peer), (bench.peer, pod)), strict=True):
+        rounds = [(per_packet(*hosts), per_packet(*within_the_node)) for _ in range(100)]
+        microseconds = statistics.median(own for own, _ in rounds)
+        times = statistics.median(own / local for own, local in rounds)
+        [rate] = await bench.rates(direction, "be")
+        cost = f"{microseconds:6.2f} µs, {times:4.2f} times one between pods"
+        bench.say(f"{what}, {direction}", f"{cost} {rate / 10**9:6.1f} Gbit/s")
 
 
 def per_packet(source, target):
-    """The least of many rounds. The kernel takes each packet all the way within the call that sends it."""
+    """Microseconds of CPU time. The kernel takes each packet all the way within the call that sends it."""
     with (
         source.namespace.socket(kind=socket.SOCK_DGRAM) as sender,
         target.namespace.socket(kind=socket.SOCK_DGRAM) as sink,
     ):
         sink.bind(("", 0))
         sender.connect((target.ipv4, sink.getsockname()[1]))
-        rounds = []
-        for _ in range(40):
-            start = time.perf_counter()
-            for _ in range(PACKETS):
-                sender.send(b".")
-            rounds.append(time.perf_counter() - start)
-    return 10**6 * min(rounds) / PACKETS
+        start = time.perf_counter()
+        for _ in range(PACKETS):
+            sender.send(b".")
+        return 10**6 * (time.perf_counter() - start) / PACKETS

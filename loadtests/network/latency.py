@@ -2,9 +2,10 @@
 
 import asyncio
 import re
+from collections import defaultdict
 from contextlib import contextmanager, nullcontext
 
-from loadtests.network.bench import both_ways
+from loadtests.network.bench import FLAGS, both_ways, medians
 from moorage.lab import traffic
 from moorage.lab.wiring import UPLINK
 from moorage.model.network import Direction
@@ -74,17 +75,22 @@ async def on_each_node(bench):
 
 
 async def against_tc(bench):
-    print(f"Against the tc back end, which has replaced mq: {HEADING}")
-    cases = [(f"cubic, {each}", each, "", False) for each in Direction]
-    cases += [("BBR, ingress", Direction.INGRESS, "bbr", False)]
-    cases += [(f"LS floods too, {each}", each, "", True) for each in Direction]
-    by_tc = {}
-    for back_end in ("tc", "eBPF"):
+    print(f"By turns with the tc back end, which has replaced mq: {HEADING}")
+    cases = {f"plain, {each}": (each, b"cubic", False) for each in Direction}
+    cases |= {"BBR, ingress": (Direction.INGRESS, b"bbr", False)}
+    cases |= {f"LS floods too, {each}": (each, b"cubic", True) for each in Direction}
+    runs = defaultdict(list)
+    for back_end in [*FLAGS] * bench.rounds:
         await bench.serve_by(back_end)
         await bench.configure(*CLASSES)
-        for name, direction, congestion, has_rival in cases:
-            with traffic.flooding(bench.pods["ls"], bench.peer, direction) if has_rival else nullcontext():
-                _, p99, rate = figures = await bench.beside_a_flood(direction, congestion)
-            _, its_p99, its_rate = by_tc.setdefault(name, figures)
+        for name, (direction, congestion, has_rival) in cases.items():
+            if back_end == "tc" or not name.startswith("plain"):
+                with traffic.flooding(bench.pods["ls"], bench.peer, direction) if has_rival else nullcontext():
+                    runs[name, back_end].append(await bench.beside_a_flood(direction, congestion, rounds=1))
+    for name, (*_, has_rival) in cases.items():
+        _, its_p99, its_rate = by_tc = medians(runs[name, "tc"])
+        bench.say(f"{name}, by tc", FIGURES.format(*by_tc))
+        if runs[name, "eBPF"]:
+            _, p99, rate = figures = medians(runs[name, "eBPF"])
             has_its_rate = abs(rate / its_rate - 1) <= 0.05 if has_rival else rate >= its_rate
-            bench.say(f"{back_end}: {name}", FIGURES.format(*figures), p99 <= its_p99 and has_its_rate)
+            bench.say(f"{name}, by eBPF", FIGURES.format(*figures), p99 <= its_p99 and has_its_rate)

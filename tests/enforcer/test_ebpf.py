@@ -254,7 +254,7 @@ def test_it_changes_over_to_tc_and_back_under_traffic(node):
 
 
 @pytest.mark.parametrize(
-    ("tuning", "rates"), [({}, [98, 93]), ({"egress_percent": 80}, [80, 93]), ({"given": Direction}, [95, 85])]
+    ("tuning", "rates"), [({}, [97, 91]), ({"egress_percent": 80}, [80, 91]), ({"given": Direction}, [95, 85])]
 )
 def test_a_percentage_that_is_given_holds(node, tuning, rates):
     node.restart(**tuning)

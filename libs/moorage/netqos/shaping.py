@@ -11,7 +11,7 @@ from moorage.netqos.htb import HANDLE, SHARED_LEAVES, Key, Membership, Tree, ass
 from moorage.netqos.links import Link, opaque_tunnels, tunnels, uplinks
 
 NO_UPLINK = "no uplink was found; name one with --interface"
-EBPF_PERCENTS = 98, 93
+EBPF_PERCENTS = 97, 91
 """The defaults for egress and ingress. Ethernet's preamble, checksum and gap, which no qdisc counts, take 1.6%."""
 
 

@@ -90,11 +90,8 @@ class Flood:
 
 
 @contextmanager
-def flooding(pod: Host, peer: Host, direction: Direction, flows: int = _FLOWS, congestion: str = "") -> Iterator[Flood]:
-    """`congestion` names a congestion control other than cubic."""
+def flooding(pod: Host, peer: Host, direction: Direction, flows: int = _FLOWS) -> Iterator[Flood]:
     connections = [between(pod, peer) for _ in range(flows)]
-    for end in (end for ends in connections for end in ends if congestion):
-        end.setsockopt(socket.IPPROTO_TCP, socket.TCP_CONGESTION, congestion.encode())
     flood = Flood(connections if direction is Direction.EGRESS else [(far, near) for near, far in connections])
     try:
         yield flood
@@ -121,14 +118,14 @@ def round_trips(ends: Ends, seconds: float) -> Latency:
 
 
 def beside_a_flood(
-    service: Host, batch: Host, peer: Host, direction: Direction, seconds: float, congestion: str = ""
+    service: Host, batch: Host, peer: Host, direction: Direction, seconds: float
 ) -> tuple[Latency, float]:
     """Measures the service's round trips while the batch pod floods the link, and the flood's bits per second."""
     with ExitStack() as stack:
         ends = between(service, peer)
         for end in ends:
             stack.enter_context(end)
-        flood = stack.enter_context(flooding(batch, peer, direction, congestion=congestion))
+        flood = stack.enter_context(flooding(batch, peer, direction))
         time.sleep(_SETTLE_SECONDS)
         start, before = time.monotonic(), flood.bits
         latency = round_trips(ends, seconds)

@@ -291,7 +291,7 @@ EgressPercent = Annotated[
     int | None,
     option(
         "egress-percent",
-        "How much of the bandwidth egress may use. Default: 98, or 95 by tc.",
+        "How much of the bandwidth egress may use. Default: 97, or 95 by tc.",
         min=50,
         max=100,
         rich_help_panel="Tuning",
@@ -301,7 +301,7 @@ IngressPercent = Annotated[
     int | None,
     option(
         "ingress-percent",
-        "How much of the bandwidth ingress may use. Default: 93, or 85 by tc.",
+        "How much of the bandwidth ingress may use. Default: 91, or 85 by tc.",
         min=50,
         max=100,
         rich_help_panel="Tuning",

@@ -175,7 +175,7 @@ class Routing:
         options = {"attrs": [("TCA_HTB_PARMS", parms), ("TCA_HTB_RATE64", rate), ("TCA_HTB_CEIL64", ceil)]}
         with _asking_for("an HTB class"):
             await self._put(_ClassMessage(), rtnl.RTM_NEWTCLASS, link, HANDLE | minor, wanted.parent, "htb", options)
-        size = min(max(ceil // queues.queues_per_second, _LEAST_QUEUE_BYTES), 2**26)
+        size = min(max(ceil // queues.queues_per_second[wanted.priority], _LEAST_QUEUE_BYTES), 2**26)
         if wanted.own_queue and queues.largest_packet:
             parms = {"rate": 2**32 - 1, "rate___reserved": _ETHERNET, "limit": size}
             rates = ("TCA_TBF_RATE64", _NO_LIMIT_BYTES_PER_SECOND), ("TCA_TBF_BURST", queues.largest_packet)
