@@ -9,7 +9,7 @@ import json
 import os
 import re
 import time
-from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Mapping
+from collections.abc import AsyncGenerator, AsyncIterator, Collection, Iterable, Iterator, Mapping
 from contextlib import aclosing, asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -94,6 +94,7 @@ def simulate(
     config: _Path | None = None,
     namespace: str = "default",
     any_scheduler: bool = False,
+    skip: Collection[str] = (),
 ) -> Forecast:
     """Says where the pods of some manifests would go, as `moorage plan` does. It changes nothing.
 
@@ -107,6 +108,7 @@ def simulate(
         config: A configuration file. By default the settings in the log apply, or else the defaults.
         namespace: The namespace of objects that name none.
         any_scheduler: Plan every pod, whatever its `schedulerName`.
+        skip: Kinds that make no pods. An object of any other unknown kind keeps the result from fitting.
 
     Raises:
         MoorageError: An input cannot be used, or the manifests make no pod for Moorage.
@@ -126,6 +128,7 @@ def simulate(
         namespace=namespace,
         any_scheduler=any_scheduler,
         now_ms=time.time_ns() // 10**6,
+        skip=skip,
     )
     require_own_pods(result, settings, "any_scheduler=True")
     return result

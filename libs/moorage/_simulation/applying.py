@@ -8,9 +8,10 @@ from typing import Any
 
 import msgspec
 
-from moorage._simulation import defaulting, workloads
+from moorage._simulation import defaulting, operators, workloads
 from moorage._simulation.kinds import CLUSTER_WIDE, WATCHED, fact_of, is_watched
 from moorage._simulation.manifests import Json, Manifest
+from moorage._simulation.operators.making import Setup
 from moorage._simulation.policies import POLICIES, Policies
 from moorage._simulation.workloads import MOST_PODS, WORKLOADS, Template, owned_by
 from moorage.events.facts import Identity, NodeSeen, PodSeen, Seen
@@ -20,7 +21,13 @@ from moorage.kube.wire.meta import Object
 from moorage.model.pods import Pod
 from moorage.model.values import InvalidValueError
 
-_READ = WATCHED | POLICIES | WORKLOADS
+_READ = WATCHED | POLICIES | WORKLOADS | operators.JOBS | operators.RUNTIMES
+_WITHOUT_PODS = re.compile(
+    r"[^./]*|(.*\.)?(k8s\.io|kueue\.x-k8s\.io|cert-manager\.io|(networking|security)\.istio\.io|external-secrets\.io)"
+    r"|monitoring\.coreos\.com/(ServiceMonitor|PodMonitor|PrometheusRule)"
+)
+"""The API groups, and the kinds of others, that are known to make no pods."""
+_STABLY_NAMED = "Pod", "StatefulSet", "PyTorchJob", "MPIJob", "LeaderWorkerSet"
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
 _NAME_LABEL = "kubernetes.io/metadata.name"
 _IMMUTABLE_KINDS = ("ResourceClaim", "PersistentVolumeClaim", "PersistentVolume")
@@ -50,12 +57,15 @@ def stored_facts(dump: Sequence[Manifest]) -> list[Seen]:
 class Application:
     """One simulated `kubectl apply` to a cluster. It collects the new facts, the pods, and notes for the user."""
 
-    def __init__(self, stored: Sequence[Seen], namespace: str, scheduler: str | None) -> None:
-        """If `scheduler` is given, it replaces the `schedulerName` of every pod."""
+    def __init__(self, stored: Sequence[Seen], namespace: str, scheduler: str | None, own_names: Sequence[str]) -> None:
+        """If `scheduler` is given, it replaces the `schedulerName` of every pod. `own_names` are Moorage's."""
         self.facts: list[Seen] = []
         self.pods: list[tuple[Pod, str]] = []
         """Each pod with the name of the object that makes it, including pods that exist already."""
         self.notes: list[str] = []
+        self.unplanned: list[Manifest] = []
+        """The objects that were skipped, though they may make pods."""
+        self._setup = Setup(own_names, ())
         self._known: dict[Identity, Seen] = {fact.identity(): fact for fact in stored}
         self._stored_pods = {str(fact.pod.ref): fact.pod for fact in stored if isinstance(fact, PodSeen)}
         self._namespace, self._scheduler = namespace, scheduler
@@ -64,16 +74,21 @@ class Application:
 
     def apply(self, manifests: Sequence[Manifest], policies: Sequence[Manifest]) -> None:
         """Creates the objects: first those that make no pods, then the pods and workloads in the order given."""
-        skipped = Counter(each.kind for each in manifests if not _bears_on_scheduling(each))
-        if skipped:
+        unread = [each for each in manifests if not _bears_on_scheduling(each)]
+        self.unplanned = list(filter(_may_make_pods, unread))
+        if skipped := Counter(each.kind for each in unread):
             self.notes.append(f"Skipped: {', '.join(f'{count} {kind}' for kind, count in sorted(skipped.items()))}.")
         created = list(self._distinct([each for each in manifests if _bears_on_scheduling(each)]))
         self._policies = Policies([*policies, *created])
+        self._setup = self._setup._replace(objects=[*policies, *created])
         for manifest in sorted(created, key=_makes_pods):
             if workloads.is_daemon_set(manifest):
                 self._add_daemons(manifest)
             elif workloads.is_workload(manifest):
                 self._add_workload(manifest)
+            elif (manifest.group, manifest.kind) in operators.JOBS:
+                for made in operators.made_from(manifest, self._setup):
+                    self._add_made(made, manifest)
             elif is_watched(manifest):
                 self._add(manifest, manifest)
 
@@ -154,7 +169,7 @@ class Application:
 
     def _add_pod(self, manifest: Manifest, origin: Manifest) -> None:
         name, body = f"{manifest.namespace}/{manifest.name}", manifest.body
-        has_stable_name = origin.kind in ("Pod", "StatefulSet") or origin.group == "batch.volcano.sh"
+        has_stable_name = origin.kind in _STABLY_NAMED or (origin.group, origin.kind) == ("batch.volcano.sh", "Job")
         if has_stable_name and (stored := self._stored_pods.get(name)):
             self.pods.append((stored, str(origin)))
             return
@@ -225,7 +240,11 @@ def _owned_by(pod: Manifest) -> list[Json]:
 
 
 def _makes_pods(manifest: Manifest) -> bool:
-    return manifest.kind == "Pod" or (manifest.group, manifest.kind) in WORKLOADS
+    return manifest.kind == "Pod" or (manifest.group, manifest.kind) in WORKLOADS | operators.JOBS
+
+
+def _may_make_pods(unread: Manifest) -> bool:
+    return not any(map(_WITHOUT_PODS.fullmatch, (unread.group, f"{unread.group}/{unread.kind}")))
 
 
 def _bears_on_scheduling(manifest: Manifest) -> bool:

@@ -1,6 +1,6 @@
 """Simulates applying manifests to a cluster, and collects the result for each pod."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from enum import StrEnum
 
 import msgspec
@@ -65,12 +65,14 @@ class Eviction(msgspec.Struct, omit_defaults=True):
 
 
 class Forecast(msgspec.Struct):
-    """The result of a simulation. `fits` means that no pod would stay Pending."""
+    """The result of a simulation. `fits` means that no pod would stay Pending, and that nothing is `unplanned`."""
 
     fits: bool
     pods: list[PodForecast]
     evictions: list[Eviction]
     notes: list[str]
+    unplanned: list[str] = []
+    """The objects of kinds that Moorage does not know, which may make pods."""
 
 
 def forecast(
@@ -82,9 +84,15 @@ def forecast(
     namespace: str = "default",
     any_scheduler: bool = False,
     now_ms: int = 0,
+    skip: Collection[str] = (),
 ) -> Forecast:
-    """Simulates applying `manifests` to the cluster in `stored`. Pods that already wait there are scheduled first."""
-    application = Application(stored, namespace, config.scheduler_names[0] if any_scheduler else None)
+    """Simulates applying `manifests` to the cluster in `stored`. Pods that already wait there are scheduled first.
+
+    `skip` has the kinds that the caller knows to make no pods.
+    """
+    application = Application(
+        stored, namespace, config.scheduler_names[0] if any_scheduler else None, config.scheduler_names
+    )
     application.apply(manifests, policies)
     simulator = Simulator(stored, config, now_ms)
     anyway = len(simulator.evictions)
@@ -102,13 +110,20 @@ def forecast(
             each.remedies = remedies_for(planner, waiting[0])
     evictions = [Eviction(str(e.pod), e.node, _name(e.preemptor), e.moved_to) for e in simulator.evictions[anyway:]]
     notes = application.notes + ["Moorage is paused; this is what it would do once it goes on."] * pauses_all(stored)
-    return Forecast(all(each.fate is not Fate.PENDING for each in pods), pods, evictions, notes)
+    unplanned = [str(each) for each in application.unplanned if each.kind not in skip]
+    return Forecast(
+        not unplanned and all(each.fate is not Fate.PENDING for each in pods), pods, evictions, notes, unplanned
+    )
 
 
 def require_own_pods(result: Forecast, config: PlannerConfig, option: str) -> None:
     """Refuses a forecast that fits only because nothing was planned. `option` is how to ask for `any_scheduler`."""
     if not result.pods:
-        raise MoorageError(" ".join(["the manifests make no pods.", *result.notes]))
+        raise MoorageError(
+            " ".join(
+                ["the manifests make no pods" + " that can be planned" * bool(result.unplanned) + ".", *result.notes]
+            )
+        )
     if all(each.fate is Fate.NOT_OURS for each in result.pods):
         names = " or ".join(config.scheduler_names)
         raise MoorageError(f"no pod has the schedulerName {names}; {option} plans them as if they had")

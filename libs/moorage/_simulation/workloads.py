@@ -16,12 +16,12 @@ from moorage.model.pods import Toleration
 
 MOST_PODS = 50_000
 
-_Count = Annotated[int, Meta(ge=0, le=MOST_PODS)]
+Count = Annotated[int, Meta(ge=0, le=MOST_PODS)]
 _DAEMON_SET = "apps", "DaemonSet"
 _DAEMONS_TOLERATE = ("not-ready", "unreachable", "disk-pressure", "memory-pressure", "pid-pressure", "unschedulable")
 
 
-class _TemplateMeta(Wire):
+class TemplateMeta(Wire):
     name: str = ""
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
@@ -31,7 +31,7 @@ class Template(Wire):
     """A template for pods or claims, from which `make` builds an object."""
 
     spec: dict[str, Any]
-    metadata: _TemplateMeta = field(default_factory=_TemplateMeta)
+    metadata: TemplateMeta = field(default_factory=TemplateMeta)
 
     def make(self, api_version: str, kind: str, name: str, namespace: str, **meta: Any) -> Json:
         own = {"labels": self.metadata.labels | meta.pop("labels", {})}
@@ -48,8 +48,8 @@ class _Spec(Wire):
     """The spec of any workload that has a single pod template."""
 
     template: Template
-    replicas: _Count = 1
-    parallelism: _Count = 1
+    replicas: Count = 1
+    parallelism: Count = 1
     completions: int | None = None
     completion_mode: str = ""
     suspend: bool = False
@@ -72,7 +72,7 @@ class _CronJob(Wire):
 class _Task(Wire):
     template: Template
     name: str = ""
-    replicas: _Count = 0
+    replicas: Count = 0
     min_available: int | None = None
 
 
@@ -87,6 +87,14 @@ class _VolcanoSpec(Wire):
 
 class _VolcanoJob(Wire):
     spec: _VolcanoSpec
+
+
+class _VolcanoCronSpec(Wire):
+    job_template: _VolcanoJob
+
+
+class _VolcanoCronJob(Wire):
+    spec: _VolcanoCronSpec
 
 
 def is_workload(manifest: Manifest) -> bool:
@@ -133,6 +141,13 @@ def owned_by(kind: str, uid: str) -> list[Json]:
     return [{"kind": kind, "uid": uid, "controller": True}]
 
 
+def job_labels(name: str, uid: str, index: int | None) -> dict[str, str]:
+    """The labels of a Job's pod."""
+    known_by = {"job-name": name, "controller-uid": uid}
+    labels = known_by | {f"batch.kubernetes.io/{key}": value for key, value in known_by.items()}
+    return labels | ({} if index is None else {"batch.kubernetes.io/job-completion-index": str(index)})
+
+
 def _spec(workload: Manifest) -> _Spec:
     return msgspec.convert(workload.body, _Workload).spec
 
@@ -175,16 +190,21 @@ def _job(workload: Manifest) -> Iterator[Json]:
     """The pods of a Job that run at the same time. For a CronJob, those of one run."""
     is_cron = workload.kind == "CronJob"
     spec = msgspec.convert(workload.body, _CronJob).spec.job_template.spec if is_cron else _spec(workload)
-    known_by = {"job-name": workload.name, "controller-uid": workload.meta["uid"]}
-    labels = known_by | {f"batch.kubernetes.io/{key}": value for key, value in known_by.items()}
     count = spec.parallelism if spec.completions is None else min(spec.parallelism, spec.completions)
     for number in range(0 if spec.suspend else count):
-        index = {"batch.kubernetes.io/job-completion-index": str(number)} if spec.completion_mode == "Indexed" else {}
-        yield _pod(workload, spec.template, f"{workload.name}-{number}", labels | index)
+        labels = job_labels(workload.name, workload.meta["uid"], number if spec.completion_mode == "Indexed" else None)
+        yield _pod(workload, spec.template, f"{workload.name}-{number}", labels)
 
 
 def _volcano_job(workload: Manifest) -> Iterator[Json]:
-    spec, gang = msgspec.convert(workload.body, _VolcanoJob).spec, workload.name
+    """A Job's pods and PodGroup. For a CronJob, those of one run."""
+    is_cron, gang = workload.kind == "CronJob", workload.name
+    job = (
+        msgspec.convert(workload.body, _VolcanoCronJob).spec.job_template
+        if is_cron
+        else msgspec.convert(workload.body, _VolcanoJob)
+    )
+    spec = job.spec
     tasks = {task.name or f"default{at}": task for at, task in enumerate(spec.tasks)}
     least = {name: task.replicas if task.min_available is None else task.min_available for name, task in tasks.items()}
     group = {"minMember": spec.min_available or sum(least.values()), "minTaskMember": least, "queue": spec.queue}
@@ -207,5 +227,6 @@ _CONTROLLERS: dict[tuple[str, str], Callable[[Manifest], Iterator[Json]]] = {
     ("batch", "Job"): _job,
     ("batch", "CronJob"): _job,
     ("batch.volcano.sh", "Job"): _volcano_job,
+    ("batch.volcano.sh", "CronJob"): _volcano_job,
 }
 WORKLOADS = frozenset([*_CONTROLLERS, _DAEMON_SET])

@@ -41,6 +41,9 @@ PolicyReader = Annotated[
     ),
 ]
 AnyScheduler = Annotated[bool, o.option("any-scheduler", "Plan every pod, whichever scheduler it names.")]
+Skip = Annotated[
+    list[str] | None, o.option("skip", "An unknown kind that makes no pods; may be repeated.", metavar="KIND")
+]
 
 
 @dataclass(frozen=True)
@@ -54,3 +57,4 @@ class PlanFlags:
     kubeconfig: PolicyReader = None
     nats: o.FoundNats = None
     json: o.Json = False
+    skip: Skip = None

@@ -1,7 +1,8 @@
 """The report of `moorage plan`: placements, Pending pods with their reasons, and evictions."""
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 
 from rich.console import RenderableType
 
@@ -32,9 +33,9 @@ def report(result: Forecast) -> Iterator[RenderableType]:
     alike: dict[object, list[PodForecast]] = defaultdict(list)
     for each in result.pods:
         if each.fate is Fate.PENDING:
-            alike[each.origin, each.condition].append(each)
+            alike[_likeness(each)].append(each)
     for pods in alike.values():
-        yield heading(f"{_named(pods)} would stay Pending")
+        yield heading(f"{_named([each.pod for each in pods])} would stay Pending")
         yield from map(indented, _why_pending(pods[0]))
         yield ""
     if result.evictions:
@@ -45,6 +46,9 @@ def report(result: Forecast) -> Iterator[RenderableType]:
             yield plain(f"  {eviction.pod} from {eviction.node}{reason}")
         yield ""
     yield from (plain(note, "dim") for note in dict.fromkeys(result.notes))
+    if result.unplanned:
+        advice = "may make pods, which were not planned. If a kind makes none, name it with --skip."
+        yield plain(f"{_named(result.unplanned)} {advice}", "red")
     fates = Counter(each.fate for each in result.pods)
     sums = ", ".join(f"{fates[fate]} {words}" for fate, words in _FATE_WORDS.items() if fates[fate])
     yield heading(f"{counted(len(result.pods), 'pod')}: {sums}")
@@ -70,9 +74,15 @@ def _placements(pods: Sequence[PodForecast]) -> Iterator[RenderableType]:
         yield f"and {len(pods) - _ROWS} more, which --json lists"
 
 
-def _named(pods: Sequence[PodForecast]) -> str:
-    more = f" and {len(pods) - _PODS_NAMED} more" * (len(pods) > _PODS_NAMED)
-    return ", ".join(each.pod for each in pods[:_PODS_NAMED]) + more
+def _named(names: Sequence[str]) -> str:
+    return ", ".join(names[:_PODS_NAMED]) + f" and {len(names) - _PODS_NAMED} more" * (len(names) > _PODS_NAMED)
+
+
+def _likeness(pod: PodForecast) -> Hashable:
+    """Equal for pods that ask for the same and are refused alike, whichever objects make them."""
+    own_name = re.compile(rf"(?<![\w.-]){re.escape(pod.pod.partition('/')[2])}(?![\w.])")
+    why = pod.condition and (pod.condition.reason, own_name.sub("", pod.condition.message))
+    return frozenset(pod.requests.items()), why, tuple((each.reason, each.nodes) for each in pod.refusals)
 
 
 def _why_pending(pod: PodForecast) -> Iterator[RenderableType]:

@@ -45,6 +45,7 @@ def run_plan(flags: PlanFlags) -> int:
         namespace=flags.namespace,
         any_scheduler=flags.any_scheduler,
         now_ms=time.time_ns() // 10**6,
+        skip=flags.skip or (),
     )
     require_own_pods(result, config, "--any-scheduler")
     if flags.json:
