@@ -13,7 +13,7 @@ test: lint compiled
 
 guest-test: .venv/.installed
 	sh scripts/install-test-programs.sh guest
-	$(BIN)/pytest --capture=no tests/cluster/guest.py
+	$(BIN)/pytest --capture=no tests/cluster/guest.py tests/enforcer/old_kernel.py
 	$(BIN)/pytest --capture=no tests/deploy/server.py
 
 deploy-test: compiled

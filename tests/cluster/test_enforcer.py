@@ -261,7 +261,13 @@ async def test_terway_gets_its_files_and_switching_cleans_up_the_other_back_end(
 
 
 def start_altered(site, *, prelude="", prepare=lambda: None):
-    flags = "enforcer", "--node=wired", f"--nats={site.cluster.nats.url}", *shaped.apart(site.cluster.folder)
+    flags = (
+        "enforcer",
+        "--no-ebpf",
+        "--node=wired",
+        f"--nats={site.cluster.nats.url}",
+        *shaped.apart(site.cluster.folder),
+    )
     command = [sys.executable, "-c", f"{prelude}\nfrom moorage.cli.main import app; app()", *flags]
     log = site.cluster.folder / "altered.log"
     site.cluster.processes.append(Process("enforcer", command, log, lambda: (site.node.namespace.enter(), prepare())))
@@ -289,3 +295,24 @@ async def test_a_kernel_feature_that_is_missing_is_named_and_the_rest_works(site
     assert report.state is Enforcement.PARTIAL
     assert report.problems[0].startswith(f"ingress is not shaped: the kernel refused the rule '{rule}'")
     assert site.leaves_of(between(pod, site.peer)) == (SHARED["BE"], None)
+
+
+async def test_by_ebpf_a_deleted_veth_is_back_at_once_shaping_outlasts_a_kill_and_clean_up_leaves_nothing(site):
+    site.by_ebpf = True
+    enforcer = site.start_enforcer("--check-interval=1h")
+    pod = await site.pod("batch", "BE")
+    await site.configure(shaped.config_data("100M", {}, {}))
+    assert (await site.enforced(1)).back_end == "eBPF"
+    installed = site.installed()
+    site.shell(f"ip link del {site.queues()[0]}")
+    await eventually(lambda: site.installed() == installed)
+    await eventually(lambda: site.leaves_of(between(pod, site.peer)) == (SHARED["BE"],) * 2)
+
+    status, said = await site.command(
+        "enforcer", f"--node={shaped.NODE}", f"--nats={site.cluster.enforcers_url}", "--dry-run"
+    )
+    assert (status, "The back end would be eBPF, since the kernel has tcx." in said) == (0, True)
+    enforcer.stop(grace_seconds=0)
+    assert site.leaves_of(between(pod, site.peer)) == (SHARED["BE"],) * 2
+    assert await site.command("clean-up") == (0, "Removed all that Moorage had installed.\n")
+    assert site.is_untouched()

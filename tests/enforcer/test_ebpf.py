@@ -13,76 +13,29 @@ import pytest
 
 from moorage.cli.commands._handlers.doctor import node as doctor
 from moorage.enforcer._ebpf import syscalls
-from moorage.enforcer._ebpf.backend import EbpfBackend
 from moorage.enforcer._ebpf.program import OBJECT
 from moorage.enforcer.settings import NodeSettings
 from moorage.enforcer.tc.traffic import Series
 from moorage.lab import traffic
 from moorage.lab.wiring import UPLINK, wiring
-from moorage.model.desired import DesiredState, Enforcement, NodePod
-from moorage.model.network import ClassQos, Direction, Level, Limits, NetworkQos, PodNetwork
-from moorage.model.pods import PodRef
-from moorage.netqos.shaping import Tuning
+from moorage.model.desired import Enforcement
+from moorage.model.network import Direction, Level, NetworkQos
 from tests.support.ebpf import compile_to, host_routing
 from tests.support.needs import need_root
 from tests.support.paths import add_nat_and_a_tunnel, by_each_path
-from tests.support.site import MEBIBYTE, SHARED, Site, cgroup_tree, socket_of, transfer
+from tests.support.shaping import M, ShapedNode
+from tests.support.site import MEBIBYTE, SHARED, cgroup_tree, socket_of, transfer
 from tests.support.waiting import eventually
 
-M = 10**6
 SO_RCVBUFFORCE, UDP_SEGMENT = 33, 103
-CLASSES = NetworkQos(ls=ClassQos(True), be=ClassQos(True))
 BE_BOTH_WAYS = SHARED["BE"], SHARED["BE"]
-
-
-class Node(Site):
-    """A wired node with `mq` on its uplink, shaped by a back end in this process."""
-
-    def __init__(self, wired, cgroups):
-        super().__init__(None, wired, None, by_ebpf=True)
-        self.pods, self.qos, self.total, self.cgroups, self.backend = [], CLASSES, 100 * M, cgroups, None
-        self.shell(f"tc qdisc add dev {UPLINK} root mq")
-        self.restart()
-
-    def restart(self, **tuning):
-        if self.backend:
-            self.backend.close()
-        self.backend = EbpfBackend(Tuning(**tuning), self.cgroups)
-
-    def add(self, level, limit=0, host=None):
-        host, uid = host or self.wired.add_pod(), f"{len(self.pods):032}"
-        addresses = () if host is self.node else (host.ipv4, host.ipv6)
-        network = PodNetwork(level=level, addresses=addresses, on_host=not addresses, limits=Limits(limit, limit))
-        self.pods.append(NodePod(PodRef(uid, "default", uid), network=network))
-        return host
-
-    def check(self):
-        async def check():
-            await self.backend.survey()
-            return await self.backend.apply(DesiredState("n", self.qos, self.total, tuple(self.pods)))
-
-        return self.node.namespace.call(lambda: asyncio.run(check()))
-
-    def enforce(self):
-        report = self.check()
-        assert (report.state, report.back_end) == (Enforcement.FULL, "eBPF" if self.by_ebpf else "tc"), report
-        return report
-
-    def programs(self):
-        def attached():
-            return [syscalls.attached(socket.if_nametoindex(UPLINK), direction) for direction in Direction]
-
-        return self.node.namespace.call(attached)
-
-    def leaves_of_pod(self, pod):
-        return self.leaves_of(traffic.between(pod, self.peer))
 
 
 @pytest.fixture
 def node(tmp_path):
     need_root("ip", "tc", "nft")
     with wiring(queues=4) as wired:
-        yield (node := Node(wired, tmp_path))
+        yield (node := ShapedNode(wired, tmp_path))
         node.backend.close()
 
 

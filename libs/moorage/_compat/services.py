@@ -58,6 +58,7 @@ NAMES: dict[str, dict[str, str]] = {
         "AnyScheduler": "moorage.cli._flags.plan:AnyScheduler",
     },
     "moorage.planner.configuration.checking": {"faults": "moorage._compat.v0_1.checking:faults"},
+    "moorage.enforcer.nft.expressions": {"is_in": "moorage._compat.v0_1.expressions:is_in"},
     "moorage.cli.errors": {"CommandError": "MoorageError"},
     "moorage.cli.plan.rehearsal": {"Rehearsal": "Simulator"},
 }

@@ -3,7 +3,10 @@
 import sys
 from enum import IntEnum
 
+from moorage._compat import keep_old_names
 from moorage.enforcer.nft.codec import attribute, nested
+
+keep_old_names(__name__)
 
 KEY = 8
 """The first register of a value that is compared or looked up. The longest, an IPv6 flow, takes eleven."""
@@ -59,10 +62,6 @@ def masked(mask: bytes) -> bytes:
 
 def equals(value: bytes, *, negated: bool = False) -> bytes:
     return _expression("cmp", attribute(1, KEY), attribute(2, int(negated)), _value(3, value))
-
-
-def is_in(name: str) -> bytes:
-    return _expression("lookup", attribute(1, name), attribute(2, KEY))
 
 
 def priority_from(name: str) -> bytes:

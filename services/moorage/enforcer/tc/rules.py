@@ -152,8 +152,8 @@ def _sent(tunnel_ports: Collection[int], *, learns: bool) -> Iterator[Rule]:
     yield Rule("local", x.meta(x.Meta.OUTPUT_INTERFACE) + x.equals(_LOOPBACK) + x.accept())
     yield from _skip_tunnels(tunnel_ports)
     for ip in _IPS:
-        for source in (True, False):
-            yield Rule("known by address", ip.only + ip.address(source=source) + x.is_in(ip.pods) + x.accept())
+        for source in (True, False):  # an older kernel looks a key up in a map only if the value is taken
+            yield Rule("known by address", ip.only + ip.address(source=source) + x.priority_from(ip.pods) + x.accept())
         if learns:
             learn = ip.flow(mirrored=True) + x.remember_priority(ip.flows)
             yield Rule("learn the reply", ip.only + _is_classified() + learn)
