@@ -132,6 +132,7 @@ async def metrics_tell_what_happened(cluster, log, probes):
 
 WITHOUT_SAMPLES = {
     "moorage_unreviewed_field",
+    *(f"moorage_gpu_{each}" for each in ("utilization_ratio", "memory_used_bytes", "memory_total_bytes")),
     *(f"moorage_queue_{each}" for each in ("evictions_total", "waiting_jobs", "standing", "resources")),
 }
 """This cluster has no such field, and no queue."""

@@ -120,7 +120,8 @@ async def test_each_source_is_followed_a_bad_hypernode_is_warned_and_a_moved_pod
         "name": "default",
         "uid": owner["uid"],
     }
-    await cluster.create(small, gpu_node("spare", 4), queued("whole", "", 8))
+    await cluster.create(small, gpu_node("spare", 4))
+    await cluster.create(queued("whole", "", 8))
     (event,) = await eventually(lambda: cluster.events("small", "Moved"))
     assert "kept on spare" in event["message"]
     await cluster.delete("small")

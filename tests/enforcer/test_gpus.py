@@ -8,8 +8,11 @@ import pytest
 
 from moorage.enforcer._gpu_usage import GpuAverages
 from moorage.enforcer.discovery.gpus import Gpus
+from moorage.enforcer.tc.traffic import Traffic
+from moorage.enforcer.telemetry import Telemetry
 from moorage.events.nodes import GpuUsageReported
 from moorage.model.hardware import GpuUsage, PciDevice
+from moorage.runtime.telemetry.metrics import REGISTRY
 from tests.support.needs import need
 from tests.support.sysfs import write
 from tests.support.waiting import eventually
@@ -135,3 +138,12 @@ async def test_a_gpu_that_leaves_the_driver_is_no_longer_listed(state, gpus):
     state.write_text("gone 3")
     await gpus.ask()
     assert [each.address for each in gpus.found] == ADDRESSES[:3]
+
+
+async def test_usage_is_served_as_metrics_less_what_is_not_known():
+    with (telemetry := Telemetry("n", Traffic())).observing(str):
+        telemetry.gpus = GpuUsage("a", "1", 25, 3, 80), GpuUsage("b", "2", None, 0, 80)
+        names = "utilization_ratio", "memory_used_bytes", "memory_total_bytes"
+        labels = {"uuid": "a", "address": "1"}, {"uuid": "b", "address": "2"}
+        served = [[REGISTRY.get_sample_value(f"moorage_gpu_{name}", each) for name in names] for each in labels]
+    assert served == [[0.25, 3, 80], [None, 0, 80]]

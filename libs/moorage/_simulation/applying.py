@@ -57,7 +57,9 @@ def stored_facts(dump: Sequence[Manifest]) -> list[Seen]:
 class Application:
     """One simulated `kubectl apply` to a cluster. It collects the new facts, the pods, and notes for the user."""
 
-    def __init__(self, stored: Sequence[Seen], namespace: str, scheduler: str | None, own_names: Sequence[str]) -> None:
+    def __init__(
+        self, stored: Sequence[Seen], namespace: str, scheduler: str | None, own_names: Sequence[str] = ("moorage",)
+    ) -> None:
         """If `scheduler` is given, it replaces the `schedulerName` of every pod. `own_names` are Moorage's."""
         self.facts: list[Seen] = []
         self.pods: list[tuple[Pod, str]] = []

@@ -125,6 +125,7 @@ def test_members_that_were_not_told_yet_are_told_nothing_once_they_are_placed():
         world.put(manifest)
     carry_out_all_but_refusals(world)
     world.add(*(node(name, allocatable={"example.com/gpu": "64"}) for name in "ab")).wait(60)
+    world.wait(1)
     assert (sum(bool(each.node) for each in world.pods), told(world).total()) == (192, MOST_IN_FLIGHT)
     assert list(world.planner.reporter) == []
 

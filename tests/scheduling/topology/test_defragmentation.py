@@ -31,6 +31,13 @@ def moves(world):
     return {each.pod.name: each.moved_to for each in world.events(EvictionRequested)}
 
 
+def test_a_node_that_joins_and_has_room_only_for_the_moved_pod_brings_the_move():
+    world = World().add(gpu_node("x"), occupant("x", 3, movable=True), queued("whole", "", 8))
+    assert not moves(world)
+    world.add(gpu_node("spare", 4)).wait(1)
+    assert moves(world) == {"on-x": "spare"}
+
+
 def test_nothing_moves_without_a_waiting_job():
     world = two_nodes(occupant("x", 3, movable=True))
     world.wait(3600)
