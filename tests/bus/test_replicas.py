@@ -37,10 +37,14 @@ async def persistently(attempt):
 
 
 async def copies(log):
-    """Of the two streams and of the binders' consumer, counting only those that have caught up."""
-    infos = [await log.jetstream.stream_info(name) for name in (STREAM, desired.STREAM)]
-    infos.append(await log.jetstream.consumer_info(STREAM, CONSUMER))
-    return [1 + sum(peer.current for peer in info.cluster.replicas or ()) for info in infos]
+    """The copies of the two streams that have caught up, and all copies of the binders' consumer.
+
+    On nats-server 2.9, a new copy of an idle consumer can stay behind until the next delivery.
+    """
+    streams = [await log.jetstream.stream_info(name) for name in (STREAM, desired.STREAM)]
+    consumer = await log.jetstream.consumer_info(STREAM, CONSUMER)
+    caught_up = [1 + sum(peer.current for peer in info.cluster.replicas or ()) for info in streams]
+    return [*caught_up, 1 + len(consumer.cluster.replicas or ())]
 
 
 async def open_everything(bus, replicas):
