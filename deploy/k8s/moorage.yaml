@@ -574,6 +574,7 @@ rules:
   - {"apiGroups":["scheduling.volcano.sh","scheduling.x-k8s.io","scheduling.sigs.k8s.io","scheduling.k8s.io"],"resources":["podgroups","podgroups/status"],"verbs":["patch"]}
   - {"apiGroups":["scheduling.volcano.sh"],"resources":["queues","queues/status"],"verbs":["patch"]}
   - {"apiGroups":["scheduling.x-k8s.io","scheduling.sigs.k8s.io"],"resources":["elasticquotas","elasticquotas/status"],"verbs":["patch"]}
+  - {"apiGroups":["scheduling.koordinator.sh"],"resources":["reservations/status"],"verbs":["patch"]}
 ---
 # Source: moorage/templates/rbac.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -621,6 +622,11 @@ rules:
   - {"apiGroups":["scheduling.x-k8s.io","scheduling.sigs.k8s.io"],"resources":["elasticquotas"],"verbs":["list","watch"]}
   - {"apiGroups":["slo.koordinator.sh"],"resources":["nodeslos"],"verbs":["list","watch"]}
   - {"apiGroups":["topology.node.k8s.io"],"resources":["noderesourcetopologies"],"verbs":["list","watch"]}
+  - {"apiGroups":["topology.volcano.sh"],"resources":["hypernodes"],"verbs":["list","watch"]}
+  - {"apiGroups":["scheduling.koordinator.sh"],"resources":["clusternetworktopologies","reservations"],"verbs":["list","watch"]}
+  - {"apiGroups":["kueue.x-k8s.io"],"resources":["topologies"],"verbs":["list","watch"]}
+  - {"apiGroups":["batch.volcano.sh"],"resources":["jobs"],"verbs":["list","watch"]}
+  - {"apiGroups":["kubeflow.org"],"resources":["pytorchjobs"],"verbs":["list","watch"]}
   - {"apiGroups":[""],"resourceNames":["slo-controller-config"],"resources":["configmaps"],"verbs":["list","watch"]}
 ---
 # Source: moorage/templates/rbac.yaml

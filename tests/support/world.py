@@ -26,6 +26,7 @@ from moorage.events.decisions import (
     PodRefused,
     PodResized,
     QueueDecision,
+    ReservationStatusChanged,
     VolumeDecision,
 )
 from moorage.events.facts import COLLECTIONS, ListEnded, ListStarted
@@ -35,6 +36,7 @@ from moorage.events.subjects import subject_of
 from moorage.events.view import LiveFacts, View
 from moorage.kube._facts import sources
 from moorage.kube.wire._native_groups import scheduled_status
+from moorage.kube.wire._reservations import status_patch
 from moorage.kube.wire.allocations import extended_claim_status
 from moorage.kube.wire.gangs import PROVISIONAL
 from moorage.kube.wire.koordinator import RESOURCE_STATUS, binding_annotations, resource_status
@@ -51,12 +53,20 @@ from tests.support.volume_writes import write_volume
 
 _BY_COLLECTION = {source.collection: source for source in sources.all_sources("", "")}
 SOURCES = {kind: _BY_COLLECTION[name] for kind, name in kinds.COLLECTIONS.items()} | {"ConfigMap": sources.SLO_CONFIGS}
-FOR_BINDERS = PodDecision | EvictionRequested | MemberConfirmed | VolumeDecision | GroupStatusChanged | QueueDecision
+FOR_BINDERS = (
+    PodDecision
+    | EvictionRequested
+    | MemberConfirmed
+    | VolumeDecision
+    | GroupStatusChanged
+    | QueueDecision
+    | ReservationStatusChanged
+)
 
 
 def fact_of(manifest):
     group, _, version = manifest.get("apiVersion", "").partition("/")
-    by_api = sources.GROUPS if manifest["kind"] == "PodGroup" else sources.QUEUES | sources.HIERARCHIES
+    by_api = sources.GROUPS if manifest["kind"] == "PodGroup" else sources.QUEUES | sources.HIERARCHIES | sources.OWNERS
     source = SOURCES.get(manifest["kind"]) or by_api[group].served_as(version)
     return source.fact_of(msgspec.Raw(msgspec.json.encode(manifest)))
 
@@ -226,6 +236,12 @@ class World:
                 if decision.api is GroupApi.KUBERNETES:
                     status = scheduled_status(decision.api_version, decision.name, decision.version, "now")["status"]
                 self.put(group | {"status": status})
+            return None
+        if isinstance(decision, ReservationStatusChanged):
+            stored = self.objects.get(("Reservation", decision.name))
+            if stored and stored["metadata"]["resourceVersion"] == decision.version:
+                patch = status_patch(decision.version, decision.status, decision.message, self.timestamp())
+                self.put(stored | {"status": patch[-1]["value"]})
             return None
         if isinstance(decision, QueueDecision):
             return write_queue(self, decision)

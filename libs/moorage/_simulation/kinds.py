@@ -19,6 +19,7 @@ COLLECTIONS = {
     "ResourceSlice": facts.SLICES,
     "ResourceClaim": facts.CLAIMS,
     "DeviceTaintRule": facts.TAINT_RULES,
+    "Reservation": facts.RESERVATIONS,
     "Namespace": facts.NAMESPACES,
     "PriorityClass": facts.PRIORITY_CLASSES,
     "PodDisruptionBudget": facts.BUDGETS,
@@ -40,7 +41,7 @@ _SOURCES |= {(api.value, api.kind): source for api, source in sources.HIERARCHIE
 CLUSTER_WIDE = (
     *("Node", "NodeResourceTopology", "DeviceClass", "ResourceSlice", "DeviceTaintRule", "Namespace"),
     *("PersistentVolume", "StorageClass", "CSINode", "CSIDriver", "VolumeAttachment", "PriorityClass", "RuntimeClass"),
-    *("Queue", "HyperNode", "ClusterNetworkTopology", "Topology"),
+    *("Queue", "HyperNode", "ClusterNetworkTopology", "Topology", "Reservation"),
 )
 _DRA_VERSIONS = ("v1", "v1beta2")
 _QUANTITY_FIELDS = (

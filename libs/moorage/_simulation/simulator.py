@@ -8,7 +8,7 @@ from moorage.events import decisions as d
 from moorage.events.base import Event, planner_of
 from moorage.events.control import ClockTicked, PlannerStarted, ViewConfirmed
 from moorage.events.facts import ClaimSeen, PodDeleted, PodSeen, Seen
-from moorage.events.objects import NamespaceSeen, QueueSeen, VolumeClaimSeen, VolumeSeen
+from moorage.events.objects import NamespaceSeen, QueueSeen, ReservationSeen, VolumeClaimSeen, VolumeSeen
 from moorage.events.records import Origin, Record
 from moorage.events.view import View
 from moorage.model._queues import Queue
@@ -110,6 +110,10 @@ class Simulator:
                 yield QueueSeen(replace(self._queue(event), version=self._version, used=used))
             case d.QueueHistoryChanged(history=history):
                 yield QueueSeen(replace(self._queue(event), version=self._version, history=history))
+            case d.ReservationStatusChanged(name=name, status=status):
+                stored = self._ledger.reservations.stored[name]
+                pod = None if status.node else stored.pod
+                yield ReservationSeen(replace(stored, version=self._version, status=status, pod=pod))
             case d.EvictionRequested() if pod := self._view.facts.pod(event.pod.uid):
                 self.evictions.append(event)
                 yield from self._deleted(pod)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from moorage.dra.pools import Pool, PoolId, Unit
 from moorage.events import facts
 from moorage.events.base import Event
+from moorage.model._gpus import is_gpu_driver
 from moorage.model.claims import Result
 from moorage.model.config import ANY_ZONE_DRIVERS
 from moorage.model.devices import DeviceClass, Reach, Slice, TaintRule
@@ -43,6 +44,7 @@ class Inventory:
         self.pools: dict[PoolId, Pool] = {}
         self.roaming: dict[PoolId, Pool] = {}
         self.usage: Usage = {}
+        self.gpu_pools = 0
         self.local_units = 0
         self.roaming_units = 0
         """The largest number of network-attached devices that are reachable from the same nodes."""
@@ -171,6 +173,7 @@ class Inventory:
         return [*versions, new]
 
     def _count(self, pool: Pool, sign: int) -> None:
+        self.gpu_pools += sign * is_gpu_driver(pool.id[0])
         if pool.roams:
             self._units_by_reach[frozenset(pool.reaches)] += sign * len(pool.units)
             self._units_by_reach = +self._units_by_reach

@@ -5,6 +5,7 @@ from typing import ClassVar
 from moorage.events.base import About, Event, Family
 from moorage.model._network_topology import HierarchyObject
 from moorage.model._queues import History, QueueApi
+from moorage.model._reservations import ReservationStatus
 from moorage.model.claims import Claim, ClaimRef, ClaimSpec, DeviceAllocation
 from moorage.model.gangs import GroupApi, GroupStatus
 from moorage.model.placements import Allocation, Condition, NodeScore, Placement, RefusalGroup
@@ -230,6 +231,18 @@ class QueueHistoryChanged(QueueDecision, frozen=True):
     """Asks for the queue's history to be written to its annotation. It counts once a fact shows it there."""
 
     history: History
+
+
+class ReservationStatusChanged(Decision, frozen=True):
+    """Asks for the status of a Reservation that names Moorage to be replaced, if it is still at this version."""
+
+    name: str
+    version: str
+    status: ReservationStatus
+    message: str = ""
+
+    def about(self) -> About:
+        return About(self.status.node, name=self.name)
 
 
 class ProblemFound(Decision, frozen=True):

@@ -7,7 +7,7 @@ from moorage.model._network_topology import HierarchyApi
 from moorage.model._queues import QueueApi
 from moorage.model.claims import Claim, ClaimRef
 from moorage.model.devices import DeviceClass, Slice, TaintRule
-from moorage.model.gangs import GroupApi, PodGroup
+from moorage.model.gangs import GroupApi, OwnerApi, PodGroup
 from moorage.model.network import NodeSlo, SloConfig
 from moorage.model.nodes import Node, Topology
 from moorage.model.pods import Pod, PodRef
@@ -22,6 +22,8 @@ CLAIMS = "resourceclaims"
 GROUPS = {api: f"podgroups.{api}" for api in GroupApi}
 QUEUES = {api: f"{api.resource}.{api}" for api in QueueApi}
 HIERARCHIES = {api: f"{api.resource}.{api}" for api in HierarchyApi}
+OWNERS = {api: f"{api.resource}.{api}" for api in OwnerApi}
+RESERVATIONS = "reservations"
 NAMESPACES = "namespaces"
 PRIORITY_CLASSES = "priorityclasses"
 BUDGETS = "poddisruptionbudgets"
@@ -42,6 +44,8 @@ FOR_SCHEDULING = (
     SLICES,
     TAINT_RULES,
     CLAIMS,
+    RESERVATIONS,
+    *OWNERS.values(),
     *GROUPS.values(),
     *QUEUES.values(),
     *HIERARCHIES.values(),
@@ -52,7 +56,14 @@ FOR_SCHEDULING = (
     PODS,
 )
 COLLECTIONS = (*FOR_SCHEDULING, SLO_CONFIGS, NODE_SLOS)
-ADDED_COLLECTIONS = (GROUPS[GroupApi.KUBERNETES], *QUEUES.values(), PRIORITY_CLASSES, *HIERARCHIES.values())
+ADDED_COLLECTIONS = (
+    GROUPS[GroupApi.KUBERNETES],
+    *QUEUES.values(),
+    PRIORITY_CLASSES,
+    *HIERARCHIES.values(),
+    *OWNERS.values(),
+    RESERVATIONS,
+)
 """Collections that the watcher of 0.1.0 does not list. Its logs must still be complete, so a view waits for one of
 these only after its `ListStarted`. A watcher publishes that before any other fact of its term."""
 

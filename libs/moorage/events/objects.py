@@ -1,4 +1,4 @@
-"""Facts about namespaces, queues, hierarchies, priorities, disruption budgets and storage, and their deletion."""
+"""Facts about namespaces, queues, hierarchies, jobs, Reservations, priorities, disruption budgets and storage."""
 
 from typing import ClassVar
 
@@ -7,6 +7,8 @@ from moorage.events.base import About
 from moorage.events.facts import Deleted, Identity, Seen
 from moorage.model._network_topology import HierarchyObject
 from moorage.model._queues import Queue
+from moorage.model._reservations import Reservation
+from moorage.model.gangs import OwnerApi
 from moorage.model.neighbours import DisruptionBudget
 from moorage.model.storage import Capacity, StorageClass, Volume, VolumeClaim
 
@@ -60,6 +62,25 @@ class HierarchySeen(Seen, frozen=True):
 
     def deletion(self) -> Deleted:
         return ObjectDeleted(facts.HIERARCHIES[self.hierarchy.api], self.hierarchy.name)
+
+
+class OwnerSeen(Seen, frozen=True):
+    """A job that owns a PodGroup, with the scheduler names that its pods will have."""
+
+    api: OwnerApi
+    namespace: str
+    name: str
+    schedulers: tuple[str, ...] = ()
+
+    def deletion(self) -> Deleted:
+        return ObjectDeleted(facts.OWNERS[self.api], self.name, self.namespace)
+
+
+class ReservationSeen(Seen, frozen=True):
+    reservation: Reservation
+
+    def deletion(self) -> Deleted:
+        return ObjectDeleted(facts.RESERVATIONS, self.reservation.ref.name)
 
 
 class CsiNodeSeen(NameSeen, frozen=True):

@@ -2,9 +2,11 @@
 
 from msgspec.structs import replace
 
+from moorage.model._scoring import ResourceScoring
 from moorage.model.pods import Pod
 from moorage.model.policies import Strategy
 from moorage.model.pools import DEFAULT_POOL, Pools
+from moorage.model.selectors import NodeTerm
 from moorage.model.values import Value
 
 ZONE_ATTRIBUTES = ("resource.kubernetes.io/numaNode", "dra.net/numaNode", "dra.cpu/numaNodeID", "numaNode", "numa")
@@ -37,7 +39,7 @@ class PlannerConfig(Value, frozen=True, omit_defaults=False):
     volcano_queues: tuple[str, ...] = ()
     """The Volcano queues that Moorage serves, with their limits waived.
 
-    If any are named, a PodGroup without pods is Moorage's only if it is in one of them.
+    A PodGroup in one of them is Moorage's even before it has pods.
     """
     preemption: bool = True
     starvation_ms: int = 60_000
@@ -57,6 +59,12 @@ class PlannerConfig(Value, frozen=True, omit_defaults=False):
     """The half-life of the queues' history. Zero turns history off."""
     defragmentation: bool = True
     """Whether pods that opt in are moved to make room for a waiting job."""
+    resource_scoring: dict[str, ResourceScoring] = {}
+    """By resource, how it counts in the score of the plugin `resources`."""
+    balanced_resources: tuple[str, ...] = ()
+    """The resources that should fill a node evenly."""
+    added_affinity: dict[str, tuple[NodeTerm, ...]] = {}
+    """By scheduler name, terms of which a node must match one to take that name's pods."""
 
     def for_pod(self, unbound: Pod) -> "PlannerConfig":
         """These settings as the planner of the pod's pool has them."""

@@ -17,6 +17,25 @@ class GroupApi(StrEnum):
     KUBERNETES = "scheduling.k8s.io"
 
 
+class OwnerApi(StrEnum):
+    """The API groups of the jobs whose operators create no pods until a Volcano PodGroup is admitted."""
+
+    VOLCANO = "batch.volcano.sh"
+    KUBEFLOW = "kubeflow.org"
+
+    @property
+    def kind(self) -> str:
+        return "Job" if self is OwnerApi.VOLCANO else "PyTorchJob"
+
+    @property
+    def resource(self) -> str:
+        return f"{self.kind.lower()}s"
+
+    @property
+    def version(self) -> str:
+        return "v1alpha1" if self is OwnerApi.VOLCANO else "v1"
+
+
 class MatchPolicy(StrEnum):
     """Koordinator's choice of which pods count toward a gang's minimum."""
 
@@ -87,6 +106,8 @@ class PodGroup(Value, frozen=True):
     """Filled only for Volcano's groups, which are admitted oldest first."""
     topology: TopologyRule | None = None
     sub_groups: tuple[SubGroupPolicy, ...] = ()
+    owner: str = ""
+    """The job that made the group, as `API/name`, if it is of an `OwnerApi`."""
 
     @property
     def gang(self) -> str:

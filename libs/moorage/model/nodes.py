@@ -6,6 +6,7 @@ from moorage.model.network import BitsPerSecond
 from moorage.model.policies import NodeRules
 from moorage.model.quantities import Resources
 from moorage.model.values import Value
+from moorage.model.waivers import Reliance
 
 
 class Taint(Value, frozen=True):
@@ -37,6 +38,8 @@ class Node(Value, frozen=True):
 
     Like the topology's reserved CPUs, they are never pinned.
     """
+    reliances: tuple[Reliance, ...] = ()
+    """The node's rules that Moorage does not evaluate. Unless they are waived, it takes no pods."""
 
     def __post_init__(self) -> None:
         parse_cpus(self.reserved_cpus)

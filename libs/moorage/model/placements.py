@@ -19,11 +19,18 @@ class ZoneAmounts(Value, frozen=True):
     resources: Resources = {}
 
 
+class ReservationRef(Value, frozen=True):
+    name: str = ""
+    uid: str = ""
+
+
 class Allocation(Value, frozen=True):
     """A pod's pinned CPUs, and its charges: what it uses of each zone. This is the content of `resource-status`."""
 
     cpus: str = ""
     charges: tuple[ZoneAmounts, ...] = ()
+    reservation: ReservationRef | None = None
+    """The Reservation whose room the pod uses, as the annotation `reservation-allocated` has it."""
 
     def __post_init__(self) -> None:
         parse_cpus(self.cpus)

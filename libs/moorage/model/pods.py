@@ -69,6 +69,17 @@ class Preference(Value, frozen=True):
     term: NodeTerm
 
 
+class ReservationAffinity(Value, frozen=True):
+    """The Reservations of which a pod must use one."""
+
+    name: str = ""
+    """If it is given, nothing else counts."""
+    selector: Selector = ()
+    terms: tuple[NodeTerm, ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+    problem: str = ""
+
+
 class Constraints(Value, frozen=True):
     """A pod's scheduling constraints, which matter only until it is bound."""
 
@@ -85,6 +96,7 @@ class Constraints(Value, frozen=True):
     """The pod's rules that Moorage does not evaluate."""
     node_features: tuple[str, ...] = ()
     """The features that the node must declare."""
+    reservation: ReservationAffinity | None = None
 
     def allow(self, node: str, labels: dict[str, str]) -> bool:
         by_terms = not self.node_terms or any(term.matches(node, labels) for term in self.node_terms)
@@ -202,6 +214,8 @@ class Pod(Value, frozen=True):
     """The pod's index in its job. Filled only if it has a gang or a topology rule."""
     template: PodTemplate | None = None
     """Filled only for a bound pod that could be moved: one in no gang, whose controller would replace it anywhere."""
+    controller_name: str = ""
+    """Filled only while the pod is unbound."""
 
     @property
     def gang_name(self) -> str:

@@ -20,10 +20,12 @@ class Waiver(StrEnum):
     SUB_GROUPS = "sub-groups"
     GROUP_CLAIMS = "group-claims"
     WORKLOADS = "workloads"
+    USAGE_THRESHOLDS = "usage-thresholds"
+    REVOCABLE_ZONES = "revocable-zones"
 
 
 class Reliance(Value, frozen=True):
-    """A rule of a pod or PodGroup that Moorage does not evaluate."""
+    """A rule of a pod, PodGroup or node that Moorage does not evaluate."""
 
     waiver: str
     """The `Waiver` that covers the rule. It is text, so that a planner can read one that only a newer watcher knows."""

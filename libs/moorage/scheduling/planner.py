@@ -24,6 +24,7 @@ from moorage.scheduling._controllers.gangs import GangController
 from moorage.scheduling._controllers.pods import PodController
 from moorage.scheduling._controllers.problems import ProblemReporter
 from moorage.scheduling._controllers.queues import QueueController
+from moorage.scheduling._controllers.reservations import ReservationController
 from moorage.scheduling._controllers.resizing import Resizer
 from moorage.scheduling._controllers.topology import TopologyController
 from moorage.scheduling._cycle import SchedulingCycle
@@ -57,10 +58,12 @@ class Planner:
         for fact in list(view.facts) if not progress.step else ():
             if isinstance(fact, PodSeen):
                 self._priorities.rewrite(fact)
+        ledger.reservations.set_time(progress.stamp_ms)
         for fact in view.facts:
             ledger.record(fact)
             handle.gangs.record(fact)
 
+        self.reservation_controller = ReservationController(handle)
         self.topology_controller = TopologyController(handle)
         self.topology_controller.load(view.facts)
         self.reporter = handle.requeuer.reporter
@@ -106,6 +109,7 @@ class Planner:
         for reader in (gangs, self.problem_reporter, self.fencer, ownership, dispatcher, prebind, self.pod_controller):
             self._readers.subscribe(reader.on_fact, reader.reads)
         self._readers.subscribe(self.queue_controller.on_fact, self.queue_controller.reads)
+        self._readers.subscribe(self.reservation_controller.on_fact, self.reservation_controller.reads)
         self._readers.subscribe(self.reporter.on_fact, self.reporter.reads)
         self._readers.subscribe(self.departures.on_fact, self.departures.reads)
         self._readers.subscribe(ledger.record, (Seen, Deleted), but=self.pod_controller.reads)
@@ -125,6 +129,7 @@ class Planner:
         planner.gang_controller.review_all()
         planner.queue_controller.review_all()
         planner.topology_controller.review_all()
+        planner.reservation_controller.review_soon()
         planner.departures.review(planner.ledger.claims.reserved)
         planner.fencer.placed.update(f"{uid} {node}" for uid, node in view.placed_after(record.event.loaded))
         return planner
@@ -156,7 +161,8 @@ class Planner:
             )
             timers += [each.due_ms for each in parts if each.due_ms is not None]
             if self.progress.phase is Phase.DECIDING:
-                timers += [each.due_ms for each in (self.reporter, self.progress.queues) if each.due_ms is not None]
+                deciding = self.reporter, self.progress.queues, self.reservation_controller
+                timers += [each.due_ms for each in deciding if each.due_ms is not None]
         return min(timers) - self.progress.now_ms if timers and not self._is_idle else None
 
     def apply(self, record: Record) -> None:
@@ -193,6 +199,7 @@ class Planner:
         passed_ms = 0 if self.is_paused else max(stamp_ms - progress.stamp_ms, 0)
         progress.now_ms += passed_ms
         progress.stamp_ms = stamp_ms
+        self.reservation_controller.on_time()
         progress.looks_spent = max(progress.looks_spent - passed_ms * _DEVICE_LOOKS_PER_MS, 0)
         progress.moves_wasted = max(progress.moves_wasted - passed_ms * _SEARCH_STEPS_PER_MS, 0)
 
@@ -227,6 +234,7 @@ class Planner:
         if self.progress.phase is Phase.DECIDING:
             yield from self.queue_controller.work(step)
             yield from self.topology_controller.work(step)
+            yield from self.reservation_controller.work(step)
         yield from self.hints.work()
         if self.progress.phase is Phase.DECIDING:
             yield from self.problem_reporter.work(step)

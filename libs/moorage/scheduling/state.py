@@ -43,6 +43,17 @@ class QueueProgress(msgspec.Struct):
         return min(filter(None, (self.reclaim_ms, self.protection_ms, self.status_ms, self.history_ms)), default=None)
 
 
+class ReservationProgress(msgspec.Struct):
+    """What is yet to be done about the Reservations that name Moorage."""
+
+    review_ms: int = 0
+    """When to look at them. Zero stands for never."""
+    next_review_ms: int = 0
+    """The earliest time for the look after that."""
+    placing: dict[str, str] = {}
+    """By name, the node of each whose first status is being written."""
+
+
 class Progress(msgspec.Struct, tag="Progress"):
     """The planner's clock, counters and phase. It is the first item of a checkpoint."""
 
@@ -73,6 +84,7 @@ class Progress(msgspec.Struct, tag="Progress"):
     departed: dict[str, int] = {}
     """By uid, the pods that have ended while claims are still reserved for them, and when that was first seen."""
     queues: QueueProgress = msgspec.field(default_factory=QueueProgress)
+    reservations: ReservationProgress = msgspec.field(default_factory=ReservationProgress)
 
     def reissue_due(self, reissues: int) -> int:
         """When to send an unanswered decision again, if it has been sent again `reissues` times already."""

@@ -6,6 +6,7 @@ import uuid
 from msgspec.structs import asdict
 
 from moorage.binder._queues import write_queue
+from moorage.binder._reservations import write_reservation
 from moorage.binder.telemetry import EVICTIONS
 from moorage.binder.volumes import write_volume
 from moorage.events.decisions import (
@@ -21,6 +22,7 @@ from moorage.events.decisions import (
     PodResized,
     ProblemFound,
     QueueDecision,
+    ReservationStatusChanged,
     VolumeDecision,
 )
 from moorage.events.outcomes import BindFailed, BindVoided, Outcome, PodBound, PodFenced, StatusWriteFailed
@@ -81,6 +83,8 @@ class Writes:
                 await self._try(self._confirm(decision.pod))
             case GroupStatusChanged():
                 await self._try(self._update_group(decision))
+            case ReservationStatusChanged():
+                await self._try(write_reservation(self._sender, decision))
             case QueueDecision():
                 await self._try(write_queue(self._sender, decision))
             case ProblemFound(pod=PodRef() as pod):

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Callable
 from contextlib import aclosing, suppress
 from functools import partial
 from importlib.metadata import version
@@ -16,6 +17,7 @@ from moorage.bus.work import ensure_consumer
 from moorage.events.base import PLANNER, WATCHER, Event, planner_of
 from moorage.events.checkpoints import CheckpointWritten
 from moorage.events.control import ClockTicked, PlannerStarted, PlannerStopped
+from moorage.events.facts import PodSeen
 from moorage.events.records import Record, Undecodable
 from moorage.events.subjects import pattern
 from moorage.events.view import View
@@ -42,6 +44,7 @@ _SHORTEST_TICK_SECONDS = 0.1
 _PATIENCE_SECONDS = 5
 _YIELD_SECONDS = 60
 _GOODBYE_SECONDS = 2
+_NAME_CHECK_SECONDS = 1
 _MOST_HOLDS_HANDED_OVER = 10_000
 
 
@@ -90,16 +93,31 @@ async def _serve(source: ConfigSource, pool: str, term: Term) -> None:
     fence, dropped = await suspects(term, own, latest), await dropped_names(term.log, own, latest)
     started = PlannerStarted(version("moorage"), own, view.sequence, fence, dropped)
     written = await term.writer.append(started)
-    shell = _Shell(term, view, started, written.sequence, latest.sequence if latest else 0)
-    await first_to_end(shell.run(), source.until_other_than(config))
+    shell = _Shell(term, view, started, written.sequence, latest.sequence if latest else 0, source.running_original)
+    source.pods = pods = lambda: (fact.pod for fact in view.facts if isinstance(fact, PodSeen))
+    try:
+        await first_to_end(shell.run(), source.until_other_than(config))
+    finally:
+        if source.pods is pods:
+            source.pods = tuple
 
 
 class _Shell:
-    def __init__(self, term: Term, view: View, started: PlannerStarted, started_at: int, latest_start: int) -> None:
+    def __init__(
+        self,
+        term: Term,
+        view: View,
+        started: PlannerStarted,
+        started_at: int,
+        latest_start: int,
+        name_conflict: Callable[[], str],
+    ) -> None:
         """`latest_start` is the sequence of the last start of any planner that `started` has taken into account."""
         self._term = term
         self._view = view
         self._started, self._started_at, self._latest_start = started, started_at, latest_start
+        self._find_name_conflict = name_conflict
+        self._name_conflict = ""
         self._planner: Planner | None = None
         self._meters = Meters()
         self._traces = PodTraces(tracer) if (tracer := tracing.tracer(PLANNER)) else None
@@ -154,8 +172,14 @@ class _Shell:
             raise BusError("the planners agree on the pools again")
 
     async def _decide(self) -> None:
+        has_names = False
         while True:
             self._news.clear()
+            if self._planner and self._view.complete and not has_names:
+                self._name_conflict = self._find_name_conflict()
+                if not (has_names := not self._name_conflict):
+                    await asyncio.sleep(_NAME_CHECK_SECONDS)
+                    continue
             began_ns = time.time_ns()
             if self._planner and (events := self._planner.step()):
                 await self._append(events, began_ns)
@@ -213,8 +237,8 @@ class _Shell:
         planner, view = self._planner, self._view
         if planner is None:
             return "still reading the log"
-        if view.too_new or view.fault:
-            return view.too_new or view.fault
+        if problem := view.too_new or view.fault or self._name_conflict:
+            return problem
         if rival := planner.progress.rival:
             return f"{rival} has started with other pools; give all planners the same file"
         if planner.is_paused:

@@ -10,13 +10,15 @@ from msgspec.structs import replace
 
 from moorage.events import facts
 from moorage.events.facts import NodeSeen, PodSeen, Seen, TopologySeen
-from moorage.events.objects import HierarchySeen, QueueSeen
+from moorage.events.objects import HierarchySeen, OwnerSeen, QueueSeen, ReservationSeen
 from moorage.events.records import encode_event
 from moorage.kube._facts import supporting
 from moorage.kube.wire import devices, slo
 from moorage.kube.wire._hierarchies import blank_hierarchy_object, parse_hierarchy_object
 from moorage.kube.wire._native_groups import SCHEDULED_CONDITIONS, parse_native_group
+from moorage.kube.wire._owners import scheduler_names
 from moorage.kube.wire._queues import blank_queue, parse_queue
+from moorage.kube.wire._reservations import parse_reservation, unread_reservation
 from moorage.kube.wire.claims import parse_claim
 from moorage.kube.wire.gangs import GROUP_VERSIONS, decode_group, parse_group
 from moorage.kube.wire.meta import Object, Wire, metadata_of
@@ -30,11 +32,12 @@ from moorage.kube.wire.topologies import (
     parse_topology,
     version_if_ours,
 )
+from moorage.model import _reservations
 from moorage.model._network_topology import HierarchyApi
 from moorage.model._queues import QueueApi
 from moorage.model.claims import Claim, ClaimRef, ClaimSpec
 from moorage.model.devices import DeviceClass, TaintRule
-from moorage.model.gangs import GroupApi, PodGroup
+from moorage.model.gangs import GroupApi, OwnerApi, PodGroup
 from moorage.model.network import NodeSlo, SloConfig, Strategies
 from moorage.model.nodes import Node, Topology
 from moorage.model.placements import Allocation
@@ -209,6 +212,24 @@ def _unread_hierarchy(api: HierarchyApi, raw: Raw, problem: str) -> Seen:
     return HierarchySeen(blank_hierarchy_object(api, metadata_of(raw), problem))
 
 
+def _owner(api: OwnerApi, raw: Raw) -> Iterator[Seen]:
+    meta = metadata_of(raw)
+    yield OwnerSeen(api, meta.namespace, meta.name, scheduler_names(raw))
+
+
+def _unread_owner(api: OwnerApi, raw: Raw, _problem: str) -> Seen:
+    meta = metadata_of(raw)
+    return OwnerSeen(api, meta.namespace, meta.name)
+
+
+def _reservation(raw: Raw) -> Iterator[Seen]:
+    yield ReservationSeen(parse_reservation(raw))
+
+
+def _unread_reservation(raw: Raw, problem: str) -> Seen:
+    return ReservationSeen(unread_reservation(raw, problem))
+
+
 def _slo_config(raw: Raw) -> Iterator[Seen]:
     yield facts.SloConfigSeen(slo.parse_config(raw))
 
@@ -266,6 +287,13 @@ HIERARCHIES = {
     api: Source(name, api.resource, partial(_hierarchy, api), partial(_unread_hierarchy, api), api, api.versions)
     for api, name in facts.HIERARCHIES.items()
 }
+OWNERS = {
+    api: Source(name, api.resource, partial(_owner, api), partial(_unread_owner, api), api, (api.version,))
+    for api, name in facts.OWNERS.items()
+}
+RESERVATIONS = Source(
+    facts.RESERVATIONS, "reservations", _reservation, _unread_reservation, _reservations.GROUP, (_reservations.VERSION,)
+)
 SLO_CONFIGS = Source(facts.SLO_CONFIGS, "configmaps", _slo_config, _unread_slo_config)
 NODE_SLOS = Source(facts.NODE_SLOS, "nodeslos", _node_slo, _unread_node_slo, slo.SLO_GROUP, (slo.SLO_VERSION,))
 SUPPORTING = tuple(
@@ -277,5 +305,5 @@ DRA = (CLASSES, SLICES, TAINT_RULES, CLAIMS)
 
 def all_sources(config_namespace: str, config_name: str) -> tuple[Source, ...]:
     config = SLO_CONFIGS._replace(namespace=config_namespace, name=config_name)
-    of_jobs = *GROUPS.values(), *QUEUES.values(), *HIERARCHIES.values()
-    return NODES, TOPOLOGIES, *DRA, *of_jobs, *SUPPORTING, PODS, config, NODE_SLOS
+    of_jobs = *GROUPS.values(), *QUEUES.values(), *HIERARCHIES.values(), *OWNERS.values()
+    return NODES, TOPOLOGIES, *DRA, RESERVATIONS, *of_jobs, *SUPPORTING, PODS, config, NODE_SLOS

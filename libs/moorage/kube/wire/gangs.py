@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from msgspec import field
 
+from moorage.kube.wire._owners import owner_of
 from moorage.kube.wire._queues import amounts
 from moorage.kube.wire._topology_rules import NetworkTopology, SubGroupPolicySpec, group_rule, sub_group_policies
 from moorage.kube.wire.meta import Metadata, Object, Quantities, Wire, annotation
@@ -104,6 +105,7 @@ def parse_group(api: GroupApi, wire: _PodGroupObject) -> PodGroup:
         created=(meta.creation_timestamp or "") if api is GroupApi.VOLCANO else "",
         topology=group_rule(meta, spec.network_topology),
         sub_groups=sub_group_policies(spec.sub_group_policy),
+        owner=owner_of(meta),
     )
 
 

@@ -4,6 +4,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from moorage.kube.wire._reservation_keys import allocated_annotation
 from moorage.kube.wire.meta import Metadata, Quantities, Wire, annotation
 from moorage.model.cpusets import format_cpus, parse_cpus
 from moorage.model.placements import Allocation, Placement, ZoneAmounts
@@ -178,6 +179,7 @@ def binding_annotations(placement: Placement, resource_spec: str) -> dict[str, s
     `resource-status` is written even when it is empty, to replace one that the pod came with.
     """
     annotations = {RESOURCE_STATUS: resource_status(placement.allocation)}
+    annotations |= allocated_annotation(placement.allocation.reservation)
     if placement.bind_policy:
         spec = (msgspec.json.decode(resource_spec) if resource_spec.strip() else None) or {}
         key = _REQUIRED_BIND if placement.bind_required else _PREFERRED_BIND

@@ -25,6 +25,8 @@ class Owner(Wire):
     kind: str = ""
     uid: str = ""
     controller: bool = False
+    name: str = ""
+    api_version: str = ""
 
 
 class Metadata(Wire):
@@ -43,6 +45,10 @@ class Metadata(Wire):
     def controller(self) -> str:
         """The uid of the object's controller. Empty if it has none."""
         return next((owner.uid for owner in self.owner_references if owner.controller), "")
+
+    @property
+    def controller_name(self) -> str:
+        return next((owner.name for owner in self.owner_references if owner.controller), "")
 
     @property
     def controller_kind(self) -> str:

@@ -3,11 +3,12 @@
 from msgspec import field
 from msgspec.structs import replace
 
-from moorage.kube.wire._reservation import with_reservation
+from moorage.kube.wire._node_reservation import with_reservation
 from moorage.kube.wire.koordinator import parse_node_rules
 from moorage.kube.wire.meta import Object, Quantities, Wire
 from moorage.kube.wire.nesting import decoder
 from moorage.kube.wire.network import parse_node_bandwidth
+from moorage.kube.wire.reliances import node_reliances
 from moorage.model.nodes import Node, Taint
 from moorage.model.quantities import parse_resources
 from moorage.model.values import InvalidValueError
@@ -42,7 +43,7 @@ decode_node = decoder(NodeObject)
 def parse_node(wire: NodeObject) -> Node:
     meta = wire.metadata
     node = Node(meta.name, meta.uid, meta.labels, taints=wire.spec.taints, cordoned=wire.spec.unschedulable)
-    node = replace(node, declared_features=wire.status.declared_features)
+    node = replace(node, declared_features=wire.status.declared_features, reliances=tuple(node_reliances(meta)))
     large = (each for each in wire.status.images if each.size_bytes >= _LARGE_IMAGE_BYTES)
     node = replace(node, images={name: each.size_bytes >> 20 for each in large for name in each.names or ()})
     try:

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from moorage.kube.wire._features import required_features
 from moorage.kube.wire._queues import cooldown_ms, is_movable, is_protected, named_queue
+from moorage.kube.wire._reservation_keys import parse_affinity, parse_allocated
 from moorage.kube.wire._topology_rules import pod_rule, rank_of
 from moorage.kube.wire.gangs import parse_membership
 from moorage.kube.wire.koordinator import (
@@ -115,8 +116,11 @@ def parse_pod(wire: PodObject) -> Pod:
             condition=_condition(wire),
             nominated=wire.status.nominated_node_name,
             recorded_nodes=_recorded_nodes(wire),
+            controller_name=meta.controller_name,
         )
     allocation, problem = parse_resource_status(meta)
+    if reservation := parse_allocated(meta):
+        allocation = replace(allocation, reservation=reservation)
     scheduled = wire.status.condition("PodScheduled")
     pod = replace(
         pod,
@@ -142,6 +146,7 @@ def _template(wire: PodObject, pod: Pod) -> PodTemplate:
         spreads=tuple(each for each in spreads(wire) if each.required),
         reliances=tuple(each for each in pod_reliances(wire.metadata, pod.requests) if not each.queue),
         node_features=tuple(required_features(spec)),
+        reservation=parse_affinity(wire.metadata),
     )
     extended = () if pod.problem else tuple(extended_requests(spec))
     return PodTemplate(constraints, tuple(_claims(wire)), extended, is_movable(wire.metadata))
@@ -159,6 +164,7 @@ def _constraints(wire: PodObject) -> Constraints:
         preempts="Never" not in (spec.preemption_policy, wire.metadata.labels.get(PREEMPTION_POLICY)),
         gates=tuple(gate.name for gate in spec.scheduling_gates),
         node_features=tuple(required_features(spec)),
+        reservation=parse_affinity(wire.metadata),
     )
 
 

@@ -1,7 +1,8 @@
-"""Finds where a pod or PodGroup relies on another scheduler's rule that Moorage does not evaluate."""
+"""Finds where a pod, PodGroup or node relies on another scheduler's rule that Moorage does not evaluate."""
 
 from collections.abc import Iterable, Iterator
 
+from moorage.kube.wire._reservation_keys import AFFINITY
 from moorage.kube.wire._topology_rules import (
     ASSIGNED_BY_KUEUE,
     KOORDINATOR_SPEC,
@@ -19,7 +20,7 @@ _QUOTA = "quota.scheduling.koordinator.sh/name"
 _DEFAULT_QUOTA = "koordinator-default-quota"
 _KUEUE_LAYERS = "kueue.x-k8s.io/podset-slice-required-topology-constraints"
 _ANNOTATIONS = {
-    "scheduling.koordinator.sh/reservation-affinity": (Waiver.RESERVATIONS, "reservations"),
+    "scheduling.koordinator.sh/exact-match-reservation": (Waiver.RESERVATIONS, "an exact match with a reservation"),
     "scheduling.koordinator.sh/device-allocate-hint": (Waiver.DEVICE_HINTS, "device hints"),
     "scheduling.koordinator.sh/device-joint-allocate": (Waiver.DEVICE_HINTS, "joint allocation"),
     "scheduling.koordinator.sh/gpu-partition-spec": (Waiver.DEVICE_HINTS, "GPU partitions"),
@@ -39,6 +40,8 @@ def pod_reliances(meta: Metadata, resources: Iterable[str]) -> Iterator[Reliance
         yield from queue_reliance(meta.annotations[key], key)
     if (quota := meta.labels.get(_QUOTA)) and quota != _DEFAULT_QUOTA:
         yield Reliance(Waiver.ELASTIC_QUOTAS, f"the limits of the ElasticQuota {quote(quota)} ({_QUOTA})")
+    if meta.annotations.get(AFFINITY):
+        yield Reliance(Waiver.RESERVATIONS, f"reservations ({AFFINITY})", parsed=True)
     for key, (waiver, what) in _ANNOTATIONS.items():
         if meta.annotations.get(key):
             yield Reliance(waiver, f"{what} ({key})")
@@ -48,6 +51,13 @@ def pod_reliances(meta: Metadata, resources: Iterable[str]) -> Iterator[Reliance
     if ASSIGNED_BY_KUEUE not in meta.labels:
         for key in filter(meta.annotations.get, (KUEUE_REQUIRED, KUEUE_SLICE_LEVEL, _KUEUE_LAYERS)):
             yield Reliance(Waiver.NETWORK_TOPOLOGY, f"network topology ({key})", parsed=key != _KUEUE_LAYERS)
+
+
+def node_reliances(meta: Metadata) -> Iterator[Reliance]:
+    if meta.annotations.get(key := "scheduling.koordinator.sh/usage-thresholds"):
+        yield Reliance(Waiver.USAGE_THRESHOLDS, f"usage thresholds ({key})")
+    if meta.labels.get(key := "volcano.sh/revocable-zone"):
+        yield Reliance(Waiver.REVOCABLE_ZONES, f"the hours of a revocable zone ({key})")
 
 
 def workload_reliance(spec: PodSpec) -> Iterator[Reliance]:

@@ -78,6 +78,7 @@ class Preemptor:
         handle, session, earlier = self._handle, self._attempt.session, self._earlier
         first, entry = handle.queue[self.job.pods[0].ref.uid]
         own = first.ref.uid if self.job.pod_set else signature(first, self._ledger.claims)  # its domain is its own
+        own += handle.placer.distinction(first)
         case = type(policy), in_leaf(own, handle.queue.leaf_of(first)), first.priority
         if case in session.hopeless and not earlier:
             return None

@@ -97,7 +97,7 @@ def awaiting_siblings(verdicts: Verdicts, pod: Pod, pod_set: PodSet, handle: Han
         if refusal.wants_room and not refusal.signature:
             unlabelled = member if member.has_inter_pod_constraints else replace(member, labels={})
             own = f"{topics[1]} {rules.get(uid)} {signature(unlabelled, handle.ledger.claims)}"
-            refusal = refusal._replace(signature=own.replace("@", ""))
+            refusal = refusal._replace(signature=own.replace("@", "") + handle.placer.distinction(member))
         result[uid] = refusal._replace(awaits=(*refusal.awaits, *topics))
     return result
 

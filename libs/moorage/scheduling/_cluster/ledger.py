@@ -13,6 +13,7 @@ from moorage.dra.pools import Pool
 from moorage.events import facts, objects
 from moorage.events.base import Event
 from moorage.events.facts import NodeDeleted, NodeSeen, PodDeleted, PodSeen, TopologyDeleted, TopologySeen
+from moorage.model._gpus import is_gpu_resource
 from moorage.model.claims import Claim
 from moorage.model.config import ANY_ZONE_DRIVERS, ZONE_ATTRIBUTES
 from moorage.model.neighbours import DisruptionBudget
@@ -38,6 +39,7 @@ from moorage.scheduling._cluster.held_back import HeldBack
 from moorage.scheduling._cluster.nodes import NodeInfo, PodInfo
 from moorage.scheduling._cluster.nominee_rules import NomineeRules
 from moorage.scheduling._cluster.pod_counts import PodCounts
+from moorage.scheduling._cluster.reservations import ReservationCache
 from moorage.scheduling._cluster.tables import Journal, NodeFigures, NodeTable, Rows
 from moorage.scheduling._cluster.volumes import VolumeCache, topics_of
 from moorage.scheduling._results import CLASSES, DEVICES, claim_topic, node_topic
@@ -99,7 +101,10 @@ class Ledger:
         self.images: Counter[str] = Counter()
         self.budgets: dict[str, DisruptionBudget] = {}
         self.volumes = VolumeCache()
+        self.reservations = ReservationCache(self._reservations_changed)
         self.nodes_with_rules = 0
+        self.gpu_resources = 0
+        """How many of the nodes' allocatable resources are GPUs."""
         self.claims = ClaimCache(zone_attributes, self._pools_changed)
         self.claims.inventory.any_zone_drivers = any_zone_drivers
         self.events: Subscriptions[ClusterEvent] = Subscriptions()
@@ -140,6 +145,10 @@ class Ledger:
             case objects.NamespaceSeen(name) | objects.ObjectDeleted(facts.NAMESPACES, name):
                 self.pod_counts.set_namespace(name, fact.labels if isinstance(fact, objects.NamespaceSeen) else None)
                 self.events.publish(NamespaceChanged(None))
+            case objects.ReservationSeen(reservation):
+                self.reservations.record(reservation.ref.name, reservation)
+            case objects.ObjectDeleted(facts.RESERVATIONS, name):
+                self.reservations.record(name, None)
             case objects.BudgetSeen(budget):
                 self.budgets[fact.identity()[1]] = budget
             case objects.ObjectDeleted(facts.BUDGETS):
@@ -294,12 +303,14 @@ class Ledger:
 
     def _describe(self, node_info: NodeInfo, node: Node | None, topology: Topology | None) -> None:
         self.nodes_with_rules -= node_info.imposes_rules
+        self.gpu_resources -= sum(map(is_gpu_resource, node_info.node.allocatable))
         if (images := node.images.keys() if node else set()) != node_info.node.images.keys():
             self.images.update(iter(images))
             self.images -= Counter(iter(node_info.node.images))
         node_info.describe(node, topology)
         node_info.rules = replace(node_info.rules, strategy=node_info.rules.strategy or self.strategy)
         self.nodes_with_rules += node_info.imposes_rules
+        self.gpu_resources += sum(map(is_gpu_resource, node_info.node.allocatable))
         self.table.write_node(node_info)
         self.node_changes.mark(node_info.row)
         self._changed(node_info)
@@ -309,6 +320,11 @@ class Ledger:
             for name in self.nodes if pool.roams else pool.nodes & self.nodes.keys():
                 if pool.is_reached_from(name, self.nodes[name].node.labels):
                     self.all_changes.mark(self.nodes[name].row)
+
+    def _reservations_changed(self, node: str) -> None:
+        if node in self.nodes:
+            self.all_changes.mark(self.nodes[node].row)
+        self.events.publish(NodeChanged((node,), (node_topic(node),)))
 
     def _changed(self, node_info: NodeInfo) -> None:
         self.all_changes.mark(node_info.row)

@@ -11,7 +11,7 @@ from moorage.model.gangs import GroupApi, PodGroup
 from moorage.model.placements import PendingReason
 from moorage.model.pods import Pod
 from moorage.model.quantities import describe_amount
-from moorage.model.waivers import DEFAULT_QUEUE
+from moorage.scheduling._gangs.status import serves_podless
 from moorage.scheduling._handle import Handle
 from moorage.scheduling._quota.tree import QueueInfo
 from moorage.scheduling._results import QUEUES, Unplaced, gang_topic
@@ -97,7 +97,7 @@ class Enqueuer:
         config, ownership, members = self._handle.config, self._handle.ownership, self._handle.gangs.members(group.gang)
         if members:
             return ownership.owns_bound(members[0]) if members[0].node else ownership.owns_pending(members[0])
-        if config.volcano_queues and (group.queue or DEFAULT_QUEUE) not in config.volcano_queues:
+        if not serves_podless(group, config, self._handle.gangs.owners_schedulers(group)):
             return False
         pool = self.pool_of(group)
         return pool == config.pool if pool else ownership.owns_node("")

@@ -13,6 +13,7 @@ from sortedcontainers import SortedSet
 from moorage.events.base import Event
 from moorage.events.decisions import EvictionRequested, GroupStatusChanged, MemberConfirmed, Step
 from moorage.events.facts import GroupDeleted, GroupSeen, PodDeleted, PodSeen
+from moorage.events.objects import ObjectDeleted, OwnerSeen
 from moorage.model.gangs import GroupApi, MatchPolicy
 from moorage.model.pods import Pod
 from moorage.scheduling._cluster.events import ClusterEvent, GangChanged, NodePoolChanged
@@ -46,7 +47,7 @@ class _Worklist:
 
 
 class GangController:
-    reads = (PodSeen, PodDeleted, GroupSeen, GroupDeleted)
+    reads = (PodSeen, PodDeleted, GroupSeen, GroupDeleted, OwnerSeen, ObjectDeleted)
 
     def __init__(
         self,
@@ -224,7 +225,15 @@ class GangController:
         for group in filter(None, (self._gangs.groups.get((api, gang)) for api in GroupApi)):
             members, for_good = self._gangs.members(gang), self._gangs.is_satisfied_for_good(gang)
             is_admitted = not self.enqueuer or group.api is not GroupApi.VOLCANO or self.enqueuer.is_admitted(group)
-            status = status_of(group, members, self._config, satisfied_for_good=for_good, admitted=is_admitted)
+            of_owner = self._gangs.owners_schedulers(group)
+            status = status_of(
+                group,
+                members,
+                self._config,
+                satisfied_for_good=for_good,
+                admitted=is_admitted,
+                owners_schedulers=of_owner,
+            )
             pool = self.enqueuer.pool_of(group) if self.enqueuer and not members else None
             if status and status != group.status and (pool == self._config.pool if pool else self._is_ours(members)):
                 repeats = after.repeats + 1 if after and after.status == status else 0

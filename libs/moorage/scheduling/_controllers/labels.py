@@ -7,6 +7,7 @@ from moorage.events.facts import PodDeleted, PodSeen
 from moorage.model.pods import Pod
 from moorage.model.selectors import Selector, selects
 from moorage.scheduling._cluster.ledger import Ledger
+from moorage.scheduling._cluster.reservations import ignores_reservations
 from moorage.scheduling._framework.plugin import ClusterPlugin, Plugin, is_built_in
 from moorage.scheduling._quota.membership import QUEUE_LABELS
 
@@ -39,6 +40,12 @@ class LabelReaders:
         old, new = before.selectable, pod.selectable
         keys = [key for key in old.keys() | new.keys() if old.get(key) != new.get(key)]
         if not QUEUE_LABELS.isdisjoint(keys):
+            return False
+        owned_by = self._ledger.reservations.owned_by
+        if not pod.node and (owned_by(before), ignores_reservations(before)) != (
+            owned_by(pod),
+            ignores_reservations(pod),
+        ):
             return False
         selectors = [each for key in keys for each in self._by_key.get(key, ())]
         selectors += [each.selector for each in self._ledger.budgets.values() if each.namespace == pod.ref.namespace]

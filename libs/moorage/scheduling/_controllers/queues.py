@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from moorage.events.base import Event
 from moorage.events.decisions import Step
 from moorage.events.facts import ClassDeleted, ClassSeen, GroupDeleted, GroupSeen
-from moorage.events.objects import NamespaceSeen, ObjectDeleted, QueueSeen
+from moorage.events.objects import NamespaceSeen, ObjectDeleted, OwnerSeen, QueueSeen
 from moorage.model.gangs import GroupApi
 from moorage.scheduling._binding.dispatcher import Dispatcher
 from moorage.scheduling._binding.prebind import PreBind
@@ -22,7 +22,7 @@ _FREE_LOOKS = 32
 
 
 class QueueController:
-    reads = (QueueSeen, NamespaceSeen, ObjectDeleted, GroupSeen, GroupDeleted, ClassSeen, ClassDeleted)
+    reads = (QueueSeen, NamespaceSeen, ObjectDeleted, GroupSeen, GroupDeleted, ClassSeen, ClassDeleted, OwnerSeen)
 
     def __init__(
         self, handle: Handle, enqueuer: Enqueuer, prebind: PreBind, dispatcher: Dispatcher, fencer: Fencer
@@ -55,6 +55,8 @@ class QueueController:
             case GroupDeleted(GroupApi.VOLCANO, namespace, name):
                 self._enqueuer.record(f"{namespace}/{name}", None)
                 self._set_group_queue(f"{namespace}/{name}", "")
+            case OwnerSeen():
+                pass  # its group may now be ours to admit
             case ClassSeen() | ClassDeleted() if self._quotas.objects:
                 self._quotas.start_over()  # which extended resources a class backs decides how pods count
             case _ if self._quotas.record(fact):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
 from sortedcontainers import SortedSet
 
 from moorage._compat import keep_old_members
@@ -67,6 +68,8 @@ class Resizer:
                 found = Refusal("the node's CPUs are held back", "a write for another pod may still land")
             elif node.machine and node.machine.has_cpu_ids:
                 found = resize(pod.numa, pod.allocation, pod.requests, node.machine, node.occupancy_without(uid))
+            if isinstance(found, Allocation):
+                found = replace(found, reservation=pod.allocation.reservation)
             if isinstance(found, Allocation) and found != pod.allocation:
                 self._ledger.set_pod(uid, PodInfo.of(pod, pod.node, _both(pod.allocation, found)))
                 self._dispatcher.hold(decision := PodResized(step, pod.ref, pod.version, pod.node, found))
@@ -82,4 +85,4 @@ def _both(old: Allocation, new: Allocation) -> Allocation:
     charges = {charge.zone: charge.resources for charge in old.charges}
     charges |= {charge.zone: larger(charges.get(charge.zone, {}), charge.resources) for charge in new.charges}
     cpus = format_cpus(parse_cpus(old.cpus) | parse_cpus(new.cpus))
-    return Allocation(cpus, tuple(ZoneAmounts(*each) for each in sorted(charges.items())))
+    return Allocation(cpus, tuple(ZoneAmounts(*each) for each in sorted(charges.items())), old.reservation)

@@ -8,9 +8,10 @@ from msgspec.structs import replace
 
 from moorage._compat import keep_old_members
 from moorage.events.base import Event
-from moorage.events.facts import GroupDeleted, GroupSeen, PodDeleted, PodSeen
+from moorage.events.facts import OWNERS, GroupDeleted, GroupSeen, Identity, PodDeleted, PodSeen
+from moorage.events.objects import ObjectDeleted, OwnerSeen
 from moorage.model.config import PlannerConfig
-from moorage.model.gangs import GroupApi, MatchPolicy, PodGroup
+from moorage.model.gangs import GroupApi, MatchPolicy, OwnerApi, PodGroup
 from moorage.model.placements import PendingReason
 from moorage.model.pods import Pod
 from moorage.model.waivers import Waiver
@@ -71,11 +72,15 @@ def is_satisfied(gang_group: Iterable[Gang]) -> bool:
     return not any(gang.shortfall_of(Members.of(gang.members).bound) for gang in gang_group)
 
 
+_OWNER_APIS = frozenset(OwnerApi)
+
+
 @keep_old_members
 class GangIndex:
     """The members and PodGroups of all gangs, kept up to date from the facts."""
 
     def __init__(self, config: PlannerConfig, node_exists: Callable[[str], bool] = bool) -> None:
+        self._owners: dict[Identity, tuple[str, ...]] = {}
         self._config, self._node_exists = config, node_exists
         self.groups: dict[tuple[GroupApi, str], PodGroup] = {}
         self.confirmations: Timers[Confirmation] = Timers()
@@ -100,7 +105,18 @@ class GangIndex:
                 self.groups.pop((api, f"{namespace}/{name}"), None)
                 self.once_satisfied.discard(f"{namespace}/{name}")
                 return [f"{namespace}/{name}"]
+            case OwnerSeen(api, namespace, name, schedulers):
+                self._owners[fact.identity()] = schedulers
+                owned = (each for each in self.groups.values() if each.owner == f"{api}/{name}")
+                return sorted(each.gang for each in owned if each.namespace == namespace)
+            case ObjectDeleted():
+                self._owners.pop(fact.identity(), None)
         return []
+
+    def owners_schedulers(self, group: PodGroup) -> tuple[str, ...]:
+        """The scheduler names that the job which made the group gives its pods. Empty if that is not known."""
+        api, _, name = group.owner.partition("/")
+        return self._owners.get((OWNERS[OwnerApi(api)], f"{group.namespace}/{name}"), ()) if api in _OWNER_APIS else ()
 
     def is_news(self, group: PodGroup) -> bool:
         before = self.groups.get((group.api, group.gang))

@@ -5,7 +5,17 @@ from collections.abc import Sequence
 from moorage.model.config import PlannerConfig
 from moorage.model.gangs import SCHEDULED, GroupApi, GroupStatus, PodGroup
 from moorage.model.pods import Pod
+from moorage.model.waivers import DEFAULT_QUEUE
 from moorage.scheduling._gangs.members import Members
+
+
+def serves_podless(group: PodGroup, config: PlannerConfig, owners_schedulers: Sequence[str]) -> bool:
+    """Whether a PodGroup that has no pods yet is Moorage's. To admit another's would bypass that scheduler's queues."""
+    if group.api is not GroupApi.VOLCANO:
+        return False
+    if owners_schedulers:
+        return all(name in config.scheduler_names for name in owners_schedulers)
+    return "volcano" in config.scheduler_names or (group.queue or DEFAULT_QUEUE) in config.volcano_queues
 
 
 def status_of(
@@ -15,6 +25,7 @@ def status_of(
     *,
     satisfied_for_good: bool = False,
     admitted: bool = True,
+    owners_schedulers: Sequence[str] = (),
 ) -> GroupStatus | None:
     """The status that the PodGroup should have. None if Moorage should not write one.
 
@@ -25,10 +36,8 @@ def status_of(
         return None
     if group.status.phase == "Completed" and members.finished == len(members):
         return None  # its finished pods are being deleted
-    if not members:
-        elsewhere = bool(config.volcano_queues) and (group.queue or "default") not in config.volcano_queues
-        if group.api is not GroupApi.VOLCANO or elsewhere:
-            return None
+    if not (members or serves_podless(group, config, owners_schedulers)):
+        return None
     if group.api is GroupApi.KUBERNETES:  # its condition never becomes false again
         return GroupStatus(SCHEDULED) if members.bound.total() >= max(group.min_members, 1) else None
     counts = members.phases["Running"], members.phases["Succeeded"], members.phases["Failed"]

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from moorage.model.pods import Pod
 from moorage.scheduling._cluster.ledger import Ledger
 from moorage.scheduling._cluster.nodes import Kin
+from moorage.scheduling._cluster.reservations import ignores_reservations
 from moorage.scheduling._framework.plugin import Plugin, is_built_in
 from moorage.scheduling._limits import LARGE_GANG
 from moorage.scheduling._quota.membership import QUEUE_LABELS
@@ -30,7 +31,7 @@ def representatives(pods: Sequence[Pod], ledger: Ledger, plugins: Sequence[Plugi
 
 
 def _has_objects_of_its_own(pod: Pod, ledger: Ledger) -> bool:
-    if pod.claims or pod.volumes or pod.ref.uid in ledger.held_back.nodes_of:
+    if pod.claims or pod.volumes or pod.ref.uid in ledger.held_back.nodes_of or ledger.reservations.owned_by(pod):
         return True
     return bool(pod.extended and ledger.claims.stored and ledger.claims.made_for(pod.ref))
 
@@ -49,7 +50,11 @@ def _are_alike(one: Pod, other: Pod, ledger: Ledger) -> bool:
         return False
     if other.labels == one.labels:
         return True
-    if one.has_inter_pod_constraints or ledger.nominee_rules:
+    if (
+        one.has_inter_pod_constraints
+        or ledger.nominee_rules
+        or ignores_reservations(one) != ignores_reservations(other)
+    ):
         return False
     counts = ledger.pod_counts
     if counts.terms and set(counts.terms_about(Kin.of(one))) != set(counts.terms_about(Kin.of(other))):

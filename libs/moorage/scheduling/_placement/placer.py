@@ -52,7 +52,7 @@ class Placer:
         """The budget that all pods share for device searches that are too long to run on every node."""
         self.failed_nodes: Callable[[str], Sequence[str]] = lambda _uid: ()
         """The nodes that a pod, given by uid, gets only if no other fits."""
-        self._ledger = ledger
+        self._ledger, self._added_affinity = ledger, config.added_affinity
         self._dry_run: Statement | None = None
         self.evaluator = Evaluator(ledger, self.plugins)
         self.slots = SlotCounter(ledger, self.plugins, self.evaluator)
@@ -164,6 +164,12 @@ class Placer:
             for uid in sorted(uid for uid, each in node.pods.items() if goes(each)):
                 trial.evict(uid)
             return self.evaluator.fits(pod, node)
+
+    def distinction(self, pod: Pod) -> str:
+        """What the filters read of the pod beyond its signature: its scheduler's added affinity, and what it owns."""
+        owned = self._ledger.reservations.owned_by(pod)
+        scheduler = f" {pod.scheduler}" if pod.scheduler in self._added_affinity else ""
+        return scheduler + "".join(f" +{each.ref.name}" for each in owned)
 
     def awaited_topics(self, pod: Pod) -> set[str]:
         topics: set[str] = set()

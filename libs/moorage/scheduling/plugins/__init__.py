@@ -3,10 +3,14 @@
 from moorage.model.config import PlannerConfig
 from moorage.scheduling._cluster.ledger import Ledger
 from moorage.scheduling._framework.plugin import Plugin
+from moorage.scheduling.plugins._added_affinity import AddedAffinity
+from moorage.scheduling.plugins._balanced_allocation import BalancedAllocation
 from moorage.scheduling.plugins._declared_features import DeclaredFeatures
 from moorage.scheduling.plugins._held_back import HeldBackRoom
 from moorage.scheduling.plugins._nominations import Nominations
 from moorage.scheduling.plugins._queues import NodeGroups, Quota
+from moorage.scheduling.plugins._reservations import Reservations
+from moorage.scheduling.plugins._scarce_resources import ScarceResourceAvoidance
 from moorage.scheduling.plugins.attachments import Attachments
 from moorage.scheduling.plugins.cordon import Cordon
 from moorage.scheduling.plugins.devices import Devices
@@ -29,6 +33,7 @@ PLUGINS: tuple[type[Plugin], ...] = (
     Gates,
     NodePool,
     NodeAffinity,
+    AddedAffinity,
     Validity,
     NodeGroups,
     Cordon,
@@ -37,6 +42,8 @@ PLUGINS: tuple[type[Plugin], ...] = (
     ImageLocality,
     HostPorts,
     Resources,
+    BalancedAllocation,
+    ScarceResourceAvoidance,
     HeldBackRoom,
     Volumes,
     Attachments,
@@ -48,14 +55,20 @@ PLUGINS: tuple[type[Plugin], ...] = (
     Packing,
     Quota,
     Devices,
+    Reservations,
 )
 """The plugins in the order in which they run, cheap ones first. A node is counted under the first that refuses it."""
 
 
 def standard_plugins(ledger: Ledger, config: PlannerConfig) -> list[Plugin]:
-    """Makes the plugins, except those that only score and that the configuration has switched off."""
+    """Makes the plugins, except those that only score and are switched off, and those that lack their settings."""
+    is_set = {
+        Packing: config.learns_mix,
+        BalancedAllocation: config.balanced_resources,
+        AddedAffinity: config.added_affinity,
+    }
     kinds = [kind for kind in PLUGINS if kind.has_hard_rule() or config.weights.get(kind.name) != 0]
-    plugins = [kind(ledger, config) for kind in kinds if kind is not Packing or config.learns_mix]
+    plugins = [kind(ledger, config) for kind in kinds if is_set.get(kind, True)]
     if packing := next((each for each in plugins if isinstance(each, Packing)), None):
         for plugin in plugins:
             plugin.lean = packing.allocation_hint

@@ -1,24 +1,18 @@
-"""Filters nodes by the pod's resource requests, and scores them as LeastAllocated or MostAllocated."""
+"""Filters nodes by the pod's resource requests, and scores them by how full each resource would be."""
 
 from collections.abc import Collection, Hashable
-
-import numpy as np
+from functools import cached_property
 
 from moorage.model.placements import Refusal
 from moorage.model.pods import Pod
-from moorage.model.policies import Strategy
-from moorage.model.quantities import CPU, MEMORY, PODS, describe_amount
+from moorage.model.quantities import PODS, describe_amount
 from moorage.model.values import shorten
 from moorage.scheduling._cluster.events import NodeChanged, PodRemoved
+from moorage.scheduling._cluster.gpus import gpus_asked
 from moorage.scheduling._cluster.nodes import NodeInfo
 from moorage.scheduling._cluster.tables import Numbers, Rows
-from moorage.scheduling._framework.plugin import TOP_SCORE, UNLIMITED, Plugin
-
-_SCORED = (CPU, MEMORY, PODS)
-"""The resources that are scored. The count of pods is among them so that pods without requests spread too."""
-_BASE_REQUESTS = {CPU: 0, MEMORY: 0, PODS: 1}
-_LARGEST_SCORED = 2**49
-"""Amounts are capped at this, so that their product with `TOP_SCORE` fits in 64 bits."""
+from moorage.scheduling._framework.plugin import UNLIMITED, Plugin
+from moorage.scheduling.plugins._resource_scores import ResourceScores
 
 
 class Resources(Plugin):
@@ -27,8 +21,13 @@ class Resources(Plugin):
     reads_usage = True
     weight = 1
 
+    @cached_property
+    def _scores(self) -> ResourceScores:
+        return ResourceScores(self.ledger, self.config)
+
     def key(self, pod: Pod) -> Hashable:
-        return tuple(pod.requests.items()), pod.numa.wants_locality, self._served_by_dra(pod)
+        gpus = gpus_asked(pod, self.ledger.claims) if pod.claims or pod.extended else 0
+        return tuple(pod.requests.items()), pod.numa.wants_locality, self._served_by_dra(pod), gpus
 
     def filter(self, pod: Pod, node: NodeInfo) -> Refusal | None:
         for resource, amount in _requests_of(pod).items():
@@ -42,19 +41,12 @@ class Resources(Plugin):
         return None
 
     def verdict(self, pod: Pod, node: NodeInfo) -> Refusal | int:
-        """The filter and the score in one pass. It must agree with `mark`."""
-        has, used, emptiness = node.node.allocatable, node.used, 0
-        for resource, amount in (_BASE_REQUESTS | pod.requests).items():
-            total = has.get(resource, 0)
-            if (left := total - used.get(resource, 0) - amount) < 0:
-                if refusal := self.filter(pod, node):
-                    return refusal
-            elif resource in _SCORED and total:
-                emptiness += min(left, _LARGEST_SCORED) * TOP_SCORE // min(total, _LARGEST_SCORED)
-        if pod.numa.wants_locality or self.config.node_strategy is Strategy.LEAST_FRAGMENTED:
-            return 0
-        emptiness //= len(_SCORED)
-        return TOP_SCORE - emptiness if self.config.node_strategy is Strategy.MOST_ALLOCATED else emptiness
+        """It must agree with `mark`."""
+        has, used = node.node.allocatable, node.used
+        for resource, amount in _requests_of(pod).items():
+            if amount > has.get(resource, 0) - used.get(resource, 0) and (refusal := self.filter(pod, node)):
+                return refusal
+        return self._scores.of_node(pod, node)
 
     def slots(self, pod: Pod, node: NodeInfo, leaving: Collection[str] | None) -> int:
         has, most = node.node.allocatable, UNLIMITED
@@ -67,9 +59,7 @@ class Resources(Plugin):
 
     def mark(self, pod: Pod, rows: Rows) -> Numbers:
         table, requests = self.ledger.table, _requests_of(pod)
-        # A pod that wants locality is scored by its NUMA strategy instead, which may pull the other way.
-        unscored = pod.numa.wants_locality or self.config.node_strategy is Strategy.LEAST_FRAGMENTED
-        marks = np.zeros(len(rows), dtype=np.int64) if unscored else self._scores(requests, rows)
+        marks = self._scores.of_rows(pod, rows)
         for resource, amount in reversed(requests.items()):
             short = table.free(resource, rows) < amount
             if resource in self._served_by_dra(pod):
@@ -89,18 +79,6 @@ class Resources(Plugin):
         if not pod.extended:
             return ()
         return tuple(each.resource for each in pod.extended if self.ledger.claims.inventory.class_for(each.resource))
-
-    def _scores(self, requests: dict[str, int], rows: Rows) -> Numbers:
-        table = self.ledger.table
-        totals = np.array([table.allocatable(resource, rows) for resource in _SCORED])
-        left = np.array([table.free(resource, rows) - requests.get(resource, 0) for resource in _SCORED])
-        shares = _bounded(left, 0) * TOP_SCORE // _bounded(totals, 1)
-        emptiness: Numbers = shares.sum(axis=0) // len(_SCORED)
-        return TOP_SCORE - emptiness if self.config.node_strategy is Strategy.MOST_ALLOCATED else emptiness
-
-
-def _bounded(numbers: Numbers, least: int) -> Numbers:
-    return np.minimum(np.maximum(numbers, least), _LARGEST_SCORED)
 
 
 def _requests_of(pod: Pod) -> dict[str, int]:

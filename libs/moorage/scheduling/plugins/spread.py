@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Hashable, Iterator, Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from moorage.scheduling._cluster.events import ClusterEvent, NodeChanged, PodAdd
 from moorage.scheduling._cluster.pod_counts import Query, per_domain
 from moorage.scheduling._cluster.tables import Numbers, Rows
 from moorage.scheduling._framework.plugin import SAME_FOR_ALL_PODS, TOP_SCORE, ClusterPlugin, Exclusion, Mask
+from moorage.scheduling.plugins._resource_scores import ResourceScores
 
 _DEFAULT_SKEWS = {"kubernetes.io/hostname": 3, "topology.kubernetes.io/zone": 5}
 _PRECISION = 100
@@ -23,8 +25,14 @@ class TopologySpread(ClusterPlugin):
     events = (NodeChanged, PodAdded, PodRemoved)
     weight = 2
 
+    @cached_property
+    def _resource_scores(self) -> ResourceScores:
+        return ResourceScores(self.ledger, self.config)
+
     def key(self, pod: Pod) -> Hashable | None:
-        return SAME_FOR_ALL_PODS if pod.constraints.spreads or pod.is_replica else None
+        """A replica without constraints is spread too, unless that would undo the packing of its GPUs."""
+        is_spread = pod.constraints.spreads or (pod.is_replica and not self._resource_scores.packs_gpus_of(pod))
+        return SAME_FOR_ALL_PODS if is_spread else None
 
     def queueing_hint(self, pod: Pod, change: ClusterEvent) -> bool:
         return any(each.required for each in pod.constraints.spreads)

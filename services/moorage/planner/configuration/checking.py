@@ -51,8 +51,15 @@ def _fault_in(setting: Any) -> str:
             return wrong_key(path, parent["propertyNames"])
     if value is None:  # a key with nothing after it counts as left out
         return ""
-    if index := re.search(r"\[([0-9]+)\]`$", error):
-        path, value, rule = f"{path}[{index[1]}]", value[int(index[1])], rule["items"]
+    for index, key in re.findall(r"\[([0-9]+)\](?:\.(\w+))?", error.rpartition(" - at `")[2]):
+        path, value, rule = f"{path}[{index}]", value[int(index)], rule["items"]
+        if key:
+            path, value, rule = path_of(key, path), value[key], rule["properties"][key]
+    if lacking := re.match(r"Object missing required field `(\w+)`", error):
+        return f"{path} lacks the key {lacking[1]}"
+    if error.startswith("Object contains unknown field"):
+        key = next(key for key in value if key not in rule["properties"])
+        return unknown_key(path_of(key, path), key, rule)
     # Only the schema knows which plugins cannot be switched off, or have no score.
     return wrong_value(path, value, rule) if error or value != rule.get("const", value) else ""
 

@@ -1,14 +1,17 @@
 """The structs of the configuration file, and their conversion to a `PlannerConfig`. The schema is built from them."""
 
+from itertools import pairwise
 from typing import Annotated, Literal
 
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
+from moorage.model._scoring import PACKING, SPREADING, TOP_SHAPE_SCORE, ResourceScoring
 from moorage.model.config import ANY_ZONE_DRIVERS, ZONE_ATTRIBUTES, PlannerConfig
 from moorage.model.durations import DURATION, parse_milliseconds
 from moorage.model.policies import Strategy
 from moorage.model.pools import DEFAULT_POOL, Pools
+from moorage.model.selectors import NodeTerm, Requirement
 from moorage.model.waivers import Waiver
 
 HEAVIEST = 100
@@ -28,6 +31,9 @@ PoolName = Annotated[
     ),
 ]
 Label = Annotated[str, Meta(pattern=f"^({_NAME}/)?[A-Za-z0-9][-A-Za-z0-9_.]{{0,62}}{_END}", title="a label's key")]
+Resource = Annotated[
+    str, Meta(pattern=f"^({_NAME}/)?[A-Za-z0-9][-A-Za-z0-9_.]{{0,62}}{_END}", title="a resource's name")
+]
 Attribute = Annotated[str, Meta(pattern=rf"^([^\s/,]+/)?[^\s/,]+{_END}", title="an attribute, as NAME or DOMAIN/NAME")]
 Driver = Annotated[
     str, Meta(pattern=f"^[A-Za-z0-9]([-A-Za-z0-9.]{{0,61}}[A-Za-z0-9])?{_END}", title="a DRA driver's name")
@@ -47,6 +53,45 @@ class PluginSettings(Section, frozen=True):
     weight: Annotated[int, Meta(ge=0, le=HEAVIEST)] | UnsetType = UNSET
 
 
+class Point(Section, frozen=True):
+    utilization: Annotated[int, Meta(ge=0, le=100)]
+    score: Annotated[int, Meta(ge=0, le=TOP_SHAPE_SCORE)]
+
+
+class ResourceSettings(Section, frozen=True):
+    strategy: Literal["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"] | UnsetType = UNSET
+    weight: Annotated[int, Meta(ge=0, le=HEAVIEST)] | UnsetType = UNSET
+    shape: Annotated[tuple[Point, ...], Meta(description="The line of RequestedToCapacityRatio.")] = ()
+
+    @property
+    def fault(self) -> str:
+        """What is wrong between the fields."""
+        if bool(self.shape) != (self.strategy == "RequestedToCapacityRatio"):
+            return "shape must be given with the strategy RequestedToCapacityRatio, and with no other"
+        is_rising = all(one.utilization < other.utilization for one, other in pairwise(self.shape))
+        return "" if is_rising else "shape must have its points in rising order of utilization"
+
+    def scoring(self) -> ResourceScoring:
+        named = {"LeastAllocated": SPREADING, "MostAllocated": PACKING}.get(self.strategy or "")
+        shape = named or tuple((each.utilization, each.score) for each in self.shape)
+        return ResourceScoring(None if self.weight is UNSET else self.weight, shape)
+
+
+class Expression(Section, frozen=True):
+    key: Label
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt"]
+    values: tuple[str, ...] = ()
+
+
+class NodeSelectorTerm(Section, frozen=True):
+    match_expressions: tuple[Expression, ...] = ()
+    match_fields: tuple[Expression, ...] = ()
+
+    def term(self) -> NodeTerm:
+        parts = self.match_expressions, self.match_fields
+        return NodeTerm(*(tuple(Requirement(e.key, e.operator, e.values) for e in each) for each in parts))
+
+
 class Strategies(Section, frozen=True):
     """Whether to spread pods or to pack them."""
 
@@ -58,6 +103,10 @@ class Strategies(Section, frozen=True):
         Literal["MostAllocated", "LeastAllocated", "DistributeEvenly", "LeastFragmented"],
         Meta(description="For the other pods, unless the pod or its node names a strategy."),
     ] = "MostAllocated"
+    resources: Annotated[
+        dict[Resource, ResourceSettings], Meta(description="By resource, what differs from `node`. `gpu` is any GPU.")
+    ] = {}
+    balanced: Annotated[tuple[Resource, ...], Meta(description="The resources that should fill a node evenly.")] = ()
 
 
 class Timeouts(Section, frozen=True):
@@ -126,6 +175,15 @@ class Configuration(Section, frozen=True):
     defragmentation: Annotated[
         bool, Meta(description="Whether pods that opt in are moved to make room for a waiting job.")
     ] = True
+    added_affinity: Annotated[
+        dict[Name, Annotated[tuple[NodeSelectorTerm, ...], Meta(min_length=1)]],
+        Meta(description="For a scheduler name, node selector terms of which its pods' nodes must match one."),
+    ] = {}
+
+    def faults(self) -> list[str]:
+        """What is wrong between settings that are each valid alone."""
+        by_resource = self.strategies.resources.items()
+        return [f"strategies.resources.{name}.{each.fault}" for name, each in by_resource if each.fault]
 
     def planner_config(self) -> PlannerConfig:
         weights = {name: each.weight if each.enabled else 0 for name, each in sorted(self.plugins.items())}
@@ -149,5 +207,10 @@ class Configuration(Section, frozen=True):
             reclaim=self.queues.reclaim,
             half_life_ms=0 if self.queues.half_life == "never" else parse_milliseconds(self.queues.half_life),
             volcano_queues=self.volcano_queues,
+            resource_scoring={name: each.scoring() for name, each in sorted(self.strategies.resources.items())},
+            balanced_resources=tuple(dict.fromkeys(self.strategies.balanced)),
+            added_affinity={
+                name: tuple(e.term() for e in terms) for name, terms in sorted(self.added_affinity.items())
+            },
             waivers=tuple(sorted({waiver.value for waiver in self.waivers})),
         )

@@ -1,4 +1,4 @@
-"""Checks that another scheduler has stopped, by its Lease, before Moorage takes over its scheduler name."""
+"""Checks that another scheduler has stopped, by its Lease and its pods, before Moorage takes over its name."""
 
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime
@@ -9,6 +9,7 @@ import msgspec
 from moorage.kube.client import Client, decode_answer, path_of
 from moorage.kube.errors import StatusError
 from moorage.kube.wire.meta import Wire
+from moorage.model.pods import HIGHEST_USER_PRIORITY, Pod
 from moorage.model.values import quote
 
 USUAL_LEASES = {
@@ -16,6 +17,12 @@ USUAL_LEASES = {
     "koord-scheduler": ("koordinator-system/koord-scheduler",),
     "volcano": ("volcano-system/volcano",),
 }
+_USUAL_LABELS = {
+    "default-scheduler": ("component", "kube-scheduler"),
+    "koord-scheduler": ("koord-app", "koord-scheduler"),
+    "volcano": ("app", "volcano-scheduler"),
+}
+"""The label that each scheduler's own installation gives its pods."""
 
 
 class _Spec(Wire):
@@ -42,6 +49,28 @@ async def name_in_use(client: Client, names: Iterable[str], leases: Mapping[str,
             if (spec := await _read(client, *lease.split("/"))).is_held:
                 return (
                     f"the scheduler name {name} is in use: {quote(spec.holder_identity)} holds the Lease {lease}."
+                    " Stop that scheduler, or leave the name out"
+                )
+    return ""
+
+
+def name_of_running(pods: Iterable[Pod], names: Iterable[str], leases: Mapping[str, tuple[str, ...]]) -> str:
+    """A message about a pod of the original scheduler of one of the names, which may run without a Lease.
+
+    Anyone can label a pod, so it counts only in the namespace of that Lease, or with a priority of the system's.
+    """
+    homes = {
+        name: {lease.partition("/")[0] for lease in leases.get(name, USUAL_LEASES[name])}
+        for name in names
+        if name in _USUAL_LABELS
+    }
+    for pod in pods if homes else ():
+        for name, namespaces in homes.items():
+            key, value = _USUAL_LABELS[name]
+            is_trusted = pod.ref.namespace in namespaces or pod.priority > HIGHEST_USER_PRIORITY
+            if namespaces and is_trusted and pod.labels.get(key) == value and pod.node and not pod.finished:
+                return (
+                    f"the scheduler name {name} is in use: its pod {pod.ref} is running."
                     " Stop that scheduler, or leave the name out"
                 )
     return ""

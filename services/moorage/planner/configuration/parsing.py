@@ -18,7 +18,13 @@ def parse(content: bytes) -> Configuration:
     if len(documents) > 1:
         raise ConfigError(f"line {documents[1].line} starts a second document, but there must be only one")
     value = documents[0].value if documents else {}
-    if found := faults_in(value):
-        more = len(found) - _MOST_FAULTS_NAMED
-        raise ConfigError("; ".join(found[:_MOST_FAULTS_NAMED]) + (f"; and {more} more" if more > 0 else ""))
-    return msgspec.convert(without_nulls(value), Configuration)
+    _refuse(faults_in(value))
+    configuration = msgspec.convert(without_nulls(value), Configuration)
+    _refuse(configuration.faults())
+    return configuration
+
+
+def _refuse(faults: list[str]) -> None:
+    if faults:
+        more = len(faults) - _MOST_FAULTS_NAMED
+        raise ConfigError("; ".join(faults[:_MOST_FAULTS_NAMED]) + (f"; and {more} more" if more > 0 else ""))

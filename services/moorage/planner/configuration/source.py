@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -12,10 +12,11 @@ from msgspec.structs import replace
 from moorage.kube.client import Client
 from moorage.kube.errors import KubeError
 from moorage.model.config import PlannerConfig
+from moorage.model.pods import Pod
 from moorage.model.pools import Pools
 from moorage.planner.configuration.document import Configuration
 from moorage.planner.configuration.errors import ConfigError
-from moorage.planner.configuration.names import name_in_use
+from moorage.planner.configuration.names import name_in_use, name_of_running
 from moorage.planner.configuration.parsing import parse
 from moorage.runtime.trouble import Trouble
 
@@ -44,6 +45,9 @@ class ConfigSource:
         self._changed = asyncio.Event()
         self._admitted = False
         self._refusal = ""
+        self._free_names: set[str] = set()
+        self.pods: Callable[[], Iterable[Pod]] = tuple
+        """The cluster's pods. Only a planner that leads knows them."""
         try:
             self._accepted = self._seen = self._read()
             self._document = parse(self._accepted)
@@ -61,6 +65,13 @@ class ConfigSource:
                 self._warn_of_overrides()
             except KubeError as error:
                 await trouble.pause(error)
+
+    def running_original(self) -> str:
+        """Why one of our names cannot be taken over yet, going by `pods`. A name that was free once stays so."""
+        conflict = name_of_running(self.pods(), self._new_names(self.config), self._document.scheduler_leases)
+        if not conflict:
+            self._free_names = set(self.config.scheduler_names)
+        return conflict
 
     async def until_other_than(self, config: PlannerConfig) -> None:
         while self.config == config:
@@ -97,7 +108,9 @@ class ConfigSource:
         while True:
             await asyncio.sleep(_NAME_CHECK_SECONDS)
             with suppress(KubeError):  # the leader's own Lease reports an API server that is away
-                conflict = await name_in_use(client, self.config.scheduler_names, self._document.scheduler_leases)
+                names, leases = self.config.scheduler_names, self._document.scheduler_leases
+                taken = (name for name in names if name in self._free_names)
+                conflict = await name_in_use(client, names, leases) or name_of_running(self.pods(), taken, leases)
                 if conflict and conflict != said:
                     logger.warning("two schedulers place the same pods, since %s", conflict)
                 said = conflict
@@ -110,8 +123,13 @@ class ConfigSource:
         self._changed.set()
 
     async def _check_names(self, client: Client, document: Configuration) -> None:
-        if conflict := await name_in_use(client, self._with_flags(document).scheduler_names, document.scheduler_leases):
+        config, leases = self._with_flags(document), document.scheduler_leases
+        by_lease = await name_in_use(client, config.scheduler_names, leases)
+        if conflict := by_lease or name_of_running(self.pods(), self._new_names(config), leases):
             raise ConfigError(conflict)
+
+    def _new_names(self, config: PlannerConfig) -> list[str]:
+        return [name for name in config.scheduler_names if name not in self._free_names]
 
     def _with_flags(self, document: Configuration) -> PlannerConfig:
         return replace(document.planner_config(), **{flag.field: flag.value for flag in self._flags})

@@ -57,7 +57,7 @@ _USE_POOLS = "give the queue a node pool, with the annotation scheduling.moorage
 _CONFIGURATIONS = (
     _Rule(
         "other schedulers' profiles, plugins and extenders are not read",
-        "carry over what you need into Moorage's configuration file",
+        "carry them over with `moorage config import`",
         _configures_a_scheduler,
     ),
 )
@@ -79,13 +79,13 @@ _RULES: dict[_Api, tuple[_Rule, ...]] = {
     ),
     _Api("nodes"): (
         _Rule(
-            "usage thresholds do not keep pods off a busy node",
-            _KEEP,
+            "a node with usage thresholds takes no pods without the waiver usage-thresholds",
+            "add that waiver to place pods there whatever the load",
             lambda node: node.is_marked("scheduling.koordinator.sh/usage-thresholds"),
         ),
         _Rule(
-            "revocable zones take pods at any hour",
-            "taint these nodes",
+            "a node in a revocable zone takes no pods without the waiver revocable-zones",
+            "add that waiver to place pods there at any hour",
             lambda node: node.is_marked("volcano.sh/revocable-zone"),
         ),
     ),
@@ -98,9 +98,6 @@ _RULES: dict[_Api, tuple[_Rule, ...]] = {
     ),
     _Api("elasticquotaprofiles", "quota.koordinator.sh", ("v1alpha1",)): (
         _Rule("ElasticQuotaProfiles are not read", _USE_POOLS),
-    ),
-    _Api("reservations", "scheduling.koordinator.sh", ("v1alpha1",)): (
-        _Rule("the room that Reservations hold counts as free", "keep Moorage's pods off their nodes"),
     ),
     _Api("queues", "scheduling.volcano.sh", ("v1beta1",)): (
         _Rule("a Queue's extendClusters are not read", _KEEP, lambda queue: queue.sets("extendClusters")),

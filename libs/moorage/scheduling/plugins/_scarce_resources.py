@@ -1,0 +1,41 @@
+"""Keeps pods without GPUs off the nodes that have some, where they would use up the CPUs and memory of GPU pods."""
+
+from collections.abc import Hashable
+
+from moorage.model.pods import Pod
+from moorage.model.policies import Policy, Strategy
+from moorage.scheduling._alignment.locality import STRATEGY_SCORE
+from moorage.scheduling._cluster.gpus import gpus_asked, gpus_on
+from moorage.scheduling._cluster.nodes import NodeInfo
+from moorage.scheduling._cluster.tables import Numbers, Rows
+from moorage.scheduling._framework.plugin import TOP_SCORE, Plugin
+from moorage.scheduling.plugins._resource_scores import gpu_totals
+
+_WEIGHT = 3
+
+
+class ScarceResourceAvoidance(Plugin):
+    name = "scarce-resource-avoidance"
+    reads_usage = True  # a node's DRA devices change without its Node
+    weight = _WEIGHT
+
+    def key(self, pod: Pod) -> Hashable | None:
+        if not (self.ledger.gpu_resources or self.ledger.claims.inventory.gpu_pools):
+            return None
+        strategy = self.config.numa_strategy if pod.numa.wants_locality else self.config.node_strategy
+        return None if strategy is Strategy.LEAST_FRAGMENTED or gpus_asked(pod, self.ledger.claims) else _top_for(pod)
+
+    def score(self, pod: Pod, node: NodeInfo) -> int:
+        return 0 if gpus_on(node, self.ledger.claims.inventory).total else _top_for(pod)
+
+    def mark(self, pod: Pod, rows: Rows) -> Numbers:
+        marks: Numbers = (gpu_totals(self.ledger, rows) == 0) * _top_for(pod)
+        return marks
+
+
+def _top_for(pod: Pod) -> int:
+    """The score outweighs what Moorage prefers by itself, but not fewer zones, nor what the pod says it prefers."""
+    if pod.numa.wants_locality and pod.numa.policy is not Policy.SINGLE_ZONE:
+        return STRATEGY_SCORE // _WEIGHT
+    prefers = pod.constraints.preferences or any(each.weight for each in pod.terms)
+    return TOP_SCORE // _WEIGHT if prefers or any(not each.required for each in pod.constraints.spreads) else TOP_SCORE
