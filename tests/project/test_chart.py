@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from deploy.k8s.render import CHART, derived, objects, rendered, values_schema
+from moorage.kube._facts.sources import all_sources
 from moorage.lab import programs
 
 ROLES = ("watcher", "planner", "allocator", "binder", "registrar", "auditor", "enforcer")
@@ -133,3 +134,26 @@ def test_the_alerts_fire_when_they_should_and_the_operator_gets_the_same(pytestc
     made = chart(monitoring={"podMonitor": True, "prometheusRule": True, "labels": {"release": "prometheus"}})
     assert made["PrometheusRule", "moorage-alerts"]["spec"] == rules
     assert made["PodMonitor", "moorage-metrics"]["metadata"]["labels"]["release"] == "prometheus"
+
+
+def test_the_watcher_may_list_and_watch_all_that_it_watches():
+    rules = chart()["ClusterRole", "moorage-watcher"]["rules"]
+    allowed = {(group, resource) for rule in rules for group in rule["apiGroups"] for resource in rule["resources"]}
+    assert {(each.group, each.resource) for each in all_sources("", "")} == allowed
+
+
+def test_shadow_mode_is_one_pod_that_may_only_read():
+    made = chart(shadow={"enabled": True}, config={"schedulerNames": ["default-scheduler", "volcano"]})
+    assert {kind for kind, _ in made} == {
+        "ServiceAccount",
+        "ClusterRole",
+        "ClusterRoleBinding",
+        "ConfigMap",
+        "Deployment",
+    }
+    assert {name for _, name in made} == {"moorage-shadow"}
+    assert {verb for rule in made["ClusterRole", "moorage-shadow"]["rules"] for verb in rule["verbs"]} == {
+        "list",
+        "watch",
+    }
+    assert pods(made)["moorage-shadow"]["priorityClassName"] == ""

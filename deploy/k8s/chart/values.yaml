@@ -9,6 +9,13 @@ imagePullSecrets: []
 # The planners' configuration file; see docs/configuration.md. Each of pools.names gets a Deployment.
 config: {}
 
+# In place of all else, one pod that only reads, and follows config.schedulerNames or else default-scheduler. Give it
+# a release of its own: turning it on in a release that schedules would remove that scheduler. See docs/migration.md.
+shadow:
+  enabled: false
+  env: {}
+  resources: {requests: {cpu: 200m, memory: 1Gi}}
+
 # The scheduler of Moorage's own pods. It cannot be one of config.schedulerNames.
 ownScheduler: default-scheduler
 

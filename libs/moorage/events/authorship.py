@@ -5,7 +5,7 @@ NATS's permissions see only the subject, so a message that disagrees with it mus
 
 from functools import lru_cache
 
-from moorage.events.base import ALLOCATOR, BINDER, ENFORCER, PLANNER, REGISTRAR, WATCHER, Event, Family
+from moorage.events.base import ALLOCATOR, BINDER, ENFORCER, PLANNER, REGISTRAR, SHADOW, WATCHER, Event, Family
 from moorage.events.nodes import DesiredStateSet
 from moorage.events.subjects import PREFIX, desired_subject, escape, is_in, stem, subject_of
 
@@ -13,7 +13,7 @@ _ROLES = {
     Family.FACT: (WATCHER,),
     Family.DECISION: (PLANNER,),
     Family.OUTCOME: (BINDER, ALLOCATOR),
-    Family.REPORT: (ENFORCER,),
+    Family.REPORT: (ENFORCER, SHADOW),
     Family.DESIRED: (REGISTRAR,),
 }
 _CONFINED_BY_KIND = (Family.FACT, Family.DECISION, Family.OUTCOME)

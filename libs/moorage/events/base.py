@@ -14,6 +14,7 @@ BINDER = "binder"
 REGISTRAR = "registrar"
 ENFORCER = "enforcer"
 AUDITOR = "auditor"
+SHADOW = "shadow"
 
 
 def planner_of(pool: str) -> str:

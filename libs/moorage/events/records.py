@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from moorage.events import checkpoints, control, decisions, facts, nodes, objects, outcomes
+from moorage.events import _shadow, checkpoints, control, decisions, facts, nodes, objects, outcomes
 from moorage.events.authorship import belongs_under, may_write
 from moorage.events.base import Event, Family
 from moorage.events.subjects import is_in
@@ -80,6 +80,8 @@ KINDS: tuple[type[Event], ...] = (
     nodes.TrafficReported,
     nodes.PinningReported,
     nodes.GpuUsageReported,
+    _shadow.PodShadowed,
+    _shadow.RuleShadowed,
     control.EpochStarted,
     control.PlannerStarted,
     control.PlannerStopped,

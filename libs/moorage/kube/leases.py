@@ -127,3 +127,14 @@ class Lease:
 
 def _now() -> str:
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+
+class LocalLease(Lease):
+    """A Lease that exists only in this process, for a service that may not write to Kubernetes."""
+
+    async def _read(self) -> None:
+        pass
+
+    async def _write(self, fields: dict[str, Any], annotations: dict[str, str] | None = None) -> bool:
+        self._object = {"spec": self._spec | fields}
+        return True

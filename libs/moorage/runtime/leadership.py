@@ -17,12 +17,14 @@ from moorage.bus.errors import BusError
 from moorage.bus.log import Log
 from moorage.bus.writer import Writer
 from moorage.events.base import WATCHER
-from moorage.events.control import EpochStarted
+from moorage.events.control import EpochStarted, PlannerStarted
+from moorage.events.subjects import pattern
 from moorage.events.view import View
 from moorage.kube.client import Client
 from moorage.kube.credentials import Credentials
 from moorage.kube.errors import KubeError
-from moorage.kube.leases import Lease
+from moorage.kube.leases import Lease, LocalLease
+from moorage.model._errors import MoorageError
 from moorage.runtime.settings import Settings
 from moorage.runtime.tasks import Work, first_to_end
 from moorage.runtime.telemetry.health import ready_unless
@@ -94,8 +96,11 @@ class _Candidate:
         self._role, self._client, self._bus, self._logger = role, client, bus, logger
         self._seconds, self._replicas = settings.lease_seconds, settings.log_replicas
         holder = f"{socket.gethostname()}_{os.getpid()}_{secrets.token_hex(3)}"
+        self._is_shadow = settings.is_shadow
         self._lease, self._watchers_lease = (
-            Lease(client, settings.lease_namespace, f"moorage-{name}", holder, settings.lease_seconds)
+            (LocalLease if settings.is_shadow else Lease)(
+                client, settings.lease_namespace, f"moorage-{name}", holder, settings.lease_seconds
+            )
             for name in (role, WATCHER)
         )
         self._epoch = 0
@@ -124,7 +129,7 @@ class _Candidate:
             await self._bus.connected()  # a standby connects too, so that it is ready only if it could take over
             if is_free:
                 log = await self._bus.open_log(replicas=self._replicas)
-                await self._check_watcher(log)
+                await self._check_log(log)
                 # The Lease may have been deleted, and the log too. An epoch must still not be used twice.
                 previous = max(lease.epoch, await highest_epoch(log, self._role), self._epoch)
                 if await lease.take(previous + 1, log.id):
@@ -146,13 +151,19 @@ class _Candidate:
         while True:
             await asyncio.sleep(self._seconds / 3)
             with suppress(KubeError):  # `Lease.keep` decides how long the API server may stay away
-                await self._check_watcher(log)
+                await self._check_log(log)
 
     async def resign(self) -> None:
         if self._lease.current_holder == self._lease.holder:
             with suppress(KubeError, TimeoutError):
                 async with asyncio.timeout(_RELEASE_SECONDS):
                     await self._lease.release()
+
+    async def _check_log(self, log: Log) -> None:
+        """Shadow mode holds no Lease, so on an installation's log its epochs would void those of the real watcher."""
+        if self._is_shadow and await log.last(pattern(PlannerStarted)):
+            raise MoorageError("shadow mode needs a log of its own, and a planner has used this one; name another NATS")
+        await self._check_watcher(log)
 
     async def _check_watcher(self, log: Log) -> None:
         """Raises if the active watcher writes to another log.

@@ -15,6 +15,8 @@ class Settings:
     lease_seconds: float = 12.0
     api_timeout_seconds: float = 15.0
     log_replicas: int = 1
+    is_shadow: bool = False
+    """Whether nothing may be written to Kubernetes, not even a Lease."""
 
     def bus(self, component: str, complain: Callable[[BusError], None]) -> Bus:
         return Bus(self.nats_url, component, complain)

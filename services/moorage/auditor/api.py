@@ -14,7 +14,11 @@ from moorage.auditor.access import HEADERS, Access
 from moorage.auditor.lookout import Lookout
 from moorage.auditor.scenes import Scene
 from moorage.bus.errors import BusError
-from moorage.events.base import AUDITOR
+from moorage.events._shadow import PodShadowed
+from moorage.events.base import AUDITOR, SHADOW
+from moorage.events.control import EpochStarted
+from moorage.events.subjects import own_subject, pattern
+from moorage.history._shadow import ShadowTally
 from moorage.history.errors import HistoryError
 from moorage.history.moments import END, Moment, format_time, parse_moment
 from moorage.history.timeline import explain_pod
@@ -58,6 +62,7 @@ def application(lookout: Lookout, access: Access) -> web.Application:
     app.router.add_get("/api/nodes", questions.nodes)
     app.router.add_get("/api/pending", questions.pending)
     app.router.add_get("/api/queues", questions.queues)
+    app.router.add_get("/api/shadow", questions.shadow)
     app.router.add_get("/api/pods/{namespace}/{name}", questions.pod)
     for file in files(__package__).joinpath("page").iterdir():
         if kind := _TYPES.get(file.name.rpartition(".")[2]):
@@ -68,7 +73,8 @@ def application(lookout: Lookout, access: Access) -> web.Application:
 class _Questions:
     def __init__(self, lookout: Lookout) -> None:
         self._lookout = lookout
-        self._turn = asyncio.Lock()
+        self._turn, self._tallying = asyncio.Lock(), asyncio.Lock()
+        self._tally = ShadowTally("")
         self._explaining = asyncio.Semaphore(_EXPLAINED_AT_ONCE)
 
     async def log(self, _: web.Request) -> web.Response:
@@ -100,6 +106,15 @@ class _Questions:
             return {"total": len(found), "offset": offset, "items": found[offset : offset + limit]}
 
         return await self._about(request, "queues", page)
+
+    async def shadow(self, request: web.Request) -> web.Response:
+        rows, source = _number(request, "limit", _USUAL_PAGE, _LARGEST_PAGE), await self._lookout.source()
+        async with self._tallying:
+            if self._tally.log != source.id:
+                self._tally = ShadowTally(source.id)
+            if await source.log.last(own_subject(EpochStarted, SHADOW)) or await source.log.last(pattern(PodShadowed)):
+                await self._tally.read(source)
+            return _json({"shadow": self._tally.report(rows)})
 
     async def pod(self, request: web.Request) -> web.Response:
         names, uid = (request.match_info["namespace"], request.match_info["name"]), request.query.get("uid", "")

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from moorage.cli.commands import history, lab, nodes, people, planning, services, setup
+from moorage.cli.commands import _moving, history, lab, nodes, people, planning, services, setup
 from moorage.runtime._gc import raise_gc_thresholds
 
 app = typer.Typer(
@@ -19,6 +19,7 @@ app = typer.Typer(
 app.add_typer(people.commands)
 app.add_typer(planning.commands)
 app.add_typer(history.commands)
+app.add_typer(_moving.commands)
 app.add_typer(lab.commands)
 app.add_typer(services.commands)
 app.add_typer(nodes.commands)

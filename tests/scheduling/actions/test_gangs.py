@@ -132,7 +132,8 @@ def test_a_gang_that_was_whole_is_not_released_when_a_member_is_deleted(world):
     assert world.submit(pod("replacement", 4, **in_gang("g"))).node == "n"
 
 
-def test_a_volcano_group_goes_from_inqueue_to_completed(world):
+def test_a_volcano_group_goes_from_inqueue_to_completed():
+    world = World(volcano_queues=("default",))
     assert phase(world.add(node("n"), pod_group("g", 2))) == "Inqueue"
     world.add(*members("g", 2)).wait(2)
     assert phase(world) == "Running"

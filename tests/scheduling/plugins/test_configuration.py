@@ -88,7 +88,7 @@ def test_only_the_pods_of_its_names_are_placed_or_told():
 @pytest.mark.parametrize(
     ("manifests", "named", "waiver"),
     [
-        (annotated("scheduling.koordinator.sh/reservation-affinity", "{}"), "reservation-affinity", "reservations"),
+        (annotated("scheduling.koordinator.sh/exact-match-reservation", "{}"), "exact-match", "reservations"),
         ([pod("p", 1, more={SHARE: 50})], SHARE, "device-sharing"),
         (annotated("scheduling.koordinator.sh/device-joint-allocate", "{}"), "device-joint-allocate", "device-hints"),
     ],

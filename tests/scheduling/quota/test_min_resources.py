@@ -33,7 +33,7 @@ def test_four_drivers_do_not_fill_the_node_and_every_application_runs_in_turn(sp
 
 
 def test_a_group_without_pods_goes_inqueue_once_its_queue_is_open_and_its_limit_allows():
-    world = World().add(
+    world = World(scheduler_names=("volcano",)).add(
         node("n", allocatable={"cpu": "96"}), queue("a", state="Closed"), application("g", queue="a")[0]
     )
     assert phases(world) == ["Pending"]
@@ -42,7 +42,8 @@ def test_a_group_without_pods_goes_inqueue_once_its_queue_is_open_and_its_limit_
 
 
 def test_a_promise_keeps_no_room_and_outlasts_the_planner():
-    world = World().add(node("n", allocatable={"cpu": "96"}), application("g")[0], application("h")[0])
+    world = World(scheduler_names=("moorage", "volcano"))
+    world.add(node("n", allocatable={"cpu": "96"}), application("g")[0], application("h")[0])
     world.restart_planner()
     world.wait(60)
     assert phases(world) == ["Inqueue", "Pending"]

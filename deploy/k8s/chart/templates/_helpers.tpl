@@ -146,3 +146,7 @@ spec:
     matchLabels:
       {{- include "moorage.selector" . | nindent 6 }}
 {{- end }}
+
+{{- define "moorage.sloConfigRule" -}}
+{{ toJson (dict "apiGroups" (list "") "resources" (list "configmaps") "resourceNames" (list .Values.sloConfig.name) "verbs" (list "list" "watch")) }}
+{{- end }}

@@ -1,3 +1,4 @@
+{{- if not .Values.shadow.enabled }}
 {{- /* A test holds these tables to the parser's. */}}
 {{- $numa := dict
   "numaTopologyPolicy" (list "None" "BestEffort" "Restricted" "SingleNUMANode")
@@ -124,5 +125,6 @@ metadata:
 spec:
   policyName: {{ $.Release.Name }}-{{ . }}
   validationActions: [{{ $.Values.admission.mode }}, Audit]
+{{- end }}
 {{- end }}
 {{- end }}

@@ -1,5 +1,5 @@
 {{- /* Refuses what cannot work and a schema cannot say. It renders nothing. */}}
-{{- if has .Values.ownScheduler (include "moorage.schedulerNames" . | fromJsonArray) }}
+{{- if and (not .Values.shadow.enabled) (has .Values.ownScheduler (include "moorage.schedulerNames" . | fromJsonArray)) }}
 {{- fail (printf "config.schedulerNames has %s, which is also ownScheduler: Moorage's own pods would wait for Moorage, and could never start. Set ownScheduler to a scheduler that keeps running, such as a second profile of kube-scheduler" .Values.ownScheduler) }}
 {{- end }}
 

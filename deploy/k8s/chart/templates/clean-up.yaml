@@ -6,6 +6,7 @@ annotations:
   helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 {{- end }}
 
+{{- if not .Values.shadow.enabled }}
 {{- if and .Values.enforcer.enabled .Values.enforcer.cleanUp }}
 {{- $name := printf "%s-clean-up" .Release.Name }}
 ---
@@ -54,4 +55,5 @@ spec:
           resources: {requests: {cpu: 50m, memory: 96Mi}}
           terminationMessagePolicy: FallbackToLogsOnError
           {{- include "moorage.unprivileged" . | nindent 10 }}
+{{- end }}
 {{- end }}

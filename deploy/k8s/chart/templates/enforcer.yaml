@@ -1,3 +1,4 @@
+{{- if not .Values.shadow.enabled }}
 {{- if .Values.enforcer.enabled }}
 {{- $own := .Values.enforcer }}
 {{- $readOnly := concat (list $own.kubeletDirectory) $own.extraHostPaths }}
@@ -82,4 +83,5 @@ spec:
         {{- if $own.terway }}
         - {name: terway, hostPath: {path: /var/lib/terway/qos, type: DirectoryOrCreate}}
         {{- end }}
+{{- end }}
 {{- end }}

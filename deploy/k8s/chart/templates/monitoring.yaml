@@ -1,3 +1,4 @@
+{{- if not .Values.shadow.enabled }}
 {{- if .Values.monitoring.podMonitor }}
 ---
 apiVersion: monitoring.coreos.com/v1
@@ -24,4 +25,5 @@ metadata:
     {{- end }}
 spec:
   {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
+{{- end }}
 {{- end }}

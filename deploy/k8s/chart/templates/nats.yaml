@@ -31,6 +31,7 @@ cluster {
 include "accounts.conf"
 {{- end }}
 
+{{- if not .Values.shadow.enabled }}
 {{- if not .Values.nats.url }}
 apiVersion: v1
 kind: ConfigMap
@@ -130,4 +131,5 @@ spec:
         resources: {requests: {storage: {{ .Values.nats.storage.size | quote }}}}
 ---
 {{ include "moorage.budget" (list . "nats") }}
+{{- end }}
 {{- end }}

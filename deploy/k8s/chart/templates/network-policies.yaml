@@ -1,3 +1,4 @@
+{{- if not .Values.shadow.enabled }}
 {{- /* Ingress only: where the API server, DNS and a trace collector are differs from cluster to cluster. */}}
 {{- if .Values.networkPolicy.enabled }}
 {{- $own := .Values.networkPolicy }}
@@ -48,5 +49,6 @@ spec:
         - ipBlock: {cidr: {{ quote . }}}
         {{- end }}
       {{- end }}
+{{- end }}
 {{- end }}
 {{- end }}

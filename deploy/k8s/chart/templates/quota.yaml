@@ -10,7 +10,7 @@ spec:
       - {scopeName: PriorityClass, operator: In, values: [system-cluster-critical, system-node-critical]}
 {{- end }}
 
-{{- if .Values.resourceQuota }}
+{{- if and .Values.resourceQuota (not .Values.shadow.enabled) }}
 apiVersion: v1
 kind: ResourceQuota
 metadata:

@@ -1,3 +1,4 @@
+{{- if not .Values.shadow.enabled }}
 {{- range $role := list "watcher" "planner" "allocator" "binder" "registrar" "auditor" "enforcer" "nats" }}
 ---
 apiVersion: v1
@@ -9,7 +10,7 @@ automountServiceAccountToken: {{ not (has $role (list "auditor" "enforcer" "nats
 
 {{- /* The ConfigMap's namespace and those of other schedulers' Leases need not exist, so no Role can be put there. */}}
 {{- $rules := .Files.Get "files/permissions.yaml" | fromYaml }}
-{{- $sloConfig := dict "apiGroups" (list "") "resources" (list "configmaps") "resourceNames" (list .Values.sloConfig.name) "verbs" (list "list" "watch") }}
+{{- $sloConfig := include "moorage.sloConfigRule" . | fromJson }}
 {{- $_ := set $rules "watcher" (append $rules.watcher $sloConfig) }}
 {{- $rivals := list "kube-scheduler" "koord-scheduler" "volcano" }}
 {{- range $leases := .Values.config.schedulerLeases }}
@@ -71,4 +72,5 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $.Release.Name }}-{{ $role }}-lease}
 subjects:
   - {kind: ServiceAccount, namespace: {{ $.Release.Namespace | quote }}, name: {{ $.Release.Name }}-{{ $role }}}
+{{- end }}
 {{- end }}

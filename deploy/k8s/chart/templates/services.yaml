@@ -1,3 +1,4 @@
+{{- if not .Values.shadow.enabled }}
 {{- $roles := dict "watcher" "watcher" "allocator" "allocator" "binder" "binder" "registrar" "registrar" "auditor" "auditor" }}
 {{- $pools := include "moorage.planners" . | fromJson }}
 {{- range $component, $_ := $pools }}
@@ -92,3 +93,4 @@ spec:
     {{- include "moorage.selector" (list . "auditor") | nindent 4 }}
   ports:
     - {name: dashboard, port: 8470, targetPort: dashboard}
+{{- end }}

@@ -6,6 +6,7 @@ annotations:
   helm.sh/hook-delete-policy: before-hook-creation,hook-succeeded
 {{- end }}
 
+{{- if not .Values.shadow.enabled }}
 {{- $name := printf "%s-setup" .Release.Name }}
 {{- $flags := list }}
 {{- $logins := list }}
@@ -121,4 +122,5 @@ spec:
           terminationMessagePolicy: FallbackToLogsOnError
           {{- include "moorage.unprivileged" $ | nindent 10 }}
         {{- end }}
+{{- end }}
 {{- end }}

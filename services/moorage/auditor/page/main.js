@@ -6,12 +6,14 @@ import { domainTitle, nodeCard, spotlight } from "./nodes.js";
 import { drawMap, pages, reasons, totals, waitingPod } from "./overview.js";
 import { podPanel, storyOf } from "./pod.js";
 import { queueRow } from "./queues.js";
+import { shadowReport } from "./shadow.js";
 import { clusterTraffic } from "./traffic.js";
 import { count } from "./words.js";
 
 const NODES_PER_PAGE = 24;
 const PENDING_PER_PAGE = 6;
 const QUEUES_PER_PAGE = 12;
+const FINDINGS_SHOWN = 5;
 const REFRESH_MS = 1000;
 const IN_ADDRESS = ["at", "q", "pod", "uid"];
 
@@ -51,12 +53,13 @@ async function refresh() {
   const { at, q, pod, uid, nodeOffset, pendingOffset, queueOffset } = view;
   const log = await ask("log");
   showSpan(log);
-  const [cluster, { loads }, { nodes }, { pending }, { queues }] = await Promise.all([
+  const [cluster, { loads }, { nodes }, { pending }, { queues }, { shadow }] = await Promise.all([
     ask("summary", { at }),
     ask("loads", { at, order: "domain" }),
     ask("nodes", { at, order: "domain", q, offset: nodeOffset, limit: NODES_PER_PAGE }),
     ask("pending", { at, q, offset: pendingOffset, limit: PENDING_PER_PAGE }),
     ask("queues", { at, offset: queueOffset, limit: QUEUES_PER_PAGE }),
+    ask("shadow", { limit: FINDINGS_SHOWN }),
   ]);
   byId("login").hidden = true;
   byId("board").hidden = false;
@@ -67,6 +70,8 @@ async function refresh() {
   showNodes(nodes, loads, q);
   showPending(pending, cluster.summary);
   showQueues(queues);
+  byId("shadowing").hidden = !shadow;
+  if (shadow) show(byId("shadow"), shadow, shadowReport);
   if (pod) {
     const story = await storyOf(pod, uid, log.last);
     show(byId("pod"), { pod, story, until: at ? cluster.sequence : null }, (data) => podPanel(data, change));

@@ -136,6 +136,12 @@ DataDir = Annotated[
     Path | None,
     option("data-dir", "Where its own nats-server stores the log. Default: ~/.local/state/moorage/log."),
 ]
+Shadow = Annotated[
+    bool, option("shadow", "Write nothing to Kubernetes: follow the schedulers that are named, for `moorage shadow`.")
+]
+ShadowRacks = Annotated[
+    str, option("rack-label", "With --shadow, the node label that names racks.", metavar="KEY", show_default=False)
+]
 Json = Annotated[bool, option("json", "Print JSON.")]
 ShowNetwork = Annotated[
     bool, option("network", "Show network QoS instead, on real traffic. Needs root or user namespaces.")

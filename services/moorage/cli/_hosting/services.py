@@ -7,6 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+import msgspec
+
 from moorage.allocator import service as allocator
 from moorage.binder import service as binder
 from moorage.bus.trimming import Retention
@@ -17,11 +19,12 @@ from moorage.cli._hosting.serving import claimed, serve_with
 from moorage.kube.credentials import Credentials
 from moorage.lab import programs
 from moorage.lab._secured_nats import secured_nats_server
+from moorage.model.config import PlannerConfig
 from moorage.model.durations import parse_milliseconds
 from moorage.model.policies import Strategy
 from moorage.registrar import service as registrar
 from moorage.runtime.settings import Settings
-from moorage.runtime.tasks import side_by_side
+from moorage.runtime.tasks import Work, side_by_side
 from moorage.watcher import service as watcher
 
 if TYPE_CHECKING:
@@ -91,6 +94,26 @@ async def all_services(
         await side_by_side(*services, *([allocator.run(common)] if own.dra else []))
 
 
+async def shadow_services(
+    common: Settings,
+    own: watcher.WatcherSettings,
+    config: PlannerConfig,
+    rack_label: str,
+    dashboard: "Access | None",
+    readers_url: str,
+) -> None:
+    """Runs the watcher, shadow mode and the dashboard. Without a name to follow, that is kube-scheduler's."""
+    from moorage._shadow import service as shadow
+    from moorage.auditor import service as auditor
+
+    if config.scheduler_names == PlannerConfig().scheduler_names:
+        config = msgspec.structs.replace(config, scheduler_names=("default-scheduler",))
+    common = replace(common, is_shadow=True)
+    with nearby.announced(readers_url):
+        showing = [auditor.run_as_guest(common.nats_url, dashboard)] if dashboard else []
+        await side_by_side(watcher.run(common, own), shadow.run(common, config, rack_label), *showing)
+
+
 def run_all(
     common: Settings,
     own: watcher.WatcherSettings,
@@ -100,10 +123,18 @@ def run_all(
     *,
     writes_slos: bool,
     dashboard: "Access | None",
+    shadow: bool = False,
+    rack_label: str = "",
 ) -> None:
-    """Runs `all_services` until a signal. Without a NATS URL it starts a nats-server that stores in `data_dir`."""
+    """Runs `all_services`, or shadow mode, until a signal. Without a NATS URL it starts a server in `data_dir`."""
+
+    def services(common: Settings, readers_url: str) -> Work:
+        if shadow:
+            return shadow_services(common, own, config.config, rack_label, dashboard, readers_url)
+        return all_services(common, own, config, writes_slos=writes_slos, dashboard=dashboard, readers_url=readers_url)
+
     if common.nats_url:
-        serve_with(telemetry, all_services(common, own, config, writes_slos=writes_slos, dashboard=dashboard))
+        serve_with(telemetry, services(common, common.nats_url))
         return
     program = programs.nats_server()
 
@@ -111,11 +142,7 @@ def run_all(
         async with secured_nats_server(program, data_dir) as (server, login):
             logger.info("started nats-server at %s, storing in %s", server.url, data_dir)
             logger.info("to write to it, pass --nats-user=%s --nats-password-file=%s", login.user, login.password_file)
-            logged_in = replace(common, nats_url=login.url)
-            services = all_services(
-                logged_in, own, config, writes_slos=writes_slos, dashboard=dashboard, readers_url=server.url
-            )
-            await side_by_side(services, server.keep_running())
+            await side_by_side(services(replace(common, nats_url=login.url), server.url), server.keep_running())
 
     with claimed(data_dir, "the log", "moorage run"):
         serve_with(telemetry, with_own_nats())

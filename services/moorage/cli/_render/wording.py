@@ -6,6 +6,7 @@ import re
 import msgspec
 
 from moorage.events import checkpoints, control, decisions, facts, nodes, outcomes
+from moorage.events._shadow import Choice, PodShadowed
 from moorage.events.base import About, Event
 from moorage.events.records import Record, Undecodable, Unknown, encode_event
 from moorage.history.entries import describe_allocation
@@ -58,6 +59,15 @@ def holdings(allocation: Allocation, devices: tuple[str, ...] = ()) -> str:
     return _listed(describe_allocation(allocation), *devices)
 
 
+def describe_choice(choice: Choice) -> str:
+    if choice.refusal:
+        return f"{choice.refusal.reason}: {choice.refusal.message}"
+    zones = (("CPUs", choice.cpu_zones), ("devices", choice.device_zones))
+    parts = [f"{what} in zone{'s' * (len(ids) > 1)} {', '.join(map(str, ids))}" for what, ids in zones if ids]
+    stranded = [f"strands {counted(choice.stranded_gpus, 'GPU')}"] * (choice.stranded_gpus > 0)
+    return "; ".join([f"on {choice.node}", *parts, *stranded])
+
+
 def _object_name(about: About) -> str:
     name = f"{about.namespace}/{about.name}".removeprefix("/")
     return f"{name} on {about.node}" if name and about.node else name or about.node
@@ -102,6 +112,8 @@ def _details(event: Event | Unknown | Undecodable) -> str:
             return _listed(*(f"{g.address} {g.busy_percent:g}% busy" for g in gpus if g.busy_percent is not None))
         case nodes.NetworkReported() | nodes.PinningReported():
             return _listed(event.report.state, *event.report.problems)
+        case PodShadowed(actual=actual, moorage=moorage):
+            return f"{event.scheduler}: {describe_choice(actual)}. Moorage: {describe_choice(moorage)}"
         case control.PlannerStarted(version):
             return f"version {version}"
         case control.StepTaken(step):

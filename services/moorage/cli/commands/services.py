@@ -21,6 +21,8 @@ def run(
     telemetry: TelemetryFlags,
     showing: DashboardFlags,
     write_node_slo: o.WriteNodeSlo = True,
+    shadow: o.Shadow = False,
+    rack_label: o.ShadowRacks = "",
 ) -> None:
     """Schedule a cluster's pods: all services but the enforcer, in one process."""
     from moorage.cli._hosting import dashboard
@@ -30,10 +32,12 @@ def run(
         hosting.settings(nats or "", api),
         hosting.watcher_settings(watching),
         hosting.config_source(planning),
-        data_dir or o.state_directory() / "log",
+        data_dir or o.state_directory() / ("shadow" if shadow else "log"),
         telemetry,
         writes_slos=write_node_slo,
         dashboard=dashboard.access(showing),
+        shadow=shadow,
+        rack_label=rack_label,
     )
 
 

@@ -1,0 +1,1 @@
+"""Shadow mode's service. It takes the planner's place, and writes only to the log."""
