@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := scheduling devices gangs volumes preemption registrar enforcer
 
-.PHONY: demo test guest-test deploy-test lint format ebpf schema manifests recording loadtest busy-test compiled
+.PHONY: demo test guest-test deploy-test upgrade-test lint format ebpf schema manifests recording loadtest busy-test compiled
 
 demo: .venv/.installed
 	$(BIN)/moorage demo
@@ -20,6 +20,10 @@ deploy-test: compiled
 	sh scripts/install-test-programs.sh
 	$(BIN)/pytest tests/deploy
 	$(BIN)/pytest --installed $(INSTALLED:%=tests/cluster/test_%.py)
+
+upgrade-test: compiled
+	sh scripts/install-test-programs.sh
+	$(BIN)/pytest tests/cluster/upgrade.py
 
 lint: .venv/.installed
 	$(BIN)/ruff check .

@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from moorage.events.base import SHADOW
+from moorage.events.control import EpochStarted
 from moorage.events.nodes import TrafficReported
 from moorage.model.desired import Flow
 from tests.support.auditing import auditor
@@ -14,6 +16,7 @@ from tests.support.claims import ONE_GPU_PER_ZONE, device, device_class, in_gang
 from tests.support.manifests import SNN, lsr, node, pod
 from tests.support.network import by_name, by_pattern, hypernode
 from tests.support.queues import gpu_node, many, queue
+from tests.support.shadowing import Shadowed
 from tests.support.world import Pen
 
 TOKEN = "correct-horse-battery"
@@ -157,3 +160,20 @@ async def test_the_page_and_top_group_the_nodes_by_network_domain(world, recorde
         ["r2", "c"],
         ["(none)", "a"],
     ]
+
+
+async def test_the_page_shows_the_report_of_shadow_mode_once_there_is_one(world, recorder, nats, tab):
+    world.add(gpu_node("n"))
+    await recorder.flush()
+    async with auditor(nats.url) as it:
+        await tab.open(it.url)
+        await tab.shows("#reasons", "No pod is waiting")
+        assert await tab.each("#shadowing") == []
+        shadow = Shadowed(gpu_node("g", cpu="16"), gpu_node("c", 0)).add(pod("hog", 14), pod("late", 1))
+        Pen(world, SHADOW, 1).write(
+            EpochStarted("test"), *shadow.bind("hog", "g").refuse("late", HOSTILE).wait(5).reports
+        )
+        await recorder.flush()
+        await tab.shows("#shadow", "moorage: on g; strands 6 GPUs")
+        await tab.shows("#shadow", f"Unschedulable: {HOSTILE}")
+        assert tab.errors == []

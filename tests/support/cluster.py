@@ -17,6 +17,7 @@ CLAIMS = f"{DRA}/namespaces/default/resourceclaims"
 PATHS = {
     "Topology": "/apis/kueue.x-k8s.io/v1beta2/topologies",
     "ClusterNetworkTopology": "/apis/scheduling.koordinator.sh/v1alpha1/clusternetworktopologies",
+    "Reservation": "/apis/scheduling.koordinator.sh/v1alpha1/reservations",
     "DeviceClass": f"{DRA}/deviceclasses",
     "ResourceSlice": f"{DRA}/resourceslices",
     "ResourceClaim": CLAIMS,

@@ -32,7 +32,7 @@ def test_an_owner_goes_to_its_reservation_though_another_node_is_emptier(world):
 
 def test_a_pinned_owner_keeps_its_cpus_and_its_reservation(world):
     answer = world.add_node().add(reservation("r", 14, "n", allocateOnce=False)).submit(lsr("p", 4, SNN, labels=OWNER))
-    assert (used_by(answer), len(answer.cpus)) == ("r", 4)
+    assert (used_by(answer), answer.cpus) == ("r", "0-3")
     assert world.submit(pod("stranger", 2)).node == "n"
 
 

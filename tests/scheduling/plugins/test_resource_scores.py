@@ -152,7 +152,8 @@ def test_added_affinity_confines_one_name_and_not_the_pods_like_it():
         ),
         ("cpu: {strategy: Pack}", "cpu.strategy is 'Pack', but must be one of"),
         (
-            "cpu: {strategy: RequestedToCapacityRatio, shape: [{utilization: 9, score: 1}, {utilization: 9, score: 2}]}",
+            "cpu: {strategy: RequestedToCapacityRatio,"
+            " shape: [{utilization: 9, score: 1}, {utilization: 9, score: 2}]}",
             "shape must have its points in rising order",
         ),
     ],
