@@ -32,7 +32,9 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--trace", type=Path, metavar="DIR", help=f"the folder that holds {NODE_LIST} and the pod list")
     parser.add_argument("--pods", default=POD_LIST, metavar="FILE", help="the pod list; default: %(default)s")
     parser.add_argument("--mix", nargs="+", choices=[*OF_THE_TRACE, *OF_ZONES], default=["trace"])
-    parser.add_argument("--strategy", nargs="+", choices=_STRATEGIES, default=[Strategy.LEAST_FRAGMENTED.value])
+    parser.add_argument(
+        "--strategy", nargs="+", choices=[*_STRATEGIES, "default"], default=[Strategy.LEAST_FRAGMENTED.value]
+    )
     parser.add_argument("--seeds", type=positive, default=_SEEDS)
     parser.add_argument("--every", type=positive, default=1, metavar="N", help="use only every Nth node")
     parser.add_argument("--processes", type=positive, default=1, help="how many seeds run at once")
@@ -46,7 +48,7 @@ def _mix(name: str, arguments: argparse.Namespace) -> Mix:
     return mix._replace(machines=mix.machines[:: arguments.every])
 
 
-def _timed(mix: Mix, strategy: Strategy, seed: int) -> tuple[float, float]:
+def _timed(mix: Mix, strategy: Strategy | None, seed: int) -> tuple[float, float]:
     began = time.process_time()
     return percent_allocated(mix, strategy, seed), time.process_time() - began
 
@@ -60,12 +62,12 @@ def main() -> int:
     print(f"{'mix':14}{'strategy':17}{'nodes':>6}{'mean, %':>9}{'least':>7}{'most':>7}{'CPU s a seed':>14}")
     means = {}
     for name, mix in mixes.items():
-        for strategy in map(Strategy, arguments.strategy):
+        for strategy in (None if each == "default" else Strategy(each) for each in arguments.strategy):
             with ProcessPoolExecutor(arguments.processes) as pool:
                 found, times = zip(*pool.map(partial(_timed, mix, strategy), range(arguments.seeds)), strict=True)
             means[name, strategy], seconds = statistics.mean(found), statistics.mean(times)
             figures = f"{means[name, strategy]:9.2f}{min(found):7.2f}{max(found):7.2f}{seconds:14.1f}"
-            print(f"{name:14}{strategy:17}{len(mix.machines):6}{figures}", flush=True)
+            print(f"{name:14}{strategy or 'default':17}{len(mix.machines):6}{figures}", flush=True)
     mean = means.get(("trace", Strategy.LEAST_FRAGMENTED))
     if mean is None or arguments.every > 1 or arguments.seeds < _SEEDS or arguments.pods != POD_LIST:
         return 0

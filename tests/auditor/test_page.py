@@ -175,5 +175,5 @@ async def test_the_page_shows_the_report_of_shadow_mode_once_there_is_one(world,
         )
         await recorder.flush()
         await tab.shows("#shadow", "moorage: on g; strands 6 GPUs")
-        await tab.shows("#shadow", f"Unschedulable: {HOSTILE}")
+        await tab.shows("#shadow", f"Unschedulable: {MARKUP}")
         assert tab.errors == []

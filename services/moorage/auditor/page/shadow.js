@@ -9,7 +9,7 @@ export function shadowReport(report) {
     ["GPUs left free on partly used nodes", report.fragmented_gpus],
   ];
   return [
-    el("p", `${plural(report.pods, "pod")} so far. Moorage agrees on whether ${count(report.agreed)} fit.`),
+    el("p", `Moorage agrees on whether the pod fits for ${count(report.agreed)} of ${plural(report.pods, "pod")}.`),
     el(
       "table",
       el("tr.quiet", el("td", "Of the pods that both place"), el("td", "actual"), el("td", "Moorage")),

@@ -14,7 +14,8 @@ T = TypeVar("T")
 
 
 def draw_shadow_report(report: ShadowReport) -> Iterator[RenderableType]:
-    yield plain(f"{counted(report.pods, 'pod')} since {report.since}. Moorage agrees on whether {report.agreed:,} fit.")
+    agreed = f"{report.agreed:,} of {counted(report.pods, 'pod')}"
+    yield plain(f"Moorage agrees on whether the pod fits for {agreed}, since {report.since}.")
     table = columns(["of the pods that both place"], ["actual", "Moorage"])
     for name, figure in (
         ("pods that straddle zones", report.straddling_pods),
@@ -22,7 +23,7 @@ def draw_shadow_report(report: ShadowReport) -> Iterator[RenderableType]:
         ("GPUs left free on partly used nodes", report.fragmented_gpus),
     ):
         table.add_row(name, f"{figure.actual:,}", f"{figure.moorage:,}")
-    yield from ("", table)
+    yield from ("", table, "")
     yield from _section("Waited, and Moorage would have started them", report.would_start, _pod)
     yield from _section("Started, and Moorage would have kept them waiting", report.would_wait, _pod)
     yield from _section("CPUs and devices straddle zones", report.straddling, _pod)
