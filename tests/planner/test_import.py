@@ -103,6 +103,11 @@ def test_what_has_no_counterpart_is_listed_in_the_file():
         ),
         (volcano({"name": "usage"}), "tiers[1].plugins[0]"),
         (volcano({"name": "tdm"}), "tiers[1].plugins[0]"),
+        (volcano({"name": "nodegroup"}), "tiers[1].plugins[0]"),
+        (
+            volcano({"name": "predicates", "arguments": {"predicate.ProportionalEnable": True}}),
+            "tiers[1].plugins[0].arguments.predicate.ProportionalEnable",
+        ),
     ],
 )
 def test_a_hard_rule_is_dropped_only_when_asked(document, field):
@@ -151,3 +156,16 @@ def test_volcanos_strategies_by_resource_and_no_evictions_without_their_actions(
 def test_what_cannot_be_carried_over_is_refused_with_its_field(document, fault):
     outcome = imported(document)
     assert (outcome.status, fault in outcome.output) == (1, True), outcome.output
+
+
+def test_the_plugins_of_koordinator_and_scheduler_plugins_that_replace_default_ones():
+    plugins = {
+        "multiPoint": {"enabled": [{"name": "CapacityScheduling"}], "disabled": [{"name": "DefaultPreemption"}]},
+        "score": {
+            "disabled": [{"name": "NodeResourcesFit"}],
+            "enabled": [{"name": "NodeResourcesFitPlus", "weight": 2}],
+        },
+    }
+    numa = arguments("NodeNUMAResource", numaScoringStrategy={"type": "LeastAllocated"})
+    config = config_of(kube({"plugins": plugins} | numa))
+    assert (config.weights, config.preemption, config.numa_strategy) == ({"resources": 2}, True, "LeastAllocated")

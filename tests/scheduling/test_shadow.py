@@ -4,7 +4,8 @@ import random
 
 import pytest
 
-from moorage.history._shadow import GangFinding, UnderEach
+from moorage.events._shadow import GangShadowed
+from moorage.history._shadow import UnderEach
 from moorage.scheduling._shadow import follower
 from tests.support import claims
 from tests.support.manifests import SNN, node, pod
@@ -87,7 +88,7 @@ def test_gpus_that_are_spread_leave_more_free_on_partly_used_nodes():
     assert shadow.report.fragmented_gpus == UnderEach(28, 4)
 
 
-@pytest.mark.parametrize(("nodes", "found"), [("ac", [GangFinding("default/g", 2, 2, 1, 1)]), ("cd", [])])
+@pytest.mark.parametrize(("nodes", "found"), [("ac", [GangShadowed("default/g", 2, 2, 1, 1)]), ("cd", [])])
 def test_a_gang_on_more_racks_than_it_needs(nodes, found):
     racks = {"a": "r1", "b": "r1", "c": "r2", "d": "r2"}
     shadow = Shadowed(*(gpu_node(name, labels={"rack": rack}) for name, rack in racks.items()), rack_label="rack")
@@ -127,3 +128,28 @@ def test_it_always_agrees_with_a_scheduler_that_takes_any_node_with_room(seed, m
             shadow.delete(ended)
         shadow.wait(rng.choice([0, 0, 1]))
     assert (shadow.report.pods, shadow.report.agreed) == (80, 80)
+
+
+def test_a_gangs_later_member_is_judged_on_the_cluster_of_its_own_time():
+    shadow = Shadowed(gpu_node("a"), gpu_node("b"), pod("busy", more={GPU: 8}, nodeName="b"))
+    shadow.add(*gang("g", None, 2, least=1, gpus=8)).bind("g-0", "a").wait(600).delete("busy").bind("g-1", "b")
+    assert shadow.report.would_wait.total == 0
+
+
+def test_members_that_are_never_bound_add_nothing_to_the_figures():
+    shadow = Shadowed(*map(gpu_node, "abcd")).add(*gang("g", None, 4, least=2, cpu=60)).bind("g-0", "a")
+    assert (shadow.report.stranded_gpus, shadow.report.fragmented_gpus) == (UnderEach(6, 6), UnderEach(7, 7))
+
+
+def test_a_gang_whose_members_come_one_by_one_is_found_to_be_wide():
+    shadow = Shadowed(*(gpu_node(f"n{n}", labels={"rack": str(n // 3)}) for n in range(9)), rack_label="rack")
+    group, *members = gang("g", None, 3, least=1, gpus=8)
+    for n, member in enumerate(members):
+        shadow.add(group, member).bind(f"g-{n}", f"n{3 * n}")
+    assert [(each.racks, each.fewest_racks) for each in shadow.report.wide_gangs.items] == [(3, 1)]
+
+
+def test_devices_of_a_pod_that_is_slow_to_be_bound_are_no_room_for_a_waiting_one():
+    shadow = Shadowed(claims.device_class(), node("n"), claims.pool("n", claims.gpus(1)))
+    shadow.add(*claims.with_claim(pod("p")), *claims.with_claim(pod("w"))).allocate("p", "n", "gpu-0").refuse("w")
+    assert (shadow.wait(6).bind("p", "n").report.agreed, shadow.report.would_start.total) == (2, 0)

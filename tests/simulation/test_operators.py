@@ -9,7 +9,7 @@ from moorage._simulation.manifests import Manifest
 from moorage._simulation.operators.making import Setup
 from moorage.model._errors import MoorageError
 from tests.support.manifests import node, pod
-from tests.support.planning import plan
+from tests.support.planning import machine, plan
 
 GPU = "nvidia.com/gpu"
 VOLCANO = "moorage", "volcano"
@@ -280,3 +280,24 @@ def test_a_job_that_cannot_be_expanded_is_refused_with_the_fields_name(body, nam
     with pytest.raises(MoorageError) as refusal:
         made(body)
     assert named in str(refusal.value)
+
+
+@pytest.mark.parametrize("kind", ["JobSet", "LeaderWorkerSet"])
+def test_the_volume_claims_that_an_operator_makes_are_planned(tmp_path, kind):
+    spec = {
+        "storageClassName": "missing",
+        "accessModes": ["ReadWriteOnce"],
+        "resources": {"requests": {"storage": "1Ti"}},
+    }
+    claims, mounting = [{"metadata": {"name": "data"}, "spec": spec}], template(schedulerName="moorage")
+    mounting["spec"]["containers"][0]["volumeMounts"] = [{"name": "data", "mountPath": "/data"}]
+    if kind == "JobSet":
+        jobs = [{"name": "w", "template": {"spec": {"template": mounting}}}]
+        made = job(
+            "jobset.x-k8s.io/v1alpha2", kind, {"replicatedJobs": jobs, "volumeClaimPolicies": [{"templates": claims}]}
+        )
+    else:
+        group = {"workerTemplate": mounting, "volumeClaimTemplates": claims}
+        made = job("leaderworkerset.x-k8s.io/v1", kind, {"leaderWorkerTemplate": group})
+    outcome = plan(tmp_path, machine(), [made])
+    assert (outcome.status, "data-j" in outcome.output) == (3, True)

@@ -240,7 +240,7 @@ class World:
         if isinstance(decision, ReservationStatusChanged):
             stored = self.objects.get(("Reservation", decision.name))
             if stored and stored["metadata"]["resourceVersion"] == decision.version:
-                patch = status_patch(decision.version, decision.status, decision.message, self.timestamp())
+                patch = status_patch(decision.version, decision.status, self.timestamp())
                 self.put(stored | {"status": patch[-1]["value"]})
             return None
         if isinstance(decision, QueueDecision):

@@ -2,7 +2,7 @@
 
 import copy
 import hashlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Annotated, Any
 
 import msgspec
@@ -114,7 +114,7 @@ def made_from(workload: Manifest) -> Iterator[Manifest]:
 
 def daemon_template(workload: Manifest) -> Manifest:
     with workload.blamed():
-        pod = _pod(workload, _spec(workload).template, workload.name, {})
+        pod = make_pod(workload, _spec(workload).template, workload.name, {})
         tolerations = msgspec.convert(pod["spec"].get("tolerations", []), list[Any])
     always = [{"key": f"node.kubernetes.io/{name}", "operator": "Exists"} for name in _DAEMONS_TOLERATE]
     pod["spec"]["tolerations"] = tolerations + always
@@ -148,11 +148,31 @@ def job_labels(name: str, uid: str, index: int | None) -> dict[str, str]:
     return labels | ({} if index is None else {"batch.kubernetes.io/job-completion-index": str(index)})
 
 
+def claims_from(templates: Iterable[Template], suffix: str, namespace: str) -> Iterator[Json]:
+    """A PersistentVolumeClaim from each template, named as a StatefulSet's are."""
+    return (each.make("v1", "PersistentVolumeClaim", f"{each.metadata.name}-{suffix}", namespace) for each in templates)
+
+
+def with_volumes(pod: Json, templates: Iterable[Template], suffix: str) -> Json:
+    """Gives the pod a volume for each claim of `claims_from`, in place of any of the same name."""
+    own = msgspec.convert(pod["spec"].get("volumes", []), list[dict[str, Any]])
+    volumes = {str(volume.get("name")): volume for volume in own}
+    for name in (each.metadata.name for each in templates):
+        volumes[name] = {"name": name, "persistentVolumeClaim": {"claimName": f"{name}-{suffix}"}}
+    pod["spec"]["volumes"] = list(volumes.values())
+    return pod
+
+
+def pods_at_once(parallelism: int, completions: int | None) -> int:
+    """How many pods a Job runs at the same time."""
+    return parallelism if completions is None else min(parallelism, completions)
+
+
 def _spec(workload: Manifest) -> _Spec:
     return msgspec.convert(workload.body, _Workload).spec
 
 
-def _pod(workload: Manifest, template: Template, name: str, labels: dict[str, str], **meta: Any) -> Json:
+def make_pod(workload: Manifest, template: Template, name: str, labels: dict[str, str], **meta: Any) -> Json:
     kind = {"Deployment": "ReplicaSet", "CronJob": "Job"}.get(workload.kind, workload.kind)
     owners = owned_by(kind, workload.meta["uid"])
     return template.make("v1", "Pod", name, workload.namespace, labels=labels, ownerReferences=owners, **meta)
@@ -166,34 +186,28 @@ def _replicas(workload: Manifest) -> Iterator[Json]:
     spec = _spec(workload)
     labels = {"pod-template-hash": _revision(spec.template)} if workload.kind == "Deployment" else {}
     for number in range(spec.replicas):
-        yield _pod(workload, spec.template, f"{workload.name}-{number}", labels)
+        yield make_pod(workload, spec.template, f"{workload.name}-{number}", labels)
 
 
 def _stateful_set(workload: Manifest) -> Iterator[Json]:
     spec = _spec(workload)
     revision = {"controller-revision-hash": f"{workload.name}-{_revision(spec.template)}"}
-    own = msgspec.convert(spec.template.spec.get("volumes", []), list[dict[str, Any]])
     for number in range(spec.ordinals.start, spec.ordinals.start + spec.replicas):
         name = f"{workload.name}-{number}"
         labels = {"statefulset.kubernetes.io/pod-name": name, "apps.kubernetes.io/pod-index": str(number)}
-        volumes = {str(volume.get("name")): volume for volume in own}
-        for template in spec.volume_claim_templates:
-            volume, claim = template.metadata.name, f"{template.metadata.name}-{name}"
-            volumes[volume] = {"name": volume, "persistentVolumeClaim": {"claimName": claim}}
-            yield template.make("v1", "PersistentVolumeClaim", claim, workload.namespace)
-        pod = _pod(workload, spec.template, name, labels | revision)
-        pod["spec"]["volumes"] = list(volumes.values())
-        yield pod
+        yield from claims_from(spec.volume_claim_templates, name, workload.namespace)
+        yield with_volumes(
+            make_pod(workload, spec.template, name, labels | revision), spec.volume_claim_templates, name
+        )
 
 
 def _job(workload: Manifest) -> Iterator[Json]:
     """The pods of a Job that run at the same time. For a CronJob, those of one run."""
     is_cron = workload.kind == "CronJob"
     spec = msgspec.convert(workload.body, _CronJob).spec.job_template.spec if is_cron else _spec(workload)
-    count = spec.parallelism if spec.completions is None else min(spec.parallelism, spec.completions)
-    for number in range(0 if spec.suspend else count):
+    for number in range(0 if spec.suspend else pods_at_once(spec.parallelism, spec.completions)):
         labels = job_labels(workload.name, workload.meta["uid"], number if spec.completion_mode == "Indexed" else None)
-        yield _pod(workload, spec.template, f"{workload.name}-{number}", labels)
+        yield make_pod(workload, spec.template, f"{workload.name}-{number}", labels)
 
 
 def _volcano_job(workload: Manifest) -> Iterator[Json]:
@@ -215,7 +229,7 @@ def _volcano_job(workload: Manifest) -> Iterator[Json]:
         labels = {"volcano.sh/job-name": workload.name, "volcano.sh/task-spec": name}
         for number in range(task.replicas):
             annotations = {"scheduling.k8s.io/group-name": gang}
-            pod = _pod(workload, task.template, f"{workload.name}-{name}-{number}", labels, annotations=annotations)
+            pod = make_pod(workload, task.template, f"{workload.name}-{name}-{number}", labels, annotations=annotations)
             yield pod | {"spec": inherited | pod["spec"]}
 
 

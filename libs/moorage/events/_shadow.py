@@ -13,7 +13,6 @@ class Choice(Value, frozen=True):
 
     node: str = ""
     refusal: Condition | None = None
-    rack: str = ""
     cpu_zones: tuple[int, ...] = ()
     """The NUMA zones of its CPUs. Empty if they are not known, or it neither has nor asks for particular ones."""
     device_zones: tuple[int, ...] = ()
@@ -27,17 +26,6 @@ class Choice(Value, frozen=True):
         return bool(self.device_zones) and len({*self.cpu_zones, *self.device_zones}) > 1
 
 
-class GangAttempt(Value, frozen=True):
-    """The members of a gang on which Moorage has decided together."""
-
-    gang: str
-    first: str
-    """The uid of the member that was bound first, which tells the gang's attempts apart."""
-    size: int
-    fewest_racks: int = 0
-    """The fewest racks in which room for them all was found. Zero if racks are not known."""
-
-
 class PodShadowed(Event, frozen=True):
     """A pod that another scheduler has bound or refused, and what Moorage would have done just before."""
 
@@ -47,10 +35,23 @@ class PodShadowed(Event, frozen=True):
     scheduler: str
     actual: Choice
     moorage: Choice
-    gang: GangAttempt | None = None
 
     def about(self) -> About:
         return About.pod(self.pod, self.actual.node)
+
+
+class GangShadowed(Event, frozen=True):
+    """A gang whose members another scheduler has bound in more racks than they need."""
+
+    family: ClassVar[Family] = Family.REPORT
+
+    gang: str
+    pods: int
+    racks: int
+    fewest_racks: int
+    """The fewest in which a trial has found room for them all."""
+    racks_under_moorage: int
+    """Zero if Moorage would not have placed them all."""
 
 
 class RuleShadowed(Event, frozen=True):

@@ -239,7 +239,6 @@ class ReservationStatusChanged(Decision, frozen=True):
     name: str
     version: str
     status: ReservationStatus
-    message: str = ""
 
     def about(self) -> About:
         return About(self.status.node, name=self.name)

@@ -81,6 +81,7 @@ KINDS: tuple[type[Event], ...] = (
     nodes.PinningReported,
     nodes.GpuUsageReported,
     _shadow.PodShadowed,
+    _shadow.GangShadowed,
     _shadow.RuleShadowed,
     control.EpochStarted,
     control.PlannerStarted,

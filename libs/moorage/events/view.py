@@ -8,12 +8,13 @@ from msgspec import Raw
 from moorage.events.base import WATCHER, Event, Family
 from moorage.events.checkpoints import CheckpointWritten
 from moorage.events.control import EpochStarted
-from moorage.events.decisions import PodPlaced
+from moorage.events.decisions import PodPlaced, ReservationStatusChanged
 from moorage.events.facts import (
     ADDED_COLLECTIONS,
     COLLECTIONS,
     FOR_SCHEDULING,
     PODS,
+    RESERVATIONS,
     Deleted,
     ListEnded,
     ListStarted,
@@ -111,6 +112,8 @@ class View:
         """
         self._placed: dict[str, dict[str, int]] = {}
         """By uid, the node of each `PodPlaced` since the pod's latest fact, with its last sequence."""
+        self._reserved: dict[str, tuple[ReservationStatusChanged, int]] = {}
+        """By name, the last write that gives a Reservation a node since its latest fact, with its sequence."""
         if checkpoint:
             self._load(checkpoint)
 
@@ -125,6 +128,8 @@ class View:
         verdict = self.numbering.judge(origin) if origin else Verdict.NEXT
         if isinstance(event, PodPlaced) and self.facts.has_pod_at(event.pod.uid, event.version):
             self._placed.setdefault(event.pod.uid, {})[event.placement.node] = record.sequence
+        elif isinstance(event, ReservationStatusChanged) and event.status.node:
+            self._reserved[event.name] = event, record.sequence
         if verdict in (Verdict.VOID, Verdict.REPEAT):
             return []
         if origin and origin.writer == WATCHER:
@@ -140,6 +145,9 @@ class View:
             for each in news if self._placed else ():
                 if isinstance(each, PodSeen | PodDeleted):
                     self._placed.pop(each.identity()[1], None)
+            for each in news if self._reserved else ():
+                if isinstance(each, Seen | Deleted) and each.identity()[0] == RESERVATIONS:
+                    self._reserved.pop(each.identity()[1], None)
             return news
         self._cannot_read(event, f"message {record.sequence}", is_in(Family.FACT, record.subject))
         return []
@@ -147,6 +155,10 @@ class View:
     def placed_after(self, sequence: int) -> Iterator[tuple[str, str]]:
         """The uid and node of each Binding that was asked for after that point, and can still land."""
         return ((uid, node) for uid, nodes in self._placed.items() for node, at in nodes.items() if at > sequence)
+
+    def reserved_after(self, sequence: int) -> list[ReservationStatusChanged]:
+        """The writes after that point that name a node for a Reservation, and that no fact has followed."""
+        return [write for _, (write, at) in sorted(self._reserved.items()) if at > sequence]
 
     def _load(self, checkpoint: Checkpoint) -> None:
         self.sequence = checkpoint.manifest.sequence

@@ -1,15 +1,13 @@
 """Adds up what shadow mode has logged into a report."""
 
 from collections import deque
-from collections.abc import Iterable
-from dataclasses import dataclass, field
 from itertools import islice
 from typing import Generic, TypeVar
 
 from msgspec import Struct
 
 from moorage.events import subjects
-from moorage.events._shadow import Choice, GangAttempt, PodShadowed, RuleShadowed
+from moorage.events._shadow import Choice, GangShadowed, PodShadowed, RuleShadowed
 from moorage.events.base import Family
 from moorage.events.records import Record
 from moorage.history.moments import format_time
@@ -26,15 +24,6 @@ class PodFinding(Struct):
     time: str
     actual: Choice
     moorage: Choice
-
-
-class GangFinding(Struct):
-    gang: str
-    pods: int
-    racks: int
-    fewest_racks: int
-    racks_under_moorage: int
-    """Zero if Moorage would not have placed them all."""
 
 
 class RuleFinding(Struct):
@@ -69,7 +58,7 @@ class ShadowReport(Struct):
     would_wait: Findings[PodFinding]
     straddling: Findings[PodFinding]
     stranding: Findings[PodFinding]
-    wide_gangs: Findings[GangFinding]
+    wide_gangs: Findings[GangShadowed]
     rules: Findings[RuleFinding]
 
 
@@ -85,14 +74,6 @@ class _Latest(Generic[T]):
         return Findings(self.total, list(islice(self._items, rows)))
 
 
-@dataclass
-class _Span:
-    """The racks of those members of a gang that are bound so far."""
-
-    actual: list[str] = field(default_factory=list)
-    moorage: list[str] = field(default_factory=list)
-
-
 class ShadowTally:
     """Reads on from where it stopped, so a dashboard can keep one."""
 
@@ -101,12 +82,11 @@ class ShadowTally:
         self._pods = self._disagreed = 0
         self._waiting: dict[str, bool] = {}
         """By uid, whether Moorage has ever had room for the waiting pod."""
-        self._spans: dict[GangAttempt, _Span] = {}
         self._holders: dict[str, dict[str, None]] = {}
         self._straddling_pods, self._stranded, self._fragmented = UnderEach(), UnderEach(), UnderEach()
         self._would_start, self._would_wait = _Latest[PodFinding](), _Latest[PodFinding]()
         self._straddling, self._stranding = _Latest[PodFinding](), _Latest[PodFinding]()
-        self._wide_gangs = _Latest[GangFinding]()
+        self._wide_gangs = dict[str, GangShadowed]()
 
     async def read(self, source: Source) -> None:
         async for record in source.read(subjects.pattern(Family.REPORT), after=self._sequence):
@@ -114,10 +94,12 @@ class ShadowTally:
 
     def add(self, record: Record) -> None:
         self._sequence = record.sequence
-        if isinstance(event := record.event, PodShadowed | RuleShadowed):
+        if isinstance(event := record.event, PodShadowed | GangShadowed | RuleShadowed):
             self._since_ms = self._since_ms or record.time_ms
             if isinstance(event, RuleShadowed):
                 self._holders.setdefault(event.message, {})[event.holder] = None
+            elif isinstance(event, GangShadowed):
+                self._wide_gangs[event.gang] = event
             else:
                 self._add_pod(event, record.time_ms)
 
@@ -138,7 +120,7 @@ class ShadowTally:
             self._would_wait.findings(rows),
             self._straddling.findings(rows),
             self._stranding.findings(rows),
-            self._wide_gangs.findings(rows),
+            Findings(len(self._wide_gangs), list(islice(reversed(self._wide_gangs.values()), rows))),
             Findings(len(self._holders), rules),
         )
 
@@ -157,8 +139,6 @@ class ShadowTally:
             self._straddling.add(finding)
         if actual.stranded_gpus > 0:
             self._stranding.add(finding)
-        if event.gang and actual.rack:
-            self._add_member(event.gang, actual, moorage)
         if not moorage.node:
             self._would_wait.add(finding)
             return
@@ -166,21 +146,6 @@ class ShadowTally:
         _add(self._stranded, actual.stranded_gpus, moorage.stranded_gpus)
         _add(self._fragmented, actual.fragmented_gpus, moorage.fragmented_gpus)
 
-    def _add_member(self, gang: GangAttempt, actual: Choice, moorage: Choice) -> None:
-        span = self._spans.setdefault(gang, _Span())
-        span.actual.append(actual.rack)
-        span.moorage.append(moorage.rack)
-        if len(span.actual) == gang.size:
-            del self._spans[gang]
-            racks, under_moorage = _count(span.actual), _count(span.moorage)
-            if racks > (fewest := min(filter(None, (gang.fewest_racks, under_moorage)), default=racks)):
-                self._wide_gangs.add(GangFinding(gang.gang, gang.size, racks, fewest, under_moorage))
-
 
 def _add(figure: UnderEach, actual: int, moorage: int) -> None:
     figure.actual, figure.moorage = figure.actual + actual, figure.moorage + moorage
-
-
-def _count(racks: Iterable[str]) -> int:
-    distinct = set(racks)
-    return 0 if "" in distinct else len(distinct)

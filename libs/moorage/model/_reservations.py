@@ -58,6 +58,7 @@ class ReservationStatus(Value, frozen=True):
     owners: tuple[PodRef, ...] = ()
     reason: str = ""
     """The reason of its last condition."""
+    message: str = ""
 
 
 class Reservation(Value, frozen=True):
@@ -80,6 +81,8 @@ class Reservation(Value, frozen=True):
     status: ReservationStatus = ReservationStatus()
     problem: str = ""
     """Which field cannot be understood. It then has no owners, and keeps any room that its status shows."""
+    wanted_node: str = ""
+    """The template's `nodeName`."""
 
     @property
     def is_over(self) -> bool:

@@ -129,7 +129,7 @@ class Planner:
         planner.gang_controller.review_all()
         planner.queue_controller.review_all()
         planner.topology_controller.review_all()
-        planner.reservation_controller.review_soon()
+        planner.reservation_controller.take_over(view.reserved_after(record.event.loaded))
         planner.departures.review(planner.ledger.claims.reserved)
         planner.fencer.placed.update(f"{uid} {node}" for uid, node in view.placed_after(record.event.loaded))
         return planner

@@ -37,6 +37,8 @@ class QueueProgress(msgspec.Struct):
     """When a minimum run time ends that has kept a job waiting."""
     status_ms: int = 0
     history_ms: int = 0
+    written: dict[str, bool] = {}
+    """The keys of the queues whose status shows, or is about to show, the use of Moorage's pods."""
 
     @property
     def due_ms(self) -> int | None:
@@ -50,8 +52,14 @@ class ReservationProgress(msgspec.Struct):
     """When to look at them. Zero stands for never."""
     next_review_ms: int = 0
     """The earliest time for the look after that."""
+    repeat_ms: int = 0
+    """When to send the writes in `asked` again, and to bring the messages of Pending ones up to date."""
+    asked: dict[str, str] = {}
+    """By name, the version for which a write has been sent."""
     placing: dict[str, str] = {}
-    """By name, the node of each whose first status is being written."""
+    """By name, the node of each whose first placed status is being written."""
+    spent: dict[str, str] = {}
+    """By name, the uid of each that serves one owner and has had it. It may be any scheduler's."""
 
 
 class Progress(msgspec.Struct, tag="Progress"):

@@ -9,5 +9,5 @@ from moorage.runtime.sending import Sender
 
 async def write_reservation(sender: Sender, decision: ReservationStatusChanged) -> None:
     path = path_of(f"/apis/{GROUP}/{VERSION}", "reservations", "", decision.name, "status")
-    patch = status_patch(decision.version, decision.status, decision.message, timestamp())
+    patch = status_patch(decision.version, decision.status, timestamp())
     await sender.send_unless_stale("PATCH", path, patch, JSON_PATCH)

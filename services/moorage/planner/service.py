@@ -175,7 +175,7 @@ class _Shell:
         has_names = False
         while True:
             self._news.clear()
-            if self._planner and self._view.complete and not has_names:
+            if not has_names and self._is_up_to_date():
                 self._name_conflict = self._find_name_conflict()
                 if not (has_names := not self._name_conflict):
                     await asyncio.sleep(_NAME_CHECK_SECONDS)
@@ -189,6 +189,10 @@ class _Shell:
                     await self._news.wait()
             except TimeoutError:
                 await self._term.writer.append(ClockTicked())
+
+    def _is_up_to_date(self) -> bool:
+        """Whether the watcher has confirmed the view. Until then, it may be that of an old log."""
+        return bool(self._planner and self._view.complete and self._planner.progress.phase is not Phase.CONFIRMING)
 
     async def _append(self, events: list[Event], began_ns: int) -> None:
         self._meters.step.observe(max(time.time_ns() - began_ns, 0) / 1e9)

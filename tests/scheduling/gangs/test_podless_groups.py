@@ -59,3 +59,15 @@ def test_a_listed_queue_does_not_take_over_another_schedulers_job():
 def test_under_the_name_volcano_the_groups_of_every_queue_are_served(named):
     world = World(scheduler_names=("volcano",), volcano_queues=("team-a",))
     assert phase(world.add(gpu_node("n"), pod_group("g", 1, minResources={GPU: "1"}, **named))) == "Inqueue"
+
+
+def test_a_group_waits_until_its_job_has_been_seen():
+    job, group = job_and_group(VOLCANO_JOB, {"schedulerName": "volcano"}, queue="a")
+    assert phase(World(volcano_queues=("a",)).add(group).add(job)) is None
+
+
+@pytest.mark.parametrize(("names", "allocated"), [(("moorage",), {"cpu": "5"}), (("volcano",), {})])
+def test_the_status_of_a_queue_without_its_pods_is_moorages_only_under_volcanos_name(names, allocated):
+    world = World(scheduler_names=names).add(gpu_node("n"), queue("a") | {"status": {"allocated": {"cpu": "5"}}})
+    world.wait(10)
+    assert world.objects["Queue", "a"]["status"]["allocated"] == allocated

@@ -5,9 +5,11 @@ import random
 import pytest
 
 from moorage.events.decisions import ReservationStatusChanged
+from moorage.model.pools import Pools
 from moorage.scheduling import checkpoint
 from tests.support.claims import in_gang, pod_group
 from tests.support.manifests import SNN, container, lsr, node, pod
+from tests.support.queues import GPU, gpu_node
 from tests.support.reservations import OWNER, reservation, used_by, with_affinity
 from tests.support.world import World
 
@@ -36,11 +38,46 @@ def test_a_pinned_owner_keeps_its_cpus_and_its_reservation(world):
     assert world.submit(pod("stranger", 2)).node == "n"
 
 
-def test_one_that_is_allocated_once_serves_one_owner_and_frees_the_rest_when_it_has_succeeded(world):
+def test_one_that_is_allocated_once_serves_one_owner_and_then_frees_the_rest(world):
     world.add(node("n"), reservation("r", 12, "n"), *(pod(f"owner{n}", 5, labels=OWNER) for n in range(2)))
-    assert [(each.node, used_by(each)) for each in world.pods] == [("n", "r"), (None, None)]
-    world.patch("r", "Reservation", phase="Succeeded")
-    assert (world["owner1"].node, used_by(world["owner1"])) == ("n", None)
+    assert [(each.node, used_by(each)) for each in world.pods] == [("n", "r"), ("n", None)]
+    world.restart_planner()
+    world.delete("owner0")
+    assert world.submit(pod("late", 1, **with_affinity())).node is None
+
+
+def test_owners_fill_each_reservation_before_they_take_other_room(world):
+    reusable = (reservation(f"r{name}", 4, name, allocateOnce=False) for name in "ab")
+    world.add(*map(node, "ab"), *reusable, reservation("small", 1, "a"))
+    assert [used_by(world.submit(pod(f"p{n}", 4, labels=OWNER))) for n in range(4)] == ["rb", "ra", "small", None]
+
+
+def test_owners_take_reservations_in_their_order_however_many_there_are(world):
+    order = "scheduling.koordinator.sh/reservation-order"
+    world.add(
+        *(
+            each
+            for n in range(8)
+            for each in (node(f"n{n}"), reservation(f"r{n}", 1, f"n{n}", labels={order: str(9 - n)}))
+        )
+    )
+    assert [used_by(world.submit(pod(f"p{n}", 1, labels=OWNER))) for n in range(8)] == [f"r{7 - n}" for n in range(8)]
+
+
+@pytest.mark.parametrize("priority", [0, 9], ids=["starving", "preempting"])
+def test_a_nominated_stranger_does_not_keep_an_owner_out(world, priority):
+    world.add(node("n"), reservation("r", 8, "n"), pod("running", 8, terminationGracePeriodSeconds=600))
+    world.add(pod("stranger", 8, priority=priority)).wait(61)
+    assert world.planner.ledger.nominated == 1
+    assert used_by(world.submit(pod("owner", 8, labels=OWNER))) == "r"
+    world.delete("running")
+    assert world["stranger"].node == "n"
+
+
+def test_held_gpus_count_as_used_when_gpus_are_packed(world):
+    held = reservation("r", 1, "b")
+    held["status"]["allocatable"][GPU] = "7"
+    assert world.add(*map(gpu_node, "ab"), held).submit(pod("p", 1, more={GPU: 1})).node == "b"
 
 
 def test_a_reusable_one_gets_back_what_an_owner_leaves(world):
@@ -203,3 +240,53 @@ def test_pods_and_what_reservations_have_left_never_exceed_a_node(world, seed):
                     used[held] = max(used.get(held, 0), int(found["allocatable"]["cpu"]))
             assert sum(used.values()) <= 16
     assert any(map(used_by, world.pods)) or any(each.status.owners for each in world.events(ReservationStatusChanged))
+
+
+def test_a_new_planner_goes_on_with_the_node_that_is_being_written(world):
+    world.add(node("a"), node("b"), pod("busy", 1, nodeName="a")).put(reservation("r", 16))
+    world.think()
+    late = world.work.pop()
+    world.remove("busy")
+    world.restart_planner()
+    world.put(pod("p", 16))
+    world.think()
+    world.carry_out(late)
+    world.settle()
+    assert (status(world)["nodeName"], world["p"].node) == ("b", "a")
+
+
+def test_freed_room_goes_to_a_pending_reservation_before_a_waiting_pod(world):
+    world.add(node("n"), pod("busy", 16), pod("waiting", 16, priority=-1)).add(reservation("r", 16)).delete("busy")
+    assert (status(world)["phase"], world["waiting"].node) == ("Available", None)
+
+
+def test_a_pending_ones_message_follows_the_cluster(world):
+    world.add(reservation("r", 99)).add(node("n")).wait(15)
+    assert "too little cpu" in status(world)["conditions"][0]["message"]
+
+
+def test_one_that_names_a_node_is_placed_by_the_planner_of_that_nodes_pool():
+    world = World(pools=Pools("pool", ("gpu",))).add(node("n", {"pool": "gpu"}), node("other"))
+    assert status(world.add(reservation("r", 1, template={"nodeName": "n"})))["nodeName"] == "n"
+
+
+def test_a_template_cannot_ignore_other_reservations(world):
+    ignoring = reservation("r", 16)
+    ignoring["spec"]["template"]["metadata"] = {"labels": {"scheduling.koordinator.sh/reservation-ignored": "true"}}
+    assert status(world.add(node("n"), reservation("first", 16, "n"), ignoring))["phase"] == "Pending"
+
+
+APART = {"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": "k", "labelSelector": {}}]}
+
+
+@pytest.mark.parametrize(
+    ("options", "named"),
+    [
+        ({"ttl": "1d"}, "spec.ttl is '1d'"),
+        ({"preAllocation": True}, "spec.preAllocation"),
+        ({"template": {"affinity": {"podAntiAffinity": APART}}}, "podAntiAffinity"),
+    ],
+)
+def test_one_that_moorage_cannot_place_says_which_field_is_the_cause(world, options, named):
+    found = status(world.add(node("n"), reservation("r", 1, **options)))
+    assert (found["phase"], named in found["conditions"][0]["message"]) == ("Pending", True)

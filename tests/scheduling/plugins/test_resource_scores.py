@@ -176,3 +176,22 @@ def test_a_node_with_a_rule_that_is_not_evaluated_takes_pods_only_with_its_waive
     assert world.add(ruled).submit(pod("p", 1)).node is None
     assert f"add {waiver} to waivers" in world.decisions_on("p")[-1].groups[0].examples[0].detail
     assert World(waivers=(waiver,)).add(ruled).submit(pod("p", 1)).node == "n"
+
+
+@pytest.mark.parametrize(
+    ("text", "fault"),
+    [
+        ("typo: [{matchExpressions: [{key: a, operator: Exists}]}]", "addedAffinity.typo is not among schedulerNames"),
+        ("moorage: [{matchExpressions: [{key: a, operator: NotIn}]}]", "moorage[0] has no values for a NotIn"),
+        ("moorage: [{matchExpressions: [{key: a, operator: Gt, values: [x]}]}]", "needs one whole number"),
+        (
+            "moorage: [{matchFields: [{key: spec.foo, operator: In, values: [x]}]}]",
+            "only match the field metadata.name",
+        ),
+        ("moorage: [{}]", "moorage[0] is empty"),
+    ],
+)
+def test_an_added_affinity_that_would_confine_nothing_or_everything_is_refused(text, fault):
+    with pytest.raises(ConfigError) as refusal:
+        parse(f"addedAffinity: {{{text}}}".encode())
+    assert fault in str(refusal.value)

@@ -7,8 +7,8 @@ import msgspec
 from msgspec import field
 
 from moorage._simulation.manifests import Json, Manifest
-from moorage._simulation.operators.making import QUEUE, Gang, Setup, annotations_of, make_pod, total_requests
-from moorage._simulation.workloads import Count, Template
+from moorage._simulation.operators.making import QUEUE, Gang, Setup, annotations_of, total_requests
+from moorage._simulation.workloads import Count, Template, make_pod
 from moorage.kube.wire.meta import Wire
 
 _LABEL = "training.kubeflow.org"

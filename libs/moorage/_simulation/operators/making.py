@@ -9,7 +9,7 @@ import msgspec
 from msgspec import field
 
 from moorage._simulation.manifests import Json, Manifest
-from moorage._simulation.workloads import Template, owned_by
+from moorage._simulation.workloads import Template
 from moorage.kube.wire.meta import Wire
 from moorage.model.gangs import GroupApi
 from moorage.model.quantities import format_amount, parse_amount
@@ -74,11 +74,6 @@ class _Resources(Wire):
 
 class _Container(Wire):
     resources: _Resources = field(default_factory=_Resources)
-
-
-def make_pod(job: Manifest, template: Template, name: str, labels: dict[str, str]) -> Json:
-    owners = owned_by(job.kind, job.meta["uid"])
-    return template.make("v1", "Pod", name, job.namespace, labels=labels, ownerReferences=owners)
 
 
 def annotations_of(job: Manifest) -> dict[str, str]:

@@ -7,8 +7,8 @@ import msgspec
 from msgspec import field
 
 from moorage._simulation.manifests import Json, Manifest
-from moorage._simulation.operators.making import VOLCANO, Gang, Setup, make_pod, total_requests
-from moorage._simulation.workloads import MOST_PODS, Count, Template
+from moorage._simulation.operators.making import VOLCANO, Gang, Setup, total_requests
+from moorage._simulation.workloads import MOST_PODS, Count, Template, make_pod
 from moorage.kube.wire.meta import Wire
 from moorage.model.gangs import GroupApi
 from moorage.model.values import InvalidValueError

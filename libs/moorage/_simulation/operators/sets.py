@@ -13,10 +13,19 @@ from moorage._simulation.operators.making import (
     Setup,
     annotations_of,
     make_exclusive,
-    make_pod,
     total_requests,
 )
-from moorage._simulation.workloads import MOST_PODS, Count, Template, TemplateMeta, job_labels
+from moorage._simulation.workloads import (
+    MOST_PODS,
+    Count,
+    Template,
+    TemplateMeta,
+    claims_from,
+    job_labels,
+    make_pod,
+    pods_at_once,
+    with_volumes,
+)
 from moorage.kube.wire.meta import Wire
 from moorage.model.gangs import GroupApi
 from moorage.model.values import InvalidValueError
@@ -34,7 +43,7 @@ class JobSpec(Wire):
 
     @property
     def pods(self) -> int:
-        return self.parallelism if self.completions is None else min(self.parallelism, self.completions)
+        return pods_at_once(self.parallelism, self.completions)
 
 
 class _JobTemplate(Wire):
@@ -48,9 +57,27 @@ class ReplicatedJob(Wire):
     replicas: Count = 1
 
 
+class _ClaimPolicy(Wire):
+    templates: list[Template] = []
+
+
 class JobSetSpec(Wire):
     replicated_jobs: list[ReplicatedJob]
     suspend: bool = False
+    volume_claim_policies: list[_ClaimPolicy] = []
+
+
+class _Mount(Wire):
+    name: str = ""
+
+
+class _Container(Wire):
+    volume_mounts: list[_Mount] = []
+
+
+class _PodSpec(Wire):
+    containers: list[_Container] = []
+    init_containers: list[_Container] = []
 
 
 class _JobSet(Wire):
@@ -67,6 +94,7 @@ class _Group(Wire):
     leader_template: Template | None = None
     size: _Size = 1
     sub_group_policy: _SubGroupPolicy | None = None
+    volume_claim_templates: list[Template] = []
 
 
 class _LwsSpec(Wire):
@@ -84,6 +112,8 @@ def job_set(job: Manifest, _: Setup) -> Iterator[Json]:
 
 
 def pods_of_job_set(job: Manifest, spec: JobSetSpec, annotations: dict[str, str]) -> Iterator[Json]:
+    claims = [template for policy in spec.volume_claim_policies for template in policy.templates]
+    yield from claims_from(claims, job.name, job.namespace)
     for each in () if spec.suspend else spec.replicated_jobs:
         own, template = annotations | each.template.metadata.annotations, each.template.spec
         if _EXCLUSIVE_JOB in own and (strategy := f"alpha.{_JOB_SET}/node-selector") in own:
@@ -100,7 +130,7 @@ def pods_of_job_set(job: Manifest, spec: JobSetSpec, annotations: dict[str, str]
                 pod = make_pod(job, template.template, f"{name}-{index}", labels | of_job)
                 if domain := own.get(_EXCLUSIVE_JOB):
                     make_exclusive(pod, domain, f"{_JOB_SET}/job-key")
-                yield pod
+                yield with_volumes(pod, (e for e in claims if e.metadata.name in _mounts(pod)), job.name)
 
 
 def leader_worker_set(job: Manifest, _: Setup) -> Iterator[Json]:
@@ -124,7 +154,13 @@ def leader_worker_set(job: Manifest, _: Setup) -> Iterator[Json]:
             ):
                 if (domain := annotations.get(f"{_LWS}/{annotation}")) and label in labels:
                     make_exclusive(pod, domain, f"{_LWS}/{label}")
-            yield gang.join(pod)
+            yield from claims_from(group.volume_claim_templates, pod_name, job.namespace)
+            yield gang.join(with_volumes(pod, group.volume_claim_templates, pod_name))
+
+
+def _mounts(pod: Json) -> set[str]:
+    spec = msgspec.convert(pod["spec"], _PodSpec)
+    return {mount.name for each in (*spec.containers, *spec.init_containers) for mount in each.volume_mounts}
 
 
 def _sub_group(group: _Group, index: int) -> int | None:

@@ -8,8 +8,8 @@ import msgspec
 from msgspec import field
 
 from moorage._simulation.manifests import Json, Manifest
-from moorage._simulation.operators.making import VOLCANO, Gang, Setup, make_pod, merged, total_requests
-from moorage._simulation.workloads import Count, Template, TemplateMeta
+from moorage._simulation.operators.making import VOLCANO, Gang, Setup, merged, total_requests
+from moorage._simulation.workloads import Count, Template, TemplateMeta, make_pod
 from moorage.kube.wire.meta import Wire
 from moorage.model.gangs import GroupApi
 from moorage.model.values import InvalidValueError, quote

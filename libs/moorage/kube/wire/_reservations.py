@@ -15,12 +15,12 @@ from moorage.kube.wire.podspec import LabelSelector, PodObject, PodSpec
 from moorage.model._reservations import KIND, Owner, Phase, Reservation, ReservationStatus
 from moorage.model.durations import parse_go_milliseconds
 from moorage.model.nodes import Taint
-from moorage.model.placements import ReservationRef
+from moorage.model.placements import MESSAGE_LENGTH, ReservationRef
 from moorage.model.pods import Pod, PodRef
 from moorage.model.policies import NumaSpec
 from moorage.model.quantities import Resources, format_amount
 from moorage.model.selectors import NodeTerm, equalities
-from moorage.model.values import InvalidValueError, quote
+from moorage.model.values import InvalidValueError, quote, shorten
 
 _ORDER = "scheduling.koordinator.sh/reservation-order"
 _RESTRICTED_OPTIONS = "scheduling.koordinator.sh/reservation-restricted-options"
@@ -60,6 +60,7 @@ class _Spec(Wire):
 
 class _Condition(Wire):
     reason: str = ""
+    message: str = ""
 
 
 class _Status(Wire):
@@ -84,6 +85,7 @@ class _RestrictedOptions(Wire):
 
 
 _decode_status, _decode_spec = decoder(_WithStatus), decoder(_WithSpec)
+_decode_any = decoder(dict[str, Any])
 
 
 def parse_reservation(raw: Raw) -> Reservation:
@@ -105,18 +107,23 @@ def parse_reservation(raw: Raw) -> Reservation:
         pod.host_ports,
         None if status.node else pod,
         status,
+        wanted_node=spec.template.spec.node_name,
     )
 
 
 def unread_reservation(raw: Raw, problem: str) -> Reservation:
-    """A Reservation whose spec cannot be read. The room that its status shows stays held."""
-    meta, status = metadata_of(raw), ReservationStatus()
+    """A Reservation whose spec cannot be read. The room that its status shows stays held, and else it stays Pending."""
+    meta, status, scheduler = metadata_of(raw), ReservationStatus(), ""
     with suppress(msgspec.ValidationError, InvalidValueError):
         status = _status(_decode_status(raw).status)
-    return Reservation(ReservationRef(meta.name, meta.uid), meta.resource_version, status=status, problem=problem)
+    with suppress(LookupError, TypeError):
+        scheduler = str(_decode_any(raw)["spec"]["template"]["spec"]["schedulerName"])
+    pod = Pod(PodRef(meta.uid, "", meta.name), scheduler=scheduler, controller_kind=KIND, problem=problem)
+    ref, own = ReservationRef(meta.name, meta.uid), None if status.node else pod
+    return Reservation(ref, meta.resource_version, scheduler, pod=own, status=status, problem=problem)
 
 
-def status_patch(version: str, status: ReservationStatus, message: str, now: str) -> list[dict[str, Any]]:
+def status_patch(version: str, status: ReservationStatus, now: str) -> list[dict[str, Any]]:
     """A JSON patch that replaces the status, if the Reservation is still at that version."""
     is_placed, is_ready = bool(status.node), status.phase == Phase.AVAILABLE
     times = {"lastProbeTime": now, "lastTransitionTime": now}
@@ -128,7 +135,7 @@ def status_patch(version: str, status: ReservationStatus, message: str, now: str
         "allocatable": _formatted(status.allocatable),
         "allocated": _formatted(status.allocated),
         "currentOwners": [{"namespace": each.namespace, "name": each.name, "uid": each.uid} for each in status.owners],
-        "conditions": [*scheduled, {**last, "reason": status.reason, "message": message, **times}],
+        "conditions": [*scheduled, {**last, "reason": status.reason, "message": status.message, **times}],
     }
     return [
         {"op": "replace", "path": "/metadata/resourceVersion", "value": version},
@@ -141,13 +148,15 @@ def _formatted(resources: Resources) -> dict[str, str]:
 
 
 def _status(wire: _Status) -> ReservationStatus:
+    last = wire.conditions[-1] if wire.conditions else _Condition()
     return ReservationStatus(
         wire.phase,
         wire.node_name,
         amounts(wire.allocatable, "status.allocatable"),
         amounts(wire.allocated, "status.allocated"),
         tuple(PodRef(each.uid, each.namespace, each.name) for each in wire.current_owners or ()),
-        wire.conditions[-1].reason if wire.conditions else "",
+        last.reason,
+        shorten(last.message, MESSAGE_LENGTH),
     )
 
 
@@ -159,14 +168,12 @@ def _owner(wire: _Owner) -> Owner:
 
 
 def _expires_ms(meta: Metadata, spec: _Spec) -> int:
-    if spec.expires:
-        if not (expires_ms := epoch_ms(spec.expires)):
-            raise InvalidValueError(f"spec.expires is {quote(spec.expires)}, which is not a time")
-        return expires_ms
     if (ttl_ms := parse_go_milliseconds(spec.ttl)) is None:
         raise InvalidValueError(f"spec.ttl is {quote(spec.ttl)}, which is not a duration such as 30m or 24h")
+    if spec.expires and not epoch_ms(spec.expires):
+        raise InvalidValueError(f"spec.expires is {quote(spec.expires)}, which is not a time")
     created_ms = epoch_ms(meta.creation_timestamp)
-    return created_ms + ttl_ms if created_ms and ttl_ms else 0
+    return ttl_ms and (epoch_ms(spec.expires) or (created_ms and created_ms + ttl_ms))
 
 
 def _reserve_pod(meta: Metadata, spec: _Spec) -> Pod:
@@ -178,7 +185,12 @@ def _reserve_pod(meta: Metadata, spec: _Spec) -> Pod:
     if node := template.spec.node_name:
         there, terms = equalities({"metadata.name": node}), constraints.node_terms or (NodeTerm(),)
         constraints = replace(constraints, node_terms=tuple(NodeTerm(e.labels, e.fields + there) for e in terms))
-    unsupported = {"spec.preAllocation": spec.pre_allocation, "spec.template.spec.resourceClaims": pod.claims}
+    unsupported = {
+        "spec.preAllocation": spec.pre_allocation,
+        "resourceClaims in its template": pod.claims,
+        "a required podAntiAffinity in its template": any(each.repels and not each.weight for each in pod.terms),
+        "a DoNotSchedule spread constraint in its template": any(each.required for each in constraints.spreads),
+    }
     problems = [f"Moorage does not place a Reservation with {key}" for key, is_set in unsupported.items() if is_set]
     return replace(
         pod,

@@ -22,6 +22,13 @@ _LOOKS_PER_WORK = 20
 class Allocate(Action):
     def run(self, attempt: Attempt) -> bool:
         ledger = self.handle.ledger
+        if in_the_way := ledger.nominated_beside_reservations(attempt.pod):
+            with ledger.without(uid for uid in in_the_way if uid not in ledger.kept):
+                return self._run(attempt)
+        return self._run(attempt)
+
+    def _run(self, attempt: Attempt) -> bool:
+        ledger = self.handle.ledger
         if ledger.nominees and ledger.has_nominee_below(attempt.priority):
             # A lone pod takes the room of other schedulers' nominees only if it finds no other.
             if not self.handle.gangs.lacks_members(attempt.pod) and self._allocate(attempt):

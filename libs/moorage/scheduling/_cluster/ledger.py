@@ -1,8 +1,8 @@
 """The ledger, kube-scheduler's cache: who holds what on each node. Usage is kept by pod uid, even without a Node."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
@@ -39,7 +39,7 @@ from moorage.scheduling._cluster.held_back import HeldBack
 from moorage.scheduling._cluster.nodes import NodeInfo, PodInfo
 from moorage.scheduling._cluster.nominee_rules import NomineeRules
 from moorage.scheduling._cluster.pod_counts import PodCounts
-from moorage.scheduling._cluster.reservations import ReservationCache
+from moorage.scheduling._cluster.reservations import ReservationCache, coverage
 from moorage.scheduling._cluster.tables import Journal, NodeFigures, NodeTable, Rows
 from moorage.scheduling._cluster.volumes import VolumeCache, topics_of
 from moorage.scheduling._results import CLASSES, DEVICES, claim_topic, node_topic
@@ -219,15 +219,34 @@ class Ledger:
     def has_nominee_below(self, priority: int) -> bool:
         return any(each.priority < priority for each in self.nominees.values())
 
-    @contextmanager
-    def without_nominees_below(self, priority: int) -> Iterator[None]:
+    def without_nominees_below(self, priority: int) -> AbstractContextManager[None]:
         """Takes out the nominees of lower priority for a while: a nominee holds no room against a higher priority."""
-        lower = {uid: self.set_pod(uid, None) for uid, each in self.nominees.items() if each.priority < priority}
+        return self.without([uid for uid, each in self.nominees.items() if each.priority < priority])
+
+    @contextmanager
+    def without(self, uids: Iterable[str]) -> Iterator[None]:
+        """Takes these pods out for a while."""
+        taken_out = {uid: self.set_pod(uid, None) for uid in uids}
         try:
             yield
         finally:
-            for uid, info in lower.items():
+            for uid, info in taken_out.items():
                 self.set_pod(uid, info)
+
+    def nominated_beside_reservations(self, pod: Pod) -> list[str]:
+        """The nominated pods on the nodes where a Reservation has all that the pod needs.
+
+        Each counts there beside the pods that it waits for, and so would seem to take the reserved room too.
+        """
+        owned = self.reservations.owned_by(pod).on_node if self.nominated else {}
+        nodes = (node for node in map(self.nodes.get, sorted(owned)) if node)
+        return [
+            uid
+            for node in nodes
+            for uid, info in sorted(node.pods.items())
+            if info.kin.nominated and any(coverage(pod, each, node) == 1 for each in owned[node.name])
+            if not info.allocation.reservation
+        ]
 
     def most_free(self, resource: str, nodes: Collection[str] | None) -> int:
         """The largest amount that one of these nodes has free. None stands for all nodes."""

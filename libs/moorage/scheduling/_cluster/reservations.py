@@ -1,16 +1,78 @@
 """The ledger's Reservations: which of them hold room on each node, and which a pod owns."""
 
-from collections.abc import Callable
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Hashable
+from fractions import Fraction
+from typing import NamedTuple
+
+import msgspec
+from cachetools import LRUCache
 
 from moorage.model._reservations import KIND, Phase, Reservation
+from moorage.model.placements import ReservationRef
 from moorage.model.pods import Pod
+from moorage.model.quantities import PODS
+from moorage.scheduling._cluster.nodes import NodeInfo
 
 _IGNORES = "scheduling.koordinator.sh/reservation-ignored"
 
 
 def ignores_reservations(pod: Pod) -> bool:
     """Whether the pod asks to treat reserved room as free, and to be nobody's owner."""
-    return pod.labels.get(_IGNORES) == "true"
+    return pod.labels.get(_IGNORES) == "true" and pod.controller_kind != KIND
+
+
+class Owned(NamedTuple):
+    """The available Reservations whose owners match a pod."""
+
+    on_node: dict[str, list[Reservation]]
+    orders: list[int]
+    """Their distinct orders above zero, lowest first."""
+    digest: str
+    """Equal for pods that own the same. Empty if there are none."""
+
+
+_NONE = Owned({}, [], "")
+
+
+def left_of(reservation: Reservation, node: NodeInfo) -> Counter[str]:
+    """What the Reservation still holds. Its first owner takes its place among the node's pods."""
+    left = Counter({PODS: 1} | reservation.status.allocatable)
+    for info in node.pods.values():
+        if info.allocation.reservation == reservation.ref:
+            left.subtract(info.requests | {PODS: 1})
+    return +left
+
+
+def coverage(pod: Pod, reservation: Reservation, node: NodeInfo) -> Fraction:
+    """The least share that the Reservation has left of what the pod requests, among the resources that it reserves."""
+    left, reserved = left_of(reservation, node), reservation.status.allocatable
+    shares = (Fraction(min(left[name], n), n) for name, n in pod.requests.items() if n and name in reserved)
+    return min(shares, default=Fraction())
+
+
+class _OwnerIndex:
+    """What pods own, cached by all that the owners read of a pod. It lasts until a Reservation changes."""
+
+    def __init__(self, available: list[Reservation]) -> None:
+        self._available, owners = available, [owner for each in available for owner in each.owners]
+        self._labels = sorted({requirement.key for owner in owners for requirement in owner.selector})
+        self._named = {each for owner in owners for each in (owner.name, owner.uid) if each}
+        self._cache: LRUCache[Hashable, Owned] = LRUCache(256)
+
+    def owned_by(self, pod: Pod) -> Owned:
+        is_named = pod.ref.name in self._named or pod.ref.uid in self._named
+        controller = pod.controller, pod.controller_kind, pod.controller_name
+        key = pod.ref if is_named else pod.ref.namespace, controller, *map(pod.labels.get, self._labels)
+        if (found := self._cache.get(key)) is None:
+            owned, on_node = [each for each in self._available if is_owner(pod, each)], dict[str, list[Reservation]]()
+            for each in owned:
+                on_node.setdefault(each.status.node, []).append(each)
+            named = msgspec.json.encode([(each.ref, each.order) for each in owned])
+            digest = hashlib.blake2b(named, digest_size=8).hexdigest() if owned else ""
+            self._cache[key] = found = Owned(on_node, sorted({each.order for each in owned} - {0}), digest)
+        return found
 
 
 class ReservationCache:
@@ -26,7 +88,8 @@ class ReservationCache:
         self._holding: dict[str, Reservation] = {}
         self._placing: dict[str, str] = {}
         self._stamp_ms = self._last_expiry_ms = 0
-        self._last_owner: tuple[Pod, tuple[Reservation, ...]] | None = None
+        self._spent: set[ReservationRef] = set()
+        self._index: _OwnerIndex | None = None
         self._changed = changed
 
     def record(self, name: str, reservation: Reservation | None) -> None:
@@ -35,6 +98,8 @@ class ReservationCache:
         self.stored |= {name: reservation} if reservation else {}
         if not (before and reservation and before.version == reservation.version):
             self._placing.pop(name, None)
+        if before and not (reservation and reservation.ref == before.ref):
+            self._spent.discard(before.ref)
         self._refresh(name)
         if before and before.expires_ms == self.next_expiry_ms != (reservation and _expiry_ms(reservation)):
             self._find_expiries()
@@ -54,24 +119,34 @@ class ReservationCache:
             for name in sorted(self.stored):
                 self._refresh(name)
 
-    def owned_by(self, pod: Pod) -> tuple[Reservation, ...]:
-        """The available Reservations whose owners match the pod, the preferred first."""
+    def spend(self, name: str) -> None:
+        """Ends the hold of a Reservation that serves one owner, since that has been bound. Its status may lag."""
+        self._spent.add(self.stored[name].ref)
+        self._refresh(name)
+
+    def owned_by(self, pod: Pod) -> Owned:
         if not self._holding or pod.controller_kind == KIND or ignores_reservations(pod):
-            return ()
-        if not (self._last_owner and self._last_owner[0] is pod):
-            owned = (each for each in self._holding.values() if _is_available(each) and is_owner(pod, each))
-            self._last_owner = pod, tuple(sorted(owned, key=lambda each: (not each.order, each.order, each.ref.name)))
-        return self._last_owner[1]
+            return _NONE
+        if self._index is None:
+            self._index = _OwnerIndex([each for _, each in sorted(self._holding.items()) if _is_available(each)])
+        return self._index.owned_by(pod)
+
+    def holds_on(self, node: NodeInfo) -> list[tuple[Reservation, Counter[str]]]:
+        """The node's Reservations by name, each with what it has left."""
+        return [(each, left_of(each, node)) for _, each in sorted(self.on_node.get(node.name, {}).items())]
+
+    def held_on(self, node: NodeInfo) -> Counter[str]:
+        return sum((left for _, left in self.holds_on(node)), Counter[str]())
 
     def _refresh(self, name: str) -> None:
         before, now = self._holding.pop(name, None), self.stored.get(name)
         if now and name in self._placing:
             now = now.waiting_on(self._placing[name])
-        if now and (not now.status.node or now.is_over or now.has_expired(self._stamp_ms)):
+        if now and (not now.status.node or now.is_over or now.ref in self._spent or now.has_expired(self._stamp_ms)):
             now = None
         self._holding |= {name: now} if now else {}
         if before != now:
-            self._last_owner = None
+            self._index = None
             if before:
                 del self.on_node[before.status.node][name]
                 if not self.on_node[before.status.node]:

@@ -42,10 +42,7 @@ class LabelReaders:
         if not QUEUE_LABELS.isdisjoint(keys):
             return False
         owned_by = self._ledger.reservations.owned_by
-        if not pod.node and (owned_by(before), ignores_reservations(before)) != (
-            owned_by(pod),
-            ignores_reservations(pod),
-        ):
+        if not pod.node and len({(owned_by(each).digest, ignores_reservations(each)) for each in (before, pod)}) > 1:
             return False
         selectors = [each for key in keys for each in self._by_key.get(key, ())]
         selectors += [each.selector for each in self._ledger.budgets.values() if each.namespace == pod.ref.namespace]

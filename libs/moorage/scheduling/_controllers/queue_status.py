@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from moorage.events.base import Event
 from moorage.events.decisions import QueueHistoryChanged, QueueStatusChanged, Step
-from moorage.model._queues import History
+from moorage.model._queues import History, QueueApi
 from moorage.model.quantities import BILLION
 from moorage.scheduling._quota.quotas import Quotas
 from moorage.scheduling._quota.standing import ONE
@@ -15,6 +15,7 @@ STATUS_MS = 2_000
 """How long changes are gathered before they are written."""
 HISTORY_MS = 300_000
 """How often history is written. A half-life of under an hour shortens that in proportion, down to `STATUS_MS`."""
+_SCHEDULERS = {QueueApi.VOLCANO: "volcano", QueueApi.KOORDINATOR: "koord-scheduler"}
 
 
 class QueueStatus:
@@ -45,7 +46,14 @@ class QueueStatus:
     def _status(self, step: Step, queue: QueueInfo) -> QueueStatusChanged | None:
         spec, tally = self._quotas.latest(queue), self._quotas.usage.tallies[queue]
         used = {resource: amount for resource, amount in sorted(tally.used.items()) if amount}
+        written = self._progress.queues.written
+        if used:
+            written[queue.key] = True
+        if not (queue.key in written or _SCHEDULERS.get(spec.api) in self._config.scheduler_names):
+            return None  # the status may be another scheduler's
         if used == {resource: amount for resource, amount in spec.used.items() if amount}:
+            if not used:
+                written.pop(queue.key, None)
             return None
         unused = tuple(sorted(spec.used.keys() - used.keys()))
         return QueueStatusChanged(step, spec.api, spec.namespace, spec.name, spec.version, used, unused)

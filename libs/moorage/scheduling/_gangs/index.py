@@ -113,10 +113,10 @@ class GangIndex:
                 self._owners.pop(fact.identity(), None)
         return []
 
-    def owners_schedulers(self, group: PodGroup) -> tuple[str, ...]:
-        """The scheduler names that the job which made the group gives its pods. Empty if that is not known."""
+    def owners_schedulers(self, group: PodGroup) -> tuple[str, ...] | None:
+        """The scheduler names that the group's job, if any, gives its pods. None if that job has yet to be seen."""
         api, _, name = group.owner.partition("/")
-        return self._owners.get((OWNERS[OwnerApi(api)], f"{group.namespace}/{name}"), ()) if api in _OWNER_APIS else ()
+        return self._owners.get((OWNERS[OwnerApi(api)], f"{group.namespace}/{name}")) if api in _OWNER_APIS else ()
 
     def is_news(self, group: PodGroup) -> bool:
         before = self.groups.get((group.api, group.gang))

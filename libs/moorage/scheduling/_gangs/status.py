@@ -9,9 +9,9 @@ from moorage.model.waivers import DEFAULT_QUEUE
 from moorage.scheduling._gangs.members import Members
 
 
-def serves_podless(group: PodGroup, config: PlannerConfig, owners_schedulers: Sequence[str]) -> bool:
+def serves_podless(group: PodGroup, config: PlannerConfig, owners_schedulers: Sequence[str] | None) -> bool:
     """Whether a PodGroup that has no pods yet is Moorage's. To admit another's would bypass that scheduler's queues."""
-    if group.api is not GroupApi.VOLCANO:
+    if group.api is not GroupApi.VOLCANO or owners_schedulers is None:
         return False
     if owners_schedulers:
         return all(name in config.scheduler_names for name in owners_schedulers)
@@ -25,7 +25,7 @@ def status_of(
     *,
     satisfied_for_good: bool = False,
     admitted: bool = True,
-    owners_schedulers: Sequence[str] = (),
+    owners_schedulers: Sequence[str] | None = (),
 ) -> GroupStatus | None:
     """The status that the PodGroup should have. None if Moorage should not write one.
 

@@ -31,7 +31,7 @@ def representatives(pods: Sequence[Pod], ledger: Ledger, plugins: Sequence[Plugi
 
 
 def _has_objects_of_its_own(pod: Pod, ledger: Ledger) -> bool:
-    if pod.claims or pod.volumes or pod.ref.uid in ledger.held_back.nodes_of or ledger.reservations.owned_by(pod):
+    if pod.claims or pod.volumes or pod.ref.uid in ledger.held_back.nodes_of:
         return True
     return bool(pod.extended and ledger.claims.stored and ledger.claims.made_for(pod.ref))
 
@@ -47,6 +47,8 @@ def _are_alike(one: Pod, other: Pod, ledger: Ledger) -> bool:
         rank=one.rank,
     )
     if renamed != one or other.ref.namespace != one.ref.namespace:
+        return False
+    if ledger.reservations.owned_by(one).digest != ledger.reservations.owned_by(other).digest:
         return False
     if other.labels == one.labels:
         return True

@@ -167,9 +167,8 @@ class Placer:
 
     def distinction(self, pod: Pod) -> str:
         """What the filters read of the pod beyond its signature: its scheduler's added affinity, and what it owns."""
-        owned = self._ledger.reservations.owned_by(pod)
         scheduler = f" {pod.scheduler}" if pod.scheduler in self._added_affinity else ""
-        return scheduler + "".join(f" +{each.ref.name}" for each in owned)
+        return self._ledger.reservations.owned_by(pod).digest + scheduler
 
     def awaited_topics(self, pod: Pod) -> set[str]:
         topics: set[str] = set()

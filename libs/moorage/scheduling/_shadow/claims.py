@@ -5,7 +5,7 @@ from collections.abc import Container, Iterator, Mapping
 from msgspec.structs import replace
 
 from moorage.events.facts import ClaimSeen
-from moorage.model.claims import Claim
+from moorage.model.claims import Claim, Result
 
 _LONGEST_MS = 10_000
 """A pod that waits longer for its devices to attach holds them like any other."""
@@ -31,6 +31,11 @@ class EarlyAllocations:
         for uid in claim.reserved_for:
             self._of_pod.setdefault(uid, set()).add(key)
         return ClaimSeen(replace(claim, allocation=None, reserved_for=(), conditions={}))
+
+    @property
+    def devices(self) -> list[Result]:
+        allocations = (claim.allocation for claim, _ in self._hidden.values())
+        return [result for each in allocations if each for result in each.results]
 
     def forget(self, key: str) -> None:
         self._hidden.pop(key, None)

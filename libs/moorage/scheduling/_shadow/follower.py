@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from moorage.events._shadow import Choice, GangAttempt, PodShadowed, RuleShadowed
+from moorage.events._shadow import Choice, PodShadowed, RuleShadowed
 from moorage.events.base import Event
 from moorage.events.control import ClockTicked
 from moorage.events.facts import ClaimDeleted, ClaimSeen, Deleted, NodeSeen, PodDeleted, PodSeen, Seen
@@ -18,10 +18,13 @@ from moorage.model.placements import PendingReason
 from moorage.model.pods import Pod
 from moorage.scheduling._shadow import measures
 from moorage.scheduling._shadow.claims import EarlyAllocations
+from moorage.scheduling._shadow.racks import BoundGangs, Member
 from moorage.scheduling._shadow.trials import Trials, is_final, with_effect
 from moorage.scheduling._waivers import unwaived
 
 _LAG_MS = 1_000
+_BINDING_MS = 50
+"""How long a scheduler may take for each Binding of a gang that it has placed at once."""
 _BETWEEN_SWEEPS_MS = 2_000
 _PAUSE_MS_PER_WAITING_POD = 5
 _FACTS_PER_PLANNER = 100_000
@@ -36,8 +39,9 @@ class Follower:
         self._late: deque[tuple[PodSeen | PodDeleted, int]] = deque()
         """The facts about pods that the planners have yet to see, each with its time."""
         self._resume_ms = self._sweep_ms = 0
-        self._decided: dict[str, tuple[Choice, GangAttempt | None]] = {}
-        """By uid, the choices for a gang's further members, made when its first was bound."""
+        self._decided: dict[str, tuple[Choice, int]] = {}
+        """By uid, the choices for a gang's further members, made when one was bound, and until when they count."""
+        self._gangs = BoundGangs()
         self._told: dict[str, str] = {}
         """By uid, the reason of the last choice that was reported for a waiting pod. Empty for a node."""
         self._fitted: set[str] = set()
@@ -74,6 +78,8 @@ class Follower:
         self._catch_up()
         for fact in self._early.reveal_overdue(self._now_ms):
             self._publish(fact)
+        for members in self._gangs.due(self._now_ms):
+            self._reports += filter(None, [self._trials_for(members[0].pod).racks().too_many_for(members)])
         if self._has_news and self._now_ms >= self._sweep_ms:
             self._reports += self._sweep()
         if self._published > _FACTS_PER_PLANNER + len(self._any.facts):
@@ -115,6 +121,8 @@ class Follower:
                 self._publish(fact)
             if not (pod and self._is_pending(pod)):
                 self._forget(uid)
+            if not pod or pod.finished:
+                self._gangs.remove(uid)
             self._late.popleft()
 
     def _compare_binding(self, before: Pod, pod: Pod, *, may_wait: bool) -> bool:
@@ -124,30 +132,33 @@ class Follower:
         keys, claims = [f"{pod.ref.namespace}/{name}" for name in names], trials.ledger.claims
         if may_wait and not all(key in self._early or claims.allocation(key) for key in keys):
             return False
-        if uid not in self._decided:
-            choices, gang = trials.decide(before)
+        moorage, until_ms = self._decided.get(uid, (Choice(), 0))
+        if until_ms <= self._now_ms:
+            choices = trials.decide(before)
             if may_wait and (refusal := choices[uid].refusal) and not is_final(refusal):
                 return False
-            for member in choices.keys() - self._decided.keys():
-                self._decided[member] = choices[member], gang
-        moorage, gang = self._decided[uid]
+            moorage, until_ms = choices[uid], self._now_ms + _LAG_MS + _BINDING_MS * len(choices)
+            self._decided |= {
+                member: (each, until_ms) for member, each in choices.items() if each.node or not moorage.node
+            }
         if message := trials.refused_rule(before, moorage):
             self._reports.append(RuleShadowed(f"pod {pod.ref}", message))
-        idle = measures.idle_gpus(trials.ledger, [pod.node])
+        idle = measures.idle_gpus(trials.ledger, pod.node)
         for fact in (*self._early.reveal_for(uid), PodSeen(pod)):
             self._publish(fact)
         devices = (result for given in filter(None, map(claims.allocation, keys)) for result in given.results)
         actual = measures.placed(trials.ledger, before, pod.node, pod.allocation, devices)
-        actual = with_effect(actual, idle, measures.idle_gpus(trials.ledger, [pod.node]))
-        actual = replace(actual, rack=trials.racks().of(pod.node)) if gang else actual
-        self._reports.append(PodShadowed(pod.ref, pod.scheduler, actual, moorage, gang))
+        actual = with_effect(actual, idle, measures.idle_gpus(trials.ledger, pod.node))
+        self._reports.append(PodShadowed(pod.ref, pod.scheduler, actual, moorage))
+        if before.gang:
+            self._gangs.add(Member(before, pod.node, moorage.node), self._now_ms)
         return True
 
     def _compare_refusal(self, pod: Pod) -> None:
         """Room for the pod may belong to one whose Binding is still in flight, so only the sweeps can report any."""
         self._waiting.add(uid := pod.ref.uid)
         self._decided.pop(uid, None)
-        if not pod.gang and (choice := self._trials_for(pod).decide_together([pod])[uid]).refusal:
+        if not pod.gang and (choice := self._trials_for(pod).decide_together([pod], ())[uid]).refusal:
             self._reports += self._tell_waiting(pod, choice)
 
     def _sweep(self) -> Iterator[Event]:
@@ -157,7 +168,7 @@ class Follower:
         fitted_before, self._fitted = self._fitted, set()
         for trials in self._trials.values():
             own = [pod for pod in pods if self._trials_for(pod) is trials]
-            choices = trials.decide_together(own) if own else {}
+            choices = trials.decide_together(own, self._early.devices) if own else {}
             for pod in own:
                 choice = choices[uid := pod.ref.uid]
                 self._fitted.update([uid] * bool(choice.node))

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
-from moorage.events._shadow import Choice, GangAttempt
+from moorage.events._shadow import Choice
 from moorage.events.base import Event, planner_of
 from moorage.events.control import PlannerStarted
 from moorage.events.decisions import Step
@@ -22,6 +22,8 @@ from moorage.scheduling._cycle import SchedulingCycle
 from moorage.scheduling._queueing.queue import signature
 from moorage.scheduling._results import Placed, Unplaced, Verdicts
 from moorage.scheduling._shadow import measures
+from moorage.scheduling._shadow.measures import IdleGpus
+from moorage.scheduling._shadow.racks import Racks
 from moorage.scheduling.planner import Planner
 
 _MOST_RESUMPTIONS = 20
@@ -44,8 +46,8 @@ class Trials:
     def apply(self, event: Event, time_ms: int) -> None:
         self._planner.apply(Record(self._planner.view.sequence + 1, time_ms, "", None, event))
 
-    def racks(self) -> measures.Racks:
-        return measures.Racks(self._handle, self._rack_label)
+    def racks(self) -> Racks:
+        return Racks(self._handle, self._rack_label)
 
     def refused_rule(self, pod: Pod, choice: Choice) -> str:
         """Why Moorage would refuse the pod whatever the room. Empty if it would not."""
@@ -55,27 +57,30 @@ class Trials:
         conditions = choice.refusal, *([own.condition] if own else ())
         return next((each.message for each in conditions if is_final(each)), "")
 
-    def decide(self, pod: Pod) -> tuple[dict[str, Choice], GangAttempt | None]:
-        """By uid, the choice for the pod and for those that would start with it. The first bears the effect on GPUs."""
-        with self._dry_run():
-            verdicts = self._attempt(pod)
-            choices = self._choices(verdicts)
-            nodes = [each.node for each in choices.values() if each.node]
-            after = measures.idle_gpus(self.ledger, nodes)
-        uid = pod.ref.uid
-        choices[uid] = with_effect(choices[uid], measures.idle_gpus(self.ledger, nodes), after)
-        if len(choices) == 1 and not pod.gang:
-            return choices, None
-        racks, members = self.racks(), [self._handle.queue[each][0] for each in choices]
-        choices = {each: replace(choice, rack=racks.of(choice.node)) for each, choice in choices.items()}
-        fewest = racks.fewest_for(members) if len(members) > 1 else 0
-        return choices, GangAttempt(pod.gang_name or str(pod.ref), uid, len(members), fewest)
+    def decide(self, pod: Pod) -> dict[str, Choice]:
+        """By uid, the choice for the pod and for those that would start with it.
 
-    def decide_together(self, pods: Sequence[Pod]) -> dict[str, Choice]:
-        """By uid, the choices for waiting pods in that order. Each finds the room that the earlier ones have left."""
+        The pods on one node share its change in idle GPUs evenly.
+        """
+        with self._dry_run([pod]):
+            choices, sharing = self._choices(self._attempt(pod)), dict[str, list[str]]()
+            for uid in (uid for uid, each in choices.items() if each.node):
+                sharing.setdefault(choices[uid].node, []).append(uid)
+            after = {node: measures.idle_gpus(self.ledger, node) for node in sharing}
+        for node, uids in sharing.items():
+            before = measures.idle_gpus(self.ledger, node)
+            for at, uid in enumerate(uids):
+                choices[uid] = with_effect(choices[uid], before, after[node], at, len(uids))
+        return choices
+
+    def decide_together(self, pods: Sequence[Pod], taken: Sequence[Result]) -> dict[str, Choice]:
+        """By uid, the choices for waiting pods in that order. Each finds the room that the earlier ones have left.
+
+        `taken` are devices that no fact shows as allocated yet.
+        """
         choices: dict[str, Choice] = {}
         refusals: dict[tuple[str, str, str], Choice] = {}
-        with self._dry_run():
+        with self._dry_run(pods, taken):
             for pod in (pod for pod in pods if pod.ref.uid not in choices):
                 own = signature(pod, self.ledger.claims), self._handle.placer.distinction(pod), pod.queue
                 if own in refusals and not (pod.gang or pod.topology):
@@ -87,13 +92,20 @@ class Trials:
         return choices
 
     @contextmanager
-    def _dry_run(self) -> Iterator[None]:
+    def _dry_run(self, pods: Sequence[Pod], taken: Sequence[Result] = ()) -> Iterator[None]:
         enqueuer = self._planner.enqueuer
         self._handle.fair_share.begin_step()
         enqueuer.begin_step()
-        enqueuer.work()
-        with self._handle.placer.dry_run():
-            yield
+        if any(map(enqueuer.refusal, pods)):
+            enqueuer.work()
+            enqueuer.begin_step()
+        self.ledger.claims.promise("", taken)
+        try:
+            with self._handle.placer.dry_run():
+                yield
+        finally:
+            self.ledger.claims.promise("", ())
+            enqueuer.admitted.clear()
 
     def _attempt(self, pod: Pod) -> Verdicts:
         for _ in range(_MOST_RESUMPTIONS):
@@ -117,8 +129,9 @@ class Trials:
         return {uid: choice(uid, verdict) for uid, verdict in verdicts.items()}
 
 
-def with_effect(choice: Choice, before: measures.IdleGpus, after: measures.IdleGpus) -> Choice:
-    stranded, fragmented = after.stranded - before.stranded, after.fragmented - before.fragmented
+def with_effect(choice: Choice, before: IdleGpus, after: IdleGpus, part: int = 0, parts: int = 1) -> Choice:
+    """The choice with the change in idle GPUs, or with one of so many parts that add up to it."""
+    stranded, fragmented = ((new - old + part) // parts for old, new in zip(before, after, strict=True))
     return replace(choice, stranded_gpus=stranded, fragmented_gpus=fragmented)
 
 

@@ -1,7 +1,8 @@
 """Keeps the room of Koordinator's Reservations for their owners, and sends the owners there."""
 
+from bisect import bisect_left
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Collection, Hashable, Iterable
 
 import numpy as np
 from msgspec.structs import replace
@@ -14,14 +15,16 @@ from moorage.model.selectors import selects
 from moorage.model.waivers import Waiver
 from moorage.scheduling._cluster.events import NodeChanged, PodRemoved
 from moorage.scheduling._cluster.nodes import NodeInfo
-from moorage.scheduling._cluster.reservations import ignores_reservations
+from moorage.scheduling._cluster.reservations import coverage, ignores_reservations, left_of
 from moorage.scheduling._cluster.tables import Numbers, Rows
 from moorage.scheduling._framework.plugin import TOP_SCORE, UNLIMITED, Plugin
+from moorage.scheduling._results import node_topic
+from moorage.scheduling.plugins._resource_scores import positions_of
 
 _RESERVED = "the room is held by a Reservation"
 _NONE_TO_USE = Refusal("no Reservation that the pod may use", "its affinity needs an available one that it owns")
-_PER_ORDER = TOP_SCORE // 5
-"""What a Reservation scores less than the next in order. Times the weight, it exceeds all other scores together."""
+_LEAST_SCORE = TOP_SCORE // 5
+"""For a Reservation with anything left. Times the weight, it exceeds all other scores together."""
 
 
 class Reservations(Plugin):
@@ -34,8 +37,7 @@ class Reservations(Plugin):
         cache, affinity = self.ledger.reservations, pod.constraints.reservation
         if not (cache.on_node or affinity) or Waiver.RESERVATIONS in self.config.waivers or ignores_reservations(pod):
             return None
-        owned = tuple((each.ref, each.order) for each in cache.owned_by(pod))
-        return tuple(pod.requests.items()), pod.host_ports, affinity, owned
+        return tuple(pod.requests.items()), pod.host_ports, affinity, cache.owned_by(pod).digest
 
     def filter(self, pod: Pod, node: NodeInfo) -> Refusal | None:
         found = self._choose(pod, node)
@@ -44,26 +46,33 @@ class Reservations(Plugin):
     def verdict(self, pod: Pod, node: NodeInfo) -> Refusal | int:
         if not isinstance(found := self._choose(pod, node), Reservation):
             return found or 0
-        earlier = {each.order for each in self.ledger.reservations.owned_by(pod) if each.order > 0}
-        rank = sum(not found.order or order < found.order for order in earlier)
-        return max(TOP_SCORE - rank * _PER_ORDER, _PER_ORDER)
+        if not (covered := coverage(pod, found, node)):
+            return 0
+        orders = self.ledger.reservations.owned_by(pod).orders
+        behind = (bisect_left(orders, found.order) if found.order else len(orders)) + (1 - covered) / 2
+        return TOP_SCORE - (TOP_SCORE - _LEAST_SCORE) * behind // (len(orders) + 1)
+
+    def awaits(self, pod: Pod) -> Iterable[str]:
+        """The filters count nominated pods, which `allocate` takes out for an owner. So it must be tried to tell."""
+        owned = self.ledger.reservations.owned_by(pod).on_node if self.ledger.nominated else ()
+        nodes = filter(None, map(self.ledger.nodes.get, owned))
+        return [node_topic(node.name) for node in nodes if any(each.kin.nominated for each in node.pods.values())]
 
     def mark(self, pod: Pod, rows: Rows) -> Numbers:
         """Only the nodes with Reservations need a look."""
         marks = np.full(len(rows), self.mark_for(_NONE_TO_USE) if pod.constraints.reservation else 0, dtype=np.int64)
-        nodes = filter(None, map(self.ledger.nodes.get, self.ledger.reservations.on_node))
-        reserved = np.isin(rows, [node.row for node in nodes])
+        reserved = positions_of(self.ledger, self.ledger.reservations.on_node, rows)
         marks[reserved] = super().mark(pod, rows[reserved])
         return marks
 
     def slots(self, pod: Pod, node: NodeInfo, leaving: Collection[str] | None) -> int:
-        if any(each.status.node == node.name for each in self.ledger.reservations.owned_by(pod)):
+        if node.name in self.ledger.reservations.owned_by(pod).on_node:
             return UNLIMITED
         if pod.constraints.reservation:
             return 0
         if leaving is None or leaving:
             return UNLIMITED
-        held = sum((left for _, left in self._holds(node)), Counter[str]())
+        held = self.ledger.reservations.held_on(node)
         wanted = ((name, amount) for name, amount in _needs(pod).items() if held[name] and node.free(name))
         return min((max(node.free(name) - held[name], 0) // amount for name, amount in wanted), default=UNLIMITED)
 
@@ -75,40 +84,27 @@ class Reservations(Plugin):
     def _choose(self, pod: Pod, node: NodeInfo) -> Reservation | Refusal | None:
         """The Reservation that the pod would use on the node, or None if it fits beside them all."""
         affinity, refusal = pod.constraints.reservation, None
-        holds = list(self._holds(node))
-        for own in self.ledger.reservations.owned_by(pod):
-            if own.status.node == node.name and _may_use(pod, own, node):
+        holds, owned = self.ledger.reservations.holds_on(node), self.ledger.reservations.owned_by(pod)
+        usable = [
+            (coverage(pod, each, node), each) for each in owned.on_node.get(node.name, ()) if _may_use(pod, each, node)
+        ]
+        for covered, own in sorted(usable, key=lambda each: (not each[0], not each[1].order, each[1].order, -each[0])):
+            if covered or affinity:
                 others = [each for each in holds if each[0].ref != own.ref]
                 if not (found := _beyond_restriction(pod, own, node) or _in_the_way(pod, node, others)):
                     return own
                 refusal = refusal or found
         return (refusal or _NONE_TO_USE) if affinity else _in_the_way(pod, node, holds)
 
-    def _holds(self, node: NodeInfo) -> Iterator[tuple[Reservation, Counter[str]]]:
-        for _, each in sorted(self.ledger.reservations.on_node.get(node.name, {}).items()):
-            yield each, _left(each, node)
-
 
 def _needs(pod: Pod) -> Counter[str]:
     return +Counter(pod.requests | {PODS: 1})
 
 
-def _left(reservation: Reservation, node: NodeInfo) -> Counter[str]:
-    """What the Reservation still holds. Its first owner takes its place among the node's pods."""
-    left = Counter({PODS: 1} | reservation.status.allocatable)
-    for info in node.pods.values():
-        if info.allocation.reservation == reservation.ref:
-            left.subtract(info.requests | {PODS: 1})
-    return +left
-
-
 def _may_use(pod: Pod, reservation: Reservation, node: NodeInfo) -> bool:
     if reservation.allocate_once and any(each.allocation.reservation == reservation.ref for each in node.pods.values()):
         return False
-    affinity = pod.constraints.reservation
-    if affinity is None and pod.requests.keys().isdisjoint(reservation.status.allocatable):
-        return False
-    return _suits(affinity or ReservationAffinity(), reservation, node)
+    return _suits(pod.constraints.reservation or ReservationAffinity(), reservation, node)
 
 
 def _suits(affinity: ReservationAffinity, reservation: Reservation, node: NodeInfo) -> bool:
@@ -126,7 +122,7 @@ def _suits(affinity: ReservationAffinity, reservation: Reservation, node: NodeIn
 def _beyond_restriction(pod: Pod, reservation: Reservation, node: NodeInfo) -> Refusal | None:
     if reservation.restricted is None:
         return None
-    left, reserved = _left(reservation, node), reservation.status.allocatable
+    left, reserved = left_of(reservation, node), reservation.status.allocatable
     for name in sorted(reserved.keys() & (reservation.restricted or reserved)):
         if (amount := pod.requests.get(name, 0)) > left[name]:
             has, needs = describe_amount(name, left[name]), describe_amount(name, amount)

@@ -1,5 +1,6 @@
 """The score of the plugin `resources`: the weighted mean, over resources, of a score for how full each would be."""
 
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -10,7 +11,8 @@ from moorage.model._scoring import GPU, PACKING, SPREADING, TOP_SHAPE_SCORE, Res
 from moorage.model.config import PlannerConfig
 from moorage.model.pods import Pod
 from moorage.model.policies import Strategy
-from moorage.model.quantities import CPU, MEMORY, PODS
+from moorage.model.quantities import CPU, MEMORY, PODS, add
+from moorage.model.waivers import Waiver
 from moorage.scheduling._cluster.gpus import gpus_asked, gpus_on
 from moorage.scheduling._cluster.ledger import Ledger
 from moorage.scheduling._cluster.nodes import NodeInfo
@@ -42,6 +44,8 @@ class ResourceScores:
         self._ledger, self._settings = ledger, config.resource_scoring
         self._is_off = config.node_strategy is Strategy.LEAST_FRAGMENTED
         self._packs = config.node_strategy is Strategy.MOST_ALLOCATED
+        self._reserved = {} if Waiver.RESERVATIONS in config.waivers else ledger.reservations.on_node
+        """The nodes where Reservations hold room, which counts as used."""
         self._last: tuple[Pod, int, list[_Term], int] | None = None
 
     def packs_gpus_of(self, pod: Pod) -> bool:
@@ -53,10 +57,14 @@ class ResourceScores:
 
     def of_node(self, pod: Pod, node: NodeInfo) -> int:
         terms, weights = self._terms(pod)
-        has, used, total_score = node.node.allocatable, node.used, 0
+        has, used, total_score, held_gpus = node.node.allocatable, node.used, 0, 0
+        if node.name in self._reserved:
+            held = self._ledger.reservations.held_on(node)
+            used, held_gpus = add(used, held), sum(n for name, n in held.items() if is_gpu_resource(name))
         for resource, amount, weight, scores, _ in terms:
             if resource == GPU:
                 total, free = gpus_on(node, self._ledger.claims.inventory)
+                free -= held_gpus
             else:
                 free = (total := has.get(resource, 0)) - used.get(resource, 0)
             left = (
@@ -71,7 +79,10 @@ class ResourceScores:
         total_scores = np.zeros(len(rows), dtype=np.int64)
         for term in terms:
             total_scores += term.weight * _line(term.shape)[shares_left(self._ledger, term.resource, term.amount, rows)]
-        return (total_scores + (weights - 1) * self._packs) // weights
+        total_scores = (total_scores + (weights - 1) * self._packs) // weights
+        for at in positions_of(self._ledger, self._reserved, rows).tolist() if self._reserved else ():
+            total_scores[at] = self.of_node(pod, self._ledger.rows[rows[at]])
+        return total_scores
 
     def _terms(self, pod: Pod) -> tuple[list[_Term], int]:
         """The pod's terms, and the sum of their weights. A pod that wants locality is scored by its NUMA strategy."""
@@ -110,6 +121,11 @@ def shares_left(ledger: Ledger, resource: str, amount: int, rows: Rows) -> Numbe
     left = np.minimum(np.maximum(free - min(amount, _LARGEST_AMOUNT), 0), _LARGEST_SCORED)
     shares: Numbers = left * TOP_SCORE // np.minimum(np.maximum(totals, 1), _LARGEST_SCORED)
     return shares
+
+
+def positions_of(ledger: Ledger, names: Iterable[str], rows: Rows) -> Rows:
+    """Where in `rows` the nodes of these names are."""
+    return np.isin(rows, [node.row for node in map(ledger.nodes.get, names) if node]).nonzero()[0]
 
 
 def gpu_totals(ledger: Ledger, rows: Rows) -> Numbers:

@@ -12,6 +12,7 @@ from moorage.scheduling._framework.plugin import TOP_SCORE, Plugin
 from moorage.scheduling.plugins._resource_scores import gpu_totals
 
 _WEIGHT = 3
+_BELOW_A_TAINT = TOP_SCORE * 9 // 10
 
 
 class ScarceResourceAvoidance(Plugin):
@@ -34,8 +35,12 @@ class ScarceResourceAvoidance(Plugin):
 
 
 def _top_for(pod: Pod) -> int:
-    """The score outweighs what Moorage prefers by itself, but not fewer zones, nor what the pod says it prefers."""
+    """The score outweighs the default spreading, but not fewer zones, nor the pod's strongest preference."""
     if pod.numa.wants_locality and pod.numa.policy is not Policy.SINGLE_ZONE:
         return STRATEGY_SCORE // _WEIGHT
     prefers = pod.constraints.preferences or any(each.weight for each in pod.terms)
-    return TOP_SCORE // _WEIGHT if prefers or any(not each.required for each in pod.constraints.spreads) else TOP_SCORE
+    return (
+        TOP_SCORE // _WEIGHT
+        if prefers or any(not each.required for each in pod.constraints.spreads)
+        else _BELOW_A_TAINT
+    )

@@ -8,7 +8,8 @@ from rich.console import RenderableType
 from moorage.cli._render.tables import columns, heading, indented, labelled
 from moorage.cli._render.terminal import plain
 from moorage.cli._render.wording import counted, describe_choice
-from moorage.history._shadow import Findings, GangFinding, PodFinding, RuleFinding, ShadowReport
+from moorage.events._shadow import GangShadowed
+from moorage.history._shadow import Findings, PodFinding, RuleFinding, ShadowReport
 
 T = TypeVar("T")
 
@@ -46,7 +47,7 @@ def _pod(found: PodFinding) -> Iterator[RenderableType]:
     )
 
 
-def _gang(found: GangFinding) -> Iterator[RenderableType]:
+def _gang(found: GangShadowed) -> Iterator[RenderableType]:
     own = counted(found.racks_under_moorage, "rack") if found.racks_under_moorage else "it would wait"
     advice = "; give it a topology rule" * (found.racks_under_moorage > found.fewest_racks)
     spans = f"{counted(found.pods, 'pod')} on {found.racks} racks, with room in {found.fewest_racks}"

@@ -1,5 +1,6 @@
 """The structs of the configuration file, and their conversion to a `PlannerConfig`. The schema is built from them."""
 
+import re
 from itertools import pairwise
 from typing import Annotated, Literal
 
@@ -86,6 +87,17 @@ class Expression(Section, frozen=True):
 class NodeSelectorTerm(Section, frozen=True):
     match_expressions: tuple[Expression, ...] = ()
     match_fields: tuple[Expression, ...] = ()
+
+    @property
+    def fault(self) -> str:
+        if any(each.key != "metadata.name" or each.operator not in ("In", "NotIn") for each in self.match_fields):
+            return "may only match the field metadata.name, with In or NotIn"
+        for each in (*self.match_expressions, *self.match_fields):
+            if bool(each.values) == (each.operator in ("Exists", "DoesNotExist")):
+                return f"has {'values' if each.values else 'no values'} for {each.key} {each.operator}"
+            if each.operator in ("Gt", "Lt") and not re.fullmatch("-?[0-9]{1,19}", " ".join(each.values)):
+                return f"needs one whole number for {each.key} {each.operator}"
+        return "" if self.match_expressions or self.match_fields else "is empty, and would match no node"
 
     def term(self) -> NodeTerm:
         parts = self.match_expressions, self.match_fields
@@ -183,7 +195,11 @@ class Configuration(Section, frozen=True):
     def faults(self) -> list[str]:
         """What is wrong between settings that are each valid alone."""
         by_resource = self.strategies.resources.items()
-        return [f"strategies.resources.{name}.{each.fault}" for name, each in by_resource if each.fault]
+        faults = [f"strategies.resources.{name}.{each.fault}" for name, each in by_resource if each.fault]
+        for name, terms in self.added_affinity.items():
+            faults += [f"addedAffinity.{name} is not among schedulerNames"] * (name not in self.scheduler_names)
+            faults += [f"addedAffinity.{name}[{at}] {each.fault}" for at, each in enumerate(terms) if each.fault]
+        return faults
 
     def planner_config(self) -> PlannerConfig:
         weights = {name: each.weight if each.enabled else 0 for name, each in sorted(self.plugins.items())}

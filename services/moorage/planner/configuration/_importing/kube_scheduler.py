@@ -21,13 +21,17 @@ _SCORES = {
     "ImageLocality": "image-locality",
 }
 """The plugins that score by default, with Moorage's names for them. Their default weights are the same in both."""
+_OTHER_SCORES = {
+    "NodeResourcesFitPlus": "resources",
+    "NodeNUMAResource": "numa",
+    "ScarceResourceAvoidance": "scarce-resource-avoidance",
+}
 _BUILT_IN = {
     *_SCORES,
     *("SchedulingGates", "PrioritySort", "NodeUnschedulable", "NodeName", "NodePorts", "NodeDeclaredFeatures"),
     *("VolumeRestrictions", "NodeVolumeLimits", "VolumeBinding", "VolumeZone", "DynamicResources", "GangScheduling"),
     *("DefaultPreemption", "DefaultBinder", "DefaultPreBind", "Coscheduling", "CapacityScheduling", "ElasticQuota"),
-    *("NodeNUMAResource", "NodeResourceTopologyMatch", "Reservation", "NodeResourcesFitPlus"),
-    "ScarceResourceAvoidance",
+    *("NodeResourceTopologyMatch", "Reservation", *_OTHER_SCORES),
 }
 """The plugins whose work Moorage does."""
 _HARMLESS = {
@@ -145,13 +149,14 @@ def _carry_over_profile(profile: _Profile, where: str, imported: Imported) -> di
             shared.set("plugins", ours, "weight", to=0)
     for point in ("multiPoint", "score"):
         for at, each in enumerate(profile.plugins.get(point, _PluginSet()).enabled):
-            if each.name in _SCORES and profile.runs(each.name, "score"):
-                weight: int = read(each.weight or 1, Weight, f"{where}.plugins.{point}.enabled[{at}].weight")
-                shared.set("plugins", _SCORES[each.name], "weight", to=weight)
-    preempting = (each.name for each in profile.plugins.get("postFilter", _PluginSet()).enabled)
-    if not profile.runs("DefaultPreemption", "postFilter") and {"CapacityScheduling", "ElasticQuota"}.isdisjoint(
-        preempting
-    ):
+            path = f"{where}.plugins.{point}.enabled[{at}].weight"
+            if (name := (_SCORES | _OTHER_SCORES).get(each.name)) and profile.runs(each.name, "score"):
+                shared.set("plugins", name, "weight", to=read(each.weight or 1, Weight, path))
+            elif each.weight and each.name in _BUILT_IN and not name:
+                imported.leave_out(path, f"what {each.name} prefers has Moorage's own weight")
+    points = (profile.plugins.get(point, _PluginSet()) for point in ("multiPoint", "postFilter"))
+    by_quota = {each.name for point in points for each in point.enabled} & {"CapacityScheduling", "ElasticQuota"}
+    if not any(profile.runs(name, "postFilter") for name in ("DefaultPreemption", *by_quota)):
         shared.set("preemption", to=False)
     for at, config in enumerate(profile.plugin_config):
         for key in (key for key in config.args if key not in ("apiVersion", "kind")):
@@ -205,7 +210,7 @@ def _carry_over_argument(plugin: str, key: str, value: Any, path: str, shared: I
         case "NodeResourcesBalancedAllocation", "resources":
             balanced: list[_Resource] = read(value, list[_Resource], path)
             shared.set("strategies", "balanced", to=[each.name for each in balanced or _USUAL_RESOURCES])
-        case "NodeNUMAResource", "scoringStrategy":
+        case "NodeNUMAResource", "numaScoringStrategy":
             numa: _ByResource = read(value, _ByResource, path)
             shared.set("strategies", "numa", to=numa.type)
         case "Coscheduling", "defaultTimeout":

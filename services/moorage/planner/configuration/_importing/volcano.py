@@ -16,7 +16,7 @@ _WEIGHTS = {
 }
 _BUILT_IN = (
     *("priority", "gang", "conformance", "predicates", "proportion", "capacity", "pdb", "cdp", "numa-aware"),
-    *("nodegroup", "network-topology-aware", "nodeorder", "binpack", "resource-strategy-fit"),
+    *("network-topology-aware", "nodeorder", "binpack", "resource-strategy-fit"),
 )
 """The plugins whose work Moorage does."""
 _HARMLESS = {
@@ -29,6 +29,7 @@ _HARMLESS = {
     "rescheduling": "only pods that opt in are moved",
 }
 """The plugins without a counterpart whose loss puts no pod where it must not go."""
+_PARTLY_THERE = {"nodegroup": "a queue's own affinity is obeyed, but a queue without any may use every node"}
 
 
 class _Tier(Wire):
@@ -77,13 +78,17 @@ def carry_over(document: dict[str, Any]) -> Imported:
                 for key in sorted(fields.keys() - {"name", "arguments"}):
                     imported.leave_out(f"{where}.{key}", f"no part of {plugin.name} can be switched by itself")
             else:
-                why = "; ".join(filter(None, (f"Moorage has no plugin like {plugin.name}", _HARMLESS.get(plugin.name))))
+                why = f"Moorage has no plugin like {plugin.name}"
+                why += f"; {note}" if (note := (_HARMLESS | _PARTLY_THERE).get(plugin.name)) else ""
                 imported.leave_out(where, why, is_hard_rule=plugin.name not in _HARMLESS)
     _carry_over_actions(wire.actions.replace(",", " ").split(), "capacity" in plugins, imported)
     _carry_over_scores(plugins, imported)
     for name, arguments in plugins.items():
-        for key in arguments.left:
-            imported.leave_out(f"{arguments.where}.{key}", f"Moorage has no such setting for {name}")
+        for key in list(arguments.left):
+            is_hard = key == "predicate.ProportionalEnable" and arguments.take(key, bool, False)
+            imported.leave_out(
+                f"{arguments.where}.{key}", f"Moorage has no such setting for {name}", is_hard_rule=is_hard
+            )
     return imported
 
 
@@ -117,7 +122,9 @@ def _carry_over_scores(plugins: dict[str, _Arguments], imported: Imported) -> No
         rivals.append((binpack.take("binpack.weight", Weight, 1), "binpack", settings))
     if fit := plugins.get("resource-strategy-fit"):
         by_name = fit.take("resources", dict[str, _ByResource], {}) or dict.fromkeys(("cpu", "memory"), _ByResource())
-        settings = {name: {"strategy": each.type, "weight": each.weight} for name, each in by_name.items()}
+        settings = {n: {"strategy": each.type, "weight": each.weight} for n, each in by_name.items() if "*" not in n}
+        for name in sorted(by_name.keys() - settings.keys()):
+            imported.leave_out(f"{fit.where}.resources.{name}", "a resource must be named in full")
         rivals.append((fit.take("resourceStrategyFitWeight", Weight, 10), "resource-strategy-fit", settings))
         if fit.take("proportional", _Switch, _Switch()).enable:
             imported.leave_out(f"{fit.where}.proportional", "no CPUs are kept free for GPUs", is_hard_rule=True)
