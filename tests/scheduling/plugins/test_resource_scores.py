@@ -66,6 +66,11 @@ def test_replicas_without_gpus_keep_off_gpu_nodes_until_the_others_are_full(worl
     assert [world.submit(owned_by("ReplicaSet", pod(f"p{n}", 4))).node for n in range(5)] == [*"bbbb", "a"]
 
 
+def test_among_gpu_nodes_a_pod_without_gpus_takes_the_cpus_that_no_free_gpu_needs(world):
+    world.add(*map(gpu_node, "ab"), pod("training", 16, more={GPU: 8}, nodeName="b"))
+    assert world.submit(pod("p", 8)).node == "b"
+
+
 def test_a_pinned_pod_keeps_off_a_fuller_gpu_node(world):
     world.add_node("a", claims.EIGHT_GPUS).add_node("b").add(pod("busy", 4, nodeName="a"))
     assert world.submit(lsr("p", 2, SNN)).node == "b"

@@ -67,10 +67,7 @@ class ResourceScores:
                 free -= held_gpus
             else:
                 free = (total := has.get(resource, 0)) - used.get(resource, 0)
-            left = (
-                min(free - amount, _LARGEST_SCORED) * TOP_SCORE // min(total, _LARGEST_SCORED) if free > amount else 0
-            )
-            total_score += weight * scores[left]
+            total_score += weight * scores[share_left(free - amount, total)]
         return (total_score + (weights - 1) * self._packs) // weights
 
     def of_rows(self, pod: Pod, rows: Rows) -> Numbers:
@@ -110,6 +107,11 @@ class ResourceScores:
         own = self._settings.get(setting) or ResourceScoring()
         shape = own.shape or shape
         return _Term(resource, amount, weight if own.weight is None else own.weight, _listed(shape), shape)
+
+
+def share_left(left: int, total: int) -> int:
+    """From 0 to `TOP_SCORE`."""
+    return min(left, _LARGEST_SCORED) * TOP_SCORE // min(total, _LARGEST_SCORED) if left > 0 else 0
 
 
 def shares_left(ledger: Ledger, resource: str, amount: int, rows: Rows) -> Numbers:

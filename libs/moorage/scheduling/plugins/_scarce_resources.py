@@ -2,14 +2,17 @@
 
 from collections.abc import Hashable
 
+import numpy as np
+
+from moorage.model._scoring import GPU
 from moorage.model.pods import Pod
 from moorage.model.policies import Policy, Strategy
-from moorage.scheduling._alignment.locality import STRATEGY_SCORE
+from moorage.scheduling._alignment.locality import STRATEGY_SCORE, Amount
 from moorage.scheduling._cluster.gpus import gpus_asked, gpus_on
 from moorage.scheduling._cluster.nodes import NodeInfo
 from moorage.scheduling._cluster.tables import Numbers, Rows
 from moorage.scheduling._framework.plugin import TOP_SCORE, Plugin
-from moorage.scheduling.plugins._resource_scores import gpu_totals
+from moorage.scheduling.plugins._resource_scores import gpu_totals, share_left, shares_left
 
 _WEIGHT = 3
 _BELOW_A_TAINT = TOP_SCORE * 9 // 10
@@ -27,11 +30,21 @@ class ScarceResourceAvoidance(Plugin):
         return None if strategy is Strategy.LEAST_FRAGMENTED or gpus_asked(pod, self.ledger.claims) else _top_for(pod)
 
     def score(self, pod: Pod, node: NodeInfo) -> int:
-        return 0 if gpus_on(node, self.ledger.claims.inventory).total else _top_for(pod)
+        total, free = gpus_on(node, self.ledger.claims.inventory)
+        return _among_gpu_nodes(_top_for(pod), share_left(free, total)) if total else _top_for(pod)
 
     def mark(self, pod: Pod, rows: Rows) -> Numbers:
-        marks: Numbers = (gpu_totals(self.ledger, rows) == 0) * _top_for(pod)
-        return marks
+        top, free = _top_for(pod), shares_left(self.ledger, GPU, 0, rows)
+        return np.where(gpu_totals(self.ledger, rows) > 0, _among_gpu_nodes(top, free), top)
+
+
+def _among_gpu_nodes(top: int, share_free: Amount) -> Amount:
+    """A node scores by its GPUs that are taken, as much as by the CPUs and memory that it has left.
+
+    Otherwise these pods would fill the very nodes that packing keeps empty, and strand all their GPUs.
+    """
+    score: Amount = top * (TOP_SCORE - share_free) // (4 * TOP_SCORE)
+    return score
 
 
 def _top_for(pod: Pod) -> int:
