@@ -2,14 +2,18 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := scheduling devices gangs volumes preemption registrar enforcer
 
-.PHONY: demo test guest-test deploy-test upgrade-test lint format ebpf schema manifests recording loadtest busy-test compiled
+.PHONY: demo test long-test guest-test deploy-test upgrade-test lint format ebpf schema manifests recording loadtest busy-test compiled
 
 demo: .venv/.installed
 	$(BIN)/moorage demo
 
 test: lint compiled
 	sh scripts/install-test-programs.sh
-	$(BIN)/pytest --numprocesses 2 --dist loadfile
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m "not long"
+
+long-test: compiled
+	sh scripts/install-test-programs.sh
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m long
 
 guest-test: .venv/.installed
 	sh scripts/install-test-programs.sh guest

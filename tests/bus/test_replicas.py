@@ -64,6 +64,7 @@ async def until_three_copies(log):
     await persistently(attempt)
 
 
+@pytest.mark.long
 async def test_services_that_start_together_share_a_log_that_outlasts_a_partition(servers):
     async def start(url):
         async with Bus(url, "test") as bus:

@@ -161,6 +161,7 @@ async def test_kill_9_of_everything_and_loss_of_the_log_while_a_write_is_in_flig
 @pytest.mark.parametrize(
     ("service", "write"), [("allocator", "finalizer"), ("allocator", "status"), ("planner", "status")]
 )
+@pytest.mark.long
 async def test_kill_9_of_one_service_while_a_write_is_in_flight(cluster, proxy, service, write):
     """The writes land between the death and the takeover."""
     ambush = Ambush(proxy, write)

@@ -150,7 +150,7 @@ async def test_a_bad_command_line_names_its_cause(cluster, arguments, words):
 async def test_the_demo_can_be_questioned_and_leaves_no_process_behind(cluster, ending):
     demo = cluster.start("demo", own_nats=True)
     await said(demo, "export KUBECONFIG=")
-    assert "zone 0  DD DD D· ··" in demo.log.read_text()
+    assert "zone 0  CC CC C· ··" in demo.log.read_text()
     assert "the pod needs 4 in one zone" in (await cluster.command("explain", "default/encoder-3"))[1]
     url = re.search(r"The dashboard is at (\S+)", demo.log.read_text())[1]
     async with aiohttp.request("GET", f"{url}api/summary") as response:

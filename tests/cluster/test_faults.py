@@ -93,6 +93,7 @@ async def planners_started(cluster, count):
 
 
 @pytest.mark.parametrize("service", ["watcher", "planner", "binder"])
+@pytest.mark.long
 async def test_kill_9_of_a_service(cluster, backlog, service):
     backlog.services[service].stop(grace_seconds=0)
     backlog.services[service].start()
@@ -102,6 +103,7 @@ async def test_kill_9_of_a_service(cluster, backlog, service):
     await assert_replays(cluster)
 
 
+@pytest.mark.long
 async def test_kill_9_of_nats_server(cluster, backlog):
     backlog.open.set()
     cluster.nats.process.stop(grace_seconds=0)
@@ -118,6 +120,7 @@ async def test_deleting_the_log(cluster, backlog):
     await backlog.finish()
 
 
+@pytest.mark.long
 async def test_a_binder_that_is_frozen_until_a_new_planner_has_decided(cluster, backlog):
     frozen = backlog.services["binder"]
     frozen.send(signal.SIGSTOP)
@@ -138,6 +141,7 @@ async def test_a_binder_that_is_frozen_until_a_new_planner_has_decided(cluster, 
 
 
 @pytest.mark.parametrize("service", ["watcher", "planner"])
+@pytest.mark.long
 async def test_a_frozen_leader_that_wakes_after_its_successor_has_started(cluster, backlog, service):
     frozen = backlog.services[service]
     frozen.send(signal.SIGSTOP)
@@ -148,6 +152,7 @@ async def test_a_frozen_leader_that_wakes_after_its_successor_has_started(cluste
     await assert_replays(cluster)
 
 
+@pytest.mark.long
 async def test_a_restart_of_the_api_server(cluster, backlog):
     await eventually(backlog.arriving.done)
     backlog.open.set()

@@ -56,7 +56,7 @@ async def reaches(cluster, group, phase):
 
 async def test_a_job_controller_that_waits_for_inqueue_and_each_way_of_naming_a_group(cluster):
     await cluster.add_node()
-    cluster.start("run")
+    cluster.start("run", "--volcano-queues=default")
     kubelets = asyncio.create_task(Kubelets(cluster.client).run())
 
     async def job(api, waits_for, **membership):

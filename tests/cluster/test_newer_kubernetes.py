@@ -140,7 +140,7 @@ async def test_the_doctor_lists_the_objects_whose_rules_are_not_obeyed(cluster, 
     limited, extended = {"capability": {"cpu": 1}}, {"extendClusters": [{"name": "other"}]}
     await asyncio.gather(
         create("scheduling.x-k8s.io", "ElasticQuota", "v1alpha1", ("quota", {}), namespaced=True),
-        create("scheduling.koordinator.sh", "Reservation", "v1alpha1", *((f"r{n}", {}) for n in range(7))),
+        create("quota.koordinator.sh", "ElasticQuotaProfile", "v1alpha1", *((f"r{n}", {}) for n in range(7))),
         create("scheduling.volcano.sh", "Queue", "v1beta1", ("default", limited), ("extended", extended)),
         create(
             "scheduling.volcano.sh", "PodGroup", "v1beta1", ("spark", {"minResources": {"cpu": 1}}), namespaced=True
@@ -160,7 +160,7 @@ async def test_the_doctor_lists_the_objects_whose_rules_are_not_obeyed(cluster, 
         *(["revocable"], ["default/spared"], ["default/gated"], [f"r{n}" for n in range(7)]),
         *(["extended"], ["kube-system/profiles"]),
     ]
-    assert findings[3]["found"].endswith("counts as free: reservations r0, r1, r2, r3, r4 and 2 more")
+    assert findings[3]["found"].endswith("are not read: elasticquotaprofiles r0, r1, r2, r3, r4 and 2 more")
 
 
 async def test_the_binders_condition_on_a_native_group_comes_back_as_a_fact(cluster, proxy, create_native_group):

@@ -160,7 +160,9 @@ async def test_limits_status_devices_and_a_reclaim_through_a_crash_with_each_kin
 
 
 async def test_min_resources_backfill_and_history(cluster, tmp_path):
-    (config := tmp_path / "moorage.yaml").write_text("{timeouts: {starvation: 100ms}, queues: {halfLife: 30s}}")
+    (config := tmp_path / "moorage.yaml").write_text(
+        "{schedulerNames: [moorage, volcano], timeouts: {starvation: 100ms}, queues: {halfLife: 30s}}"
+    )
     spark = queue("spark")
     groups = [pod_group(name, 1, queue="spark", minResources={"cpu": "12"}) for name in ("first", "second")]
     await cluster.create(node("n"), spark)

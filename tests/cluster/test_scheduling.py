@@ -99,7 +99,7 @@ async def test_only_lack_of_room_is_called_unschedulable_and_markup_stays_text(c
     pods = {
         "Unschedulable": pod("large", 17),
         "InvalidSpec": lsr("typo", 2, "[/bold]\x1b[2J"),
-        "UnsupportedConstraint": pod("reserved", annotations={"scheduling.koordinator.sh/reservation-affinity": "{}"}),
+        "UnsupportedConstraint": pod("hinted", annotations={"scheduling.koordinator.sh/device-allocate-hint": "{}"}),
         "SchedulingGated": pod("gated", schedulingGates=[{"name": "example.com/wait"}]),
     }
     assert [(await cluster.submit(manifest)).reason for manifest in pods.values()] == list(pods)

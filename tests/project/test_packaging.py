@@ -15,7 +15,7 @@ def run(*command, **options):
 
 
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize("source", ["wheel", "git"])
+@pytest.mark.parametrize("source", ["wheel", pytest.param("git", marks=pytest.mark.long)])
 def test_the_demo_runs_when_installed(source, pytestconfig, tmp_path):
     root, copy, venv = pytestconfig.rootpath, tmp_path / "source", tmp_path / "venv"
     shutil.copytree(root, copy, ignore=shutil.ignore_patterns(".*", "__pycache__", "dist"))

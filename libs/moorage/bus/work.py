@@ -3,6 +3,7 @@
 from contextlib import AbstractAsyncContextManager
 
 from nats.js.api import AckPolicy, ConsumerConfig, DeliverPolicy
+from nats.js.errors import NotFoundError
 
 from moorage.bus.errors import attempting
 from moorage.bus.log import STREAM, Log
@@ -28,7 +29,10 @@ async def ensure_consumer(log: Log) -> None:
         max_ack_pending=8192,
     )
     with attempting("set up the binders' consumer"):
-        consumer = await log.jetstream.add_consumer(STREAM, config)
+        try:  # on nats-server 2.9, adding it again while the stream gains copies can leave it with one
+            consumer = await log.jetstream.consumer_info(STREAM, CONSUMER)
+        except NotFoundError:
+            consumer = await log.jetstream.add_consumer(STREAM, config)
         # After a rewind, the consumer would deliver nothing until the log had grown back to its position.
         if consumer.delivered and consumer.delivered.stream_seq > (await log.verify()).last_seq:
             await log.jetstream.delete_consumer(STREAM, CONSUMER)

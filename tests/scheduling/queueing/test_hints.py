@@ -161,6 +161,7 @@ def test_at_rest_no_waiting_pod_fits(kind):
 
 
 @pytest.mark.parametrize("name", ["resources", "taints", "host-ports", "devices", "spread", "pod-affinity"])
+@pytest.mark.long
 def test_a_plugin_that_gives_no_hint_is_caught(monkeypatch, name):
     [plugin] = [each for each in PLUGINS if each.name == name]
     monkeypatch.setattr(plugin, "queueing_hint", lambda self, pod, change: False)
