@@ -25,6 +25,8 @@ metadata:
   name: web
 spec:
   schedulerName: moorage
+  nodeSelector:
+    kubernetes.io/hostname: two-sockets
   containers:
     - name: main
       image: docker.io/library/busybox
