@@ -1,5 +1,8 @@
 """Parses and validates the bytes of a configuration file in YAML or JSON."""
 
+from collections.abc import Callable
+from typing import BinaryIO
+
 import msgspec
 
 from moorage.kube.documents import DocumentError, read_documents, without_nulls
@@ -8,6 +11,19 @@ from moorage.planner.configuration.document import Configuration
 from moorage.planner.configuration.errors import ConfigError
 
 _MOST_FAULTS_NAMED = 5
+_LARGEST_BYTES = 2**20
+"""The size limit of a file, which is that of a ConfigMap."""
+
+
+def read_limited(open_file: Callable[[], BinaryIO]) -> bytes:
+    try:
+        with open_file() as file:
+            content = file.read(_LARGEST_BYTES + 1)
+    except OSError as error:
+        raise ConfigError(f"it cannot be read: {error.strerror}") from None
+    if len(content) > _LARGEST_BYTES:
+        raise ConfigError("it is larger than 1 MiB")
+    return content
 
 
 def parse(content: bytes) -> Configuration:

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 from msgspec.structs import replace
 
@@ -17,15 +17,13 @@ from moorage.model.pools import Pools
 from moorage.planner.configuration.document import Configuration
 from moorage.planner.configuration.errors import ConfigError
 from moorage.planner.configuration.names import name_in_use, name_of_running
-from moorage.planner.configuration.parsing import parse
+from moorage.planner.configuration.parsing import parse, read_limited
 from moorage.runtime.trouble import Trouble
 
 logger = logging.getLogger("moorage.planner")
 
 POLL_SECONDS = 1.0
 _NAME_CHECK_SECONDS = 15.0
-_LARGEST_BYTES = 2**20
-"""The size limit of the file, which is that of a ConfigMap."""
 
 
 class Flag(NamedTuple):
@@ -143,13 +141,10 @@ class ConfigSource:
     def _read(self) -> bytes:
         if self._path is None:
             return b""
-        try:
-            if self._path.exists() and not self._path.is_file():  # a pipe would read as empty the second time
-                raise ConfigError("it is not a regular file")
-            with self._path.open("rb") as file:
-                content = file.read(_LARGEST_BYTES + 1)
-        except OSError as error:
-            raise ConfigError(f"it cannot be read: {error.strerror}") from None
-        if len(content) > _LARGEST_BYTES:
-            raise ConfigError("it is larger than 1 MiB")
-        return content
+        return read_limited(self._open)
+
+    def _open(self) -> BinaryIO:
+        assert self._path is not None
+        if self._path.exists() and not self._path.is_file():  # a pipe would read as empty the second time
+            raise ConfigError("it is not a regular file")
+        return self._path.open("rb")

@@ -9,13 +9,12 @@ from moorage.cli._render.wording import say, say_json
 from moorage.model.values import printable
 from moorage.planner.configuration._importing import import_configuration
 from moorage.planner.configuration.errors import ConfigError
-
-_LARGEST_BYTES = 2**20
+from moorage.planner.configuration.parsing import read_limited
 
 
 def run_import(file: Path, *, drops_hard_rules: bool, as_json: bool) -> None:
     try:
-        imported = import_configuration(_read(file))
+        imported = import_configuration(read_limited(lambda: sys.stdin.buffer if str(file) == "-" else file.open("rb")))
     except ConfigError as error:
         raise ConfigError(printable(f"{file}: {error}")) from None
     if (hard := [each for each in imported.left_out if each.is_hard_rule]) and not drops_hard_rules:
@@ -27,14 +26,3 @@ def run_import(file: Path, *, drops_hard_rules: bool, as_json: bool) -> None:
         return
     notes = [f"#   {each.field}: {each.why}{' (a hard rule)' * each.is_hard_rule}" for each in imported.left_out]
     say(*["# No counterpart:"] * bool(notes), *notes, *msgspec.yaml.encode(imported.config).decode().splitlines())
-
-
-def _read(file: Path) -> bytes:
-    try:
-        with sys.stdin.buffer if str(file) == "-" else file.open("rb") as opened:
-            content = opened.read(_LARGEST_BYTES + 1)
-    except OSError as error:
-        raise ConfigError(f"it cannot be read: {error.strerror}") from None
-    if len(content) > _LARGEST_BYTES:
-        raise ConfigError("it is larger than 1 MiB")
-    return content
