@@ -1,15 +1,17 @@
 """Reads the cluster that a simulation starts from: out of the event log, or out of a dump of its objects."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from moorage._simulation.applying import stored_facts
 from moorage._simulation.manifests import Manifest
-from moorage.events.facts import NodeSeen, Seen
+from moorage.events.facts import NodeSeen, PodSeen, Seen
+from moorage.events.subjects import pattern
 from moorage.history.inquiry import config_at
 from moorage.history.sources import Source
 from moorage.history.state import state_at
 from moorage.model._errors import MoorageError
 from moorage.model.config import PlannerConfig
+from moorage.model.pods import Pod
 
 
 async def cluster_in_log(source: Source) -> tuple[list[Seen], PlannerConfig]:
@@ -27,3 +29,13 @@ def cluster_in_dump(dump: Sequence[Manifest], argument: str) -> tuple[list[Seen]
     if not any(isinstance(fact, NodeSeen) for fact in facts):
         raise MoorageError(f"the files of {argument} hold no Node; start with `kubectl get nodes,pods -A -o yaml`")
     return facts, PlannerConfig()
+
+
+async def pods_as_created(source: Source, bound: Iterable[Pod]) -> dict[str, Pod]:
+    """By uid, the last fact about each pod before it was bound, if the log still has it. Only that has its rules."""
+    found = {}
+    for pod in bound:
+        async for record in source.read(pattern(PodSeen, node="", namespace=pod.ref.namespace, name=pod.ref.name)):
+            if isinstance(record.event, PodSeen) and record.event.pod.ref == pod.ref:
+                found[pod.ref.uid] = record.event.pod
+    return found

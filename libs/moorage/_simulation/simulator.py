@@ -10,7 +10,7 @@ from moorage.events.control import ClockTicked, PlannerStarted, ViewConfirmed
 from moorage.events.facts import ClaimSeen, PodDeleted, PodSeen, Seen
 from moorage.events.objects import NamespaceSeen, QueueSeen, ReservationSeen, VolumeClaimSeen, VolumeSeen
 from moorage.events.records import Origin, Record
-from moorage.events.view import View
+from moorage.events.view import LiveFacts, View
 from moorage.model._queues import Queue
 from moorage.model.claims import Claim
 from moorage.model.config import PlannerConfig
@@ -30,22 +30,34 @@ _CLOCK_ADVANCES = 4
 
 
 class Simulator:
-    def __init__(self, facts: Sequence[Seen], config: PlannerConfig, now_ms: int = 0) -> None:
-        """Starts a planner for each pool. A pause only delays results, so it is off."""
+    def __init__(
+        self, facts: Sequence[Seen], config: PlannerConfig, now_ms: int = 0, planners: Sequence[Planner] = ()
+    ) -> None:
+        """Starts a planner for each pool, or goes on with these. A pause only delays results, so it is off."""
         self.decisions: dict[str, d.PodPlaced | d.PodRefused] = {}
         """The latest decision on each pod, by uid."""
         self.evictions: list[d.EvictionRequested] = []
         self._now_ms = now_ms
         self._config = self._adapted(config)
-        self._planners = {pool: _start(facts, replace(self._config, pool=pool), now_ms) for pool in config.pools.all}
+        self._planners = {each.config.pool: each for each in planners} or {
+            pool: _start(facts, replace(self._config, pool=pool), now_ms) for pool in config.pools.all
+        }
         reader = self._planners[config.pools.all[0]]  # any will do: each planner gets every fact
         self._view, self._ledger = reader.view, reader.ledger
         self._claims, self._volumes, self._quotas = reader.ledger.claims, reader.ledger.volumes, reader.handle.quotas
-        self._publish(ViewConfirmed(_EPOCH, planner.name) for planner in self._planners.values())
+        self._publish(ViewConfirmed(planner.progress.epoch, planner.name) for planner in self._planners.values())
         self._run_until_idle()
 
     def planner_for(self, pod: Pod) -> Planner:
         return self._planners[self._config.for_pod(pod).pool]
+
+    @property
+    def facts(self) -> LiveFacts:
+        return self._view.facts
+
+    def remove(self, pod: Pod) -> None:
+        """Deletes a pod, and releases its claims. The planners go on at the next `add`."""
+        self._publish(self._deleted(pod))
 
     def add(self, facts: Iterable[Seen]) -> None:
         """Adds objects to the cluster, and runs until each new pod is bound or refused."""

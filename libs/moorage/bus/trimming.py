@@ -1,8 +1,9 @@
 """Trims the log by age or size. The stream has no limits of its own, since those would drop facts still in use."""
 
+from collections.abc import Awaitable, Callable
 from typing import NamedTuple
 
-from moorage.bus.checkpoints import load_checkpoint, manifests
+from moorage.bus.checkpoints import Manifest, load_checkpoint, manifests
 from moorage.bus.errors import attempting
 from moorage.bus.log import STREAM, Log
 from moorage.events.base import WATCHER, is_planner
@@ -21,10 +22,11 @@ class Retention(NamedTuple):
     bytes: int = 4 * 2**30
 
 
-async def trim(log: Log, retention: Retention) -> int:
+async def trim(log: Log, retention: Retention, save: Callable[[Manifest], Awaitable[None]] | None = None) -> int:
     """Trims the log, and returns the first sequence that stays.
 
-    It purges only below an intact checkpoint that every planner has read past.
+    It purges only below an intact checkpoint that every planner has read past. `save` is called first with
+    that checkpoint, to keep what must outlast the messages before it.
     """
     bases = await manifests(log, WATCHER)
     state = await log.verify()
@@ -39,6 +41,8 @@ async def trim(log: Log, retention: Retention) -> int:
         if base.time_ms > oldest_ms and state.bytes <= retention.bytes:
             break
         if base.event.sequence > first and await load_checkpoint(log, base):
+            if save:
+                await save(base)
             await log.verify()  # if the log was replaced, this sequence must not be purged from the new one
             with attempting("trim the log"):
                 await log.jetstream.purge_stream(STREAM, seq=base.event.sequence)

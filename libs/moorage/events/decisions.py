@@ -207,6 +207,19 @@ class GroupStatusChanged(Decision, frozen=True):
         return About("", self.namespace, self.name)
 
 
+class GroupRefused(Decision, frozen=True):
+    """Asks for a waiting PodGroup to be told why: by an Event, and by a condition if its API has any."""
+
+    api: GroupApi
+    group: PodRef
+    version: str
+    condition: Condition
+    api_version: str = ""
+
+    def about(self) -> About:
+        return About.pod(self.group)
+
+
 class QueueDecision(Decision, frozen=True):
     """A write to a Queue or an ElasticQuota."""
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from moorage.events import _shadow, checkpoints, control, decisions, facts, nodes, objects, outcomes
+from moorage.events import _shadow, _usage, checkpoints, control, decisions, facts, nodes, objects, outcomes
 from moorage.events.authorship import belongs_under, may_write
 from moorage.events.base import Event, Family
 from moorage.events.subjects import is_in
@@ -64,6 +64,7 @@ KINDS: tuple[type[Event], ...] = (
     decisions.EvictionRequested,
     decisions.MemberConfirmed,
     decisions.GroupStatusChanged,
+    decisions.GroupRefused,
     decisions.QueueStatusChanged,
     decisions.QueueHistoryChanged,
     decisions.ReservationStatusChanged,
@@ -95,6 +96,7 @@ KINDS: tuple[type[Event], ...] = (
     checkpoints.CheckpointWritten,
     control.UnreviewedFieldFound,
     control.PartWritten,
+    _usage.UsageSummarized,
 )
 
 

@@ -1,5 +1,6 @@
 """The view: the cluster as the log's facts describe it, and whether that description is complete."""
 
+import copy
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -53,6 +54,12 @@ class LiveFacts:
 
     def __len__(self) -> int:
         return sum(map(len, self._facts.values()))
+
+    def copy(self) -> "LiveFacts":
+        twin = copy.copy(self)
+        twin._facts = {collection: dict(facts) for collection, facts in self._facts.items()}
+        twin._unmentioned, twin.unlisted = copy.deepcopy(self._unmentioned), set(self.unlisted)
+        return twin
 
     def pod(self, uid: str) -> Pod | None:
         fact = self._facts[PODS].get(uid)
@@ -151,6 +158,13 @@ class View:
             return news
         self._cannot_read(event, f"message {record.sequence}", is_in(Family.FACT, record.subject))
         return []
+
+    def copy(self) -> "View":
+        """A view that can read on by itself. It shares the facts, which never change."""
+        twin = copy.copy(self)
+        twin.facts, twin.numbering = self.facts.copy(), copy.deepcopy(self.numbering)
+        twin._placed, twin._reserved = copy.deepcopy(self._placed), dict(self._reserved)
+        return twin
 
     def placed_after(self, sequence: int) -> Iterator[tuple[str, str]]:
         """The uid and node of each Binding that was asked for after that point, and can still land."""

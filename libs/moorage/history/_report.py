@@ -26,6 +26,8 @@ class Report(NamedTuple):
     judgement: Judgement | None
     queues: Sequence[QueueState] = ()
     """For a pod that waits, its queue and that queue's ancestors."""
+    view: View | None = None
+    """The cluster at that moment."""
 
 
 async def gather(
@@ -37,7 +39,7 @@ async def gather(
     judgement = await judgement_of(source, view, explanation, node) if node else None
     remedies = await remedies_at(source, view, explanation.pod) if explanation.is_pending else None
     queues = await _queues_of(source, view, explanation.pod) if explanation.is_pending else ()
-    return Report(explanation, remedies, judgement, queues)
+    return Report(explanation, remedies, judgement, queues, view)
 
 
 async def queue_book(source: Source, view: View) -> QueueBook:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import aclosing
 
 import msgspec
+from msgspec.structs import replace
 
 from moorage.bus.checkpoints import load_checkpoint, manifests
 from moorage.events.base import is_planner, planner_of
@@ -74,6 +75,24 @@ async def remedies_at(source: Source, view: View, pod: Pod) -> list[Remedy] | No
     if not planner.handle.ownership.owns_pending(pod) or pod.ref.uid in planner.ledger.pods:
         return None
     return remedies_for(planner, pod)
+
+
+async def planners_at(source: Source, view: View) -> list[Planner]:
+    """A planner for each pool, as it was at the view's sequence. Empty if none has run.
+
+    One whose steps cannot be derived again starts from the facts, without its timers and the room that it kept.
+    """
+    config, planners = await config_at(source, view.sequence), list[Planner]()
+    for pool in config.pools.all if config else ():
+        planner = await _derive(source, planner_of(pool), view.sequence, view.sequence)
+        if config and (planner is None or planner.progress.rival or planner.deposed):
+            started = PlannerStarted("", replace(config, pool=pool), fence=())
+            origin = Origin(source.id, planner_of(pool), view.numbering.epoch_of(planner_of(pool)))
+            planner = Planner.start(
+                view.copy(), Record(view.sequence, (await source.span()).last_ms, "", origin, started)
+            )
+        planners += filter(None, [planner])
+    return planners
 
 
 async def gang_at(source: Source, view: View, name: str) -> GangState | None:

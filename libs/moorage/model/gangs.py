@@ -108,6 +108,7 @@ class PodGroup(Value, frozen=True):
     sub_groups: tuple[SubGroupPolicy, ...] = ()
     owner: str = ""
     """The job that made the group, as `API/name`, if it is of an `OwnerApi`."""
+    uid: str = ""
 
     @property
     def gang(self) -> str:

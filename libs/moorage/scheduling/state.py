@@ -8,7 +8,7 @@ import msgspec
 from moorage._compat import keep_old_names
 from moorage.events.control import PlannerStarted
 from moorage.model.gangs import GroupStatus
-from moorage.model.placements import Placement
+from moorage.model.placements import Condition, Placement
 from moorage.model.values import Value
 from moorage.scheduling._timers import backoff
 
@@ -92,6 +92,8 @@ class Progress(msgspec.Struct, tag="Progress"):
     departed: dict[str, int] = {}
     """By uid, the pods that have ended while claims are still reserved for them, and when that was first seen."""
     queues: QueueProgress = msgspec.field(default_factory=QueueProgress)
+    told_groups: dict[str, Condition] = {}
+    """By gang, why its PodGroup was last told that it waits."""
     reservations: ReservationProgress = msgspec.field(default_factory=ReservationProgress)
 
     def reissue_due(self, reissues: int) -> int:

@@ -8,7 +8,15 @@ import asyncio
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable
 
-from moorage.events.decisions import Decision, GroupStatusChanged, MemberConfirmed, PodPlaced, PodRefused, QueueDecision
+from moorage.events.decisions import (
+    Decision,
+    GroupRefused,
+    GroupStatusChanged,
+    MemberConfirmed,
+    PodPlaced,
+    PodRefused,
+    QueueDecision,
+)
 from moorage.runtime.tasks import side_by_side
 
 WRITERS = 16
@@ -22,7 +30,7 @@ Write = Callable[[], Awaitable[None]]
 
 def is_report(decision: Decision) -> bool:
     is_condition = isinstance(decision, PodRefused) and not decision.already_told
-    return is_condition or isinstance(decision, GroupStatusChanged | MemberConfirmed | QueueDecision)
+    return is_condition or isinstance(decision, GroupStatusChanged | GroupRefused | MemberConfirmed | QueueDecision)
 
 
 class Reports:

@@ -3,8 +3,7 @@
 import logging
 import uuid
 
-from msgspec.structs import asdict
-
+from moorage.binder._groups import notice_for, write_group
 from moorage.binder._queues import write_queue
 from moorage.binder._reservations import write_reservation
 from moorage.binder.telemetry import EVICTIONS
@@ -14,6 +13,7 @@ from moorage.events.decisions import (
     EvictionRequested,
     ExtendedClaimNamed,
     FenceRequested,
+    GroupRefused,
     GroupStatusChanged,
     MemberConfirmed,
     PodDecision,
@@ -26,16 +26,14 @@ from moorage.events.decisions import (
     VolumeDecision,
 )
 from moorage.events.outcomes import BindFailed, BindVoided, Outcome, PodBound, PodFenced, StatusWriteFailed
-from moorage.kube.client import APPLY_PATCH, MERGE_PATCH, STRATEGIC_PATCH, Client, path_of, timestamp
+from moorage.kube.client import MERGE_PATCH, STRATEGIC_PATCH, Client, path_of, timestamp
 from moorage.kube.errors import KubeError, StatusError
-from moorage.kube.wire._native_groups import scheduled_status
 from moorage.kube.wire.allocations import extended_claim_status
-from moorage.kube.wire.gangs import GROUP_VERSIONS, PROVISIONAL
+from moorage.kube.wire.gangs import PROVISIONAL
 from moorage.kube.wire.koordinator import RESOURCE_STATUS, binding_annotations, resource_status
 from moorage.kube.wire.pods import decode_pod, recorded
 from moorage.kube.wire.podspec import PodObject
 from moorage.model._network_topology import HierarchyObject
-from moorage.model.gangs import GroupApi
 from moorage.model.notices import Notice
 from moorage.model.placements import Condition, Placement
 from moorage.model.pods import PodRef
@@ -82,7 +80,10 @@ class Writes:
             case MemberConfirmed():
                 await self._try(self._confirm(decision.pod))
             case GroupStatusChanged():
-                await self._try(self._update_group(decision))
+                await self._try(write_group(self._sender, decision))
+            case GroupRefused():
+                self._notices.add(notice_for(decision))
+                await self._try(write_group(self._sender, decision))
             case ReservationStatusChanged():
                 await self._try(write_reservation(self._sender, decision))
             case QueueDecision():
@@ -226,22 +227,6 @@ class Writes:
         """Patches annotations through the status subresource, so that no permission to edit pods is needed."""
         patch = {"metadata": {**only_if, "annotations": annotations}}
         return await self._sender.send_unless_stale("PATCH", _path(pod, "status"), patch, MERGE_PATCH)
-
-    async def _update_group(self, decision: GroupStatusChanged) -> None:
-        version = decision.api_version or GROUP_VERSIONS[decision.api]
-        root = f"/apis/{decision.api}/{version}"
-        if decision.api is GroupApi.KUBERNETES:
-            path = path_of(root, "podgroups", decision.namespace, decision.name, "status")
-            status = scheduled_status(version, decision.name, decision.version, timestamp())
-            await self._sender.send_unless_stale(
-                "PATCH", f"{path}?fieldManager=moorage&force=true", status, APPLY_PATCH
-            )
-            return
-        patch = {"metadata": {"resourceVersion": decision.version}, "status": asdict(decision.status)}
-        for subresource in ("status", ""):  # older CRDs have no status subresource
-            path = path_of(root, "podgroups", decision.namespace, decision.name, subresource)
-            if await self._sender.send_unless_stale("PATCH", path, patch, MERGE_PATCH):
-                return
 
 
 def _path(pod: PodRef, subresource: str = "") -> str:

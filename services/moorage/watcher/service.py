@@ -6,6 +6,7 @@ import time
 from contextlib import aclosing
 from dataclasses import dataclass, field
 
+from moorage.bus.checkpoints import Manifest
 from moorage.bus.errors import BusError
 from moorage.bus.trimming import Retention, trim
 from moorage.events.base import WATCHER
@@ -84,6 +85,12 @@ async def _keep_log(term: Term, publisher: Publisher, own: WatcherSettings) -> N
     A checkpoint is due when it would be quicker to load than the messages since the last one, or when trimming needs
     one.
     """
+
+    async def save_usage(checkpoint: Manifest) -> None:
+        from moorage.history._usage.summaries import keep_usage  # it imports NumPy, which is not needed until then
+
+        await keep_usage(term.writer, checkpoint, own.retention.bytes)
+
     covered, written_at = term.started_at, time.monotonic()
     while True:
         await asyncio.sleep(own.checkpoint_seconds)
@@ -92,4 +99,4 @@ async def _keep_log(term: Term, publisher: Publisher, own: WatcherSettings) -> N
         if due and (sequence := await publisher.checkpoint()):
             covered, written_at = sequence, time.monotonic()
         if covered != term.started_at:
-            await trim(term.log, own.retention)
+            await trim(term.log, own.retention, save_usage)

@@ -9,6 +9,7 @@ from moorage.kube.wire.meta import Object, Wire
 from moorage.kube.wire.nesting import decoder
 from moorage.kube.wire.podspec import PodCondition
 from moorage.model.gangs import SCHEDULED, GroupApi, GroupStatus, PodGroup
+from moorage.model.placements import Condition
 from moorage.model.values import InvalidValueError
 from moorage.model.waivers import Reliance, Waiver
 
@@ -80,6 +81,7 @@ def parse_native_group(raw: Raw, version: str) -> PodGroup:
         status=GroupStatus(SCHEDULED if true.intersection(SCHEDULED_CONDITIONS.values()) else ""),
         reliances=tuple(_reliances(spec)),
         api_version=version,
+        uid=meta.uid,
         priority=spec.priority,
         preempts=None if spec.preemption_policy is None else spec.preemption_policy != "Never",
         evicted_whole=mode == "PodGroup" if isinstance(mode, str) else "all" in mode,
@@ -87,13 +89,15 @@ def parse_native_group(raw: Raw, version: str) -> PodGroup:
     )
 
 
-def scheduled_status(version: str, name: str, resource_version: str, now: str) -> dict[str, object]:
-    """The body of a server-side apply that marks the group as scheduled, and keeps its other conditions."""
+def scheduled_status(
+    version: str, name: str, resource_version: str, now: str, refusal: Condition | None = None
+) -> dict[str, object]:
+    """The body of a server-side apply that marks the group as scheduled or refused, and keeps its other conditions."""
     condition = {
         "type": SCHEDULED_CONDITIONS[version],
-        "status": "True",
-        "reason": SCHEDULED,
-        "message": "The group's minimum of pods is bound",
+        "status": str(refusal is None),
+        "reason": refusal.reason if refusal else SCHEDULED,
+        "message": refusal.message if refusal else "The group's minimum of pods is bound",
         "lastTransitionTime": now,
     }
     return {

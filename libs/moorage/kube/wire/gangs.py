@@ -106,6 +106,7 @@ def parse_group(api: GroupApi, wire: _PodGroupObject) -> PodGroup:
         topology=group_rule(meta, spec.network_topology),
         sub_groups=sub_group_policies(spec.sub_group_policy),
         owner=owner_of(meta),
+        uid=meta.uid,
     )
 
 

@@ -183,15 +183,13 @@ class Preemptor:
         return replace(nomination, awaited=awaited, resend_ms=resend_ms, evicted=evicted, due_ms=due_ms)
 
     def _eviction(self, victim: Pod, preemptor: Pod, policy: EvictionPolicy) -> EvictionRequested:
-        """The victim's owner may have no right to know the preemptor's name. It may be another policy's victim."""
-        handle, uid = self._handle, preemptor.ref.uid
+        """The victim may be another policy's."""
+        handle, named = self._handle, f"the pod {preemptor.ref} (uid {preemptor.ref.uid})"
         is_ours = not isinstance(policy, Movable) and policy.may_take(victim)
         why = f", {reason}" if is_ours and (reason := policy.reason_for(victim)) else ""
-        message, rule = f"Preempted by the pod with the uid {uid}{why}", policy.rule * is_ours
+        message, rule = f"Preempted by {named}{why}", policy.rule * is_ours
         if moved_to := handle.moves.destination(victim.ref.uid):
-            message = (
-                f"Moved to make room for the pod with the uid {uid}. Room for its replacement is kept on {moved_to}"
-            )
+            message = f"Moved to make room for {named}. Room for its replacement is kept on {moved_to}"
         queues = handle.queue.leaf_of(victim), handle.queue.leaf_of(preemptor)
         node, step = self._ledger.pods[victim.ref.uid].node, self._attempt.session.step
         return EvictionRequested(step, victim.ref, node, message, preemptor.ref, rule, *queues, moved_to)

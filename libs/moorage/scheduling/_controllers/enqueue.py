@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Callable
 
 from moorage.model.gangs import GroupApi, PodGroup
-from moorage.model.placements import PendingReason
+from moorage.model.placements import Condition, PendingReason
 from moorage.model.pods import Pod
 from moorage.model.quantities import describe_amount
 from moorage.scheduling._gangs.status import serves_podless
@@ -68,11 +68,18 @@ class Enqueuer:
         is_volcanos = pod.gang and pod.gang.api is GroupApi.VOLCANO
         if not (is_volcanos and (group := self._with_minimum.get(pod.gang_name))) or self.is_admitted(group):
             return None
+        return Unplaced(self.why_pending(group), awaits=(gang_topic(group.gang), QUEUES))
+
+    def why_pending(self, group: PodGroup) -> Condition:
+        """Why a group is not admitted."""
+        if not group.min_resources or (not self._handle.gangs.members(group.gang) and _is_shut(self._queue_of(group))):
+            queue = self._queue_of(group)
+            why = (queue and (queue.closed or queue.problem)) or f"The {queue} is a parent of other queues"
+            return Condition.of(PendingReason.QUOTA, f"{why}.")
         if self._promised is None:
             self._promised = self._promises()
         why = self._why_not(group, self._promised) or "it has yet to be admitted"
-        message = f"The PodGroup {group.gang} waits for its minResources: {why}."
-        return Unplaced.because(PendingReason.QUOTA, message, gang_topic(group.gang), QUEUES)
+        return Condition.of(PendingReason.QUOTA, f"The PodGroup {group.gang} waits for its minResources: {why}.")
 
     def begin_step(self) -> None:
         self._promised = None

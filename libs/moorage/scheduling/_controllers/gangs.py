@@ -11,11 +11,12 @@ from msgspec.structs import replace
 from sortedcontainers import SortedSet
 
 from moorage.events.base import Event
-from moorage.events.decisions import EvictionRequested, GroupStatusChanged, MemberConfirmed, Step
+from moorage.events.decisions import EvictionRequested, GroupRefused, GroupStatusChanged, MemberConfirmed, Step
 from moorage.events.facts import GroupDeleted, GroupSeen, PodDeleted, PodSeen
 from moorage.events.objects import ObjectDeleted, OwnerSeen
-from moorage.model.gangs import GroupApi, MatchPolicy
-from moorage.model.pods import Pod
+from moorage.model.gangs import SCHEDULED, GroupApi, GroupStatus, MatchPolicy, PodGroup
+from moorage.model.placements import Condition
+from moorage.model.pods import Pod, PodRef
 from moorage.scheduling._cluster.events import ClusterEvent, GangChanged, NodePoolChanged
 from moorage.scheduling._cluster.eviction_limiter import EvictionLimiter
 from moorage.scheduling._cluster.ownership import Ownership
@@ -76,6 +77,8 @@ class GangController:
             self.unreviewed.add(gang)
         if isinstance(fact, PodSeen) and fact.pod.gang:
             self._note_change(fact.pod)
+            if fact.pod.condition and self._ownership.owns_pending(fact.pod):
+                self._look_at_status_soon(fact.pod.gang_name)
 
     def review_all(self) -> None:
         self.unreviewed.update(self._gangs.names())
@@ -113,6 +116,10 @@ class GangController:
         while countdown := self.countdowns.next_due(now_ms):
             yield None
             yield from self._release(step, countdown)
+
+    def _look_at_status_soon(self, gang: str) -> None:
+        if not self.pauses.get(gang) and any((api, gang) in self._gangs.groups for api in GroupApi):
+            self.pauses.put(Pause(gang, self._progress.now_ms + RETRY_MS, GroupStatus()))
 
     def _coupled_with(self, name: str) -> list[Gang]:
         return list(map(self._gangs.under_match_policy, self._gangs.coupled_with(name)))
@@ -222,7 +229,11 @@ class GangController:
 
     def _update_status(self, step: Step, gang: str, after: Pause | None) -> Iterator[Event]:
         """Writes to one PodGroup are spaced out, ever more widely while they fail or another controller undoes them."""
-        for group in filter(None, (self._gangs.groups.get((api, gang)) for api in GroupApi)):
+        groups = list(filter(None, (self._gangs.groups.get((api, gang)) for api in GroupApi)))
+        told = self._progress.told_groups
+        if not (groups and any(self._gangs.members(gang).bound.total() < max(e.min_members, 1) for e in groups)):
+            told.pop(gang, None)
+        for group in groups:
             members, for_good = self._gangs.members(gang), self._gangs.is_satisfied_for_good(gang)
             is_admitted = not self.enqueuer or group.api is not GroupApi.VOLCANO or self.enqueuer.is_admitted(group)
             of_owner = self._gangs.owners_schedulers(group)
@@ -235,9 +246,34 @@ class GangController:
                 owners_schedulers=of_owner,
             )
             pool = self.enqueuer.pool_of(group) if self.enqueuer and not members else None
-            if status and status != group.status and (pool == self._config.pool if pool else self._is_ours(members)):
+            if not (pool == self._config.pool if pool else self._is_ours(members)):
+                continue
+            if status and status != group.status:
                 repeats = after.repeats + 1 if after and after.status == status else 0
                 due_ms = self._progress.now_ms + backoff(RETRY_MS, LONGEST_RETRY_MS, repeats)
                 self.pauses.put(Pause(gang, due_ms, status, repeats))
                 named = group.api, group.namespace, group.name, group.version
                 yield GroupStatusChanged(step, *named, status, group.api_version)
+            elif (why := self._why_waiting(group, is_unadmitted=bool(status and not is_admitted))) and why != told.get(
+                gang
+            ):
+                told[gang] = why
+                self.pauses.put(Pause(gang, self._progress.now_ms + RETRY_MS, GroupStatus()))
+                yield GroupRefused(
+                    step,
+                    group.api,
+                    PodRef(group.uid, group.namespace, group.name),
+                    group.version,
+                    why,
+                    group.api_version,
+                )
+
+    def _why_waiting(self, group: PodGroup, *, is_unadmitted: bool) -> Condition | None:
+        """Why a group has not started, in the words of its first refused pod."""
+        members = self._gangs.members(group.gang)
+        if members.bound.total() >= max(group.min_members, 1) or group.status.phase == SCHEDULED:
+            return None
+        if is_unadmitted and self.enqueuer:
+            return self.enqueuer.why_pending(group)
+        entries = (queued[1] for uid in sorted(members.unbound) if (queued := self._queue.get(uid)))
+        return next((each.refusal for each in entries if each.refusal), None)

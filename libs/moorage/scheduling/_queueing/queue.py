@@ -257,6 +257,10 @@ class SchedulingQueue:
         heads = sorted(self._unschedulable[each][0] for each in self._signatures.by_leaf.get(leaf, ()))
         return [self._entries[each[-1]][0] for each in heads]
 
+    def in_order(self) -> list[Pod]:
+        """All pods, in the order that those of one queue have among themselves."""
+        return [pod for pod, _ in sorted(self._entries.values(), key=lambda each: _order(*each))]
+
     def goes_before(self, uid: str, other: str) -> bool:
         return _order(*self[uid]) < _order(*self[other])
 

@@ -9,7 +9,7 @@ import typer
 from moorage.cli._flags import options as o
 
 Filenames = Annotated[
-    list[str],
+    list[str] | None,
     typer.Option(
         "--filename",
         "-f",
@@ -44,11 +44,17 @@ AnyScheduler = Annotated[bool, o.option("any-scheduler", "Plan every pod, whiche
 Skip = Annotated[
     list[str] | None, o.option("skip", "An unknown kind that makes no pods; may be repeated.", metavar="KIND")
 ]
+Drain = Annotated[
+    list[str] | None, o.option("drain", "Cordon a node and evict its pods; may be repeated.", metavar="NODE")
+]
+AddNodes = Annotated[int, o.option("add-nodes", "Add so many nodes.", min=0, max=5000, metavar="N", show_default=False)]
+Like = Annotated[str | None, o.option("like", "The node that the added ones are like.", metavar="NODE")]
+HowMany = Annotated[bool, o.option("how-many", "Count how many times the manifests would fit.")]
 
 
 @dataclass(frozen=True)
 class PlanFlags:
-    filename: Filenames
+    filename: Filenames = None
     recursive: Recursive = False
     namespace: Namespace = "default"
     cluster: Dumps = None
@@ -58,3 +64,7 @@ class PlanFlags:
     nats: o.FoundNats = None
     json: o.Json = False
     skip: Skip = None
+    drain: Drain = None
+    add_nodes: AddNodes = 0
+    like: Like = None
+    how_many: HowMany = False

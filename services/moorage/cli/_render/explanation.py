@@ -4,7 +4,9 @@ from collections.abc import Iterator
 
 from rich.console import RenderableType
 
+from moorage._simulation.starts.outlook import Outlook
 from moorage.cli._render import tables
+from moorage.cli._render.outlook import outlook_rows
 from moorage.cli._render.queues import draw_queues
 from moorage.cli._render.tables import amounts, heading, indented, labelled
 from moorage.cli._render.terminal import console, plain
@@ -20,9 +22,9 @@ from moorage.scheduling._cluster.eviction_limiter import PAUSE_LABEL, PAUSE_NAME
 _NAMESAKES = 5
 
 
-def show(report: Report) -> None:
+def show(report: Report, outlook: Outlook | None = None) -> None:
     console.print(plain(f"{report.explanation.pod.ref} {_state(report.explanation)}", "bold"))
-    for part in _parts(report):
+    for part in _parts(report, outlook):
         console.print(part and indented(part))
 
 
@@ -35,9 +37,9 @@ def _state(explanation: Explanation) -> str:
     return state + ", and is being deleted" * pod.terminating
 
 
-def _parts(report: Report) -> Iterator[RenderableType]:
+def _parts(report: Report, outlook: Outlook | None) -> Iterator[RenderableType]:
     explanation = report.explanation
-    yield labelled(_summary(explanation))
+    yield labelled([*_summary(explanation), *(outlook_rows(outlook) if outlook else ())])
     match explanation.decision:
         case PodPlaced(scores=scores) if len(scores) > 1:
             yield from ("", tables.scores(scores))

@@ -24,10 +24,11 @@ _FATE_WORDS = {
     Fate.EXISTS: "in the cluster already",
     Fate.PREASSIGNED: "not checked, because of spec.nodeName",
     Fate.NOT_OURS: "left to another scheduler",
+    Fate.GONE: "would be evicted, and not come back",
 }
 
 
-def report(result: Forecast) -> Iterator[RenderableType]:
+def report(result: Forecast, *, is_what_if: bool = False) -> Iterator[RenderableType]:
     if placed := [each for each in result.pods if each.placement]:
         yield from (*_placements(placed), "")
     alike: dict[object, list[PodForecast]] = defaultdict(list)
@@ -38,6 +39,11 @@ def report(result: Forecast) -> Iterator[RenderableType]:
         yield heading(f"{_named([each.pod for each in pods])} would stay Pending")
         yield from map(indented, _why_pending(pods[0]))
         yield ""
+    if gone := [each.pod for each in result.pods if each.fate is Fate.GONE]:
+        yield from (heading(f"{_named(gone)} would be evicted, and no controller would make another"), "")
+    if result.started:
+        yield heading(f"Of the pods that wait now, {len(result.started):,} would start")
+        yield from (*_placements(result.started), "")
     if result.evictions:
         yield heading(f"{counted(len(result.evictions), 'pod')} would be evicted")
         for eviction in result.evictions[:_ROWS]:
@@ -51,7 +57,22 @@ def report(result: Forecast) -> Iterator[RenderableType]:
         yield plain(f"{_named(result.unplanned)} {advice}", "red")
     fates = Counter(each.fate for each in result.pods)
     sums = ", ".join(f"{fates[fate]} {words}" for fate, words in _FATE_WORDS.items() if fates[fate])
-    yield heading(f"{counted(len(result.pods), 'pod')}: {sums}")
+    if result.pods:
+        yield heading(f"{counted(len(result.pods), 'pod')}: {sums}")
+    if is_what_if:
+        yield from _outcome(result)
+
+
+def _outcome(result: Forecast) -> Iterator[RenderableType]:
+    if copies := result.copies:
+        freely = f", {copies.without_evictions:,} without evictions" * (copies.without_evictions < copies.count)
+        yield heading(
+            f"The manifests would fit {'' if copies.is_all else 'at least '}{counted(copies.count, 'time')}{freely}"
+        )
+    waiting = len(result.started) + result.still_waiting
+    yield plain(f"Waiting now: {counted(waiting, 'pod')}, of which {len(result.started):,} would start")
+    if result.limit:
+        yield plain(f"The limit: {result.limit}")
 
 
 def _placements(pods: Sequence[PodForecast]) -> Iterator[RenderableType]:

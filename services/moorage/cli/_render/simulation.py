@@ -1,7 +1,5 @@
 """The report of `moorage simulate`, and its table of jobs."""
 
-import csv
-import io
 from collections.abc import Iterator, Sequence
 from statistics import fmean
 
@@ -10,6 +8,7 @@ from rich.console import RenderableType
 from rich.table import Table
 
 from moorage._simulation.traces.figures import Figures, JobFigures, Outcome
+from moorage.cli._render.spreadsheets import as_csv
 from moorage.cli._render.tables import columns, heading
 from moorage.cli._render.terminal import plain
 from moorage.cli._render.wording import counted
@@ -19,7 +18,6 @@ _BLOCKS = " ▁▂▃▄▅▆▇█"
 _STUCK_JOBS_NAMED = 3
 _NAME_WIDTH = 24
 _HEADINGS = ("mean\nwait", "p95\nwait", "gangs'\nwait", "entitled\nin 1 min", "evicted\nper 100", "time\nlost")
-_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 def report(outcomes: Sequence[Outcome], width: int) -> Iterator[RenderableType]:
@@ -58,17 +56,8 @@ def span(seconds: float | None) -> str:
 
 def jobs_table(outcomes: Sequence[Outcome]) -> str:
     """One row for each job of each run, as CSV."""
-    writer = csv.writer(text := io.StringIO())
-    writer.writerow(("sharing", *JobFigures.__struct_fields__))
-    writer.writerows((each.sharing, *map(_cell, astuple(job))) for each in outcomes for job in each.jobs)
-    return text.getvalue()
-
-
-def _cell(value: object) -> object:
-    """A name that a spreadsheet would run as a formula gets the apostrophe that marks it as text."""
-    if isinstance(value, str):
-        return "'" * value.lstrip().startswith(_FORMULA_STARTS) + printable(value)
-    return round(value, 6) if isinstance(value, float) else value
+    rows = ((each.sharing, *astuple(job)) for each in outcomes for job in each.jobs)
+    return as_csv([("sharing", *JobFigures.__struct_fields__), *rows])
 
 
 def _waits(label: str, rows: Sequence[tuple[str, Figures]]) -> Table:

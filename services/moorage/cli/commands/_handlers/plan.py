@@ -4,8 +4,10 @@ import asyncio
 import time
 
 import msgspec
+import typer
 
-from moorage._simulation.cluster import cluster_in_dump, cluster_in_log
+from moorage._simulation.changes import Changes, drained_pods
+from moorage._simulation.cluster import cluster_in_dump, cluster_in_log, pods_as_created
 from moorage._simulation.forecast import forecast, require_own_pods
 from moorage._simulation.manifests import STANDARD_INPUT, Manifest, read_manifests
 from moorage._simulation.policies import fetch_policies
@@ -19,21 +21,27 @@ from moorage.kube.client import Client
 from moorage.kube.credentials import Credentials
 from moorage.model._errors import MoorageError
 from moorage.model.config import PlannerConfig
+from moorage.model.pods import Pod
 from moorage.planner.configuration.source import ConfigSource
 
 DOES_NOT_FIT = 3
 
 
 def run_plan(flags: PlanFlags) -> int:
-    if [*flags.filename, *(flags.cluster or ())].count(STANDARD_INPUT) > 1:
+    files, drain = flags.filename or [], list(dict.fromkeys(flags.drain or ()))
+    if bool(flags.add_nodes) != bool(flags.like):
+        raise MoorageError("--add-nodes N and --like NODE go together")
+    if not files and (flags.how_many or not (drain or flags.add_nodes)):
+        raise typer.BadParameter("give manifests with -f" + ", or --drain or --add-nodes" * (not flags.how_many))
+    if [*files, *(flags.cluster or ())].count(STANDARD_INPUT) > 1:
         raise MoorageError("standard input can be read only once")
-    manifests = read_manifests(flags.filename, recursive=flags.recursive)
+    manifests, as_created = read_manifests(files, recursive=flags.recursive), dict[str, Pod]()
     config = ConfigSource(flags.config).config if flags.config else None
     if flags.cluster:
         dump = read_manifests(flags.cluster, recursive=flags.recursive)
         stored, in_force = cluster_in_dump(dump, "--cluster")
     else:
-        dump, (stored, in_force) = [], asyncio.run(_live(flags.nats))
+        dump, (stored, in_force, as_created) = [], asyncio.run(_live(flags.nats, drain))
     policies = [*dump, *(asyncio.run(_policies(flags.kubeconfig)) if flags.kubeconfig else ())]
 
     config = config or in_force
@@ -46,12 +54,14 @@ def run_plan(flags: PlanFlags) -> int:
         any_scheduler=flags.any_scheduler,
         now_ms=time.time_ns() // 10**6,
         skip=flags.skip or (),
+        changes=Changes(drain, flags.add_nodes, flags.like or "", flags.how_many, as_created),
     )
-    require_own_pods(result, config, "--any-scheduler")
+    if files and not drain:
+        require_own_pods(result, config, "--any-scheduler")
     if flags.json:
         say_json(msgspec.json.format(msgspec.json.encode(result)))
     else:
-        console.print(*report(result), sep="\n")
+        console.print(*report(result, is_what_if=bool(drain or flags.add_nodes or flags.how_many)), sep="\n")
     return 0 if result.fits else DOES_NOT_FIT
 
 
@@ -60,6 +70,7 @@ async def _policies(kubeconfig: str) -> list[Manifest]:
         return await fetch_policies(client)
 
 
-async def _live(nats_url: str | None) -> tuple[list[Seen], PlannerConfig]:
+async def _live(nats_url: str | None, drain: list[str]) -> tuple[list[Seen], PlannerConfig, dict[str, Pod]]:
     async with opened(None, nats_url) as source:
-        return await cluster_in_log(source)
+        stored, config = await cluster_in_log(source)
+        return stored, config, await pods_as_created(source, drained_pods(stored, drain))

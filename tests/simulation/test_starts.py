@@ -1,0 +1,137 @@
+"""The place in line and the expected start of waiting jobs."""
+
+import random
+
+import pytest
+
+from moorage._simulation.starts.outlook import outlooks
+from moorage._simulation.starts.run_times import RunTimes
+from moorage.events.decisions import GroupRefused
+from tests.support.claims import pod_group
+from tests.support.exports import export, found, moorage
+from tests.support.manifests import node, owned_by, pod
+from tests.support.queues import GPU, gang, gpu_node, queue, queued
+from tests.support.world import World
+
+
+class Living(World):
+    """Its pods start when they are bound, and end at their deadlines."""
+
+    def __init__(self, **config):
+        self.starts, self._ends = {}, {}
+        super().__init__(**config)
+
+    def settle(self):
+        super().settle()
+        for each in (each for each in self.pods if each.node and each.name not in self.starts):
+            self.starts[each.name] = self.now_ms
+            if deadline := each.manifest["spec"].get("activeDeadlineSeconds"):
+                self._ends[each.name] = self.now_ms // 1000 * 1000 + deadline * 1000
+                self.patch(each.name, startTime=self.timestamp())
+
+    def live(self, seconds):
+        until_ms = self.now_ms + seconds * 1000
+        while self.now_ms < until_ms:
+            wait_ms = self.planner.wait_ms
+            self.now_ms = min(
+                until_ms, *self._ends.values(), until_ms if wait_ms is None else self.now_ms + max(wait_ms, 1)
+            )
+            for name in [name for name, end_ms in self._ends.items() if end_ms <= self.now_ms]:
+                del self._ends[name]
+                if ("Pod", name) in self.objects:
+                    self.remove(name)
+            self.wait(0)
+        return self
+
+
+def explained(world, tmp_path, *arguments):
+    return found("explain", arguments[0], export(world, tmp_path / "log"), *arguments[1:])
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_with_declared_run_times_and_no_arrivals_the_forecast_is_what_happens(seed):
+    rng = random.Random(seed)
+    world = Living().add(*map(gpu_node, "abc"), queue("a", deserved=8), queue("b", deserved=16, limit=20))
+    for n in range(16):
+        options = {"activeDeadlineSeconds": rng.randint(200, 1500), "terminationGracePeriodSeconds": 0}
+        options["priority"], tenant = rng.choice([0, 0, 0, 5]), rng.choice("ab")
+        is_gang = rng.random() < 0.25
+        world.add(
+            *gang(f"j{n}", tenant, 2, gpus=8, **options)
+            if is_gang
+            else [queued(f"j{n}", tenant, rng.randint(1, 8), **options)]
+        )
+        world.live(rng.randint(1, 20))
+    forecast, now_ms = outlooks([world.planner], world.now_ms, RunTimes(), lambda *_: True).items, world.now_ms
+    assert len(forecast) > 4
+    world.live(16 * 1500)
+    for each in forecast:
+        name = each.job.removeprefix("default/") + "-0" * (each.pods > 1)
+        assert each.in_seconds == pytest.approx((world.starts[name] - now_ms) / 1000, abs=2), each
+
+
+def test_a_pod_is_told_its_place_and_its_start(tmp_path):
+    world = Living().add(node("n"), pod("running", 16, activeDeadlineSeconds=600)).live(100)
+    world.add(pod("first", 16, activeDeadlineSeconds=300)).add(pod("second", 16))
+    outlook = explained(world, tmp_path, "second")["outlook"]
+    assert (outlook["place"], outlook["waiting_jobs"], outlook["based_on"]) == (2, 2, ["declared"])
+    assert outlook["in_seconds"] == pytest.approx(800, abs=2)
+    text = " ".join(moorage("explain", "second", tmp_path / "log").split())
+    assert "place 2 of 2 waiting jobs in no queue" in text
+    assert "by declared run times, if no other job arrives" in text
+
+
+@pytest.mark.parametrize(("running", "why"), [(16, "1 running pod declares no run time"), (0, "would not start even")])
+def test_the_start_is_unknown_when_nothing_tells(tmp_path, running, why):
+    world = Living().add(node("n"), *[pod("running", 16)] * bool(running)).add(pod("p", 16 if running else 17))
+    outlook = explained(world, tmp_path, "p")["outlook"]
+    assert (outlook["start"], why in outlook["unknown"]) == ("", True)
+
+
+@pytest.mark.parametrize(
+    ("kind", "runs", "based_on"), [("Job", 1, ["owner"]), ("", 3, ["shape"]), ("", 2, []), ("ReplicaSet", 3, [])]
+)
+def test_without_a_deadline_earlier_pods_tell_how_long_one_runs(tmp_path, kind, runs, based_on):
+    world = Living().add(node("n"))
+    for n in range(runs + 1):
+        world.add(owned_by(kind, pod(f"run{n}", 16)) if kind else pod(f"run{n}", 16)).live(500 if n < runs else 100)
+        if n < runs:
+            world.delete(f"run{n}")
+    outlook = explained(world.add(pod("p", 1)), tmp_path, "p")["outlook"]
+    assert (outlook["based_on"], outlook["in_seconds"]) == (based_on, pytest.approx(400, abs=2) if based_on else None)
+
+
+def test_a_gang_a_job_and_a_queue_can_be_asked_about(tmp_path):
+    world = Living().add(gpu_node("n"), queue("team"), queued("running", "team", 8, activeDeadlineSeconds=600))
+    world.add(*gang("g", "team", 2, gpus=4, activeDeadlineSeconds=60)).add(
+        queued("p", "team", 8, labels={"job-name": "train"})
+    )
+    assert explained(world, tmp_path, "g")["outlook"]["in_seconds"] == pytest.approx(600, abs=2)
+    assert [each["job"] for each in explained(world, tmp_path, "train")["outlooks"]["items"]] == ["default/p"]
+    in_line = explained(world, tmp_path, "team", "--queue")["outlooks"]["items"]
+    assert [(each["place"], each["job"], each["pods"]) for each in in_line] == [
+        (1, "default/g", 2),
+        (2, "default/p", 1),
+    ]
+    assert "The queue team: 2 waiting" in moorage("explain", "team", tmp_path / "log")
+    assert "there is no queue 'g'" in moorage("explain", "g", tmp_path / "log", "--queue", status=1)
+
+
+def test_a_waiting_group_is_told_why_once_for_each_reason(world):
+    world.add(gpu_node("n"), *gang("g", None, 2, gpus=8))
+    for _ in range(5):
+        world.wait(2)
+    [told] = world.events(GroupRefused)
+    assert (told.group.name, told.condition.reason, "needs 2 pods" in told.condition.message) == (
+        "g",
+        "Unschedulable",
+        True,
+    )
+    world.add(gpu_node("m")).wait(5)
+    assert (len(world.events(GroupRefused)), world.planner.progress.told_groups) == (1, {})
+
+
+def test_a_group_that_is_not_admitted_is_told_why_before_it_has_pods():
+    world = World(scheduler_names=("volcano",)).add(gpu_node("n"), pod_group("g", 1, minResources={GPU: "800"}))
+    world.wait(5)
+    assert "it needs 800 of nvidia.com/gpu" in world.events(GroupRefused)[-1].condition.message
