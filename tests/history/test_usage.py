@@ -8,7 +8,7 @@ import pytest
 from moorage.events.nodes import GpuUsageReported
 from moorage.model.hardware import GpuUsage
 from tests.support import claims
-from tests.support.exports import export, found, moorage
+from tests.support.exports import answer, export, moorage
 from tests.support.manifests import node, pod
 from tests.support.queues import GPU, gpu_node, queue, queued
 from tests.support.world import Pen
@@ -22,7 +22,7 @@ def created(world, manifest):
 
 
 def rows(world, tmp_path, *flags):
-    return {each.pop("name"): each for each in found("usage", export(world, tmp_path / "log"), *flags)["rows"]}
+    return {each.pop("name"): each for each in answer("usage", export(world, tmp_path / "log"), *flags)["rows"]}
 
 
 def figures(row, *names):
@@ -51,9 +51,9 @@ def test_hours_waits_and_evictions_by_queue_namespace_and_label(world, tmp_path)
 def test_a_period_takes_its_part_of_each_run_and_says_when_it_is_partial(world, tmp_path):
     world.add(node("n"), pod("p", 4)).wait(4 * HOUR)
     inside = f"--since={world.timestamp(-3 * HOUR)}", f"--until={world.timestamp(-HOUR)}"
-    report = found("usage", path := export(world, tmp_path / "log"), *inside)
+    report = answer("usage", path := export(world, tmp_path / "log"), *inside)
     assert (report["rows"][0]["cpu_hours"], report["partial"]) == (8, [])
-    report = found("usage", path, "--since=1970-01-01", f"--until={world.timestamp(HOUR)}")
+    report = answer("usage", path, "--since=1970-01-01", f"--until={world.timestamp(HOUR)}")
     assert (report["rows"][0]["cpu_hours"], [each[:17] for each in report["partial"]]) == (
         16,
         ["the records begin", "the records end a"],
@@ -66,7 +66,7 @@ def test_the_time_in_which_no_watcher_ran_makes_a_period_partial(world, tmp_path
     world.now_ms += 1000 * HOUR
     world.restart_watcher()
     world.settle()
-    assert found("usage", export(world, tmp_path / "log"))["partial"][0].startswith("nothing was recorded from")
+    assert answer("usage", export(world, tmp_path / "log"))["partial"][0].startswith("nothing was recorded from")
 
 
 def test_a_resize_counts_from_when_it_happens_and_a_finished_pod_no_longer(world, tmp_path):

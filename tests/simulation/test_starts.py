@@ -7,8 +7,9 @@ import pytest
 from moorage._simulation.starts.outlook import outlooks
 from moorage._simulation.starts.run_times import RunTimes
 from moorage.events.decisions import GroupRefused
+from moorage.events.outcomes import PodBound
 from tests.support.claims import pod_group
-from tests.support.exports import export, found, moorage
+from tests.support.exports import answer, export, moorage
 from tests.support.manifests import node, owned_by, pod
 from tests.support.queues import GPU, gang, gpu_node, queue, queued
 from tests.support.world import World
@@ -21,13 +22,13 @@ class Living(World):
         self.starts, self._ends = {}, {}
         super().__init__(**config)
 
-    def settle(self):
-        super().settle()
-        for each in (each for each in self.pods if each.node and each.name not in self.starts):
-            self.starts[each.name] = self.now_ms
-            if deadline := each.manifest["spec"].get("activeDeadlineSeconds"):
-                self._ends[each.name] = self.now_ms // 1000 * 1000 + deadline * 1000
-                self.patch(each.name, startTime=self.timestamp())
+    def carry_out(self, decision, **options):
+        if isinstance(outcome := super().carry_out(decision, **options), PodBound):
+            self.starts[name := outcome.pod.name], manifest = self.now_ms, self.objects["Pod", outcome.pod.name]
+            if deadline := manifest["spec"].get("activeDeadlineSeconds"):
+                self._ends[name] = self.now_ms // 1000 * 1000 + deadline * 1000
+                self.put(manifest | {"status": manifest["status"] | {"startTime": self.timestamp()}})
+        return outcome
 
     def live(self, seconds):
         until_ms = self.now_ms + seconds * 1000
@@ -45,7 +46,7 @@ class Living(World):
 
 
 def explained(world, tmp_path, *arguments):
-    return found("explain", arguments[0], export(world, tmp_path / "log"), *arguments[1:])
+    return answer("explain", arguments[0], export(world, tmp_path / "log"), *arguments[1:])
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -66,19 +66,21 @@ def test_added_nodes_have_the_zones_devices_and_daemons_of_their_model(tmp_path)
 
 def test_how_many_names_the_resource_that_runs_out(tmp_path):
     cluster = [gpu_node("a"), gpu_node("b"), *map(node, "cde")]
-    outcome = plan(tmp_path, cluster, [pod("p", 1, more={GPU: 3})], "--how-many")
+    outcome = plan(tmp_path, cluster, [pod("p", 1, more={GPU: 3})], "--how-many", "--json")
     assert outcome.forecast["copies"] == {"count": 4, "without_evictions": 4, "is_all": True}
     assert outcome.forecast["limit"] == "too little nvidia.com/gpu, on 5 of 5 nodes"
 
 
 def test_how_many_counts_whole_gangs_up_to_a_queues_limit(tmp_path):
-    outcome = plan(tmp_path, [*map(gpu_node, "abcd"), queue("a", limit=20)], gang("g", "a", 2, gpus=4), "--how-many")
+    outcome = plan(
+        tmp_path, [*map(gpu_node, "abcd"), queue("a", limit=20)], gang("g", "a", 2, gpus=4), "--how-many", "--json"
+    )
     assert (outcome.forecast["copies"]["count"], "limit of 20" in outcome.forecast["limit"]) == (2, True)
 
 
 def test_how_many_gives_each_copy_its_own_claims_and_tells_evictions_apart(tmp_path):
     cluster = [claims.device_class(), node("n"), claims.pool("n", claims.gpus(3)), on("low", "n", 8, priority=-1)]
-    forecast = plan(tmp_path, cluster, claims.with_claim(pod("p", 4)), "--how-many").forecast
+    forecast = plan(tmp_path, cluster, claims.with_claim(pod("p", 4)), "--how-many", "--json").forecast
     assert (forecast["copies"]["count"], forecast["copies"]["without_evictions"], len(forecast["evictions"])) == (
         3,
         2,

@@ -31,3 +31,8 @@ def found(*arguments):
 
 def replayed(*arguments, status=0):
     return json.loads(moorage("replay", "--json", *arguments, status=status))
+
+
+def answer(*arguments):
+    """What a command prints with --json."""
+    return json.loads(moorage(*arguments, "--json"))

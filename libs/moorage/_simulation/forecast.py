@@ -2,8 +2,9 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from enum import StrEnum
+from itertools import islice
 
 import msgspec
 from msgspec.structs import replace
@@ -30,10 +31,12 @@ from moorage.model.pods import Pod, PodRef
 from moorage.model.quantities import Resources
 from moorage.scheduling._cluster.eviction_limiter import pauses_all
 from moorage.scheduling._network_book import NetworkDomain, domains_of
+from moorage.scheduling._results import Unplaced
 from moorage.scheduling.whatif.remedies import Remedy, remedies_for
 
 _ADVISED = 10
 """How many different Pending pods are searched for remedies."""
+_TRIED_AGAIN = 200
 MOST_COPIED = 20_000
 _MISMATCH = re.compile("not matched|taint|cordon|another pool")
 
@@ -153,7 +156,7 @@ def forecast(
     result.notes += ["Moorage is paused; this is what it would do once it goes on."] * pauses_all(stored)
     result.started = [each for each in others if each.fate is Fate.PLACED]
     result.still_waiting = len(others) - len(result.started)
-    result.limit = _limit(pending or [each for each in others if each.fate is Fate.PENDING])
+    result.limit = _limit(pending or list(_tried_again(simulator, zip(waiting, others, strict=True))))
     if changes.how_many:
         result.copies = _count_copies(simulator, application, result, anyway)
     evicted = simulator.evictions[anyway:]
@@ -223,6 +226,15 @@ def _count_copies(simulator: Simulator, application: Application, first: Forecas
         copies.count += 1
         copies.without_evictions += len(simulator.evictions) == anyway
     return copies
+
+
+def _tried_again(simulator: Simulator, results: Iterable[tuple[Pod, PodForecast]]) -> Iterator[PodForecast]:
+    """The first pods that still wait, with the refusals of the present. A planner refreshes them only now and then."""
+    for pod, result in islice((each for each in results if each[1].fate is Fate.PENDING), _TRIED_AGAIN):
+        placer = simulator.planner_for(pod).handle.placer
+        with placer.dry_run():
+            verdict = placer.place_pod(pod)
+        yield replace(result, refusals=verdict.groups) if isinstance(verdict, Unplaced) and verdict.groups else result
 
 
 def _limit(pending: Sequence[PodForecast]) -> str:

@@ -39,8 +39,6 @@ class Future(Simulator):
         self._run_times, self._draw, self._now_ms = run_times, draw, now_ms
         self._ends: list[tuple[int, str, Basis | None]] = []
         self._bases: frozenset[Basis] = frozenset()
-        for planner in planners:
-            planner.handle.requeuer.refreshes = False
         for pod in planners[0].ledger.bound.values():
             self._plan_end(pod)
         super().__init__((), planners[0].config, now_ms, planners)
@@ -48,7 +46,10 @@ class Future(Simulator):
     def run_until_started(self, uids: Collection[str]) -> bool:
         """Returns False if it gave up after `MOST_MOMENTS`, while pods were still left to end."""
         busy_ms = self._now_ms
-        for _ in range(MOST_MOMENTS):
+        for count in range(MOST_MOMENTS):
+            # The periodic retries of waiting pods are most of the work, and matter only where the ends are exact.
+            for planner in self._planners.values():
+                planner.handle.requeuer.refreshes = not self.has_drawn and count < MOST_MOMENTS // 4
             timers = [
                 self._now_ms + max(wait, 1) for each in self._planners.values() if (wait := each.wait_ms) is not None
             ]
