@@ -25,6 +25,15 @@ tests:
       - {series: 'moorage_pinning_state{state="NotEnforced"}', values: 0x20 1x25}
       - {series: 'moorage_network_state{state="Off"}', values: 1x20 0x25}
       - {series: 'moorage_network_state{state="PartlyEnforced"}', values: 0x20 1x25}
+      - {series: 'moorage_longest_wait_seconds{component="planner"}', values: 60x20 30000x25}
+      - {series: 'moorage_gpus{component="planner", state="free"}', values: 1x20 8x25}
+      - {series: 'moorage_gpus{component="planner", state="held"}', values: 15x20 8x25}
+      - {series: 'moorage_gpus{component="planner", state="wanted"}', values: 4x45}
+      - {series: 'moorage_queue_waiting_jobs{component="planner", queue="a"}', values: 2x45}
+      - {series: 'moorage_queue_resources{component="planner", queue="a", resource="cpu", kind="deserved"}', values: 8x45}
+      - {series: 'moorage_queue_resources{component="planner", queue="a", resource="cpu", kind="used"}', values: 8x20 1x25}
+      - {series: 'moorage_log_bytes{kind="limit"}', values: 100x45}
+      - {series: 'moorage_log_bytes{kind="used"}', values: 110x20 200x25}
     promql_expr_test:
       - {expr: 'last_over_time(ALERTS{alertstate="firing"}[20m])', eval_time: 20m, exp_samples: []}
       - expr: count by (alertname, component) (ALERTS{alertstate="firing"})
@@ -45,3 +54,7 @@ tests:
           - {labels: '{alertname="MoorageManyEvictions"}', value: 1}
           - {labels: '{alertname="MooragePinningNotEnforced"}', value: 1}
           - {labels: '{alertname="MoorageNetworkNotEnforced"}', value: 1}
+          - {labels: '{alertname="MooragePodsWaitLong", component="planner"}', value: 1}
+          - {labels: '{alertname="MoorageGpusUnusable", component="planner"}', value: 1}
+          - {labels: '{alertname="MoorageQueueStarved", component="planner"}', value: 1}
+          - {labels: '{alertname="MoorageLogTooLarge"}', value: 1}

@@ -114,4 +114,5 @@ networkPolicy:
 monitoring:  # these need the Prometheus operator's CRDs
   podMonitor: false
   prometheusRule: false
+  grafanaDashboard: false  # a ConfigMap for Grafana's sidecar, which needs no CRD
   labels: {}

@@ -64,6 +64,13 @@ class ViewConfirmed(Control, frozen=True):
     planner: str = PLANNER
 
 
+class HeartbeatSent(Control, frozen=True):
+    """The watcher has just reached the API server. It tells a quiet cluster from one that is no longer watched."""
+
+    time_ms: int
+    period_ms: int
+
+
 class UnreviewedFieldFound(Control, frozen=True):
     """The watcher has met a field that this version does not know, so nothing obeys it. Sent once a field and epoch."""
 

@@ -97,6 +97,7 @@ KINDS: tuple[type[Event], ...] = (
     control.UnreviewedFieldFound,
     control.PartWritten,
     _usage.UsageSummarized,
+    control.HeartbeatSent,
 )
 
 

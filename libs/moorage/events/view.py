@@ -17,6 +17,7 @@ from moorage.events.facts import (
     PODS,
     RESERVATIONS,
     Deleted,
+    Identity,
     ListEnded,
     ListStarted,
     PodDeleted,
@@ -60,6 +61,9 @@ class LiveFacts:
         twin._facts = {collection: dict(facts) for collection, facts in self._facts.items()}
         twin._unmentioned, twin.unlisted = copy.deepcopy(self._unmentioned), set(self.unlisted)
         return twin
+
+    def get(self, identity: Identity) -> Seen | None:
+        return self._facts.get(identity[0], {}).get(identity[1])
 
     def pod(self, uid: str) -> Pod | None:
         fact = self._facts[PODS].get(uid)

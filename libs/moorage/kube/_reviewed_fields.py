@@ -116,8 +116,8 @@ _NODE_SPEC = _fields(
     podPreemptionPolicy=_fields(irrelevant="disableResizePreemption"),  # Moorage never preempts for a resize
 )
 _NODE_STATUS = _fields(
-    "allocatable images declaredFeatures",
-    """capacity phase conditions addresses daemonEndpoints nodeInfo volumesInUse volumesAttached config
+    "allocatable images declaredFeatures conditions",
+    """capacity phase addresses daemonEndpoints nodeInfo volumesInUse volumesAttached config
     runtimeHandlers features""",
 )
 _GROUP_SPEC = _fields(

@@ -40,6 +40,8 @@ class Node(Value, frozen=True):
     """
     reliances: tuple[Reliance, ...] = ()
     """The node's rules that Moorage does not evaluate. Unless they are waived, it takes no pods."""
+    not_ready: bool = False
+    """Whether its Ready condition is not true. That is only shown: its taints are what keeps pods off."""
 
     def __post_init__(self) -> None:
         parse_cpus(self.reserved_cpus)

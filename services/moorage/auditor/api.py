@@ -4,19 +4,22 @@ import asyncio
 import re
 import time
 from collections.abc import Callable
+from contextlib import AsyncExitStack
+from functools import partial
 from importlib.resources import files
 
 import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from moorage.auditor._worker import OutlookQuestion, UsageQuestion, Worker
 from moorage.auditor.access import HEADERS, Access
 from moorage.auditor.lookout import Lookout
 from moorage.auditor.scenes import Scene
 from moorage.bus.errors import BusError
 from moorage.events._shadow import PodShadowed
 from moorage.events.base import AUDITOR, SHADOW
-from moorage.events.control import EpochStarted
+from moorage.events.control import EpochStarted, HeartbeatSent
 from moorage.events.subjects import own_subject, pattern
 from moorage.history._shadow import ShadowTally
 from moorage.history.errors import HistoryError
@@ -30,10 +33,13 @@ _LARGEST_PAGE = 50
 _LONGEST_TIMELINE = 200
 _LONGEST_NAME = 253
 _EXPLAINED_AT_ONCE = 2
+_MISSED = 2.5
+"""After this many periods without a heartbeat, the log is stale."""
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 
 
-def application(lookout: Lookout, access: Access) -> web.Application:
+def application(lookout: Lookout, access: Access, nats_url: str = "") -> web.Application:
+    """With `nats_url`, it has the routes of forecasts and usage too."""
     answering = STAGE_SECONDS.labels(AUDITOR, "answer")
 
     @web.middleware
@@ -46,6 +52,8 @@ def application(lookout: Lookout, access: Access) -> web.Application:
                 response = await handler(request)
         except web.HTTPException as refusal:
             response = _json({"error": refusal.text}, refusal.status)
+            if refusal.status == web.HTTPNotFound.status_code and "text/html" in request.headers.get("Accept", ""):
+                response = _not_found(request)
             response.headers.update({k: v for k, v in refusal.headers.items() if k != "Content-Type"})
         except (InvalidValueError, HistoryError, BusError) as error:
             status = 400 if isinstance(error, InvalidValueError) else 404 if isinstance(error, HistoryError) else 503
@@ -64,6 +72,9 @@ def application(lookout: Lookout, access: Access) -> web.Application:
     app.router.add_get("/api/queues", questions.queues)
     app.router.add_get("/api/shadow", questions.shadow)
     app.router.add_get("/api/pods/{namespace}/{name}", questions.pod)
+    if nats_url:
+        app.router.add_get("/api/outlook/{namespace}/{name}", partial(_outlook, worker := Worker(nats_url)))
+        app.router.add_get("/api/usage", partial(_usage, worker))
     for file in files(__package__).joinpath("page").iterdir():
         if kind := _TYPES.get(file.name.rpartition(".")[2]):
             app.router.add_get("/" + file.name.removesuffix("index.html"), _constant(file.read_bytes(), kind))
@@ -81,31 +92,42 @@ class _Questions:
         source = await self._lookout.source()
         span = await source.span()
         times = {"first_time": format_time(span.first_ms), "last_time": format_time(span.last_ms)}
+        now_ms, stale_since = time.time_ns() // 10**6, ""
+        last = await source.log.last(pattern(HeartbeatSent))
+        if last and isinstance(beat := last.event, HeartbeatSent) and now_ms - last.time_ms > _MISSED * beat.period_ms:
+            stale_since = format_time(last.time_ms)
+        times |= {"now": format_time(now_ms), "stale_since": stale_since}
         return _json({"id": source.id, "first": span.first, "last": span.last, **times})
 
     async def summary(self, request: web.Request) -> web.Response:
-        return await self._about(request, "summary", lambda scene: scene.cluster.summary())
+        return await self._about(request, lambda scene: {"summary": scene.cluster.summary()})
 
     async def loads(self, request: web.Request) -> web.Response:
         by_domain = request.query.get("order") == "domain"
-        return await self._about(request, "loads", lambda scene: scene.cluster.percents(by_domain=by_domain))
+        return await self._about(
+            request,
+            lambda scene: {
+                "loads": scene.cluster.percents(by_domain=by_domain),
+                "marked": scene.cluster.marked(by_domain=by_domain),
+            },
+        )
 
     async def nodes(self, request: web.Request) -> web.Response:
         page, by_domain = _page(request), request.query.get("order") == "domain"
-        return await self._about(request, "nodes", lambda scene: scene.cluster.nodes(*page, by_domain=by_domain))
+        return await self._about(request, lambda scene: {"nodes": scene.cluster.nodes(*page, by_domain=by_domain)})
 
     async def pending(self, request: web.Request) -> web.Response:
         page = _page(request)
-        return await self._about(request, "pending", lambda scene: scene.cluster.waiting(*page))
+        return await self._about(request, lambda scene: {"pending": scene.cluster.waiting(*page)})
 
     async def queues(self, request: web.Request) -> web.Response:
         offset, limit, search = _page(request)
 
         def page(scene: Scene) -> dict[str, object]:
             found = [each for each in scene.queues() if search in each.name]
-            return {"total": len(found), "offset": offset, "items": found[offset : offset + limit]}
+            return {"queues": {"total": len(found), "offset": offset, "items": found[offset : offset + limit]}}
 
-        return await self._about(request, "queues", page)
+        return await self._about(request, page)
 
     async def shadow(self, request: web.Request) -> web.Response:
         rows, source = _number(request, "limit", _USUAL_PAGE, _LARGEST_PAGE), await self._lookout.source()
@@ -117,9 +139,7 @@ class _Questions:
             return _json({"shadow": self._tally.report(rows)})
 
     async def pod(self, request: web.Request) -> web.Response:
-        names, uid = (request.match_info["namespace"], request.match_info["name"]), request.query.get("uid", "")
-        if max(map(len, names)) > _LONGEST_NAME:
-            raise InvalidValueError(f"no name in Kubernetes is longer than {_LONGEST_NAME} characters")
+        names, uid = _names(request), request.query.get("uid", "")
         moment, source = _moment(request), await self._lookout.source()
         async with self._explaining, self._lookout.at(moment) as scene:
             stamp, found = _stamp(scene), await explain_pod(source, *names, uid=uid, view=scene.view)
@@ -127,17 +147,42 @@ class _Questions:
         found.timeline, found.namesakes = found.timeline[left_out:], found.namesakes[-_LARGEST_PAGE:]
         return _json(stamp | {"explanation": found, "entries_left_out": left_out})
 
-    async def _about(self, request: web.Request, name: str, pick: Callable[[Scene], object]) -> web.Response:
+    async def _about(self, request: web.Request, pick: Callable[[Scene], dict[str, object]]) -> web.Response:
         """Answers a request about the cluster.
 
         Requests run one at a time, each followed by a pause as long as its work, so that many clients cannot hold up
         the event loop.
         """
-        async with self._lookout.at(_moment(request)) as scene, self._turn:
-            began = time.monotonic()
-            response = _json(_stamp(scene) | {name: pick(scene)})
+        async with AsyncExitStack() as resting:
+            async with self._lookout.at(_moment(request)) as scene:
+                await resting.enter_async_context(self._turn)
+                began = time.monotonic()
+                response = _json(_stamp(scene) | pick(scene))
             await asyncio.sleep(time.monotonic() - began)
             return response
+
+
+async def _outlook(worker: Worker, request: web.Request) -> web.Response:
+    return _json(await worker.ask(OutlookQuestion(*_names(request), request.query.get("uid", ""), _moment(request))))
+
+
+async def _usage(worker: Worker, request: web.Request) -> web.Response:
+    since = parse_moment(text) if (text := request.query.get("since")) else None
+    return _json(await worker.ask(UsageQuestion(request.query.get("by", "queue"), since, _moment(request))))
+
+
+def _names(request: web.Request) -> tuple[str, str]:
+    names = request.match_info["namespace"], request.match_info["name"]
+    if max(map(len, names)) > _LONGEST_NAME:
+        raise InvalidValueError(f"no name in Kubernetes is longer than {_LONGEST_NAME} characters")
+    return names
+
+
+def _not_found(request: web.Request) -> web.Response:
+    """The link is relative, since a proxy may serve the dashboard under any path."""
+    home = "./" + "../" * (request.raw_path.partition("?")[0].count("/") - 1)
+    page = f'<!doctype html><title>Moorage</title><p>There is no such page. <a href="{home}">Open the dashboard</a>.'
+    return web.Response(text=page, status=404, content_type="text/html")
 
 
 def _stamp(scene: Scene) -> dict[str, object]:

@@ -24,9 +24,12 @@ _NEAR = 2_000
 Beyond that, loading a checkpoint is quicker.
 """
 
+_REWOUND = 5_000
+"""The present scene is rewound by up to this many messages for a request, and moved on again for the next message."""
+
 _LOADING = STAGE_SECONDS.labels(AUDITOR, "load")
 
-_Outcome = asyncio.Future[Scene | Exception]
+_Outcome = asyncio.Future[tuple[Scene, BusSource] | Exception]
 
 
 class Lookout:
@@ -42,7 +45,7 @@ class Lookout:
         self._past: tuple[str, Scene] | None = None
         """The past scene that was last asked for, with the id of its log."""
         self._past_expiry: asyncio.TimerHandle | None = None
-        self._connecting, self._travelling = asyncio.Lock(), asyncio.Lock()
+        self._connecting, self._travelling, self._using_present = asyncio.Lock(), asyncio.Lock(), asyncio.Lock()
 
     @property
     def behind(self) -> int:
@@ -59,15 +62,26 @@ class Lookout:
 
     @asynccontextmanager
     async def at(self, moment: Moment = END) -> AsyncIterator[Scene]:
-        """Yields the scene at a moment.
-
-        The present scene can change at any `await`. Raises `BusError` or `HistoryError`.
-        """
+        """Yields the scene at a moment, and holds it there meanwhile. Raises `BusError` or `HistoryError`."""
         if moment == END:
-            yield await self._now()
-        else:
-            async with self._travelling:
-                yield await self._then(moment)
+            scene, source = await self._now()
+            async with self._using_present:
+                await scene.move(source, scene.journal.last)
+                scene.cluster.traffic.expire(time.time_ns() // 10**6)
+                yield scene
+            return
+        source = await self.source()
+        sequence = await locate(source, moment)
+        if self._followed and self._followed.id == source.id:
+            scene, _ = await self._now()
+            async with self._using_present:
+                if max(scene.journal.first, scene.journal.last - _REWOUND) <= sequence <= scene.journal.last:
+                    await scene.move(source, sequence)
+                    scene.cluster.traffic.expire(scene.time_ms)
+                    yield scene
+                    return
+        async with self._travelling:
+            yield await self._then(source, sequence)
 
     async def run(self) -> None:
         """Follows the log whenever the present is asked for.
@@ -87,25 +101,26 @@ class Lookout:
             self._present = self._followed = present = None
             self._wanted.clear()
 
-    async def _now(self) -> Scene:
+    async def _now(self) -> tuple[Scene, BusSource]:
         self._asked_at = time.monotonic()
         if self._present is None:
             self._present = asyncio.get_running_loop().create_future()
             self._wanted.set()
-        if isinstance(scene := await asyncio.shield(self._present), Exception):
-            raise scene
-        await scene.tidy()
-        scene.cluster.traffic.expire(time.time_ns() // 10**6)
-        return scene
+        if isinstance(outcome := await asyncio.shield(self._present), Exception):
+            raise outcome
+        return outcome
 
     async def _follow(self, present: _Outcome) -> None:
         source = await self.source()
-        present.set_result(scene := await _load(source, END))
+        present.set_result((scene := await _load(source, END), source))
         self._followed = source.log
         async with aclosing(source.log.follow(after=scene.view.sequence)) as batches:
             async for batch in batches:
-                for record in batch:
-                    await scene.apply(record)
+                async with self._using_present:
+                    if scene.is_rewound:
+                        await scene.move(source, scene.journal.last)
+                    for record in batch:
+                        await scene.apply(record)
 
     async def _until_idle(self, present: _Outcome) -> None:
         await asyncio.shield(present)
@@ -113,15 +128,15 @@ class Lookout:
         while (left := self._asked_at + self._linger_seconds - time.monotonic()) > 0:  # noqa: ASYNC110
             await asyncio.sleep(left)
 
-    async def _then(self, moment: Moment) -> Scene:
-        source = await self.source()
-        sequence = await locate(source, moment)
+    async def _then(self, source: BusSource, sequence: int) -> Scene:
         log, scene = self._past or ("", None)
         self._forget_past()
-        if scene and log == source.id and 0 <= sequence - scene.view.sequence <= _NEAR + len(scene.view.facts):
-            async for record in source.read(after=scene.view.sequence, until=sequence):
-                await scene.apply(record)
-            await scene.tidy()
+        if (
+            scene
+            and log == source.id
+            and scene.journal.first <= sequence <= scene.journal.last + _NEAR + len(scene.view.facts)
+        ):
+            await scene.move(source, sequence)
         else:
             del scene  # free it before the next is loaded
             scene = await _load(source, Moment(sequence=sequence))

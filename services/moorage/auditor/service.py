@@ -52,7 +52,7 @@ async def run(nats_url: str, listener: socket.socket, access: Access, limits: Li
     async with Bus(nats_url, AUDITOR) as bus:
         lookout = Lookout(bus)
         # A request ends with its connection, so that the connections' limits hold for the work too.
-        runner = web.AppRunner(application(lookout, access), access_log=None, handler_cancellation=True)
+        runner = web.AppRunner(application(lookout, access, nats_url), access_log=None, handler_cancellation=True)
         await runner.setup()
         assert runner.server is not None
         doorway = Doorway(runner.server, limits)

@@ -13,7 +13,6 @@ from moorage.runtime._gc import raise_gc_thresholds
 app = typer.Typer(
     help="A NUMA-aware Kubernetes scheduler whose every decision is in an event log.",
     no_args_is_help=True,
-    add_completion=False,
     pretty_exceptions_enable=False,
 )
 app.add_typer(people.commands)

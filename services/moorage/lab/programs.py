@@ -109,6 +109,10 @@ def _nats_from_suite(suite: str, version: str) -> Path:
     return _unpacked("nats-server", prefix)
 
 
+def prometheus() -> Path:
+    return _from_debian("prometheus", "install it on PATH")
+
+
 def promtool() -> Path:
     """Finds or fetches promtool. Until Debian 13 it was a part of the package prometheus."""
     return _from_debian("promtool", "install it on PATH", "prometheus")

@@ -27,7 +27,7 @@ from moorage.model.values import quote
 from moorage.planner.configuration.errors import ConfigError
 from moorage.planner.configuration.source import ConfigSource
 from moorage.planner.succession import dropped_names, has_pools, suspects
-from moorage.planner.telemetry import Meters, PodTraces, observing
+from moorage.planner.telemetry import Meters, PodTraces, note_wait, observing
 from moorage.runtime.leadership import Term, lead
 from moorage.runtime.settings import Settings
 from moorage.runtime.tasks import first_to_end, side_by_side
@@ -153,6 +153,7 @@ class _Shell:
         if isinstance(event, PlannerStarted) and not is_own:
             self._on_other_start(record, event)
         if self._planner:
+            note_wait(self._planner, record)
             self._planner.apply(record)
             if isinstance(event, CheckpointWritten) and writer == WATCHER:
                 self._checkpoint_due.set()

@@ -1,20 +1,25 @@
 """The planner's metrics and spans. They only read the planner, so they can change no decision."""
 
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+
+from prometheus_client import Histogram
 
 from moorage.bus.headers import Traceparents
 from moorage.events import decisions
 from moorage.events.base import PLANNER, Event
 from moorage.events.facts import PodDeleted, PodSeen
 from moorage.events.records import KINDS, Record
+from moorage.kube.wire.meta import epoch_ms
 from moorage.model.placements import PendingReason
-from moorage.model.pods import PodRef
+from moorage.model.pods import Pod, PodRef
 from moorage.model.quantities import CPU
 from moorage.runtime.telemetry._trace_ids import Attributes
-from moorage.runtime.telemetry.metrics import QUEUE_DEPTH, STAGE_SECONDS, Observed, Readings, counter
+from moorage.runtime.telemetry.metrics import QUEUE_DEPTH, REGISTRY, STAGE_SECONDS, Observed, Readings, counter
 from moorage.runtime.telemetry.tracing import Recent, Span, Tracer
+from moorage.scheduling._cluster.gpus import gpus_asked, gpus_on
 from moorage.scheduling._queueing.queue import Stage
 from moorage.scheduling._quota.report import QueueState, queue_states
 from moorage.scheduling.planner import Planner
@@ -31,6 +36,15 @@ _QUEUE_AMOUNTS = Observed(
 _QUEUE_STANDING = Observed("moorage_queue_standing", "A queue's borrowed share, for its weight", _OF_QUEUE)
 _QUEUE_WAITING = Observed("moorage_queue_waiting_jobs", "Lone pods and gangs that wait in a queue", _OF_QUEUE)
 _RECLAIMS = counter("moorage_queue_evictions_total", "Evictions asked for, repeats included", ["queue", "rule"])
+_WAITS = Histogram(
+    "moorage_pod_wait_seconds",
+    "From a pod's creation until it is seen bound",
+    ["component"],
+    registry=REGISTRY,
+    buckets=(1, 2, 5, 15, 60, 300, 900, 3600, 4 * 3600, 24 * 3600),
+)
+_LONGEST_WAIT = Observed("moorage_longest_wait_seconds", "The age of the oldest pod that waits for room", ["component"])
+_GPUS = Observed("moorage_gpus", "The pool's GPUs, and those that waiting pods ask for", ["component", "state"])
 _KINDS_OF_AMOUNT = "used", "guarantee", "deserved", "limit", "borrowed"
 
 
@@ -57,6 +71,8 @@ def observing(name: str, planner: Callable[[], Planner | None], obstacle: Callab
     with (
         _DECIDING.read_by(lambda: {(name,): not obstacle()}),
         _PENDING.read_by(lambda: pending(each) if (each := planner()) else {}),
+        _LONGEST_WAIT.read_by(lambda: {(name,): _longest_wait(each)} if (each := planner()) else {}),
+        _GPUS.read_by(lambda: _gpus(each) if (each := planner()) else {}),
         QUEUE_DEPTH.read_by(lambda: depths(each) if (each := planner()) else {}),
         _QUEUE_AMOUNTS.read_by(lambda: _amounts(name, _queues(planner()))),
         _QUEUE_STANDING.read_by(lambda: {(name, each.name): each.standing for each in _queues(planner())}),
@@ -65,6 +81,36 @@ def observing(name: str, planner: Callable[[], Planner | None], obstacle: Callab
         ),
     ):
         yield
+
+
+def note_wait(planner: Planner, record: Record) -> None:
+    """Counts the wait of a pod that the record shows as newly bound. Call it before the planner takes that in."""
+    if isinstance(fact := record.event, PodSeen) and fact.pod.node and planner.queue.get(fact.pod.ref.uid):
+        _WAITS.labels(planner.name).observe(
+            max(record.time_ms - (epoch_ms(fact.pod.created) or record.time_ms), 0) / 1000
+        )
+
+
+def _short_of_room(planner: Planner) -> list[Pod]:
+    """The pods that wait for a node or under a queue's limit, and not for their owner to mend something."""
+    reasons = PendingReason.UNSCHEDULABLE, PendingReason.QUOTA
+    waiting = (each for each in planner.queue if each.stage is not Stage.HELD)
+    return [planner.queue[each.uid][0] for each in waiting if each.refusal and each.refusal.reason in reasons]
+
+
+def _longest_wait(planner: Planner) -> float:
+    created_ms = epoch_ms(min((pod.created for pod in _short_of_room(planner) if pod.created), default=""))
+    return max(time.time() - created_ms / 1000, 0) if created_ms else 0
+
+
+def _gpus(planner: Planner) -> Readings:
+    ledger, owns = planner.ledger, planner.handle.ownership.owns_node
+    nodes = ledger.nodes.values() if ledger.gpu_resources or ledger.claims.inventory.gpu_pools else ()
+    counts = [gpus_on(node, ledger.claims.inventory) for node in nodes if node.exists and owns(node.name)]
+    free = sum(each.free for each in counts)
+    wanted = sum(gpus_asked(pod, ledger.claims) for pod in _short_of_room(planner))
+    states = {"held": sum(each.total for each in counts) - free, "free": free, "wanted": wanted}
+    return {(planner.name, state): count for state, count in states.items()}
 
 
 def _queues(planner: Planner | None, *, with_waiting: bool = False) -> list[QueueState]:

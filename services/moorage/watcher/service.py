@@ -3,17 +3,18 @@
 import asyncio
 import logging
 import time
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 
 from moorage.bus.checkpoints import Manifest
 from moorage.bus.errors import BusError
 from moorage.bus.trimming import Retention, trim
 from moorage.events.base import WATCHER
-from moorage.events.control import SyncRequested, ViewConfirmed
+from moorage.events.control import HeartbeatSent, SyncRequested, ViewConfirmed
 from moorage.events.facts import ADDED_COLLECTIONS, ListStarted
 from moorage.events.subjects import pattern
 from moorage.kube._facts import sources
+from moorage.kube.errors import KubeError
 from moorage.model.network import CONFIG_NAME, CONFIG_NAMESPACE
 from moorage.runtime.leadership import Term, lead
 from moorage.runtime.settings import Settings
@@ -23,7 +24,7 @@ from moorage.runtime.telemetry.metrics import QUEUE_DEPTH
 from moorage.runtime.trouble import Trouble
 from moorage.watcher.mirror import Mirror
 from moorage.watcher.publisher import Publisher
-from moorage.watcher.telemetry import PodTraces
+from moorage.watcher.telemetry import LOG_BYTES, PodTraces
 
 logger = logging.getLogger("moorage.watcher")
 
@@ -55,7 +56,9 @@ async def run(settings: Settings, own: WatcherSettings) -> None:
 
         watched = sources.all_sources(own.config_namespace, own.config_name)
         with QUEUE_DEPTH.read_by(lambda: {(WATCHER, "batches"): publisher.waiting}):
-            await side_by_side(*map(mirror, watched), _answer_planner(term), _keep_log(term, publisher, own))
+            await side_by_side(
+                *map(mirror, watched), _answer_planner(term), _keep_log(term, publisher, own), _beat(term, own)
+            )
 
     await lead(WATCHER, settings, serve, make_room=lambda log: trim(log, own.retention))
 
@@ -77,6 +80,18 @@ async def _answer_planner(term: Term) -> None:
                         raise BusError(f"listing everything again, because {request.fault}")
                     await term.lease.renew()  # a watcher that has been replaced must not vouch for its view
                     await term.writer.append(ViewConfirmed(request.step.epoch, record.origin.writer))
+
+
+async def _beat(term: Term, own: WatcherSettings) -> None:
+    """Sends a heartbeat for each duration of the Lease, while the API server answers, and notes the log's size."""
+    size = 0
+    with LOG_BYTES.read_by(lambda: {("used",): size, ("limit",): own.retention.bytes}):
+        while True:
+            size = (await term.log.verify()).bytes
+            with suppress(KubeError):  # the Lease decides how long the API server may stay away
+                await term.client.request("GET", "/version")
+                await term.writer.append(HeartbeatSent(time.time_ns() // 10**6, int(term.lease.seconds * 1000)))
+            await asyncio.sleep(term.lease.seconds)
 
 
 async def _keep_log(term: Term, publisher: Publisher, own: WatcherSettings) -> None:

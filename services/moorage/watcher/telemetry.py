@@ -3,7 +3,7 @@
 from prometheus_client import Gauge
 
 from moorage.events.facts import Fact, PodDeleted, PodSeen
-from moorage.runtime.telemetry.metrics import REGISTRY
+from moorage.runtime.telemetry.metrics import REGISTRY, Observed
 from moorage.runtime.telemetry.tracing import Recent, Span, Tracer
 
 UNREVIEWED_FIELDS = Gauge(
@@ -12,6 +12,7 @@ UNREVIEWED_FIELDS = Gauge(
     ["resource", "field"],
     registry=REGISTRY,
 )
+LOG_BYTES = Observed("moorage_log_bytes", "The size of the log, and the size that it is trimmed to", ["kind"])
 
 
 class PodTraces:

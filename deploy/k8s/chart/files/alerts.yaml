@@ -101,3 +101,34 @@ groups:
         annotations:
           summary: Network QoS is {{ $labels.state }} at {{ $labels.instance }}
           description: The node's Events say what is not enforced, and why.
+      - alert: MooragePodsWaitLong
+        expr: moorage_longest_wait_seconds > 6 * 3600
+        labels: {severity: info}
+        annotations:
+          summary: A pod of {{ $labels.component }} has waited more than 6 hours for room
+          description: "`moorage explain` says when it will start, and what would make it fit."
+      - alert: MoorageGpusUnusable
+        expr: |
+          moorage_gpus{state="free"} > 0.25 * ignoring (state) sum without (state) (moorage_gpus{state=~"free|held"})
+            and ignoring (state) moorage_gpus{state="wanted"} > 0
+        for: 20m
+        labels: {severity: info}
+        annotations:
+          summary: A quarter of the GPUs of {{ $labels.component }} are free while pods wait for some
+          description: A queue's limit, a gang's size or a lack of CPUs keeps them unused. Ask `moorage explain`.
+      - alert: MoorageQueueStarved
+        expr: |
+          max by (component, queue) (moorage_queue_waiting_jobs) > 0 and on (component, queue)
+            moorage_queue_resources{kind="used"} < 0.5 * ignoring (kind) moorage_queue_resources{kind="deserved"}
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: The queue {{ $labels.queue }} has waiting jobs, and less than half of something that it deserves
+          description: "`moorage explain --queue` lists them. Reclaim may be off, or its jobs may fit no node."
+      - alert: MoorageLogTooLarge
+        expr: moorage_log_bytes{kind="used"} > 1.5 * ignoring (kind) moorage_log_bytes{kind="limit"}
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The log is half as large again as its retention allows
+          description: It is trimmed only below a checkpoint that every planner has passed. Mend that before the disk fills.

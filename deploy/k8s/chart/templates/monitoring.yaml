@@ -26,4 +26,14 @@ metadata:
 spec:
   {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
 {{- end }}
+{{- if .Values.monitoring.grafanaDashboard }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  {{- include "moorage.metadata" (list . "grafana-dashboard") | nindent 2 }}
+    grafana_dashboard: "1"
+data:
+  moorage.json: {{ .Files.Get "files/grafana-dashboard.json" | quote }}
+{{- end }}
 {{- end }}

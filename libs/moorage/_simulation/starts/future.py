@@ -37,7 +37,7 @@ class Future(Simulator):
         self.has_drawn = False
         """Whether any end is one of several that earlier runs allow."""
         self._run_times, self._draw, self._now_ms = run_times, draw, now_ms
-        self._ends: list[tuple[int, str, Basis | None]] = []
+        self._ends: list[tuple[int, str, tuple[Basis, ...]]] = []
         self._bases: frozenset[Basis] = frozenset()
         for pod in planners[0].ledger.bound.values():
             self._plan_end(pod)
@@ -62,9 +62,9 @@ class Future(Simulator):
                 return True
             self._now_ms = due_ms
             while self._ends and self._ends[0][0] <= due_ms:
-                _, uid, basis = heapq.heappop(self._ends)
+                _, uid, bases = heapq.heappop(self._ends)
                 if pod := self.facts.pod(uid):
-                    self._bases, busy_ms = self._bases.union(filter(None, [basis])), due_ms
+                    self._bases, busy_ms = self._bases.union(bases), due_ms
                     self.remove(pod)
             self._publish([ClockTicked()])
             self._run_until_idle()
@@ -77,10 +77,10 @@ class Future(Simulator):
         """A pod that has a deadline and has not started yet is taken to start now."""
         since_ms = (pod.started_ms or self._now_ms) if pod.deadline_seconds else (pod.bound_ms or self._now_ms)
         if pod.terminating:
-            heapq.heappush(self._ends, (max(pod.deleted_ms, self._now_ms), pod.ref.uid, None))
+            heapq.heappush(self._ends, (max(pod.deleted_ms, self._now_ms), pod.ref.uid, ()))
         elif run_time := self._run_times.of(pod, self._now_ms - since_ms, self._draw):
             self.has_drawn |= run_time.basis is not Basis.DECLARED
-            heapq.heappush(self._ends, (max(since_ms + run_time.ms, self._now_ms), pod.ref.uid, run_time.basis))
+            heapq.heappush(self._ends, (max(since_ms + run_time.ms, self._now_ms), pod.ref.uid, (run_time.basis,)))
         else:
             self.endless += 1
 

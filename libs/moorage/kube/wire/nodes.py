@@ -26,7 +26,13 @@ class _Image(Wire):
     size_bytes: int = 0
 
 
+class _Condition(Wire):
+    type: str = ""
+    status: str = ""
+
+
 class _Status(Wire):
+    conditions: list[_Condition] = []
     images: list[_Image] = []
     allocatable: Quantities = {}
     declared_features: tuple[str, ...] = ()
@@ -44,6 +50,7 @@ def parse_node(wire: NodeObject) -> Node:
     meta = wire.metadata
     node = Node(meta.name, meta.uid, meta.labels, taints=wire.spec.taints, cordoned=wire.spec.unschedulable)
     node = replace(node, declared_features=wire.status.declared_features, reliances=tuple(node_reliances(meta)))
+    node = replace(node, not_ready=any(e.type == "Ready" and e.status != "True" for e in wire.status.conditions))
     large = (each for each in wire.status.images if each.size_bytes >= _LARGE_IMAGE_BYTES)
     node = replace(node, images={name: each.size_bytes >> 20 for each in large for name in each.names or ()})
     try:

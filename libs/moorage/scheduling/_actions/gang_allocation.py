@@ -131,7 +131,7 @@ def _refusal_after_trial(gangs: Sequence[Gang], bound: list[Pod], pods: list[Pod
     culprit, why = next((pod, each) for pod in pods if isinstance(each := closest.get(pod.ref.uid), Unplaced))
     placed = bound + [pod for pod in pods if isinstance(closest.get(pod.ref.uid), Placed)]
     how_far = f"The gang {shortfall(gangs, placed)}, and only {len(placed)} fit together"
-    message = f"{how_far}. For {culprit.ref.name}: {why.condition.message}"
+    message = f"{how_far}. With those in place, for {culprit.ref.name}: {why.condition.message}"
     return Unplaced(Condition.of(PendingReason(why.condition.reason), message), why.groups, why.awaits)
 
 

@@ -48,8 +48,27 @@ export function show(parent, data, draw) {
   const signature = JSON.stringify(data);
   if (drawnFrom.get(parent) !== signature) {
     drawnFrom.set(parent, signature);
-    parent.replaceChildren(...nodesOf([draw(data)]));
+    keepingFocus(parent, () => parent.replaceChildren(...nodesOf([draw(data)])));
   }
+}
+
+/** The focus returns to the element of the same name, or else to the one in the same place. */
+function keepingFocus(parent, redraw) {
+  const focusable = () => [...parent.querySelectorAll("button:enabled, [tabindex]")];
+  const nameOf = (element) => element.dataset.key ?? element.ariaLabel ?? element.textContent;
+  const focused = document.activeElement;
+  const place = parent.contains(focused) ? focusable().indexOf(focused) : -1;
+  redraw();
+  if (place < 0) return;
+  const now = focusable();
+  (now.find((each) => nameOf(each) === nameOf(focused)) ?? now[place] ?? now.at(-1))?.focus({ preventScroll: true });
+}
+
+/** Lets the keyboard reach a titled element: by Tab if `tabbed`, and by the arrow keys from its neighbours. */
+export function reachable(element, key, tabbed) {
+  Object.assign(element, { tabIndex: tabbed ? 0 : -1, role: "button", ariaLabel: element.title });
+  element.dataset.key = key;
+  return element;
 }
 
 /** Like `show`, with one child of `parent` for each item of a list. */

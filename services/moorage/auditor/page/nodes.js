@@ -1,8 +1,8 @@
 // A node's card: its zones, cores and devices, each in the colour of the pod that holds it.
 
-import { button, el, meter, titled } from "./dom.js";
+import { button, el, meter, reachable, titled } from "./dom.js";
 import { nodeTraffic } from "./traffic.js";
-import { bytes, count, cpus, share } from "./words.js";
+import { bytes, count, cpus, plural, share } from "./words.js";
 
 const COLOURS = 10;
 const MOST_SHARING_NAMED = 12;
@@ -28,6 +28,7 @@ export function nodeCard({ node, search }, choose) {
   const colours = coloursOf(holding);
   const reserved = new Set(node.reserved_cpus);
   const nameOf = (pod) => `${pod.namespace}/${pod.name}`;
+  const isFound = (pod) => search && `${nameOf(pod)} ${pod.namespace}/${pod.gang}`.toLowerCase().includes(search);
 
   function paint(element, pod) {
     element.dataset.pod = nameOf(pod);
@@ -41,10 +42,9 @@ export function nodeCard({ node, search }, choose) {
 
   function cpu(id) {
     const pod = pods.get(node.pinned[id]);
-    if (pod) return titled(paint(el("i.cpu"), pod), `CPU ${id}: ${nameOf(pod)}`);
-    return reserved.has(id)
-      ? titled(el("i.cpu.reserved"), `CPU ${id}: reserved`)
-      : titled(el("i.cpu"), `CPU ${id}: shared`);
+    const use = pod ? nameOf(pod) : reserved.has(id) ? "reserved" : "shared";
+    const square = pod ? paint(el("i.cpu"), pod) : el(`i.cpu.${reserved.has(id) ? "reserved" : ""}`);
+    return reachable(titled(square, `CPU ${id}: ${use}`), `CPU ${id}`, id === node.zones[0].cores[0]?.[0]);
   }
 
   function device(each) {
@@ -52,7 +52,10 @@ export function nodeCard({ node, search }, choose) {
     const marks = holders.map((pod) => paint(el("i"), pod));
     const kind = `span.device.${each.claims.length ? "claimed" : ""}.${each.taints.length ? "tainted" : ""}`;
     const lines = [...holders.map(nameOf), ...each.claims.map((claim) => `claim ${claim}`), ...each.taints];
-    return titled(el(kind, el("span.marks", marks), el("b", each.name)), `${each.driver}/${each.name}`, ...lines);
+    const name = `${each.driver}/${each.name}`;
+    const matches = search && name.toLowerCase().includes(search);
+    const box = el(`${kind}.${matches ? "found" : ""}`, el("span.marks", marks), el("b", each.name));
+    return reachable(titled(box, name, ...lines), name, each === node.devices[0]);
   }
 
   function zone(each) {
@@ -75,15 +78,16 @@ export function nodeCard({ node, search }, choose) {
       pod.zones.length && `zone ${pod.zones.join(",")}`,
       pod.cpus && `CPUs ${pod.cpus}`,
       pod.devices.join(" "),
+      pod.gpus && plural(pod.gpus, "GPU"),
       pod.gang && `gang ${pod.gang}`,
       `class ${pod.network_class}`,
     ];
-    const kind = `tenant.${pod.terminating ? "leaving" : ""}.${search && nameOf(pod).includes(search) ? "found" : ""}`;
+    const kind = `tenant.${pod.terminating ? "leaving" : ""}.${isFound(pod) ? "found" : ""}`;
     const chip = button(kind, null, el("i"), pod.name, pod.cpus && el("span.quiet", pod.cpus));
     return titled(paint(chip, pod), nameOf(pod), ...facts);
   }
 
-  const named = sharing.filter((pod, index) => index < MOST_SHARING_NAMED || (search && nameOf(pod).includes(search)));
+  const named = sharing.filter((pod, index) => index < MOST_SHARING_NAMED || isFound(pod));
   const others = sharing.filter((pod) => !named.includes(pod));
   const more = button("tenant", () => more.replaceWith(...others.map(tenant)), `and ${count(others.length)} more`);
   const elsewhere = node.devices.filter((each) => !node.zones.some(({ id }) => id === each.zone));
@@ -94,16 +98,31 @@ export function nodeCard({ node, search }, choose) {
     el(
       "div.title",
       el("h3", node.name),
+      node.not_ready && el("span.tag.bad", "NotReady"),
       node.cordoned && el("span.tag.warn", "cordoned"),
+      node.gpus.total > 0 && usage("GPUs", node.gpus, count),
       usage("CPU", millicores, cpus),
       usage("memory", memory, bytes),
     ),
+    node.taints.length > 0 && el("div.tenants", node.taints.map((taint) => el("span.tag.warn", `taint ${taint}`))),
     node.problem && el("p.problem", node.problem),
     node.zones.length > 0 && el("div.zones", node.zones.map(zone)),
     elsewhere.length > 0 && el("div.devices", elsewhere.map(device)),
     node.pods.length > 0 && el("div.tenants", [...holding, ...named].map(tenant), others.length > 0 && more),
     node.traffic && nodeTraffic(node.traffic),
   ];
+}
+
+/** The arrow keys move among a node's CPUs and devices, and Enter or Space opens the pod that holds one. */
+export function steer(event) {
+  const { target, key } = event;
+  if (!target.matches(".cpu, .device") || event.altKey) return;
+  const all = [...target.closest(".node").querySelectorAll(".cpu, .device")];
+  const step = { ArrowRight: 1, ArrowDown: 1, ArrowLeft: -1, ArrowUp: -1 }[key];
+  if (step) all[all.indexOf(target) + step]?.focus();
+  else if (key === "Enter" || key === " ") (target.querySelector("[data-pod]") ?? target).click();
+  else return;
+  event.preventDefault();
 }
 
 /** Highlights everything that one pod holds. */

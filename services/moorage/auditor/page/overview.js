@@ -1,7 +1,7 @@
 // The totals, the map of all nodes, the pending pods, and the buttons that turn pages.
 
 import { button, el, meter } from "./dom.js";
-import { bytes, count, cpus, share } from "./words.js";
+import { bytes, count, cpus, share, withoutTrial } from "./words.js";
 
 export function totals({ nodes, bound_pods, pending_pods, load }) {
   const tile = (label, value, note, ...rest) =>
@@ -20,14 +20,14 @@ export function totals({ nodes, bound_pods, pending_pods, load }) {
     use("CPUs requested", load.millicores, cpus),
     use("CPUs pinned", load.pinned_cpus, count),
     use("Memory requested", load.memory, bytes),
-    use("Devices held", load.devices, count),
+    use("GPUs and devices held", load.devices, count),
   ];
 }
 
 const MAP_HEIGHT = 96;
 
 /** Draws one square for each node, column by column. Returns a function from a point to the index of its node. */
-export function drawMap(canvas, loads, first, last) {
+export function drawMap(canvas, { loads, marked }, first, last) {
   const width = canvas.clientWidth;
   const side = Math.max(2, Math.min(16, Math.floor(Math.sqrt((width * MAP_HEIGHT) / loads.length))));
   const rows = Math.ceil(loads.length / Math.max(Math.floor(width / side), 1));
@@ -36,12 +36,13 @@ export function drawMap(canvas, loads, first, last) {
   canvas.height = rows * side * devicePixelRatio;
   const pen = canvas.getContext("2d");
   const style = getComputedStyle(canvas);
-  const [usual, onPage] = [style.getPropertyValue("--accent"), style.getPropertyValue("--warn")];
+  const [usual, onPage, unusable] = ["--accent", "--warn", "--marked"].map((name) => style.getPropertyValue(name));
+  const marks = new Set(marked);
   pen.scale(devicePixelRatio, devicePixelRatio);
   loads.forEach((percent, index) => {
     const shown = index >= first && index < last;
-    pen.fillStyle = shown ? onPage : usual;
-    pen.globalAlpha = Math.max(0.1 + 0.009 * percent, shown ? 0.5 : 0);
+    pen.fillStyle = marks.has(index) ? unusable : shown ? onPage : usual;
+    pen.globalAlpha = Math.max(0.1 + 0.009 * percent, shown || marks.has(index) ? 0.5 : 0);
     pen.fillRect(Math.floor(index / rows) * side, (index % rows) * side, side - gap, side - gap);
   });
   return (x, y) => Math.min(Math.floor(x / side) * rows + Math.floor(y / side), loads.length - 1);
@@ -66,7 +67,7 @@ export const reasons = (counts) =>
   Object.entries(counts).map(([reason, pods]) => el(`span.tag.${tone(reason)}`, `${count(pods)} ${reason}`));
 
 export function waitingPod(pod, choose) {
-  return button(
+  const row = button(
     "waiting",
     () => choose(pod),
     el(
@@ -74,6 +75,8 @@ export function waitingPod(pod, choose) {
       el("b", el("span.quiet", `${pod.namespace}/`), pod.name),
       el(`span.reason.${tone(pod.reason)}`, pod.reason),
     ),
-    el("span.message", pod.message || `${pod.scheduler} has not answered yet`),
+    el("span.message", withoutTrial(pod.message) || `${pod.scheduler} has not answered yet`),
   );
+  row.dataset.key = pod.uid;
+  return row;
 }

@@ -22,3 +22,14 @@ export const amounts = (resources) =>
   Object.entries(resources)
     .map(([resource, number]) => `${resource} ${amount(resource, number)}`)
     .join(", ");
+
+export const utc = (time) => `${new Date(time).toISOString().slice(0, 19).replace("T", " ")} UTC`;
+
+export function span(seconds) {
+  const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([each]) => seconds >= each) ?? [1, "s"];
+  const number = Math.max(seconds, 0) / size;
+  return `${count(size < 3600 ? Math.floor(number) : number)} ${unit}`;
+}
+
+/** A gang's refusal goes on with the numbers of a trial, which count members that were never placed. */
+export const withoutTrial = (message) => message.replace(/(?<=only \d+ fit together\.) (With those|For ).*/s, "");

@@ -13,6 +13,7 @@ from moorage.auditor.picture.shapes import Load, Use
 from moorage.auditor.picture.traffic import TrafficBook
 from moorage.events.base import Event
 from moorage.events.facts import NodeDeleted, PodDeleted, PodSeen
+from moorage.model._gpus import is_gpu_resource
 from moorage.model.config import ZONE_ATTRIBUTES
 from moorage.model.network import Level
 from moorage.model.pods import Pod
@@ -27,9 +28,10 @@ class _Line(NamedTuple):
     load: Load
     percent: int
     names: str
-    """The names of the node and its pods, to search in."""
+    """The names of the node and of its pods, gangs and devices, in lower case, to search in."""
     machine: Machine
     """Kept so that the weak cache of `Machine.of` does not lay out equal machines again."""
+    is_marked: bool
 
 
 class Cluster:
@@ -91,19 +93,28 @@ class Cluster:
         self.tidy()
         return [self._lines[name].percent for name in (self._by_domain() if by_domain else self._lines)]
 
+    def marked(self, *, by_domain: bool = False) -> list[int]:
+        """The positions in `percents` of the nodes that are not ready, cordoned or tainted."""
+        self.tidy()
+        return [
+            at for at, name in enumerate(self._by_domain() if by_domain else self._lines) if self._lines[name].is_marked
+        ]
+
     def nodes(
         self, offset: int, limit: int, search: str = "", *, fullest_first: bool = False, by_domain: bool = False
     ) -> shapes.NodePage:
         """A page of nodes, by name, or first `by_domain`.
 
-        `search` is looked for in the names of a node, its domains and its pods. `fullest_first` takes the page from the
+        `search` is looked for in the names of a node and of its domains, pods, gangs and devices. `fullest_first` takes the page from the
         fullest nodes.
         """
         self.tidy()
         domains = self._by_domain()
         names = list(domains if by_domain else self._lines)
-        if search:
-            names = [n for n in names if search in self._lines[n].names or any(search in d.name for d in domains[n])]
+        if search := search.lower():
+            names = [
+                n for n in names if search in self._lines[n].names or any(search in d.name.lower() for d in domains[n])
+            ]
         if fullest_first:
             names.sort(key=lambda name: -self._lines[name].percent)
         page = names[offset : offset + limit]
@@ -115,8 +126,8 @@ class Cluster:
     def waiting(self, offset: int, limit: int, search: str = "") -> shapes.WaitingPage:
         """A page of Pending pods: the highest priority first, then the oldest."""
         keys: Sequence[tuple[int, str, str, str]] = self._waiting.keys()
-        if search:
-            keys = [key for key in keys if search in key[2]]
+        if search := search.lower():
+            keys = [key for key in keys if search in f"{key[2]} {self._waiting[key].gang_name}".lower()]
         shown = [_waiting(self._waiting[key]) for key in keys[offset : offset + limit]]
         return shapes.WaitingPage(len(keys), offset, shown)
 
@@ -152,8 +163,16 @@ class Cluster:
         machine = nodes.machine_of(self._holdings, name)
         load = nodes.load_of(self._holdings, name, machine)
         shares = (-(-100 * use.used // use.total) for use in (load.millicores, load.memory, load.devices) if use.total)
-        names = "\n".join([name, *(str(pod.ref) for pod in self._holdings.pods_on(name))])
-        return _Line(load, min(max(shares, default=0), 100), names, machine)
+        pods, devices = self._holdings.pods_on(name), self._holdings.devices_on(name)
+        of_pods = (*(str(pod.ref) for pod in pods), *{pod.gang_name for pod in pods})
+        of_devices = (
+            *(str(unit) for unit, _ in devices),
+            *filter(is_gpu_resource, self._holdings.nodes[name].allocatable),
+        )
+        names = "\n".join([name, *of_pods, *of_devices]).lower()
+        return _Line(
+            load, min(max(shares, default=0), 100), names, machine, nodes.is_marked(self._holdings.nodes[name])
+        )
 
 
 def _position(domains: list[NetworkDomain]) -> tuple[bool, list[str]]:

@@ -1,10 +1,13 @@
 """Describes one node: in brief for the totals, and in full for a page of nodes."""
 
+from collections.abc import Collection
+
 from moorage.auditor.picture import shapes
 from moorage.auditor.picture.holdings import Holdings
 from moorage.auditor.picture.shapes import Load, Use
+from moorage.model._gpus import is_gpu_resource
 from moorage.model.cpusets import format_cpus, members, parse_cpus, union
-from moorage.model.nodes import Topology
+from moorage.model.nodes import Node, Topology
 from moorage.model.pods import Pod
 from moorage.model.policies import Policy
 from moorage.model.quantities import CPU, MEMORY
@@ -19,14 +22,27 @@ def machine_of(holdings: Holdings, name: str) -> Machine:
 
 def load_of(holdings: Holdings, name: str, machine: Machine) -> Load:
     allocatable, pods, devices = holdings.nodes[name].allocatable, holdings.pods_on(name), holdings.devices_on(name)
+    gpus = _plugin_gpus(holdings.nodes[name], pods)
     pinnable = machine.cpus & ~machine.reserved
     pinned = union(parse_cpus(pod.allocation.cpus) for pod in pods) & pinnable
     return Load(
         Use(sum(pod.requests.get(CPU, 0) for pod in pods), allocatable.get(CPU, 0)),
         Use(sum(pod.requests.get(MEMORY, 0) for pod in pods), allocatable.get(MEMORY, 0)),
         Use(pinned.bit_count(), pinnable.bit_count()),
-        Use(sum(bool(claims) for _, claims in devices), len(devices)),
+        Use(sum(bool(claims) for _, claims in devices) + gpus.used, len(devices) + gpus.total),
     )
+
+
+def is_marked(node: Node) -> bool:
+    """Whether something about the node itself keeps pods off it."""
+    return bool(
+        node.not_ready or node.cordoned or node.problem or any(e.effect != "PreferNoSchedule" for e in node.taints)
+    )
+
+
+def _plugin_gpus(node: Node, pods: Collection[Pod]) -> Use:
+    totals = {name: total for name, total in node.allocatable.items() if total and is_gpu_resource(name)}
+    return Use(sum(pod.requests.get(name, 0) for name in totals for pod in pods), sum(totals.values()))
 
 
 def describe(holdings: Holdings, name: str, traffic: shapes.Traffic | None) -> shapes.Node:
@@ -52,8 +68,11 @@ def describe(holdings: Holdings, name: str, traffic: shapes.Traffic | None) -> s
         reserved_cpus=list(members(machine.reserved & machine.cpus)),
         pinned={cpu: pod.ref.uid for pod in pods for cpu in members(parse_cpus(pod.allocation.cpus) & machine.cpus)},
         devices=devices,
-        pods=[_tenant(pod, devices) for pod in pods],
+        pods=[_tenant(pod, node, devices) for pod in pods],
         traffic=traffic,
+        gpus=_plugin_gpus(node, pods),
+        taints=list(map(str, node.taints)),
+        not_ready=node.not_ready,
     )
 
 
@@ -69,7 +88,7 @@ def _zones(machine: Machine, pods: list[Pod]) -> list[shapes.Zone]:
     return zones
 
 
-def _tenant(pod: Pod, devices: list[shapes.Device]) -> shapes.Tenant:
+def _tenant(pod: Pod, node: Node, devices: list[shapes.Device]) -> shapes.Tenant:
     return shapes.Tenant(
         uid=pod.ref.uid,
         namespace=pod.ref.namespace,
@@ -82,4 +101,5 @@ def _tenant(pod: Pod, devices: list[shapes.Device]) -> shapes.Tenant:
         gang=pod.gang.name if pod.gang else "",
         network_class=pod.network.level.name,
         terminating=pod.terminating,
+        gpus=_plugin_gpus(node, [pod]).used,
     )

@@ -22,6 +22,7 @@ class Load(Struct, frozen=True):
     pinned_cpus: Use = Use()
     """The CPUs that are pinned, out of those that can be."""
     devices: Use = Use()
+    """DRA's devices, and the GPUs of device plugins."""
 
 
 class Traffic(Struct, frozen=True):
@@ -45,6 +46,8 @@ class Tenant(Struct, frozen=True):
     gang: str
     network_class: str
     terminating: bool
+    gpus: int = 0
+    """How many GPUs a device plugin has given it."""
 
 
 class Device(Struct, frozen=True):
@@ -79,6 +82,10 @@ class Node(Struct, frozen=True):
     traffic: Traffic | None
     domains: list[NetworkDomain] = []
     """The network domains that the node is in, widest first."""
+    gpus: Use = Use()
+    """The GPUs of its device plugins. Which pod has which is not known."""
+    taints: list[str] = []
+    not_ready: bool = False
 
 
 class Waiting(Struct, frozen=True):

@@ -142,6 +142,12 @@ Shadow = Annotated[
 ShadowRacks = Annotated[
     str, option("rack-label", "With --shadow, the node label that names racks.", metavar="KEY", show_default=False)
 ]
+InNamespace = Annotated[
+    str,
+    typer.Option(
+        "--namespace", "-n", envvar="MOORAGE_NAMESPACE", help="For a name that has none.", callback=object_name
+    ),
+]
 Json = Annotated[bool, option("json", "Print JSON.")]
 ShowNetwork = Annotated[
     bool, option("network", "Show network QoS instead, on real traffic. Needs root or user namespaces.")

@@ -12,6 +12,7 @@ from rich.text import Text
 from moorage.auditor.picture.cluster import Cluster
 from moorage.auditor.picture.shapes import Device, Node, Waiting
 from moorage.cli._render.terminal import plain
+from moorage.cli._render.wording import counted
 from moorage.events.view import LiveFacts
 from moorage.model.quantities import MEMORY, describe_amount
 
@@ -69,7 +70,7 @@ def _pods(node: Node, marks: Marks) -> Table:
             pod.policy,
             f"zone {','.join(map(str, pod.zones))}" if pod.zones else "",
             f"CPUs {pod.cpus}" if pod.cpus else "",
-            " ".join(pod.devices),
+            " ".join(pod.devices) or (counted(pod.gpus, "GPU") if pod.gpus else ""),
             f"gang {pod.gang}" if pod.gang else "",
         ]
         name = plain(f"{pod.namespace}/{pod.name}")

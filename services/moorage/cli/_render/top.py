@@ -47,7 +47,7 @@ def draw_frame(frame: Frame) -> Iterator[RenderableType]:
     has_domains, above = any(node.domains for node in frame.nodes.items), None
     nodes = _table(*["DOMAIN"] * has_domains, "NODE", "CPU", "MEMORY", "DEVICES", "PODS", "PINNED CPUS, BY ZONE")
     for node in frame.nodes.items:
-        devices = f"{node.load.devices.used}/{node.load.devices.total}" if node.devices else ""
+        devices = f"{node.load.devices.used}/{node.load.devices.total}" if node.load.devices.total else ""
         name = plain(node.name + " (cordoned)" * node.cordoned, "red" if node.problem else "")
         domain = [plain("" if node.domains == above else path(node.domains) or "(none)", "bold")] * has_domains
         above = node.domains

@@ -5,7 +5,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields, is_dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import typer
 
@@ -17,13 +17,17 @@ SERVICES = "One service each"
 NODES = "On each node"
 
 _LOGIN = inspect.Parameter("login", inspect.Parameter.KEYWORD_ONLY, annotation=LoginFlags)
+_Output = Annotated[
+    str | None, typer.Option("--output", "-o", envvar="MOORAGE_OUTPUT", metavar="FORMAT", help="As with kubectl: json.")
+]
+_OUTPUT = inspect.Parameter("output", inspect.Parameter.KEYWORD_ONLY, annotation=_Output, default=None)
 
 
 def command(commands: typer.Typer, panel: str | None = None) -> Callable[[Command], Command]:
     """A decorator that adds a function to `commands`.
 
     A parameter whose type is a dataclass stands for one flag per field. A parameter named `nats` adds the flags for
-    logging in to NATS.
+    logging in to NATS, and one named `json` adds `--output`.
     """
 
     def add(function: Command) -> Command:
@@ -32,12 +36,17 @@ def command(commands: typer.Typer, panel: str | None = None) -> Callable[[Comman
         @functools.wraps(function)
         def run(**values: Any) -> None:
             with _plain_errors():
+                if output := values.get("output"):
+                    if output not in (formats := [each for each in ("json", "csv") if each in values]):
+                        raise typer.BadParameter(f"it must be {' or '.join(formats)}", param_hint="--output")
+                    values[output] = True
                 if values.get("nats"):
                     values["nats"] = _value("login", LoginFlags, values).added_to(values["nats"])
                 function(**{name: _value(name, each.annotation, values) for name, each in signature.parameters.items()})
 
         flags = [flag for parameter in signature.parameters.values() for flag in _flags(parameter)]
         flags += _flags(_LOGIN) if any(flag.name == "nats" for flag in flags) else []
+        flags += [_OUTPUT] * any(flag.name == "json" for flag in flags)
         run.__signature__ = signature.replace(parameters=flags)  # type: ignore[attr-defined]
         run.__annotations__ = {flag.name: flag.annotation for flag in flags}
         commands.command(rich_help_panel=panel)(run)

@@ -13,7 +13,7 @@ commands = typer.Typer()
 _MOMENTS = "A moment is a sequence (1234), a time in UTC (2026-03-01T14:05), how long ago (10m), or `now`."
 
 File = Annotated[Path | None, typer.Argument(metavar="FILE", help="An export to read in place of the bus.")]
-Pod = Annotated[str | None, o.option("pod", "Without a namespace, `default` is meant.", metavar="NAMESPACE/POD")]
+Pod = Annotated[str | None, o.option("pod", "Only the events about this pod.", metavar="NAMESPACE/POD")]
 OnNode = Annotated[str | None, o.option("node", "Only what concerns this node.", metavar="NAME")]
 Kinds = Annotated[
     list[str] | None,
@@ -46,11 +46,12 @@ def events(
     export: Export = None,
     nats: o.FoundNats = None,
     json: JsonLines = False,
+    namespace: o.InNamespace = "default",
 ) -> None:
     """Search, follow or export the log."""
     from moorage.cli.commands._handlers.events import parse_search, run_events
 
-    search = parse_search(pod, node, kind or (), since, until)
+    search = parse_search(f"{namespace}/{pod}" if pod and "/" not in pod else pod, node, kind or (), since, until)
     run_events(file, nats, search, follow=follow, export=export, as_json=json)
 
 

@@ -21,12 +21,6 @@ Export = Annotated[Path | None, typer.Argument(metavar="[FILE]", help="An export
 AsGang = Annotated[bool, o.option("gang", "Take the name for a gang's, even if a pod has it too.")]
 AsJob = Annotated[bool, o.option("job", "Take the name for a job's.")]
 AsQueue = Annotated[bool, o.option("queue", "Take the name for a queue's.")]
-InNamespace = Annotated[
-    str,
-    typer.Option(
-        "--namespace", "-n", envvar="MOORAGE_NAMESPACE", help="For a name that has none.", callback=o.object_name
-    ),
-]
 By = Annotated[str, o.option("by", "queue, namespace, or label:KEY.", metavar="WHAT")]
 Csv = Annotated[bool, o.option("csv", "Print CSV.")]
 Judged = Annotated[str | None, o.option("node", "Show how every rule judged this node.", metavar="NAME")]
@@ -47,7 +41,7 @@ def explain(
     gang: AsGang = False,
     job: AsJob = False,
     queue: AsQueue = False,
-    namespace: InNamespace = "default",
+    namespace: o.InNamespace = "default",
 ) -> None:
     """Say what happened to a pod and why, when a waiting one will start, and what would make it fit."""
     from moorage.cli.commands._handlers.explain import run_explain

@@ -12,6 +12,7 @@ import typer
 
 from moorage.cli._render.wording import counted, line_of, say, say_json
 from moorage.cli.commands._handlers.log_source import moment_of, opened
+from moorage.events.control import HeartbeatSent
 from moorage.events.numbering import Numbering, Verdict
 from moorage.history._search import Search, export_matching, matching, search_for
 from moorage.history.lines import encode_line
@@ -57,6 +58,8 @@ async def _print(source: Source, search: Search, follow: bool, as_json: bool) ->
     numbering, found = Numbering(source.id), False
     async with aclosing(matching(source, search, follow=follow)) as messages:
         async for message in messages:
+            if isinstance(message.record.event, HeartbeatSent) and not (as_json or search.selection):
+                continue
             record, found = message.record, True
             if as_json:
                 say_json(encode_line(message))
