@@ -4,14 +4,11 @@ import asyncio
 import subprocess
 import sys
 
-import pytest
-
 from moorage.events.base import SHADOW
 from moorage.events.control import EpochStarted
 from moorage.events.nodes import TrafficReported
 from moorage.model.desired import Flow
 from tests.support.auditing import auditor
-from tests.support.browser import browser
 from tests.support.claims import ONE_GPU_PER_ZONE, device, device_class, in_gang, pool, with_claim
 from tests.support.manifests import SNN, lsr, node, pod
 from tests.support.network import by_name, by_pattern, hypernode
@@ -24,12 +21,6 @@ MARKUP = "\"'><img src=x onerror=alert(1)><script>alert(2)</script>"
 HOSTILE = f"{MARKUP}\u202e\x1b[2J"
 AS_TEXT = f"{MARKUP}\\u{{202e}}\\u{{1b}}[2J"
 COLOUR = "getComputedStyle(it).backgroundColor"
-
-
-@pytest.fixture
-async def tab(tmp_path):
-    async with browser(tmp_path / "browser") as tab:
-        yield tab
 
 
 async def test_the_page_shows_the_cluster_live_and_in_the_past(world, recorder, nats, tab):
@@ -86,6 +77,7 @@ async def test_the_page_shows_the_cluster_live_and_in_the_past(world, recorder, 
         await recorder.flush()
         await tab.open(f"{it.url}#pod=default/choosy")
         await tab.shows("#pod", "the best of 2 candidates")
+        await tab.shows("#pod", "The highest sum wins")
     await tab.shows("#notice", "the auditor does not answer")
     assert tab.errors == []
     assert [url for url in tab.requested if not url.startswith((it.url, "data:")) or TOKEN in url] == []

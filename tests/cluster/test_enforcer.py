@@ -3,6 +3,7 @@
 import ctypes
 import json
 import os
+import re
 import signal
 import sys
 
@@ -15,6 +16,8 @@ from moorage.lab.processes import Process
 from moorage.lab.traffic import between
 from moorage.model.desired import Enforcement
 from moorage.model.network import Level
+from tests.support.auditing import auditor
+from tests.support.browser import browser
 from tests.support.cluster import said
 from tests.support.site import CLASSES, MEBIBYTE, SHARED, USUAL
 from tests.support.waiting import eventually
@@ -193,7 +196,7 @@ async def test_a_root_qdisc_that_is_not_the_default_is_replaced_only_on_request(
     assert bands(site, "up1")["BE"] == ("50Mbit", "300Mbit")
 
 
-async def test_a_dry_run_prints_the_plan_and_metrics_count_each_class(site):
+async def test_a_dry_run_prints_the_plan_and_metrics_count_each_class(site, tmp_path):
     pod = await site.pod("batch", "BE", {LIMIT: "200M"})
     await site.configure()
 
@@ -227,6 +230,15 @@ async def test_a_dry_run_prints_the_plan_and_metrics_count_each_class(site):
 
     flow = (await eventually(rates))[0]
     assert flow.rates[Level.LS] < flow.rates[Level.BE] <= flow.capacity <= 500 * 10**6
+    async with auditor(site.cluster.nats.url) as it, browser(tmp_path / "browser") as tab:
+        await tab.open(it.url)
+        await tab.shows("#traffic", "BE\t1")
+
+        async def shows_a_rate():
+            site.flows(pod)
+            return re.search(r"BE\t1\t[1-9][\d.]* [kM]bit/s", (await tab.each("#traffic"))[0])
+
+        await eventually(shows_a_rate)
 
 
 async def test_terway_gets_its_files_and_switching_cleans_up_the_other_back_end(site, tmp_path):

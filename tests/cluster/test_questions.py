@@ -2,15 +2,19 @@
 
 import asyncio
 import json
+import subprocess
+import sys
 import time
 from collections import Counter
 from contextlib import aclosing
 from datetime import datetime
+from pathlib import Path
 
 import pytest
 
 from moorage.events._usage import UsageSummarized
 from moorage.events.facts import PodSeen
+from moorage.events.outcomes import PodBound
 from moorage.kube.watching import Collection
 from moorage.lab import apis, devices
 from moorage.model.gangs import GroupApi
@@ -146,3 +150,22 @@ async def test_a_waiting_pod_group_has_a_condition_and_an_event_until_it_starts(
     finally:
         process.stop(grace_seconds=0)
         await cluster.client.request("DELETE", path)
+
+
+async def test_n_and_o_work_as_with_kubectl_and_top_counts_a_device_plugins_gpus(cluster):
+    await cluster.create(gpu_node("n"))
+    cluster.start("run", "--dashboard=off")
+    await cluster.submit(pod("trainer", more={GPU: "8"}, namespace="kube-system"), pod("last"))
+    await eventually(lambda: cluster.logged(PodBound))
+    nats = f"--nats={cluster.nats.url}"
+    explained = json.loads((await cluster.command("explain", "trainer", "-n", "kube-system", "-o", "json", nats))[1])
+    assert explained["pod"]["node"] == "n"
+    assert "PodPlaced" in (await cluster.command("events", "--pod=trainer", "-n", "kube-system", nats))[1]
+    assert "it must be json" in (await cluster.command("top", "-o", "yaml", nats))[1]
+    assert "Devices 8/8" in (await cluster.command("top", nats))[1]
+
+
+async def test_kubectl_runs_moorage_as_a_plugin(plane, monkeypatch):
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=":")
+    said = await asyncio.to_thread(subprocess.check_output, [plane.programs / "kubectl", "moorage", "--version"])
+    assert said.startswith(b"moorage 0.")

@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import re
 import shutil
 from contextlib import asynccontextmanager
 
@@ -73,6 +74,24 @@ class Tab:
     async def type(self, selector, text):
         await self.evaluate(f"((it) => (it.focus(), it.select()))(document.querySelector({json.dumps(selector)}))")
         await self.send("Input.insertText", text=text)
+
+    async def press(self, key):
+        code = {"Tab": 9, "Enter": 13, "ArrowRight": 39}[key]
+        for kind in ("rawKeyDown", "keyUp"):
+            await self.send("Input.dispatchKeyEvent", type=kind, key=key, windowsVirtualKeyCode=code)
+
+    async def warns(self, words):
+        """Waits for a notice of staleness, and checks that it is in sight and that nothing looks live."""
+        await self.shows("#notice", words)
+        box = "it.getBoundingClientRect()"
+        assert await self.each("#notice", f"{box}.top >= 0 && {box}.bottom <= innerHeight") == [True]
+        assert re.search(r"since \d{4}-.* UTC", (await self.each("#notice"))[0])
+        [colour] = await self.each("#live", "getComputedStyle(it).color")
+        red, green, _ = map(int, re.findall(r"\d+", colour))
+        assert red > green
+
+    async def is_fresh(self):
+        return not await self.each("#notice") and bool(await self.each("#board"))
 
     def _heard(self, method):
         return [event["params"] for event in self.events if event.get("method") == method]

@@ -141,7 +141,7 @@ class _Questions:
     async def pod(self, request: web.Request) -> web.Response:
         names, uid = _names(request), request.query.get("uid", "")
         moment, source = _moment(request), await self._lookout.source()
-        async with self._explaining, self._lookout.at(moment) as scene:
+        async with self._explaining, self._lookout.held_at(moment) as scene:
             stamp, found = _stamp(scene), await explain_pod(source, *names, uid=uid, view=scene.view)
         left_out = max(len(found.timeline) - _LONGEST_TIMELINE, 0)
         found.timeline, found.namesakes = found.timeline[left_out:], found.namesakes[-_LARGEST_PAGE:]
@@ -154,7 +154,7 @@ class _Questions:
         the event loop.
         """
         async with AsyncExitStack() as resting:
-            async with self._lookout.at(_moment(request)) as scene:
+            async with self._lookout.held_at(_moment(request)) as scene:
                 await resting.enter_async_context(self._turn)
                 began = time.monotonic()
                 response = _json(_stamp(scene) | pick(scene))

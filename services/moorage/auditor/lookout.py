@@ -62,7 +62,22 @@ class Lookout:
 
     @asynccontextmanager
     async def at(self, moment: Moment = END) -> AsyncIterator[Scene]:
-        """Yields the scene at a moment, and holds it there meanwhile. Raises `BusError` or `HistoryError`."""
+        """Yields the scene at a moment.
+
+        The present scene can change at any `await`. Raises `BusError` or `HistoryError`.
+        """
+        if moment == END:
+            async with self.held_at(END) as scene:
+                pass
+            yield scene
+        else:
+            source = await self.source()
+            async with self._travelling:
+                yield await self._then(source, await locate(source, moment))
+
+    @asynccontextmanager
+    async def held_at(self, moment: Moment) -> AsyncIterator[Scene]:
+        """Like `at`, but nothing changes the scene meanwhile, so the present one can serve for the recent past too."""
         if moment == END:
             scene, source = await self._now()
             async with self._using_present:

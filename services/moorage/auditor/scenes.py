@@ -48,6 +48,7 @@ class Scene:
         self._traffic: dict[str, Traffic] = {}
         self._due: dict[Identity, Seen | Deleted] = {}
         self._is_moving = False
+        self._queue_names: set[Identity] = set()
 
     @classmethod
     async def load(cls, source: Source, moment: Moment = END) -> "Scene":
@@ -114,7 +115,7 @@ class Scene:
         await self.tidy()
 
     def queues(self) -> list[QueueState]:
-        return self._queues.states() if self._queues else []
+        return self._queues.states() if self._queues and self._queue_names else []
 
     async def tidy(self) -> None:
         await _tidy(self.cluster)
@@ -130,7 +131,8 @@ class Scene:
         await self._index_queues()
 
     async def _index_queues(self) -> None:
-        if any(isinstance(fact, QueueSeen) for fact in self.view.facts):
+        self._queue_names = {fact.identity() for fact in self.view.facts if isinstance(fact, QueueSeen)}
+        if self._queue_names:
             queues = QueueBook(self._config)
             for count, fact in enumerate(self.view.facts, 1):
                 queues.apply(fact)
@@ -165,6 +167,10 @@ class Scene:
         return news
 
     async def _show(self, event: Event) -> None:
+        if isinstance(event, QueueSeen):
+            self._queue_names.add(event.identity())
+        elif isinstance(event, Deleted):
+            self._queue_names.discard(event.identity())
         if isinstance(event, QueueSeen) and not self._queues:
             await self._index_queues()
         else:

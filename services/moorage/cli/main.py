@@ -7,10 +7,12 @@ from typing import Annotated
 
 import typer
 
+from moorage.cli._flags.switches import SwitchGroup
 from moorage.cli.commands import _moving, history, lab, nodes, people, planning, services, setup
 from moorage.runtime._gc import raise_gc_thresholds
 
 app = typer.Typer(
+    cls=SwitchGroup,
     help="A NUMA-aware Kubernetes scheduler whose every decision is in an event log.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,

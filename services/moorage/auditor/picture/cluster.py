@@ -105,8 +105,8 @@ class Cluster:
     ) -> shapes.NodePage:
         """A page of nodes, by name, or first `by_domain`.
 
-        `search` is looked for in the names of a node and of its domains, pods, gangs and devices. `fullest_first` takes the page from the
-        fullest nodes.
+        `search` is looked for in the names of a node and of its domains, pods, gangs and devices.
+        `fullest_first` takes the page from the fullest nodes.
         """
         self.tidy()
         domains = self._by_domain()

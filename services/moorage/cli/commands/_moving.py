@@ -6,10 +6,13 @@ from typing import Annotated
 import typer
 
 from moorage.cli._flags import options as o
+from moorage.cli._flags.switches import SwitchGroup
 from moorage.cli.commands.base import command
 
 commands = typer.Typer()
-_config = typer.Typer(help="Make Moorage's configuration file from another scheduler's.", no_args_is_help=True)
+_config = typer.Typer(
+    cls=SwitchGroup, help="Make Moorage's configuration file from another scheduler's.", no_args_is_help=True
+)
 commands.add_typer(_config, name="config")
 
 Export = Annotated[Path | None, typer.Argument(metavar="[FILE]", help="An export to read in place of the bus.")]

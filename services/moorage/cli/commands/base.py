@@ -10,6 +10,7 @@ from typing import Annotated, Any
 import typer
 
 from moorage.cli._flags.login import LoginFlags
+from moorage.cli._flags.switches import SwitchCommand
 
 Command = Callable[..., None]
 
@@ -49,7 +50,7 @@ def command(commands: typer.Typer, panel: str | None = None) -> Callable[[Comman
         flags += [_OUTPUT] * any(flag.name == "json" for flag in flags)
         run.__signature__ = signature.replace(parameters=flags)  # type: ignore[attr-defined]
         run.__annotations__ = {flag.name: flag.annotation for flag in flags}
-        commands.command(rich_help_panel=panel)(run)
+        commands.command(rich_help_panel=panel, cls=SwitchCommand)(run)
         return function
 
     return add
