@@ -48,6 +48,7 @@ ROUNDS = 30
 CHANGES_PER_ROUND = 50
 MOST_REFRESH_RATIO = 2.0
 MOST_STALL_SHARE = 0.2
+MOST_BACK_SHARE = 0.2
 
 
 class Cost(NamedTuple):
@@ -145,7 +146,9 @@ async def main(nodes: int, pods_per_node: int) -> bool:
     share = large["first look"].stall_ms / large["first look"].cpu_ms
     print(f"A refresh costs {ratio:.2f} times that at {SMALL} nodes (at most {MOST_REFRESH_RATIO}).")
     print(f"The longest stall is {share:.0%} of the first look (at most {MOST_STALL_SHARE:.0%}).")
-    return ratio <= MOST_REFRESH_RATIO and share <= MOST_STALL_SHARE
+    back = large["slider back"].cpu_ms / large["first look"].cpu_ms
+    print(f"A step back costs {back:.0%} of the first look (at most {MOST_BACK_SHARE:.0%}).")
+    return back <= MOST_BACK_SHARE and ratio <= MOST_REFRESH_RATIO and share <= MOST_STALL_SHARE
 
 
 if __name__ == "__main__":

@@ -4,9 +4,12 @@ import json
 import signal
 
 import aiohttp
+import pytest
 
-from moorage.lab import programs
+from moorage.kube.manifests import CRDS
+from moorage.lab import apis, programs
 from moorage.lab.processes import LOOPBACK, Process, free_ports
+from moorage.model._queues import QueueApi
 from tests.support.browser import browser
 from tests.support.manifests import node
 from tests.support.queues import GPU, gpu_node, queue, queued
@@ -39,6 +42,14 @@ async def test_the_page_says_that_it_is_stale_wherever_it_is_scrolled(cluster, t
         await tab.warns("the auditor does not answer")
 
 
+@pytest.fixture
+async def with_queues(cluster):
+    await apis.install_queues(cluster.client, api := QueueApi.VOLCANO)
+    yield
+    await cluster.client.request("DELETE", f"{CRDS}/{api.resource}.{api}")
+
+
+@pytest.mark.usefixtures("with_queues")
 async def test_every_query_of_the_grafana_dashboard_has_an_answer(cluster, tmp_path, pytestconfig):
     board = json.loads((pytestconfig.rootpath / "deploy/k8s/chart/files/grafana-dashboard.json").read_text())
     queries = [target["expr"] for panel in board["panels"] for target in panel["targets"]]

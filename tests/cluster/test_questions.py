@@ -155,12 +155,13 @@ async def test_a_waiting_pod_group_has_a_condition_and_an_event_until_it_starts(
 async def test_n_and_o_work_as_with_kubectl_and_top_counts_a_device_plugins_gpus(cluster):
     await cluster.create(gpu_node("n"))
     cluster.start("run", "--dashboard=off")
-    await cluster.submit(pod("trainer", more={GPU: "8"}, namespace="kube-system"), pod("last"))
+    await cluster.submit(pod("trainer", more={GPU: "8"}))
     await eventually(lambda: cluster.logged(PodBound))
     nats = f"--nats={cluster.nats.url}"
-    explained = json.loads((await cluster.command("explain", "trainer", "-n", "kube-system", "-o", "json", nats))[1])
+    explained = json.loads((await cluster.command("explain", "trainer", "-n", "default", "-o", "json", nats))[1])
     assert explained["pod"]["node"] == "n"
-    assert "PodPlaced" in (await cluster.command("events", "--pod=trainer", "-n", "kube-system", nats))[1]
+    assert "in the namespace 'other'" in (await cluster.command("explain", "trainer", "-n", "other", nats))[1]
+    assert "PodPlaced" not in (await cluster.command("events", "--pod=trainer", "-n", "other", nats))[1]
     assert "it must be json" in (await cluster.command("top", "-o", "yaml", nats))[1]
     assert "Devices 8/8" in (await cluster.command("top", nats))[1]
 

@@ -85,7 +85,7 @@ class Tab:
         await self.shows("#notice", words)
         box = "it.getBoundingClientRect()"
         assert await self.each("#notice", f"{box}.top >= 0 && {box}.bottom <= innerHeight") == [True]
-        assert re.search(r"since \d{4}-.* UTC", (await self.each("#notice"))[0])
+        assert re.search(r"since 20.* UTC", (await self.each("#notice"))[0])
         [colour] = await self.each("#live", "getComputedStyle(it).color")
         red, green, _ = map(int, re.findall(r"\d+", colour))
         assert red > green

@@ -94,8 +94,8 @@ class _Questions:
         times = {"first_time": format_time(span.first_ms), "last_time": format_time(span.last_ms)}
         now_ms, stale_since = time.time_ns() // 10**6, ""
         last = await source.log.last(pattern(HeartbeatSent))
-        if last and isinstance(beat := last.event, HeartbeatSent) and now_ms - last.time_ms > _MISSED * beat.period_ms:
-            stale_since = format_time(last.time_ms)
+        if last and isinstance(beat := last.event, HeartbeatSent) and now_ms - beat.time_ms > _MISSED * beat.period_ms:
+            stale_since = format_time(beat.time_ms)
         times |= {"now": format_time(now_ms), "stale_since": stale_since}
         return _json({"id": source.id, "first": span.first, "last": span.last, **times})
 
