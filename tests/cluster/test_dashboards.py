@@ -60,7 +60,7 @@ async def test_every_query_of_the_grafana_dashboard_has_an_answer(cluster, tmp_p
     flags = f"--config.file={tmp_path}/prometheus.yaml", f"--storage.tsdb.path={tmp_path}/data"
     command = [programs.prometheus(), *flags, f"--web.listen-address={LOOPBACK}:{port}"]
     cluster.processes.append(Process("prometheus", command, tmp_path / "prometheus.log"))
-    await cluster.create(gpu_node("n"), queue("a", deserved=2), queue("b", deserved=6))
+    await cluster.create(gpu_node("n"), queue("a", deserved=0), queue("b", deserved=8))
     cluster.start("run", probe.flag, "--dashboard=off")
 
     async with aiohttp.ClientSession(f"http://{LOOPBACK}:{port}") as session:
@@ -75,18 +75,19 @@ async def test_every_query_of_the_grafana_dashboard_has_an_answer(cluster, tmp_p
             results = (await response.json())["data"]["result"] if response.ok else []
             return [float(each["value"][1]) for each in results if each["value"][1] != "NaN"]
 
-        await cluster.submit(queued("borrower", "a", 8, terminationGracePeriodSeconds=0))
+        await cluster.submit(queued("borrower", "a", 6, terminationGracePeriodSeconds=0))
         await eventually(lambda: values("moorage_pod_wait_seconds_count"))
         await cluster.create(queued("owner", "b", 6))
         await cluster.bound("owner")
+        await cluster.submit(queued("small", "a", 1))
         await cluster.submit(queued("waiting", "a", 3))
         for query in queries:
-            await eventually(lambda query=query: values(query))
+            await eventually(lambda query=query: values(query), 15)
 
         async def gpus():
             return [await values(f'moorage_gpus{{state="{each}"}}') for each in ("held", "free", "wanted")] == [
-                [6],
-                [2],
+                [7],
+                [1],
                 [3],
             ]
 

@@ -109,7 +109,7 @@ groups:
           description: "`moorage explain` says when it will start, and what would make it fit."
       - alert: MoorageGpusUnusable
         expr: |
-          moorage_gpus{state="free"} > 0.25 * ignoring (state) sum without (state) (moorage_gpus{state=~"free|held"})
+          moorage_gpus{state="free"} > ignoring (state) 0.25 * sum without (state) (moorage_gpus{state=~"free|held"})
             and ignoring (state) moorage_gpus{state="wanted"} > 0
         for: 20m
         labels: {severity: info}
@@ -119,14 +119,14 @@ groups:
       - alert: MoorageQueueStarved
         expr: |
           max by (component, queue) (moorage_queue_waiting_jobs) > 0 and on (component, queue)
-            moorage_queue_resources{kind="used"} < 0.5 * ignoring (kind) moorage_queue_resources{kind="deserved"}
+            moorage_queue_resources{kind="used"} < ignoring (kind) 0.5 * moorage_queue_resources{kind="deserved"}
         for: 20m
         labels: {severity: warning}
         annotations:
           summary: The queue {{ $labels.queue }} has waiting jobs, and less than half of something that it deserves
           description: "`moorage explain --queue` lists them. Reclaim may be off, or its jobs may fit no node."
       - alert: MoorageLogTooLarge
-        expr: moorage_log_bytes{kind="used"} > 1.5 * ignoring (kind) moorage_log_bytes{kind="limit"}
+        expr: moorage_log_bytes{kind="used"} > ignoring (kind) 1.5 * moorage_log_bytes{kind="limit"}
         for: 15m
         labels: {severity: warning}
         annotations:
