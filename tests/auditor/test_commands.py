@@ -4,6 +4,7 @@ import os
 import pty
 import signal
 import socket
+import subprocess
 import sys
 from contextlib import ExitStack, suppress
 
@@ -11,8 +12,11 @@ import aiohttp
 
 from moorage.auditor import service
 from moorage.auditor.access import LOOPBACK, Access
+from moorage.events.control import HeartbeatSent
 from moorage.lab.processes import Process, free_ports
 from moorage.runtime.tasks import cancel_all
+from tests.support.auditing import auditor
+from tests.support.claims import device, pool
 from tests.support.cluster import said
 from tests.support.manifests import SNN, lsr, pod
 from tests.support.queues import gpu_node, many, queue, queued, victims
@@ -116,3 +120,16 @@ async def test_queues_and_explain_give_the_numbers_and_name_who_reclaimed(world,
     ]
     assert ("The queue b has a limit of 3" in waiting, "b nvidia.com/gpu 3 - 2 3 1 2" in waiting) == (True, True)
     assert "Reclaimed by the queue b from a, by deserved reclaim" in victim
+
+
+async def test_top_marks_nodes_and_a_stale_log_and_shows_gpus_beside_other_devices(world, recorder, nats):
+    down = gpu_node("down")
+    down["status"]["conditions"] = [{"type": "Ready", "status": "False"}]
+    world.add(down, pool("down", [device(f"vf-{n}", 0) for n in range(120)], node="down"))
+    world.add(queued("p", "", 8, nodeName="down")).watcher.write(HeartbeatSent(1000, 15_000))
+    await recorder.flush()
+    top = sys.executable, "-m", "moorage.cli", "top", f"--nats={nats.url}"
+    said = await asyncio.to_thread(subprocess.check_output, top, text=True, env=os.environ | {"COLUMNS": "150"})
+    assert [each in said for each in ("down (NotReady)", "8/8 + 0/120", "since 1970-01-01")] == [True] * 3, said
+    async with auditor(nats.url) as it:
+        assert await it.get("loads") == [100]

@@ -8,6 +8,7 @@ from moorage.bus.connection import STREAM, Bus
 from tests.support.auditing import Recorder, auditor
 from tests.support.claims import ONE_GPU_PER_ZONE, device_class, in_gang, with_claim
 from tests.support.manifests import SNN, lsr, node, pod
+from tests.support.network import by_pattern, hypernode
 from tests.support.queues import gang, gpu_node, queue, queued
 from tests.support.waiting import eventually
 from tests.support.world import World
@@ -23,9 +24,30 @@ async def test_a_member_shows_its_gangs_reason_and_no_numbers_of_a_trial(world, 
     async with auditor(nats.url) as it:
         await tab.open(f"{it.url}#pod=default/m-1")
         await tab.shows("#pod dl", "only 1 fit together")
+        await tab.shows("#pod dl", "1 node: too little cpu.")
         await tab.shows("#pod", "It would fit if you")
         assert "4 of 16" not in (await tab.each("body"))[0]
         assert tab.errors == []
+
+
+async def test_a_gang_in_a_rack_shows_no_numbers_of_a_trial_and_one_that_had_none_shows_all(world, recorder, nats, tab):
+    rule = {"networkTopology": {"mode": "hard", "highestTierAllowed": 1}}
+    world.add(*map(gpu_node, "ab"), hypernode("r", 1, by_pattern("[ab]"), name="rack"), gang("g", "", 3, group=rule)[0])
+    world.add(*(queued(f"g-{gpus}", "", gpus, **in_gang("g")) for gpus in (6, 5, 4)))
+    world.add(*gang("typo", "", 2, nodeSelector={"pool": "typo"}))
+    assert " of 8 free" in world["g-4"].message
+    await recorder.flush()
+    async with auditor(nats.url) as it:
+        await tab.open(f"{it.url}#pod=default/g-4")
+        await tab.shows("#pod dl", "too little nvidia.com/gpu")
+        await tab.shows("#pending", "it lacks the label pool=typo")
+        assert " of 8 free" not in (await tab.each("body"))[0]
+
+        await tab.evaluate("document.querySelectorAll('#pending button')[3].focus()")
+        world.delete("g-4")
+        await recorder.flush()
+        await tab.shows("#pod", "was deleted")
+        assert "typo-0" in await tab.evaluate(FOCUSED)
 
 
 async def test_a_pod_is_shown_as_it_was_at_the_moment_and_not_as_its_namesake(world, recorder, nats, tab):
@@ -36,7 +58,7 @@ async def test_a_pod_is_shown_as_it_was_at_the_moment_and_not_as_its_namesake(wo
     world.add(pod("job", 2, labels={"run": "second"}))
     await recorder.flush()
     async with auditor(nats.url) as it:
-        await tab.open(f"{it.url}#pod=default/job")
+        await tab.open(f"{it.url}#pod=Default/JOB")
         await tab.shows("#pod", "run=second")
         await tab.open(f"{it.url}#pod=default/job&at={waiting}")
         await tab.shows("#pod", "run=first")

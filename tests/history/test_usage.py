@@ -5,9 +5,16 @@ import io
 
 import pytest
 
+from moorage.bus.connection import Bus
+from moorage.bus.trimming import Retention
+from moorage.events._usage import UsageSummarized
+from moorage.events.control import HeartbeatSent
 from moorage.events.nodes import GpuUsageReported
+from moorage.events.subjects import pattern
 from moorage.model.hardware import GpuUsage
+from moorage.watcher._trimming import Trimmer
 from tests.support import claims
+from tests.support.auditing import Recorder
 from tests.support.exports import answer, export, moorage
 from tests.support.manifests import node, pod
 from tests.support.queues import GPU, gpu_node, queue, queued
@@ -132,3 +139,36 @@ def test_no_name_becomes_a_formula_or_markup(world, tmp_path):
 )
 def test_a_bad_question_is_refused(world, tmp_path, flags, fault):
     assert fault in moorage("usage", export(world.add(node("n")), tmp_path / "log"), *flags, status=1)
+
+
+@pytest.mark.parametrize("is_back", [True, False])
+def test_missing_heartbeats_make_a_period_partial_while_others_write(world, tmp_path, is_back):
+    world.add(node("n"), pod("p", 4)).watcher.write(HeartbeatSent(world.now_ms, 15_000))
+    world.tick(5 * HOUR)
+    if is_back:
+        world.restart_watcher()
+    [why] = answer("usage", export(world, tmp_path / "log"))["partial"]
+    assert why.startswith("nothing was recorded from")
+
+
+def test_a_new_label_counts_from_when_it_is_set(world, tmp_path):
+    world.add(node("n"), pod("p", 4, labels={"team": "a"})).wait(2 * HOUR)
+    world.objects["Pod", "p"]["metadata"]["labels"]["team"] = "b"
+    world.add(world.objects["Pod", "p"]).wait(HOUR).delete("p")
+    assert {name: row["cpu_hours"] for name, row in rows(world, tmp_path, "--by=label:team").items()} == {
+        "a": 8,
+        "b": 4,
+    }
+    assert rows(world, tmp_path, "--since=now") == {}
+
+
+async def test_a_trim_that_makes_room_in_a_full_store_keeps_usage(world, nats):
+    world.add(node("n"), pod("p", 4)).wait(HOUR).delete("p")
+    async with Bus(nats.url, "test") as bus:
+        recorder = Recorder(world, log := await bus.open_log())
+        world.write_checkpoints()
+        await recorder.flush()
+        await Trimmer(Retention(seconds=0)).make_room(log)
+        assert (await log.verify()).first_seq > 1
+        [summary] = [record.event async for record in log.read(pattern(UsageSummarized))]
+        assert [run.millicores for group in summary.groups for run in group.runs] == [4000]

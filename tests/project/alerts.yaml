@@ -31,7 +31,7 @@ tests:
       - {series: 'moorage_gpus{component="planner", state="wanted"}', values: 4x45}
       - {series: 'moorage_queue_waiting_jobs{component="planner", queue="a"}', values: 2x45}
       - {series: 'moorage_queue_resources{component="planner", queue="a", resource="cpu", kind="deserved"}', values: 8x45}
-      - {series: 'moorage_queue_resources{component="planner", queue="a", resource="cpu", kind="used"}', values: 8x20 1x25}
+      - {series: 'moorage_queue_resources{component="planner", queue="a", resource="cpu", kind="used"}', values: 8x20 stale}
       - {series: 'moorage_log_bytes{kind="limit"}', values: 100x45}
       - {series: 'moorage_log_bytes{kind="used"}', values: 110x20 200x25}
     promql_expr_test:

@@ -6,9 +6,9 @@ import pytest
 
 from moorage._simulation.starts.outlook import outlooks
 from moorage._simulation.starts.run_times import RunTimes
-from moorage.events.decisions import GroupRefused
+from moorage.events.decisions import GroupRefused, GroupStatusChanged
 from moorage.events.outcomes import PodBound
-from tests.support.claims import pod_group
+from tests.support.claims import in_gang, pod_group
 from tests.support.exports import answer, export, moorage
 from tests.support.manifests import node, owned_by, pod
 from tests.support.queues import GPU, gang, gpu_node, queue, queued
@@ -136,3 +136,36 @@ def test_a_group_that_is_not_admitted_is_told_why_before_it_has_pods():
     world = World(scheduler_names=("volcano",)).add(gpu_node("n"), pod_group("g", 1, minResources={GPU: "800"}))
     world.wait(5)
     assert "it needs 800 of nvidia.com/gpu" in world.events(GroupRefused)[-1].condition.message
+
+
+def outlook_of(world, name, **limits):
+    return outlooks([world.planner], world.now_ms, RunTimes(), lambda pod, _: pod.ref.name == name, **limits).items[0]
+
+
+def test_gangs_that_wait_for_days_get_a_start():
+    world = Living().add(*map(gpu_node, "ab"))
+    for n in range(6):
+        world.add(*gang(f"g{n}", None, 2, gpus=8, activeDeadlineSeconds=480_000)).live(1)
+    assert outlook_of(world, "g5-0").in_seconds == pytest.approx(5 * 480_000, abs=30)
+    assert outlook_of(world, "g5-0", seconds=0).unknown == "the forecast had not reached it within 0 s"
+
+
+def test_a_member_beyond_the_minimum_gets_its_own_start():
+    world = Living().add(gpu_node("n"), queued("first", None, 8, activeDeadlineSeconds=600))
+    world.add(*gang("g", None, 3, least=1, gpus=8, activeDeadlineSeconds=1000))
+    assert [outlook_of(world, f"g-{n}").in_seconds for n in range(3)] == pytest.approx([600, 1600, 2600], abs=3)
+
+
+def test_a_pod_that_is_stuck_terminating_has_no_known_end(world):
+    stuck = pod("stuck", 16, nodeName="n")
+    stuck["metadata"]["deletionTimestamp"] = world.timestamp(10)
+    world.add(node("n"), stuck, pod("next", 16)).wait(3600)
+    assert "default/stuck should have ended" in outlook_of(world, "next").unknown
+
+
+def test_a_group_is_told_again_why_it_waits_after_a_write_has_cleared_that(world):
+    world.add(gpu_node("n"), *gang("g", None, 2, gpus=8)).wait(60).wait(60)
+    world.add(queued("g-old", None, 0, **in_gang("g"), nodeName="n") | {"status": {"phase": "Failed"}}).wait(60).wait(
+        60
+    )
+    assert isinstance(world.events(GroupRefused | GroupStatusChanged)[-1], GroupRefused)

@@ -100,3 +100,18 @@ def test_how_many_gives_each_copy_its_own_claims_and_tells_evictions_apart(tmp_p
 def test_a_question_that_cannot_be_answered_is_refused(tmp_path, flags, fault):
     outcome = what_if(tmp_path, [node("n")], *flags)
     assert (outcome.status in (1, 2), fault in outcome.output) == (True, True)
+
+
+def test_the_limit_is_that_of_the_nodes_which_could_hold_the_pod(tmp_path):
+    cluster = [*map(gpu_node, "ab"), *map(node, "cde")]
+    job = saved(tmp_path / "job.yaml", [pod("job", memory="12Gi", more={GPU: "1"})])
+    assert "too little memory" in what_if(tmp_path, cluster, "--how-many", "-f", job, "--json").forecast["limit"]
+    running = [*cluster, pod("job", memory="12Gi", more={GPU: "1"}, nodeName="a")]
+    assert "nothing to count" in what_if(tmp_path, running, "--how-many", "-f", job).output
+
+
+def test_a_drained_member_of_a_gang_keeps_the_tolerations_that_the_dump_has(tmp_path):
+    taints, tolerations = [{"key": "gpu", "effect": "NoSchedule"}], [{"operator": "Exists"}]
+    member = on("m", "a", 4, "Job", tolerations=tolerations, **claims.in_gang("g"))
+    cluster = [node("a", taints=taints), node("b", taints=taints), claims.pod_group("g", 1), member]
+    assert what_if(tmp_path, cluster, "--drain=a", "--json").nodes == {"m": "b"}

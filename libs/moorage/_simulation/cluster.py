@@ -1,6 +1,6 @@
 """Reads the cluster that a simulation starts from: out of the event log, or out of a dump of its objects."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from moorage._simulation.applying import stored_facts
 from moorage._simulation.manifests import Manifest
@@ -39,3 +39,10 @@ async def pods_as_created(source: Source, bound: Iterable[Pod]) -> dict[str, Pod
             if isinstance(record.event, PodSeen) and record.event.pod.ref == pod.ref:
                 found[pod.ref.uid] = record.event.pod
     return found
+
+
+def pods_as_dumped(dump: Sequence[Manifest], nodes: Collection[str]) -> dict[str, Pod]:
+    """By uid, the pods on these nodes as they would be without a node, which keeps their rules."""
+    bound = (each for each in dump if each.kind == "Pod" and each.body.get("spec", {}).get("nodeName") in nodes)
+    unbound = [each._replace(body=each.body | {"spec": each.body["spec"] | {"nodeName": ""}}) for each in bound]
+    return {fact.pod.ref.uid: fact.pod for fact in stored_facts(unbound) if isinstance(fact, PodSeen)}

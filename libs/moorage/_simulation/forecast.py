@@ -156,7 +156,7 @@ def forecast(
     result.notes += ["Moorage is paused; this is what it would do once it goes on."] * pauses_all(stored)
     result.started = [each for each in others if each.fate is Fate.PLACED]
     result.still_waiting = len(others) - len(result.started)
-    result.limit = _limit(pending or list(_tried_again(simulator, zip(waiting, others, strict=True))))
+    result.limit = _limit(simulator, pending or list(_tried_again(simulator, zip(waiting, others, strict=True))))
     if changes.how_many:
         result.copies = _count_copies(simulator, application, result, anyway)
     evicted = simulator.evictions[anyway:]
@@ -211,8 +211,10 @@ def _drain(
 
 def _count_copies(simulator: Simulator, application: Application, first: Forecast, anyway: int) -> Copies:
     """Adds copies of the manifests until one does not fit whole. `first` has the result of the first, and the limit."""
-    size = sum(isinstance(each, PodSeen) and not each.pod.node for each in application.facts)
-    if not (first.fits and size):
+    pods = (each.pod for each in application.facts if isinstance(each, PodSeen))
+    if not (size := sum(simulator.planner_for(pod).handle.ownership.owns_pending(pod) for pod in pods)):
+        raise MoorageError("there is nothing to count: the manifests' pods exist already, or are another scheduler's")
+    if not first.fits:
         return Copies(0, 0, is_all=True)
     copies = Copies(1, int(len(simulator.evictions) == anyway), is_all=False)
     while (copies.count + 1) * size <= MOST_COPIED:
@@ -221,7 +223,7 @@ def _count_copies(simulator: Simulator, application: Application, first: Forecas
         results = (_forecast_of(each.pod, "", simulator, is_new=True) for each in facts if isinstance(each, PodSeen))
         if pending := [each for each in results if each.fate is Fate.PENDING]:
             del simulator.evictions[before:]
-            copies.is_all, first.limit = True, _limit(pending)
+            copies.is_all, first.limit = True, _limit(simulator, pending)
             break
         copies.count += 1
         copies.without_evictions += len(simulator.evictions) == anyway
@@ -237,13 +239,24 @@ def _tried_again(simulator: Simulator, results: Iterable[tuple[Pod, PodForecast]
         yield replace(result, refusals=verdict.groups) if isinstance(verdict, Unplaced) and verdict.groups else result
 
 
-def _limit(pending: Sequence[PodForecast]) -> str:
-    """The commonest cause. Of the reasons for which nodes refuse a pod, a lack of room says more than a mismatch."""
+def _limit(simulator: Simulator, pending: Sequence[PodForecast]) -> str:
+    """The commonest cause. A lack of room, on nodes that are large enough for the pod, says more than a mismatch."""
+    sizes = {each.node.name: each.node.allocatable for each in simulator.facts if isinstance(each, NodeSeen)}
+
+    def is_large_enough(pod: PodForecast, node: str) -> bool:
+        return all(sizes.get(node, {}).get(resource, 0) >= amount for resource, amount in pod.requests.items())
 
     def cause(pod: PodForecast) -> str:
         if not pod.refusals or (pod.condition and not pod.condition.lacks_room):
             return pod.condition.message if pod.condition else ""
-        group = max(pod.refusals, key=lambda each: (not _MISMATCH.search(each.reason), each.nodes))
+        group = max(
+            pod.refusals,
+            key=lambda each: (
+                not _MISMATCH.search(each.reason),
+                any(is_large_enough(pod, e.node) for e in each.examples),
+                each.nodes,
+            ),
+        )
         return f"{group.reason}, on {group.nodes:,} of {sum(each.nodes for each in pod.refusals):,} nodes"
 
     return next((text for text, _ in Counter(filter(None, map(cause, pending))).most_common(1)), "")

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from moorage.events.facts import Deleted, Seen
 from moorage.events.nodes import TrafficReported
 
-_MOST_ENTRIES = 50_000
+_MOST_ENTRIES = 20_000
 
 
 class Traffic(NamedTuple):
@@ -31,12 +31,13 @@ class Journal:
     def __init__(self, sequence: int) -> None:
         self.first = self.last = sequence
         """The sequences between which it can move."""
+        self.most_entries = _MOST_ENTRIES
         self._done: deque[_Entry] = deque()
         self._undone: list[_Entry] = []
 
     def add(self, sequence: int, before: State, after: State) -> None:
         self._done.append(_Entry(sequence, before, after))
-        if len(self._done) > _MOST_ENTRIES:
+        while len(self._done) > self.most_entries:
             self.first = self._done.popleft().sequence
 
     def start_over(self, sequence: int) -> None:

@@ -24,6 +24,7 @@ from moorage.runtime._gc import raise_gc_thresholds
 
 _MOST_SECONDS = 50
 """A little less than a connection may last."""
+_FORECAST_SECONDS = 20
 _ERRORS = InvalidValueError, HistoryError, BusError
 
 
@@ -38,7 +39,9 @@ class OutlookQuestion(Struct, tag=True):
         found = []
         if report.view and report.explanation.is_pending:
             ref = report.explanation.pod.ref
-            found = (await outlooks_in(source, report.view, lambda pod, _: pod.ref == ref, self.moment)).items
+            found = (
+                await outlooks_in(source, report.view, lambda pod, _: pod.ref == ref, self.moment, _FORECAST_SECONDS)
+            ).items
         return {"outlook": next(iter(found), None), "remedies": report.remedies}
 
 

@@ -12,6 +12,7 @@ import msgspec
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from moorage.auditor._heartbeat import stale_since
 from moorage.auditor._worker import OutlookQuestion, UsageQuestion, Worker
 from moorage.auditor.access import HEADERS, Access
 from moorage.auditor.lookout import Lookout
@@ -19,7 +20,7 @@ from moorage.auditor.scenes import Scene
 from moorage.bus.errors import BusError
 from moorage.events._shadow import PodShadowed
 from moorage.events.base import AUDITOR, SHADOW
-from moorage.events.control import EpochStarted, HeartbeatSent
+from moorage.events.control import EpochStarted
 from moorage.events.subjects import own_subject, pattern
 from moorage.history._shadow import ShadowTally
 from moorage.history.errors import HistoryError
@@ -33,8 +34,6 @@ _LARGEST_PAGE = 50
 _LONGEST_TIMELINE = 200
 _LONGEST_NAME = 253
 _EXPLAINED_AT_ONCE = 2
-_MISSED = 2.5
-"""After this many periods without a heartbeat, the log is stale."""
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 
 
@@ -92,11 +91,7 @@ class _Questions:
         source = await self._lookout.source()
         span = await source.span()
         times = {"first_time": format_time(span.first_ms), "last_time": format_time(span.last_ms)}
-        now_ms, stale_since = time.time_ns() // 10**6, ""
-        last = await source.log.last(pattern(HeartbeatSent))
-        if last and isinstance(beat := last.event, HeartbeatSent) and now_ms - beat.time_ms > _MISSED * beat.period_ms:
-            stale_since = format_time(beat.time_ms)
-        times |= {"now": format_time(now_ms), "stale_since": stale_since}
+        times |= {"now": format_time(time.time_ns() // 10**6), "stale_since": await stale_since(source.log)}
         return _json({"id": source.id, "first": span.first, "last": span.last, **times})
 
     async def summary(self, request: web.Request) -> web.Response:

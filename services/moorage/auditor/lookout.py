@@ -128,7 +128,7 @@ class Lookout:
     async def _follow(self, present: _Outcome) -> None:
         source = await self.source()
         present.set_result((scene := await _load(source, END), source))
-        self._followed = source.log
+        self._followed, scene.journal.most_entries = source.log, _REWOUND
         async with aclosing(source.log.follow(after=scene.view.sequence)) as batches:
             async for batch in batches:
                 async with self._using_present:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Iterable
 from contextlib import aclosing
@@ -39,6 +40,8 @@ class Mirror:
         self._trouble = trouble
         self._watch_seconds = watch_seconds
         self._pace = Pace()
+        self.failed_at = -math.inf
+        """When a list or watch last failed, by the monotonic clock."""
         self._review = FieldReview(source.collection)
 
     async def run(self) -> None:
@@ -49,6 +52,7 @@ class Mirror:
                 await self._list(collection)
                 await self._watch(collection)
             except KubeError as error:
+                self.failed_at = time.monotonic()
                 await self._trouble.pause(error)
 
     async def do_without(self, why: str) -> None:
@@ -103,6 +107,7 @@ class Mirror:
             except KubeError as error:
                 if isinstance(error, StatusError) and error.code == 404:
                     return
+                self.failed_at = time.monotonic()
                 await self._trouble.pause(error)
 
     async def _report_unreviewed(self, objects: Iterable[Raw]) -> None:

@@ -6,9 +6,8 @@ import time
 from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 
-from moorage.bus.checkpoints import Manifest
 from moorage.bus.errors import BusError
-from moorage.bus.trimming import Retention, trim
+from moorage.bus.trimming import Retention
 from moorage.events.base import WATCHER
 from moorage.events.control import HeartbeatSent, SyncRequested, ViewConfirmed
 from moorage.events.facts import ADDED_COLLECTIONS, ListStarted
@@ -22,6 +21,7 @@ from moorage.runtime.tasks import side_by_side
 from moorage.runtime.telemetry import tracing
 from moorage.runtime.telemetry.metrics import QUEUE_DEPTH
 from moorage.runtime.trouble import Trouble
+from moorage.watcher._trimming import Trimmer
 from moorage.watcher.mirror import Mirror
 from moorage.watcher.publisher import Publisher
 from moorage.watcher.telemetry import LOG_BYTES, PodTraces
@@ -41,26 +41,29 @@ class WatcherSettings:
 
 
 async def run(settings: Settings, own: WatcherSettings) -> None:
-    trouble = Trouble(logger)
+    trouble, trimmer = Trouble(logger), Trimmer(own.retention)
     traces = PodTraces(tracer) if (tracer := tracing.tracer(WATCHER)) else None
 
     async def serve(term: Term) -> None:
         publisher = Publisher(term.writer, traces)
         await publisher.publish(map(ListStarted, ADDED_COLLECTIONS))
 
-        async def mirror(source: sources.Source) -> None:
-            it = Mirror(source, term.client, publisher, trouble, own.watch_seconds)
+        async def mirror(source: sources.Source, it: Mirror) -> None:
             await (
                 it.run() if own.dra or source not in sources.DRA else it.do_without("DRA is switched off (--no-dra)")
             )
 
         watched = sources.all_sources(own.config_namespace, own.config_name)
+        mirrors = [Mirror(source, term.client, publisher, trouble, own.watch_seconds) for source in watched]
         with QUEUE_DEPTH.read_by(lambda: {(WATCHER, "batches"): publisher.waiting}):
             await side_by_side(
-                *map(mirror, watched), _answer_planner(term), _keep_log(term, publisher, own), _beat(term, own)
+                *map(mirror, watched, mirrors),
+                _answer_planner(term),
+                _keep_log(term, publisher, trimmer, own),
+                _beat(term, mirrors, own),
             )
 
-    await lead(WATCHER, settings, serve, make_room=lambda log: trim(log, own.retention))
+    await lead(WATCHER, settings, serve, make_room=trimmer.make_room)
 
 
 async def _answer_planner(term: Term) -> None:
@@ -82,30 +85,25 @@ async def _answer_planner(term: Term) -> None:
                     await term.writer.append(ViewConfirmed(request.step.epoch, record.origin.writer))
 
 
-async def _beat(term: Term, own: WatcherSettings) -> None:
-    """Sends a heartbeat for each duration of the Lease, while the API server answers, and notes the log's size."""
+async def _beat(term: Term, mirrors: list[Mirror], own: WatcherSettings) -> None:
+    """Sends a heartbeat for each duration of the Lease in which no watch has failed, and notes the log's size."""
     size = 0
     with LOG_BYTES.read_by(lambda: {("used",): size, ("limit",): own.retention.bytes}):
         while True:
             size = (await term.log.verify()).bytes
             with suppress(KubeError):  # the Lease decides how long the API server may stay away
                 await term.client.request("GET", "/version")
-                await term.writer.append(HeartbeatSent(time.time_ns() // 10**6, int(term.lease.seconds * 1000)))
+                if time.monotonic() - max(each.failed_at for each in mirrors) > term.lease.seconds:
+                    await term.writer.append(HeartbeatSent(time.time_ns() // 10**6, int(term.lease.seconds * 1000)))
             await asyncio.sleep(term.lease.seconds)
 
 
-async def _keep_log(term: Term, publisher: Publisher, own: WatcherSettings) -> None:
+async def _keep_log(term: Term, publisher: Publisher, trimmer: Trimmer, own: WatcherSettings) -> None:
     """Writes checkpoints and trims the log.
 
     A checkpoint is due when it would be quicker to load than the messages since the last one, or when trimming needs
     one.
     """
-
-    async def save_usage(checkpoint: Manifest) -> None:
-        from moorage.history._usage.summaries import keep_usage  # it imports NumPy, which is not needed until then
-
-        await keep_usage(term.writer, checkpoint, own.retention.bytes)
-
     covered, written_at = term.started_at, time.monotonic()
     while True:
         await asyncio.sleep(own.checkpoint_seconds)
@@ -114,4 +112,4 @@ async def _keep_log(term: Term, publisher: Publisher, own: WatcherSettings) -> N
         if due and (sequence := await publisher.checkpoint()):
             covered, written_at = sequence, time.monotonic()
         if covered != term.started_at:
-            await trim(term.log, own.retention, save_usage)
+            await trimmer.trim(term.writer)

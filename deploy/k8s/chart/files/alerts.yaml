@@ -118,12 +118,14 @@ groups:
           description: A queue's limit, a gang's size or a lack of CPUs keeps them unused. Ask `moorage explain`.
       - alert: MoorageQueueStarved
         expr: |
-          max by (component, queue) (moorage_queue_waiting_jobs) > 0 and on (component, queue)
-            moorage_queue_resources{kind="used"} < ignoring (kind) 0.5 * moorage_queue_resources{kind="deserved"}
+          max by (component, queue) (moorage_queue_waiting_jobs) > 0
+            and on (component, queue) moorage_queue_resources{kind="deserved"} > 0
+            unless on (component, queue)
+              moorage_queue_resources{kind="used"} >= ignoring (kind) 0.5 * moorage_queue_resources{kind="deserved"}
         for: 20m
         labels: {severity: warning}
         annotations:
-          summary: The queue {{ $labels.queue }} has waiting jobs, and less than half of something that it deserves
+          summary: The queue {{ $labels.queue }} has waiting jobs, and less than half of each thing that it deserves
           description: "`moorage explain --queue` lists them. Reclaim may be off, or its jobs may fit no node."
       - alert: MoorageLogTooLarge
         expr: moorage_log_bytes{kind="used"} > ignoring (kind) 1.5 * moorage_log_bytes{kind="limit"}

@@ -1,5 +1,6 @@
 """The place in line and the expected start of waiting jobs."""
 
+import math
 import time
 from collections.abc import Callable, Iterable, Sequence
 
@@ -48,33 +49,45 @@ class Outlooks(Struct):
     items: list[Outlook]
 
 
-async def outlooks_in(source: Source, view: View, wanted: Wanted, moment: Moment = END) -> Outlooks:
+async def outlooks_in(
+    source: Source, view: View, wanted: Wanted, moment: Moment = END, seconds: float = math.inf
+) -> Outlooks:
     """Forecasts from the planners' own state, as of the view. The end of a live log is now."""
-    if not (planners := await planners_at(source, view)) or not view.complete:
+    if not (planners := await planners_at(source, view)):
         return Outlooks(0, [])
     now_ms = max(each.progress.stamp_ms for each in planners)
     now_ms = max(
         now_ms, time.time_ns() // 10**6 if moment == END and isinstance(source, BusSource) else moment.time_ms or 0
     )
-    return outlooks(planners, now_ms, await run_times_in(source, view.sequence), wanted)
+    return outlooks(planners, now_ms, await run_times_in(source, view.sequence), wanted, seconds)
 
 
-def outlooks(planners: Sequence[Planner], now_ms: int, run_times: RunTimes, wanted: Wanted) -> Outlooks:
-    """The planners, one for each pool, are left as they are."""
+def outlooks(
+    planners: Sequence[Planner], now_ms: int, run_times: RunTimes, wanted: Wanted, seconds: float = math.inf
+) -> Outlooks:
+    """The planners, one for each pool, are left as they are. After `seconds`, the draws that are complete must do."""
+    deadline = time.monotonic() + seconds
     jobs = [job for planner in planners for job in _waiting_jobs(planner, wanted)]
     shown = sorted(jobs, key=lambda job: job[0].place)[:MOST_JOBS]
-    if any(planner.is_paused for planner in planners):
+    if (is_paused := any(planner.is_paused for planner in planners)) or not planners[0].view.complete:
         for outlook, _ in shown:
-            outlook.unknown = "Moorage is paused"
+            outlook.unknown = "Moorage is paused" if is_paused else "the watcher has not yet listed everything"
         return Outlooks(len(jobs), [outlook for outlook, _ in shown])
     draws: list[list[Start | None]] = []
     why = ""
     while shown and len(draws) < _DRAWS:
         future = Future([_copy(each) for each in planners], now_ms, run_times, len(draws))
-        is_through = future.run_until_started([uids[0] for _, uids in shown])
-        why = _why_unknown(future, is_through=is_through)
+        is_through = future.run_until_started([uids[0] for _, uids in shown], deadline)
+        is_late = not is_through and time.monotonic() > deadline
+        if is_late and draws:
+            break
+        why = (
+            f"the forecast had not reached it within {seconds:g} s"
+            if is_late
+            else _why_unknown(future, is_through=is_through)
+        )
         draws.append([min(filter(None, map(future.starts.get, uids)), default=None) for _, uids in shown])
-        if not future.has_drawn:
+        if is_late or not future.has_drawn:
             break
     for at, (outlook, _) in enumerate(shown):
         _fill_in(outlook, [draw[at] for draw in draws], now_ms, why)
@@ -92,8 +105,8 @@ def _waiting_jobs(planner: Planner, wanted: Wanted) -> Iterable[tuple[Outlook, l
         lines.setdefault(queue.leaf_of(pod).strip(), {}).setdefault(pod.gang_name or str(pod.ref), []).append(pod)
     for leaf, line in lines.items():
         for place, (name, pods) in enumerate(line.items(), 1):
-            if any(wanted(pod, leaf) for pod in pods):
-                yield Outlook(name, len(pods), leaf, place, len(line)), [pod.ref.uid for pod in pods]
+            if uids := [pod.ref.uid for pod in pods if wanted(pod, leaf)]:
+                yield Outlook(name, len(pods), leaf, place, len(line)), uids
 
 
 def _fill_in(outlook: Outlook, starts: list[Start | None], now_ms: int, why: str) -> None:
@@ -111,7 +124,9 @@ def _fill_in(outlook: Outlook, starts: list[Start | None], now_ms: int, why: str
 def _why_unknown(future: Future, *, is_through: bool) -> str:
     if not is_through:
         return f"it had not started after {MOST_MOMENTS:,} ends and timers"
+    if future.stuck:
+        return f"it would not start by the ends that are known; {min(future.stuck)} should have ended, and has not"
     if not future.endless:
-        return "it would not start even once all running pods have ended"
+        return "it would not start even once all running pods have ended, other than services and daemons"
     pods = "1 running pod declares" if future.endless == 1 else f"{future.endless:,} running pods declare"
     return f"it would not start by the ends that are known; {pods} no run time, and the past tells none"

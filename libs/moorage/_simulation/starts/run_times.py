@@ -81,12 +81,14 @@ async def run_times_in(source: Source, until: int) -> RunTimes:
     return run_times
 
 
-def _likenesses(pod: Pod) -> Iterator[tuple[Hashable, Basis, int]]:
-    """The kinds of pod that it is like, the closest first, each with how many earlier runs it takes to go by them.
+def never_ends(pod: Pod) -> bool:
+    """A service's replicas and a daemon's pods end only when someone replaces them."""
+    return pod.is_replica or pod.controller_kind in _NEVER_END
 
-    A service's replicas and a daemon's pods end only when someone replaces them.
-    """
-    if pod.is_replica or pod.controller_kind in _NEVER_END:
+
+def _likenesses(pod: Pod) -> Iterator[tuple[Hashable, Basis, int]]:
+    """The kinds of pod that it is like, the closest first, each with how many earlier runs it takes to go by them."""
+    if never_ends(pod):
         return
     if pod.controller:
         yield pod.controller, Basis.OWNER, 1

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from moorage.events import facts
 from moorage.events._usage import GpuSample, Run, UsageGroup
 from moorage.events.base import WATCHER, Event
-from moorage.events.control import EpochStarted
+from moorage.events.control import EpochStarted, HeartbeatSent
 from moorage.events.decisions import EvictionRequested
 from moorage.events.nodes import GpuUsageReported
 from moorage.events.objects import NamespaceSeen, ObjectDeleted, QueueSeen
@@ -69,7 +69,7 @@ class Meter:
 
     def __init__(self, log: str, base: Checkpoint | None, config: PlannerConfig) -> None:
         self.view = View(log, base, _COLLECTIONS)
-        self.since_ms = self.until_ms = 0
+        self.since_ms = self.until_ms = self._heard_ms = self._period_ms = 0
         self.gaps: list[tuple[int, int]] = []
         self._config, self._gpus = config, GpuHolders()
         self._running: dict[str, _Running] = {}
@@ -85,12 +85,24 @@ class Meter:
             self._take(fact)
 
     def apply(self, record: Record) -> None:
-        is_restart = isinstance(record.event, EpochStarted) and record.origin and record.origin.writer == WATCHER
-        if is_restart and 0 < self.until_ms <= record.time_ms - _SHORTEST_GAP_MS:
-            self.gaps.append((self.until_ms, record.time_ms))
+        if record.origin and record.origin.writer == WATCHER:
+            self.gaps += self.silence_until(record.time_ms)
+            self._heard_ms = record.time_ms
+            if isinstance(record.event, HeartbeatSent):
+                self._period_ms = record.event.period_ms
+            elif isinstance(record.event, EpochStarted):
+                # The watcher of 0.1.0 sends no heartbeats, so only a silence of all writers shows that it was away.
+                if not self._period_ms and 0 < self.until_ms <= record.time_ms - _SHORTEST_GAP_MS:
+                    self.gaps.append((self.until_ms, record.time_ms))
+                self._period_ms = 0
         self.since_ms, self.until_ms = self.since_ms or record.time_ms, record.time_ms
         for event in self.view.apply(record):
             self._take(event)
+
+    def silence_until(self, time_ms: int) -> list[tuple[int, int]]:
+        """The gap since the watcher was last heard, if its heartbeats have been missed by then."""
+        is_missed = self._period_ms and time_ms - self._heard_ms > max(_SHORTEST_GAP_MS, 3 * self._period_ms)
+        return [(self._heard_ms, time_ms)] if is_missed else []
 
     def groups(self, running_until_ms: int | None = None) -> list[UsageGroup]:
         """The usage that has ended. With a time, also that of the pods which still run, up to then."""
@@ -137,7 +149,12 @@ class Meter:
                 self._used[before.key].runs.append(Run(start_ms, max(self.until_ms, start_ms), millicores, fewer))
         else:
             queue, start_ms = self._queue_of(pod), pod.bound_ms or epoch_ms(pod.created) or self.until_ms
-        self._running[uid], self._on_node[pod.node][uid] = _Running(pod, queue, start_ms, milligpus), pod
+        running = _Running(pod, queue, start_ms, milligpus)
+        if before and before.pod.labels != pod.labels:  # the run so far stays with the labels that it had
+            for each, sign in ((running._replace(pod=before.pod), +1), (running, -1)):
+                amounts = sign * pod.requests.get(CPU, 0), sign * milligpus
+                self._used[each.key].runs.append(Run(start_ms, max(self.until_ms, start_ms), *amounts))
+        self._running[uid], self._on_node[pod.node][uid] = running, pod
 
     def _end(self, uid: str) -> None:
         if ended := self._running.pop(uid, None):

@@ -62,7 +62,7 @@ async def usage_in(source: Source, by: str, since: Moment | None = None, until: 
     base = await base_for(source, span.last, earliest=True)
     meter, sequence = await metered(source, base, span.last), base.manifest.sequence if base else 0
     last_ms = max(time.time_ns() // 10**6, span.last_ms) if isinstance(source, BusSource) else span.last_ms
-    groups, gaps = meter.groups(last_ms), meter.gaps
+    groups, gaps = meter.groups(last_ms), meter.gaps + meter.silence_until(last_ms)
     stretches = [(sequence, span.last, meter.since_ms or span.last_ms, last_ms)]
     for parts in await summaries_before(source, sequence):
         groups += (group for part in parts for group in part.groups)
@@ -70,7 +70,8 @@ async def usage_in(source: Source, by: str, since: Moment | None = None, until: 
         stretches.append((parts[0].after, parts[0].until, parts[0].since_ms, parts[0].until_ms))
     gaps += [(earlier[3], later[2]) for later, earlier in pairwise(stretches) if earlier[1] != later[0]]
     first_ms = stretches[-1][2]
-    start_ms, end_ms = await _time_of(source, since, first_ms), await _time_of(source, until, last_ms)
+    start_ms = await _time_of(source, since, last_ms) if since else first_ms
+    end_ms = await _time_of(source, until, last_ms)
     if start_ms > end_ms and since:
         raise InvalidValueError(f"the period would begin at {format_time(start_ms)}, after its end")
     partial = [f"the records begin at {format_time(first_ms)}"] * (start_ms < first_ms or end_ms < first_ms)
@@ -108,9 +109,9 @@ def _add(row: UsageRow, group: UsageGroup, start_ms: int, end_ms: int, *, is_fir
         row.idle_gpu_hours += part * sample.idle_ms
 
 
-async def _time_of(source: Source, moment: Moment | None, default_ms: int) -> int:
-    if moment is None or moment == END:
-        return default_ms
+async def _time_of(source: Source, moment: Moment, end_ms: int) -> int:
+    if moment == END:
+        return end_ms
     if moment.time_ms is not None:
         return moment.time_ms
     sequence = await source.sequence_at(moment)

@@ -2,14 +2,14 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import AsyncIterator, Iterator, Sequence
 from itertools import accumulate, groupby
 
 import msgspec
 from msgspec.structs import replace
 
 from moorage.bus.checkpoints import Manifest
-from moorage.bus.writer import Writer
+from moorage.bus.log import Log
 from moorage.events._usage import GpuSample, UsageGroup, UsageSummarized
 from moorage.events.subjects import pattern
 from moorage.events.view import Checkpoint
@@ -48,15 +48,15 @@ async def summaries_before(source: Source, sequence: int) -> list[list[UsageSumm
     return chain
 
 
-async def keep_usage(writer: Writer, checkpoint: Manifest, log_bytes: int) -> None:
-    """Appends all that must outlast a trim up to the checkpoint. `log_bytes` is the size that the log may have."""
-    source, until = BusSource(writer.log), checkpoint.event.sequence
+async def usage_to_keep(log: Log, checkpoint: Manifest, log_bytes: int) -> AsyncIterator[UsageSummarized]:
+    """All that must outlast a trim up to the checkpoint. `log_bytes` is the size that the log may have."""
+    source, until = BusSource(log), checkpoint.event.sequence
     oldest_ms = checkpoint.time_ms - KEPT_DAYS * 24 * _HOUR_MS
-    if (await writer.log.verify()).bytes > log_bytes:
+    if (await log.verify()).bytes > log_bytes:
         oldest_ms = max(oldest_ms, await _latest_beyond(source, log_bytes // 4))
     async for record in source.read(pattern(UsageSummarized), until=until):
         if isinstance(record.event, UsageSummarized) and record.event.until_ms > oldest_ms:
-            await writer.append(record.event)
+            yield record.event
     try:
         base = await base_for(source, until, earliest=True)
     except HistoryError:
@@ -66,7 +66,7 @@ async def keep_usage(writer: Writer, checkpoint: Manifest, log_bytes: int) -> No
         whole = UsageSummarized(after, until, meter.since_ms, meter.until_ms, gaps=tuple(meter.gaps))
         parts = list(_parts(meter.groups())) or [()]
         for number, groups in enumerate(parts):
-            await writer.append(replace(whole, part=number, parts=len(parts), groups=groups))
+            yield replace(whole, part=number, parts=len(parts), groups=groups)
 
 
 async def _latest_beyond(source: Source, most_bytes: int) -> int:

@@ -252,6 +252,7 @@ class GangController:
                 repeats = after.repeats + 1 if after and after.status == status else 0
                 due_ms = self._progress.now_ms + backoff(RETRY_MS, LONGEST_RETRY_MS, repeats)
                 self.pauses.put(Pause(gang, due_ms, status, repeats))
+                told.pop(gang, None)  # the write clears the group's conditions
                 named = group.api, group.namespace, group.name, group.version
                 yield GroupStatusChanged(step, *named, status, group.api_version)
             elif (why := self._why_waiting(group, is_unadmitted=bool(status and not is_admitted))) and why != told.get(

@@ -22,7 +22,8 @@ export function readAddress() {
   if (token) keepToken(decoded(token[1]));
   const given = new URLSearchParams(hash.replace(TOKEN, ""));
   step = null;
-  return Object.fromEntries(KEPT.map((name) => [name, (given.get(name) ?? "").trim()]));
+  const view = Object.fromEntries(KEPT.map((name) => [name, (given.get(name) ?? "").trim()]));
+  return { ...view, pod: view.pod.toLowerCase() };
 }
 
 /** Opening a pod, leaving the present and beginning a search are steps. Typing on and dragging the slider are not. */

@@ -10,12 +10,12 @@ export class Refusal extends Error {
 export const keepToken = (token) => sessionStorage.setItem("token", token.replace(/[^!-~]/g, ""));
 export const hasToken = () => Boolean(sessionStorage.getItem("token"));
 
-export async function ask(path, query = {}) {
+export async function ask(path, query = {}, signal = AbortSignal.timeout(60_000)) {
   const given = Object.entries(query).filter(([, value]) => value);
   const headers = hasToken() ? { Authorization: `Bearer ${sessionStorage.getItem("token")}` } : {};
   let response, answer;
   try {
-    response = await fetch(`api/${path}?${new URLSearchParams(given)}`, { headers, signal: AbortSignal.timeout(60_000) });
+    response = await fetch(`api/${path}?${new URLSearchParams(given)}`, { headers, signal });
     answer = await response.json();
   } catch {
     throw new Refusal(0, "the auditor does not answer");
@@ -24,22 +24,29 @@ export async function ask(path, query = {}) {
   return answer;
 }
 
+const SETTLING_MS = 300;
+const ERROR_KEPT_MS = 5000;
+
 /** Keeps the answer to a costly question, and renews it in the background, so that no refresh waits for it. */
 export function background(keepMs, arrived) {
   let kept = {};
-  return (path, query, key = "") => {
+
+  async function renew(it, path, query) {
+    it.until = Infinity;
+    await new Promise((resolve) => setTimeout(resolve, SETTLING_MS));
+    const signal = AbortSignal.any([it.control.signal, AbortSignal.timeout(60_000)]);
+    it.answer = await ask(path, query, signal).catch((error) => ({ error: error.message }));
+    it.until = performance.now() + (it.answer.error ? ERROR_KEPT_MS : keepMs);
+    if (it === kept) arrived();
+  }
+
+  return (path, query, key) => {
     const question = JSON.stringify([path, query, key]);
-    if (kept.question !== question) kept = { question, until: 0 };
-    const mine = kept;
-    if (performance.now() >= mine.until) {
-      mine.until = Infinity;
-      ask(path, query)
-        .catch((error) => ({ error: error.message }))
-        .then((answer) => {
-          Object.assign(mine, { answer, until: performance.now() + keepMs });
-          arrived();
-        });
+    if (kept.question !== question) {
+      kept.control?.abort();
+      kept = { question, until: 0, control: new AbortController() };
     }
-    return mine.answer ?? null;
+    if (performance.now() >= kept.until) renew(kept, path, query);
+    return kept.answer ?? null;
   };
 }

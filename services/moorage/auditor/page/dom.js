@@ -61,7 +61,8 @@ function keepingFocus(parent, redraw) {
   redraw();
   if (place < 0) return;
   const now = focusable();
-  (now.find((each) => nameOf(each) === nameOf(focused)) ?? now[place] ?? now.at(-1))?.focus({ preventScroll: true });
+  const same = focused.isConnected ? focused : now.find((each) => nameOf(each) === nameOf(focused));
+  (same ?? now[place] ?? now.at(-1))?.focus({ preventScroll: true });
 }
 
 /** Lets the keyboard reach a titled element: by Tab if `tabbed`, and by the arrow keys from its neighbours. */
@@ -73,7 +74,9 @@ export function reachable(element, key, tabbed) {
 
 /** Like `show`, with one child of `parent` for each item of a list. */
 export function showEach(parent, kind, items, draw) {
-  while (parent.children.length > items.length) parent.lastChild.remove();
-  while (parent.children.length < items.length) parent.append(el(kind));
-  items.forEach((item, index) => show(parent.children[index], item, draw));
+  keepingFocus(parent, () => {
+    while (parent.children.length > items.length) parent.lastChild.remove();
+    while (parent.children.length < items.length) parent.append(el(kind));
+    items.forEach((item, index) => show(parent.children[index], item, draw));
+  });
 }

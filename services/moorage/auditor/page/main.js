@@ -18,6 +18,8 @@ const PENDING_PER_PAGE = 6;
 const QUEUES_PER_PAGE = 12;
 const FINDINGS_SHOWN = 5;
 const REFRESH_MS = 1000;
+// A past message does not change, but the auditor drops what nobody has asked about for a minute.
+const PAST_MS = 20_000;
 const OUTLOOK_MS = 30_000;
 const USAGE_MS = 300_000;
 
@@ -53,8 +55,9 @@ async function refresh(isSame) {
   if (isNewLog) return change({ at: "", pod: "", uid: "" });
   showSpan(log);
   const { at, pod, uid } = view;
-  const cluster = (isSame && pastShown) || (await showCluster(log));
-  pastShown = at ? cluster : null;
+  const isKept = isSame && pastShown && askedAt - pastShown.askedAt < PAST_MS;
+  const cluster = isKept ? pastShown : { ...(await showCluster(log)), askedAt };
+  pastShown = /^\d+$/.test(at) ? cluster : null;
   confirm(log, askedAt, at ? log.last : cluster.sequence, cluster.doubt);
   if (pod) await showPod({ pod, uid, at }, log, cluster);
   byId("pod").hidden = !pod;
@@ -92,7 +95,7 @@ async function showCluster(log) {
 }
 
 async function showPod({ pod, uid, at }, log, cluster) {
-  const story = await storyOf({ pod, uid, at }, log);
+  const story = await storyOf({ pod, uid, at: at && String(cluster.sequence) }, log);
   const waiting = story.explanation && isPending(story.explanation) ? story.explanation : null;
   const outlook = waiting && askOutlook(`outlook/${pathOf(pod)}`, { uid: waiting.pod.ref.uid, at }, log.id);
   show(byId("pod"), { pod, story, until: at ? cluster.sequence : null, outlook }, (data) => podPanel(data, change));

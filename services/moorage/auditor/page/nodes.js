@@ -44,7 +44,7 @@ export function nodeCard({ node, search }, choose) {
     const pod = pods.get(node.pinned[id]);
     const use = pod ? nameOf(pod) : reserved.has(id) ? "reserved" : "shared";
     const square = pod ? paint(el("i.cpu"), pod) : el(`i.cpu.${reserved.has(id) ? "reserved" : ""}`);
-    return reachable(titled(square, `CPU ${id}: ${use}`), `CPU ${id}`, id === node.zones[0].cores[0]?.[0]);
+    return reachable(titled(square, `CPU ${id}: ${use}`), `${node.name} ${id}`, id === node.zones[0].cores[0]?.[0]);
   }
 
   function device(each) {
@@ -55,7 +55,7 @@ export function nodeCard({ node, search }, choose) {
     const name = `${each.driver}/${each.name}`;
     const matches = search && name.toLowerCase().includes(search);
     const box = el(`${kind}.${matches ? "found" : ""}`, el("span.marks", marks), el("b", each.name));
-    return reachable(titled(box, name, ...lines), name, each === node.devices[0]);
+    return reachable(titled(box, name, ...lines), `${node.name} ${name}`, each === node.devices[0]);
   }
 
   function zone(each) {
@@ -84,6 +84,7 @@ export function nodeCard({ node, search }, choose) {
     ];
     const kind = `tenant.${pod.terminating ? "leaving" : ""}.${isFound(pod) ? "found" : ""}`;
     const chip = button(kind, null, el("i"), pod.name, pod.cpus && el("span.quiet", pod.cpus));
+    chip.dataset.key = pod.uid;
     return titled(paint(chip, pod), nameOf(pod), ...facts);
   }
 

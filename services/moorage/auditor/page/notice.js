@@ -6,6 +6,7 @@ import { utc } from "./words.js";
 const PATIENCE_MS = 5000;
 
 let trueAt = null;
+let shownAt = 0;
 let awaited = null;
 let [failure, unwatchedSince, remark] = ["", "", ""];
 
@@ -13,7 +14,8 @@ function staleness() {
   const since = (time) => (time ? `Not up to date since ${utc(time)}` : "Not up to date");
   if (failure) return `${since(unwatchedSince || trueAt)}: ${failure}.`;
   if (unwatchedSince) return `${since(unwatchedSince)}: the watcher has stopped, or cannot reach the API server.`;
-  if (trueAt && Date.now() - trueAt > PATIENCE_MS) return `${since(trueAt)}: the auditor is slow, or does not answer.`;
+  const isLate = trueAt && !document.hidden && Date.now() - Math.max(trueAt, shownAt) > PATIENCE_MS;
+  if (isLate) return `${since(trueAt)}: the auditor is slow, or does not answer.`;
   return "";
 }
 
@@ -45,4 +47,6 @@ export function say(text) {
   draw();
 }
 
+// A hidden tab asks nothing, which is not the auditor's fault.
+document.addEventListener("visibilitychange", () => (shownAt = Date.now()));
 setInterval(draw, 500);

@@ -26,6 +26,7 @@ function forecast(outlook) {
 }
 
 function grounds({ in_seconds, earliest_seconds: earliest, latest_seconds: latest, based_on }) {
+  if (!in_seconds) return "Now. If it does not, check that a planner runs";
   const range = earliest === latest ? "" : ` (${span(earliest)} to ${latest === null ? "later" : span(latest)})`;
   const bases = based_on.length ? `, by ${based_on.map((each) => BASES[each]).join(" and ")}` : "";
   return `In ${span(in_seconds)}${range}${bases}, if no other job arrives`;

@@ -3,7 +3,7 @@
 import { ask } from "./client.js";
 import { button, el, titled } from "./dom.js";
 import { outlookOf } from "./outlook.js";
-import { amounts, count, plural, span, withoutTrial } from "./words.js";
+import { amounts, count, isOfTrial, plural, span, withoutTrial } from "./words.js";
 
 const KEEP_MS = 3000;
 const TONES = {
@@ -40,10 +40,10 @@ export async function storyOf({ pod, uid, at }, log) {
 export const isPending = ({ pod, deleted }) => !(pod.node || deleted || pod.finished || pod.terminating);
 
 /** How long a pod has waited by `now`, and how old its reason is. */
-export function ages({ pod, decided_at }, now) {
+export function ages({ pod, decision, decided_at }, now) {
   const since = (time) => span((new Date(now) - new Date(time)) / 1000);
-  const said = [pod.created && `Waiting for ${since(pod.created)}.`, decided_at && `Last refused ${since(decided_at)} ago.`];
-  return said.filter(Boolean).join(" ");
+  const waiting = pod.created && `Waiting for ${since(pod.created)}.`;
+  return [waiting, decision?.condition && `Last refused ${since(decided_at)} ago.`].filter(Boolean).join(" ");
 }
 
 export function podPanel({ pod, story, until, outlook }, change) {
@@ -62,7 +62,7 @@ export function podPanel({ pod, story, until, outlook }, change) {
       "dl",
       [...facts(explanation)].filter(([, text]) => text).map(([name, text]) => [el("dt", name), el("dd", text)]),
     ),
-    !isOfTrial(explanation.decision?.condition) && (explanation.decision?.groups ?? []).map(refusal),
+    !isOfTrial(explanation.decision?.condition?.message) && (explanation.decision?.groups ?? []).map(refusal),
     isPending(explanation) && outlookOf(outlook),
     (entries_left_out > 0 || explanation.trimmed) && el("p.quiet", lacking),
     el(
@@ -71,8 +71,6 @@ export function podPanel({ pod, story, until, outlook }, change) {
     ),
   ];
 }
-
-const isOfTrial = ({ message = "" } = {}) => withoutTrial(message) !== message;
 
 function state({ pod, deleted }) {
   if (deleted || pod.finished)

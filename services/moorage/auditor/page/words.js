@@ -31,5 +31,9 @@ export function span(seconds) {
   return `${count(size < 3600 ? Math.floor(number) : number)} ${unit}`;
 }
 
-/** A gang's refusal goes on with the numbers of a trial, which count members that were never placed. */
-export const withoutTrial = (message) => message.replace(/(?<=only \d+ fit together\.) (With those|For ).*/s, "");
+const AFTER_TRIAL = /(?<=only [1-9]\d* fit together\.|For the next:).*/s;
+const NODE_DETAIL = / \(\S+: .*?(\)(?=\.( \d|$))|$)/gs;
+
+/** Whether a gang's refusal counts members as placed that never were, so that its nodes' numbers are not true. */
+export const isOfTrial = (message = "") => AFTER_TRIAL.test(message);
+export const withoutTrial = (message) => message.replace(AFTER_TRIAL, (rest) => rest.replace(NODE_DETAIL, ""));

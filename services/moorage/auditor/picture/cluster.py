@@ -162,11 +162,12 @@ class Cluster:
     def _line(self, name: str) -> _Line:
         machine = nodes.machine_of(self._holdings, name)
         load = nodes.load_of(self._holdings, name, machine)
-        shares = (-(-100 * use.used // use.total) for use in (load.millicores, load.memory, load.devices) if use.total)
+        uses = load.millicores, load.memory, *nodes.device_uses(self._holdings, name)
+        shares = (-(-100 * use.used // use.total) for use in uses if use.total)
         pods, devices = self._holdings.pods_on(name), self._holdings.devices_on(name)
         of_pods = (*(str(pod.ref) for pod in pods), *{pod.gang_name for pod in pods})
         of_devices = (
-            *(str(unit) for unit, _ in devices),
+            *(f"{unit}\n{unit.pool.id[0]}/{unit.device.name}" for unit, _ in devices),
             *filter(is_gpu_resource, self._holdings.nodes[name].allocatable),
         )
         names = "\n".join([name, *of_pods, *of_devices]).lower()

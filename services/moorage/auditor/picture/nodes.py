@@ -1,5 +1,6 @@
 """Describes one node: in brief for the totals, and in full for a page of nodes."""
 
+from collections import Counter
 from collections.abc import Collection
 
 from moorage.auditor.picture import shapes
@@ -33,6 +34,18 @@ def load_of(holdings: Holdings, name: str, machine: Machine) -> Load:
     )
 
 
+def device_uses(holdings: Holdings, name: str) -> list[Use]:
+    """The use of each DRA driver's devices and of the device plugins' GPUs, so that many NICs hide no full GPUs."""
+    used, total = Counter[str](), Counter[str]()
+    for unit, claims in holdings.devices_on(name):
+        used[unit.pool.id[0]] += bool(claims)
+        total[unit.pool.id[0]] += 1
+    return [
+        _plugin_gpus(holdings.nodes[name], holdings.pods_on(name)),
+        *(Use(used[each], total[each]) for each in total),
+    ]
+
+
 def is_marked(node: Node) -> bool:
     """Whether something about the node itself keeps pods off it."""
     return bool(
@@ -41,7 +54,8 @@ def is_marked(node: Node) -> bool:
 
 
 def _plugin_gpus(node: Node, pods: Collection[Pod]) -> Use:
-    totals = {name: total for name, total in node.allocatable.items() if total and is_gpu_resource(name)}
+    totals = {name: total for name, total in node.allocatable.items() if is_gpu_resource(name)}
+    pods = [pod for pod in pods if not pod.extended_claim]
     return Use(sum(pod.requests.get(name, 0) for name in totals for pod in pods), sum(totals.values()))
 
 

@@ -38,7 +38,7 @@ def draw_outlooks(subject: str, found: Outlooks) -> Iterator[RenderableType]:
 def _start(outlook: Outlook) -> str:
     if not outlook.start:
         return f"unknown: {outlook.unknown}"
-    when = f"in {span(outlook.in_seconds)}" if outlook.in_seconds else "now"
+    when = f"in {span(outlook.in_seconds)}" if outlook.in_seconds else "now, as long as a planner runs"
     if outlook.earliest_seconds != outlook.latest_seconds:
         latest = "later" if outlook.latest_seconds is None else span(outlook.latest_seconds)
         when += f" ({span(outlook.earliest_seconds)} to {latest})"

@@ -47,8 +47,9 @@ def draw_frame(frame: Frame) -> Iterator[RenderableType]:
     has_domains, above = any(node.domains for node in frame.nodes.items), None
     nodes = _table(*["DOMAIN"] * has_domains, "NODE", "CPU", "MEMORY", "DEVICES", "PODS", "PINNED CPUS, BY ZONE")
     for node in frame.nodes.items:
-        devices = f"{node.load.devices.used}/{node.load.devices.total}" if node.load.devices.total else ""
-        name = plain(node.name + " (cordoned)" * node.cordoned, "red" if node.problem else "")
+        states = ["NotReady"] * node.not_ready + ["cordoned"] * node.cordoned or ["tainted"] * bool(node.taints)
+        name = plain(node.name + f" ({', '.join(states)})" * bool(states), "red" if node.problem else "")
+        devices = _devices(node)
         domain = [plain("" if node.domains == above else path(node.domains) or "(none)", "bold")] * has_domains
         above = node.domains
         nodes.add_row(
@@ -60,6 +61,13 @@ def draw_frame(frame: Frame) -> Iterator[RenderableType]:
         for pod in frame.pending.items:
             pending.add_row(plain(f"{pod.namespace}/{pod.name}"), plain(pod.reason, "yellow"), plain(pod.message))
         yield Group("", pending, *_more(frame.pending))
+
+
+def _devices(node: Node) -> str:
+    """The GPUs of device plugins, and DRA's devices."""
+    gpus, devices = node.gpus, node.load.devices
+    uses = (gpus.used, gpus.total), (devices.used - gpus.used, devices.total - gpus.total)
+    return " + ".join(f"{used}/{total}" for used, total in uses if used or total)
 
 
 def _table(*headings: str) -> Table:

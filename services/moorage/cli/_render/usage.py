@@ -38,4 +38,4 @@ def usage_csv(usage: Usage) -> str:
     """Each row has the period and says whether that is partial, so that files can be joined."""
     period = usage.since, usage.until, "; ".join(usage.partial)
     head = usage.by, *UsageRow.__struct_fields__[1:], "since", "until", "partial"
-    return as_csv([head, *((*astuple(row), *period) for row in usage.rows)])
+    return as_csv([head, *((*astuple(row), *period) for row in usage.rows or [UsageRow("")])])

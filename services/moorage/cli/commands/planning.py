@@ -21,6 +21,9 @@ Export = Annotated[Path | None, typer.Argument(metavar="[FILE]", help="An export
 AsGang = Annotated[bool, o.option("gang", "Take the name for a gang's, even if a pod has it too.")]
 AsJob = Annotated[bool, o.option("job", "Take the name for a job's.")]
 AsQueue = Annotated[bool, o.option("queue", "Take the name for a queue's.")]
+ForecastSeconds = Annotated[
+    float, o.option("forecast-seconds", "The longest that the forecast may run.", metavar="N", min=0)
+]
 By = Annotated[str, o.option("by", "queue, namespace, or label:KEY.", metavar="WHAT")]
 Csv = Annotated[bool, o.option("csv", "Print CSV.")]
 Judged = Annotated[str | None, o.option("node", "Show how every rule judged this node.", metavar="NAME")]
@@ -42,6 +45,7 @@ def explain(
     job: AsJob = False,
     queue: AsQueue = False,
     namespace: o.InNamespace = "default",
+    forecast_seconds: ForecastSeconds = 5,
 ) -> None:
     """Say what happened to a pod and why, when a waiting one will start, and what would make it fit."""
     from moorage.cli.commands._handlers.explain import run_explain
@@ -59,6 +63,7 @@ def explain(
         as_json=json,
         kind="".join(kinds),
         default_namespace=namespace,
+        forecast_seconds=forecast_seconds,
     )
 
 

@@ -39,7 +39,8 @@ class _Answer(NamedTuple):
 
 
 class _Question:
-    def __init__(self, source: Source, namespace: str, name: str, moment: Moment) -> None:
+    def __init__(self, source: Source, namespace: str, name: str, moment: Moment, seconds: float) -> None:
+        self._seconds = seconds
         self._source, self._namespace, self._name, self._moment = source, namespace, name, moment
 
     async def pod(self, uid: str, node: str) -> _Answer:
@@ -81,7 +82,7 @@ class _Question:
         return _Answer({"queues": subtree, "outlooks": found}, lambda: console.print(*parts, sep="\n"))
 
     async def _outlooks(self, view: View, wanted: Wanted) -> Outlooks:
-        return await outlooks_in(self._source, view, wanted, self._moment)
+        return await outlooks_in(self._source, view, wanted, self._moment, self._seconds)
 
     async def _outlook(self, view: View, wanted: Wanted) -> Outlook | None:
         return next(iter((await self._outlooks(view, wanted)).items), None)
@@ -99,6 +100,7 @@ def run_explain(
     gang: bool = False,
     kind: str = "",
     default_namespace: str = "default",
+    forecast_seconds: float = 5,
 ) -> None:
     """Without a kind, the name is taken for a pod's, or else a gang's, a job's or a queue's."""
     namespace, _, name = target.rpartition("/")
@@ -110,7 +112,7 @@ def run_explain(
 
     async def look_up() -> _Answer:
         async with opened(file, nats_url) as source:
-            question = _Question(source, namespace or default_namespace, name, moment)
+            question = _Question(source, namespace or default_namespace, name, moment, forecast_seconds)
             holders = {"gang": "no pod or PodGroup has the gang", "job": "no pod is of the job"}
             unknown: Exception = MoorageError(f"{holders.get(kind, 'there is no queue')} {quote(target)}")
             try:

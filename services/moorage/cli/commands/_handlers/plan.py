@@ -7,7 +7,7 @@ import msgspec
 import typer
 
 from moorage._simulation.changes import Changes, drained_pods
-from moorage._simulation.cluster import cluster_in_dump, cluster_in_log, pods_as_created
+from moorage._simulation.cluster import cluster_in_dump, cluster_in_log, pods_as_created, pods_as_dumped
 from moorage._simulation.forecast import forecast, require_own_pods
 from moorage._simulation.manifests import STANDARD_INPUT, Manifest, read_manifests
 from moorage._simulation.policies import fetch_policies
@@ -35,11 +35,12 @@ def run_plan(flags: PlanFlags) -> int:
         raise typer.BadParameter("give manifests with -f" + ", or --drain or --add-nodes" * (not flags.how_many))
     if [*files, *(flags.cluster or ())].count(STANDARD_INPUT) > 1:
         raise MoorageError("standard input can be read only once")
-    manifests, as_created = read_manifests(files, recursive=flags.recursive), dict[str, Pod]()
+    manifests = read_manifests(files, recursive=flags.recursive)
     config = ConfigSource(flags.config).config if flags.config else None
     if flags.cluster:
         dump = read_manifests(flags.cluster, recursive=flags.recursive)
         stored, in_force = cluster_in_dump(dump, "--cluster")
+        as_created = pods_as_dumped(dump, drain)
     else:
         dump, (stored, in_force, as_created) = [], asyncio.run(_live(flags.nats, drain))
     policies = [*dump, *(asyncio.run(_policies(flags.kubeconfig)) if flags.kubeconfig else ())]

@@ -7,6 +7,7 @@ import msgspec
 from rich.console import Group
 from rich.live import Live
 
+from moorage.auditor._heartbeat import stale_since
 from moorage.auditor.lookout import Lookout
 from moorage.auditor.scenes import Scene
 from moorage.bus.connection import Bus
@@ -30,6 +31,7 @@ def run_top(nats_url: str | None, rows: int | None, *, as_json: bool) -> None:
         try:
             async with lookout.at() as scene:
                 frame = _frame(scene, rows or _USUAL_ROWS, rows or _USUAL_ROWS)
+            frame = await _with_staleness(frame, lookout)
         except HistoryError as error:
             raise MoorageError(str(error)) from None
         if as_json:
@@ -55,10 +57,16 @@ async def _keep_showing(lookout: Lookout, rows: int | None, frame: Frame) -> Non
                 async with lookout.at() as scene:
                     pods = min(scene.cluster.summary().pending_pods, room // 2)
                     frame = _frame(scene, rows or room - pods, rows or pods)
+                frame = await _with_staleness(frame, lookout)
             except (BusError, HistoryError) as error:
                 frame = frame._replace(doubt=str(error))
             screen.update(Group(*draw_frame(frame)), refresh=True)
             await asyncio.sleep(1)
+
+
+async def _with_staleness(frame: Frame, lookout: Lookout) -> Frame:
+    since = await stale_since((await lookout.source()).log)
+    return frame._replace(doubt=f"the watcher has not reached the API server since {since}") if since else frame
 
 
 def _frame(scene: Scene, nodes: int, pods: int) -> Frame:
