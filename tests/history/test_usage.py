@@ -154,7 +154,8 @@ def test_missing_heartbeats_make_a_period_partial_while_others_write(world, tmp_
 def test_a_new_label_counts_from_when_it_is_set(world, tmp_path):
     world.add(node("n"), pod("p", 4, labels={"team": "a"})).wait(2 * HOUR)
     world.objects["Pod", "p"]["metadata"]["labels"]["team"] = "b"
-    world.add(world.objects["Pod", "p"]).wait(HOUR).delete("p")
+    world.add(world.objects["Pod", "p"]).wait(HOUR)
+    world.delete("p")
     assert {name: row["cpu_hours"] for name, row in rows(world, tmp_path, "--by=label:team").items()} == {
         "a": 8,
         "b": 4,
@@ -163,7 +164,8 @@ def test_a_new_label_counts_from_when_it_is_set(world, tmp_path):
 
 
 async def test_a_trim_that_makes_room_in_a_full_store_keeps_usage(world, nats):
-    world.add(node("n"), pod("p", 4)).wait(HOUR).delete("p")
+    world.add(node("n"), pod("p", 4)).wait(HOUR)
+    world.delete("p")
     async with Bus(nats.url, "test") as bus:
         recorder = Recorder(world, log := await bus.open_log())
         world.write_checkpoints()

@@ -145,8 +145,8 @@ def outlook_of(world, name, **limits):
 def test_gangs_that_wait_for_days_get_a_start():
     world = Living().add(*map(gpu_node, "ab"))
     for n in range(6):
-        world.add(*gang(f"g{n}", None, 2, gpus=8, activeDeadlineSeconds=480_000)).live(1)
-    assert outlook_of(world, "g5-0").in_seconds == pytest.approx(5 * 480_000, abs=30)
+        world.add(*gang(f"g{n}", None, 2, gpus=8, activeDeadlineSeconds=300_000)).live(1)
+    assert outlook_of(world, "g5-0").in_seconds == pytest.approx(5 * 300_000, abs=30)
     assert outlook_of(world, "g5-0", seconds=0).unknown == "the forecast had not reached it within 0 s"
 
 
@@ -164,8 +164,8 @@ def test_a_pod_that_is_stuck_terminating_has_no_known_end(world):
 
 
 def test_a_group_is_told_again_why_it_waits_after_a_write_has_cleared_that(world):
-    world.add(gpu_node("n"), *gang("g", None, 2, gpus=8)).wait(60).wait(60)
-    world.add(queued("g-old", None, 0, **in_gang("g"), nodeName="n") | {"status": {"phase": "Failed"}}).wait(60).wait(
-        60
-    )
+    world.add(gpu_node("n"), *gang("g", None, 2, gpus=8)).wait(60)
+    world.wait(60)
+    world.add(queued("g-old", None, 0, **in_gang("g"), nodeName="n") | {"status": {"phase": "Failed"}}).wait(60)
+    world.wait(60)
     assert isinstance(world.events(GroupRefused | GroupStatusChanged)[-1], GroupRefused)

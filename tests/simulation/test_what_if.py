@@ -111,7 +111,7 @@ def test_the_limit_is_that_of_the_nodes_which_could_hold_the_pod(tmp_path):
 
 
 def test_a_drained_member_of_a_gang_keeps_the_tolerations_that_the_dump_has(tmp_path):
-    taints, tolerations = [{"key": "gpu", "effect": "NoSchedule"}], [{"operator": "Exists"}]
+    taints, tolerations = [{"key": "gpu", "effect": "NoSchedule"}], [{"key": "gpu", "operator": "Exists"}]
     member = on("m", "a", 4, "Job", tolerations=tolerations, **claims.in_gang("g"))
     cluster = [node("a", taints=taints), node("b", taints=taints), claims.pod_group("g", 1), member]
     assert what_if(tmp_path, cluster, "--drain=a", "--json").nodes == {"m": "b"}
