@@ -383,6 +383,7 @@ data:
                   "$JS.API.CONSUMER.CREATE.MOORAGE.binders.>"
                   "$JS.API.CONSUMER.DELETE.MOORAGE.binders"
                   "$JS.API.CONSUMER.DURABLE.CREATE.MOORAGE.binders"
+                  "$JS.API.CONSUMER.INFO.MOORAGE.binders"
                   "moorage.v1.decision.*.*.*.*"
                   "moorage.v1.control.*._._.planner"
                   "moorage.v1.checkpoint.*._._.planner"
@@ -424,6 +425,7 @@ data:
                   "$JS.API.CONSUMER.CREATE.MOORAGE.binders.>"
                   "$JS.API.CONSUMER.DELETE.MOORAGE.binders"
                   "$JS.API.CONSUMER.DURABLE.CREATE.MOORAGE.binders"
+                  "$JS.API.CONSUMER.INFO.MOORAGE.binders"
                   "moorage.v1.outcome.*.*.*.*"
                   "$JS.API.CONSUMER.MSG.NEXT.MOORAGE.binders"
                   "$JS.API.STREAM.MSG.GET.MOORAGE"
@@ -1462,7 +1464,7 @@ spec:
         app.kubernetes.io/instance: "moorage"
         app.kubernetes.io/component: nats
       annotations:
-        moorage.io/config-hash: "9f90bf6ec04c0a1d57e5a2d7568fd51f9d6471fe05b3652f1d2b6a19582a5dc8"
+        moorage.io/config-hash: "9333fbf87ada903711a4ba86c15e51b4cf88bc288a6cf1745206f5a87c312552"
     spec:
       serviceAccountName: moorage-nats
       schedulerName: "default-scheduler"

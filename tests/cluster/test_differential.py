@@ -49,6 +49,7 @@ def outcomes(nats_program, tmp_path_factory):
     return asyncio.run(run())
 
 
+@pytest.mark.long
 def test_they_agree_on_which_problems_fit(outcomes):
     disagreements = {
         f"seed {seed}": {THEIRS: theirs.pod.message or "fits", OURS: ours.pod.message or "fits"}

@@ -66,6 +66,7 @@ def both_sides(outcome):
     }
 
 
+@pytest.mark.long
 def test_they_agree_on_which_pods_fit(outcomes):
     assert {o.problem.name: both_sides(o) for o in outcomes if bool(o.feasible) != bool(o.node)} == {}
 

@@ -4,6 +4,8 @@ import json
 import subprocess
 import sys
 
+import pytest
+
 from loadtests.faults import rules, schedule, trial
 from loadtests.faults.witness import witness_of
 from loadtests.rig import objects
@@ -17,6 +19,7 @@ from tests.support.waiting import eventually
 SEED = 1028
 
 
+@pytest.mark.long
 async def test_a_short_seeded_run(tmp_path):
     rounds = list(schedule.rounds(SEED, 14))
     hit = {part for faults in rounds for fault in faults for part in (fault.kind, fault.target)}

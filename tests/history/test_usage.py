@@ -114,7 +114,7 @@ def test_gpus_that_were_held_but_idle(world, tmp_path):
         "a": (4, 2, 1),
         "b": (6, 3, 2),
     }
-    assert "2.00 of 3.00" in moorage("usage", tmp_path / "log", "--by=label:who")
+    assert "2.00/3.00" in moorage("usage", tmp_path / "log", "--by=label:who")
 
 
 def test_no_name_becomes_a_formula_or_markup(world, tmp_path):

@@ -1,8 +1,8 @@
 """The one durable consumer through which all binders share the planner's decisions."""
 
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 
-from nats.js.api import AckPolicy, ConsumerConfig, DeliverPolicy
+from nats.js.api import AckPolicy, ConsumerConfig, ConsumerInfo, DeliverPolicy
 from nats.js.errors import NotFoundError
 
 from moorage.bus.errors import attempting
@@ -29,14 +29,26 @@ async def ensure_consumer(log: Log) -> None:
         max_ack_pending=8192,
     )
     with attempting("set up the binders' consumer"):
-        try:  # on nats-server 2.9, adding it again while the stream gains copies can leave it with one
-            consumer = await log.jetstream.consumer_info(STREAM, CONSUMER)
-        except NotFoundError:
-            consumer = await log.jetstream.add_consumer(STREAM, config)
+        consumer = await _existing_in_old_cluster(log) or await log.jetstream.add_consumer(STREAM, config)
         # After a rewind, the consumer would deliver nothing until the log had grown back to its position.
         if consumer.delivered and consumer.delivered.stream_seq > (await log.verify()).last_seq:
             await log.jetstream.delete_consumer(STREAM, CONSUMER)
             await log.jetstream.add_consumer(STREAM, config)
+
+
+async def _existing_in_old_cluster(log: Log) -> ConsumerInfo | None:
+    """In a cluster of nats-server 2.9, adding a consumer again while its stream gains copies can leave it with one.
+
+    Elsewhere it is not looked up, since that takes a permission more.
+    """
+    version = log.client.connected_server_version
+    if (version.major, version.minor) < (2, 10):
+        cluster = (await log.jetstream.stream_info(STREAM)).cluster
+        if cluster and cluster.name:
+            with suppress(NotFoundError):
+                found: ConsumerInfo = await log.jetstream.consumer_info(STREAM, CONSUMER)
+                return found
+    return None
 
 
 def decisions(log: Log) -> AbstractAsyncContextManager[Puller]:

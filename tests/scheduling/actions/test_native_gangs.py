@@ -34,7 +34,7 @@ def test_no_member_is_bound_until_all_fit_and_then_the_group_says_so(version, co
     world = World().add(node("a"), native_group("g", 3, version), *members(3, cpu=8))
     assert (bound(world), conditions(world)) == ([], [])
     assert "needs 3 pods, and only 2 fit together" in world["g0"].message
-    world.add(node("b"))
+    world.add(node("b")).wait(5)  # writes to one group are spaced out, and it was just told why it waited
     assert (bound(world), conditions(world)) == (["g0", "g1", "g2"], [(condition, "True")])
     world.delete("g0")
     world.wait(600)

@@ -8,7 +8,7 @@ trusted have accounts of their own, where a reply that they misdirect meets no s
 {{- $take := "$JS.API.CONSUMER.MSG.NEXT.MOORAGE.binders" }}
 {{- $queue := list "$JS.API.CONSUMER.CREATE.MOORAGE.binders" "$JS.API.CONSUMER.CREATE.MOORAGE.binders.>" "$JS.API.CONSUMER.DELETE.MOORAGE.binders" }}
 {{- $binders := append $queue $take }}
-{{- $queue = append $queue "$JS.API.CONSUMER.DURABLE.CREATE.MOORAGE.binders" }}
+{{- $queue = concat $queue (list "$JS.API.CONSUMER.DURABLE.CREATE.MOORAGE.binders" "$JS.API.CONSUMER.INFO.MOORAGE.binders") }}
 {{- $open := list $info "$JS.API.STREAM.CREATE.MOORAGE" }}
 {{- $read := list $info "$JS.API.STREAM.MSG.GET.MOORAGE" "$JS.API.CONSUMER.CREATE.MOORAGE.>" "$JS.API.CONSUMER.DELETE.MOORAGE.*" $pull }}
 {{- $fetch := "$JS.API.DIRECT.GET.MOORAGE_NODES.moorage.v1.desired.*" }}

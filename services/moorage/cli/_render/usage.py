@@ -16,7 +16,7 @@ def draw_usage(usage: Usage) -> Iterator[RenderableType]:
     has_loads = any(row.measured_gpu_hours for row in usage.rows)
     figures = [
         "GPU hours",
-        *["of them idle"] * has_loads,
+        *["idle / measured"] * has_loads,
         "CPU hours",
         "pods started",
         "mean wait",
@@ -25,7 +25,7 @@ def draw_usage(usage: Usage) -> Iterator[RenderableType]:
     ]
     table = columns([usage.by.removeprefix("label:")], figures)
     for row in usage.rows:
-        idle = f"{row.idle_gpu_hours:,.2f} of {row.measured_gpu_hours:,.2f}" if row.measured_gpu_hours else "-"
+        idle = f"{row.idle_gpu_hours:,.2f}/{row.measured_gpu_hours:,.2f}" if row.measured_gpu_hours else "-"
         waits = (span(each if row.pods_started else None) for each in (row.mean_wait_seconds, row.longest_wait_seconds))
         hours = f"{row.gpu_hours:,.2f}", *[idle] * has_loads, f"{row.cpu_hours:,.2f}"
         table.add_row(plain(row.name or "(none)"), *hours, f"{row.pods_started:,}", *waits, f"{row.evictions:,}")
