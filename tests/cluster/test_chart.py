@@ -254,9 +254,10 @@ async def keep_a_nodes_records(cluster):
 
 
 def assert_alerts_name_what_is_served(families):
+    """This cluster has no queues, so `test_dashboards.py` checks their metrics."""
     samples = [sample for family in families for sample in family.samples]
     for rule in yaml.safe_load((CHART / "files/alerts.yaml").read_text())["groups"][0]["rules"]:
-        for name, matchers in re.findall(r"(moorage_\w+)(?:{(.*?)})?", rule["expr"]):
+        for name, matchers in re.findall(r"(moorage_(?!queue_)\w+)(?:{(.*?)})?", rule["expr"]):
             served = [each.labels for each in samples if each.name == name]
             grouped = re.findall(r"\w+", " ".join(re.findall(r"by \((.*?)\)", rule["expr"])))
             assert any(labels.keys() >= set(grouped) for labels in served), (rule["alert"], name)

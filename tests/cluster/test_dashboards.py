@@ -1,6 +1,7 @@
 """The dashboard beside real services that stop, and Grafana's queries against a real Prometheus."""
 
 import json
+import re
 import signal
 
 import aiohttp
@@ -53,6 +54,9 @@ async def with_queues(cluster):
 async def test_every_query_of_the_grafana_dashboard_has_an_answer(cluster, tmp_path, pytestconfig):
     board = json.loads((pytestconfig.rootpath / "deploy/k8s/chart/files/grafana-dashboard.json").read_text())
     queries = [target["expr"] for panel in board["panels"] for target in panel["targets"]]
+    queries += re.findall(
+        r"moorage_queue_\w+(?:{.*?})?", (pytestconfig.rootpath / "deploy/k8s/alerts.yaml").read_text()
+    )
     probe, [port] = Probe(), free_ports(1)
     scraping = {"job_name": "moorage", "static_configs": [{"targets": [f"{LOOPBACK}:{probe.port}"]}]}
     config = {"global": {"scrape_interval": "250ms"}, "scrape_configs": [scraping]}
