@@ -107,7 +107,12 @@ async def test_the_count_is_raised_on_existing_streams_and_never_lowered(servers
         await until_three_copies(log)
         await open_everything(bus, 1)
         assert (await log.jetstream.stream_info(STREAM)).config.num_replicas == 3
-        assert [record.event async for record in log.read()] == [NodeDeleted("kept")]
+
+        async def read():
+            return [record.event async for record in log.read()]
+
+        # On nats-server 2.9, a read just after the count was raised can come back empty.
+        assert await persistently(read) == [NodeDeleted("kept")]
 
 
 async def test_replicated_decisions_come_a_batch_at_a_time(servers):
