@@ -173,4 +173,8 @@ async def test_the_keyboard_the_back_button_a_phone_and_an_unknown_address(world
         await tab.open(f"{it.url}#pod=default/other", width=360, height=700)
         await tab.shows("#pod", "default/other")
         assert max(await tab.each("header *, main *", "it.getBoundingClientRect().right")) <= 360
+
+        # The page draws itself again after the address has changed, and before the browser tells it so.
+        await tab.evaluate("location.hash = 'pod=default/trainer'; dispatchEvent(new Event('resize'))")
+        await tab.shows("#pod", "default/trainer")
         assert tab.errors == []

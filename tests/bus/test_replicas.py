@@ -39,12 +39,13 @@ async def persistently(attempt):
 async def copies(log):
     """The copies of the two streams that have caught up, and all copies of the binders' consumer.
 
-    On nats-server 2.9, a new copy of an idle consumer can stay behind until the next delivery.
+    On nats-server 2.9, a new copy of an idle consumer can stay behind until the next delivery. A consumer that is
+    gaining copies may tell nothing of its cluster.
     """
     streams = [await log.jetstream.stream_info(name) for name in (STREAM, desired.STREAM)]
     consumer = await log.jetstream.consumer_info(STREAM, CONSUMER)
     caught_up = [1 + sum(peer.current for peer in info.cluster.replicas or ()) for info in streams]
-    return [*caught_up, 1 + len(consumer.cluster.replicas or ())]
+    return [*caught_up, consumer.cluster and 1 + len(consumer.cluster.replicas or ())]
 
 
 async def open_everything(bus, replicas):
