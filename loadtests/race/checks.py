@@ -15,7 +15,12 @@ from moorage.model.quantities import parse_resources
 def faults(workload: Workload, nodes: list[Manifest], pods: list[Manifest], claims: list[Manifest]) -> list[str]:
     by_name = {_name(node): node for node in nodes}
     racers = [pod for pod in pods if _name(pod).startswith("pod-")]
-    found = [f"there are {len(racers)} pods, not {workload.pods}"] if len(racers) != workload.pods else []
+    found = [f"there are {len(racers)} pods, not {workload.racers}"] if len(racers) != workload.racers else []
+    if workload.racers > workload.pods:
+        racers = list(filter(_node, racers))
+        found += [f"{len(racers)} pods are bound, not {workload.pods}"] * (len(racers) != workload.pods)
+    if (left := sum(_name(pod).startswith("running-") for pod in pods)) < workload.survivors:
+        found += [f"{workload.survivors - left} pods were evicted needlessly"]
     found += [f"{_name(pod)} is not bound to a node that exists" for pod in racers if _node(pod) not in by_name]
     found += [f"{_name(pod)} is bound" for pod in pods if _name(pod).startswith("misfit-") and _node(pod)]
     if found:

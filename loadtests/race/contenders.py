@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from loadtests.race.rows import Contender
@@ -11,7 +12,12 @@ from moorage.lab.processes import Process
 
 
 def start(
-    contender: Contender, workload: Workload, plane: ControlPlane, nats: Path | None = None, log: Path | None = None
+    contender: Contender,
+    workload: Workload,
+    plane: ControlPlane,
+    nats: Path | None = None,
+    log: Path | None = None,
+    variables: Sequence[str] = (),
 ) -> Process:
     kubeconfig = f"--kubeconfig={plane.kubeconfig}"
     match contender:
@@ -19,10 +25,13 @@ def start(
             return plane.run("kube-scheduler", f"--config={_unlimited(plane)}", "--secure-port=0")
         case Contender.MOORAGE:
             arguments = ["moorage.cli", "run", kubeconfig, f"--data-dir={plane.directory / 'log'}"]
+            if workload.configuration:
+                (path := plane.directory / "moorage.json").write_text(json.dumps(workload.configuration))
+                arguments.append(f"--config={path}")
         case Contender.BARE:
             arguments = ["loadtests.race.bare", str(plane.kubeconfig), json.dumps(vars(workload))]
     # Its own state folder keeps `moorage explain` and the like from finding this one.
-    variables = [f"XDG_STATE_HOME={plane.directory}", *([f"MOORAGE_NATS_SERVER={nats}"] if nats else [])]
+    variables = [*variables, f"XDG_STATE_HOME={plane.directory}", *([f"MOORAGE_NATS_SERVER={nats}"] if nats else [])]
     command = ["env", *variables, sys.executable, "-m", *arguments]
     return Process(contender, command, log or plane.directory / "contender.log")
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import inspect
 import os
 import shutil
 import tempfile
@@ -29,7 +30,8 @@ _LONGEST_REST_SECONDS = 15
 
 async def prepared(workload: Workload, store: Path) -> Path:
     """Its etcd folder. One that is in the store already is used again, unless the workloads have changed."""
-    digest = hashlib.sha256(Path(workloads.__file__).read_bytes() + repr(workload).encode()).hexdigest()[:12]
+    sources = inspect.getsource(workloads), inspect.getsource(inspect.getmodule(workload))
+    digest = hashlib.sha256(repr((sources, workload)).encode()).hexdigest()[:12]
     if not (folder := store / f"{workload.name}-{digest}").exists():
         with tempfile.TemporaryDirectory(dir=store) as scratch:
             async with control_plane(programs.kubernetes(), Path(scratch), ()) as plane, plane.client() as client:

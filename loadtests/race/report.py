@@ -9,7 +9,7 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
-from loadtests.race.rows import Entry, Row
+from loadtests.race.rows import Contender, Entry, Row
 from loadtests.race.running import API_SERVER, ETCD, NATS, SCHEDULER, Result
 
 Results = dict[Entry, list[Result]]
@@ -70,23 +70,56 @@ def ratio(row: Row, results: Results) -> float:
     return median(figures(row, results[row.subject])) / median(figures(row, results[row.rival]))
 
 
+class Comparison(NamedTuple):
+    """Moorage's figure over another's, with its target."""
+
+    what: str
+    ours: list[float]
+    theirs: list[float]
+    target: float
+    """Zero for none."""
+    at_most: bool = False
+    in_every_round: bool = False
+
+    @property
+    def ratio(self) -> float:
+        return median(self.ours) / median(self.theirs)
+
+    @property
+    def by_round(self) -> list[float]:
+        return [a / b for a, b in zip(self.ours, self.theirs, strict=True)]
+
+    @property
+    def is_met(self) -> bool:
+        judged = self.by_round if self.in_every_round else [self.ratio]
+        return max(judged) <= self.target if self.at_most else min(judged) >= self.target
+
+    def __str__(self) -> str:
+        target = f"at {'most' if self.at_most else 'least'} {self.target:g}{' in every round' * self.in_every_round}"
+        verdict = f" (target: {target}; {'met' if self.is_met else 'MISSED'})" if self.target else ""
+        return f"{self.ratio:.2f} times {self.what}{verdict}; by round {', '.join(f'{x:.2f}' for x in self.by_round)}"
+
+
+def comparisons(row: Row, results: Results) -> list[Comparison]:
+    ours, theirs, rival = results[row.subject], results[row.rival], row.label(row.rival)
+    what = f"the {'p99 latency' if row.by_latency else 'rate'} of {rival}"
+    found = [Comparison(what, figures(row, ours), figures(row, theirs), row.target, row.by_latency, row.in_every_round)]
+    if row.bare:
+        bare = results[Entry(row.workload, Contender.BARE)]
+        found.append(Comparison("the rate of bare writes", figures(row, ours), figures(row, bare), row.of_bare))
+    if not (row.by_latency or row.workload.survivors):
+        rates = ([run.rate_with_events for run in runs] for runs in (ours, theirs))
+        found.append(Comparison(f"the rate of {rival}, to the last Event", *rates, row.with_events))
+    return found
+
+
 def is_met(row: Row, results: Results) -> bool:
-    return ratio(row, results) <= row.target if row.by_latency else ratio(row, results) >= row.target
-
-
-def target(row: Row) -> str:
-    return f"target: at {'most' if row.by_latency else 'least'} {row.target:g}"
+    return (any if row.either else all)(each.is_met for each in comparisons(row, results) if each.target)
 
 
 def verdict(row: Row, results: Results) -> Iterator[str]:
-    ours, theirs = results[row.subject], results[row.rival]
-    by_round = ", ".join(f"{a / b:.2f}" for a, b in zip(figures(row, ours), figures(row, theirs), strict=True))
-    what = f"times the {'p99 latency' if row.by_latency else 'rate'} of {row.label(row.rival)}"
-    yield f"{'met' if is_met(row, results) else 'MISSED':7}{row.title}"
-    yield f"{'':7}{ratio(row, results):.2f} {what} ({target(row)}); by round {by_round}"
-    if not row.by_latency:
-        with_events = median(run.rate_with_events for run in ours) / median(run.rate_with_events for run in theirs)
-        yield f"{'':7}{with_events:.2f} to the last Event"
+    yield f"{'met' if is_met(row, results) else 'MISSED':7}{row.title}{' (one target is enough)' * row.either}"
+    yield from (f"{'':7}{each}" for each in comparisons(row, results))
 
 
 def machine() -> str:

@@ -12,7 +12,7 @@ import psutil
 from loadtests.race import checks, contenders, objects
 from loadtests.race.preparing import at_rest, copy_of
 from loadtests.race.rows import Contender, Entry
-from loadtests.race.workloads import CLAIMS, EVENTS, NODES, PODS, pod_name, scout
+from loadtests.race.workloads import CLAIMS, EVENTS, NODES, PODS, scout
 from loadtests.rig.running import peak_mebibytes
 from moorage.kube.client import Client
 from moorage.lab.control_plane import ControlPlane
@@ -42,7 +42,7 @@ class Result:
     start_up_seconds: float
     p50_ms: float
     p99_ms: float
-    """To a pod's Binding, from the request that creates it or, in a backlog, from the beginning."""
+    """To a Binding, from the request that triggers it or, in a backlog, from the beginning."""
     events: int
     start_up_cpu_seconds: dict[str, float]
     cpu_seconds: dict[str, float]
@@ -62,27 +62,33 @@ class _Run:
         self._workload, self._contender = entry
         self._plane, self._client = plane, client
         self._pods = self._workload.pods + (_SCOUTS if self._workload.per_second else 0)
-        self._created: dict[str, float] = {}
+        self._triggered: dict[str, float] = {}
         self._bound: dict[str, float] = {}
         self._began = 0.0
         self._cpu_at_beginning: dict[str, float] = {}
         self._processes = {name: psutil.Process(plane.processes[name].pid) for name in (API_SERVER, ETCD)}
 
     async def result(self, nats: Path | None, log: Path | None) -> Result:
-        _, version = await objects.head(self._client, CLAIMS)
+        first_written = CLAIMS if self._workload.claims else PODS
+        _, version = await objects.head(self._client, first_written)
         cpu_at_start, started = self._cpu(), time.monotonic()
         process = contenders.start(self._contender, self._workload, self._plane, nats, log)
         self._processes[SCHEDULER] = psutil.Process(process.pid)
         try:
-            beginning = self._arrive(process) if self._workload.per_second else self._watch_claims(version)
+            beginning = (
+                self._arrive(process) if self._workload.per_second else self._watch_writes(first_written, version)
+            )
             await first_to_end(self._watch_bindings(), beginning, self._guard(process))
             events, last_event = await self._events()
             cpu, memory = self._cpu(), {name: peak_mebibytes(each.pid) for name, each in self._processes.items()}
         finally:
             process.stop(grace_seconds=0)
         racers = {name: at for name, at in self._bound.items() if name.startswith("pod-")}
-        waits = sorted(at - self._created.get(name, self._began) for name, at in racers.items())
         listed = [await objects.items(self._client, path) for path in (NODES, PODS, CLAIMS)]
+        triggers = {
+            name: self._workload.trigger_of(pod) for pod in listed[1] if (name := pod["metadata"]["name"]) in racers
+        }
+        waits = sorted(at - self._triggered.get(triggers[name], self._began) for name, at in racers.items())
         before, faults = self._cpu_at_beginning, checks.faults(self._workload, *listed)
         if self._contender is Contender.MOORAGE and events < self._pods:
             faults.append(f"only {events} Events were written for {self._pods} pods")
@@ -112,15 +118,17 @@ class _Run:
             bound = objects.changes(self._plane.kubeconfig, PODS, fieldSelector="spec.nodeName!=", resourceVersion="0")
             async with aclosing(bound):
                 async for name, at in bound:
+                    if name.startswith("running-"):
+                        continue
                     self._bound.setdefault(name, at)
                     if not self._workload.per_second:
                         self._begin(at)
                     if len(self._bound) >= self._pods:
                         return
 
-    async def _watch_claims(self, version: str) -> None:
-        """A contender may allocate many claims before it binds a pod, and that is part of the race."""
-        async with aclosing(objects.changes(self._plane.kubeconfig, CLAIMS, resourceVersion=version)) as changed:
+    async def _watch_writes(self, path: str, version: str) -> None:
+        """A contender may allocate many claims or evict many pods before it binds one, and that is part of the race."""
+        async with aclosing(objects.changes(self._plane.kubeconfig, path, resourceVersion=version)) as changed:
             async for _, at in changed:
                 self._begin(at)
                 break
@@ -131,14 +139,23 @@ class _Run:
         await objects.create(self._client, ((PODS, scout(number)) for number in range(_SCOUTS)))
         while len(self._bound) < _SCOUTS:  # noqa: ASYNC110
             await asyncio.sleep(0.1)
+        await self._until_told()
         await at_rest(scheduler, *self._plane.processes.values())
         self._begin(time.monotonic())
         async with asyncio.TaskGroup() as requests:
             for number in range(self._workload.pods):
                 await asyncio.sleep(self._began + number / self._workload.per_second - time.monotonic())
-                self._created[pod_name(number)] = time.monotonic()
-                requests.create_task(self._client.request("POST", PODS, self._workload.pod(number)))
+                name, request = self._workload.trigger(number)
+                self._triggered[name] = time.monotonic()
+                requests.create_task(self._client.request(*request))
         await asyncio.Future()
+
+    async def _until_told(self) -> None:
+        """A long queue is at its steady state once each pod has been told why it waits, as the Events show."""
+        if self._workload.racers > self._workload.pods:
+            told = -1
+            while told < (told := (await objects.head(self._client, EVENTS))[0]) < self._workload.racers:  # noqa: ASYNC110
+                await asyncio.sleep(_NO_MORE_EVENTS_SECONDS)
 
     async def _guard(self, process: Process) -> None:
         bound, since = 0, time.monotonic()

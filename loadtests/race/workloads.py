@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 from moorage.kube.wire.devices import DRA
 from moorage.kube.wire.koordinator import NUMA_SPEC
@@ -20,6 +20,8 @@ CLAIMS = f"{DRA}/namespaces/default/resourceclaims"
 Manifest = dict[str, Any]
 Creation = tuple[str, Manifest]
 """A collection's path, and an object for it."""
+Request = tuple[str, str, Manifest | None]
+"""A method, a path and a body."""
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,22 @@ class Workload:
     def machine(self) -> hardware.Hardware:
         return replace(hardware.TWO_SOCKETS, gpus_per_zone=4 if self.claims else 0)
 
-    def scaled(self, factor: float) -> "Workload":
+    @property
+    def configuration(self) -> Manifest:
+        """Where Moorage's configuration file departs from the defaults."""
+        return {}
+
+    @property
+    def racers(self) -> int:
+        """How many pods compete for the `pods` Bindings."""
+        return self.pods
+
+    @property
+    def survivors(self) -> int:
+        """How many of the pods that ran before the race a preemption must leave."""
+        return 0
+
+    def scaled(self, factor: float) -> Self:
         pods, nodes = max(round(self.pods * factor), 2), max(round(self.nodes * factor), ZONES)
         return replace(self, pods=pods, nodes=nodes, misfits=self.misfits and max(round(self.misfits * factor), 1))
 
@@ -67,7 +84,7 @@ class Workload:
         if self.varied:
             amounts = {"cpu": f"{100 + number * 37 % 3900}m", "memory": f"{256 + number}Mi"}
         resources: Manifest = {"limits" if self.pinned else "requests": amounts}
-        pod = _pod(pod_name(number), resources)
+        pod = new_pod(pod_name(number), resources)
         if self.pinned:
             pod["metadata"]["annotations"] = {NUMA_SPEC: '{"numaTopologyPolicy":"SingleNUMANode"}'}
         if self.spread:
@@ -78,6 +95,13 @@ class Workload:
             pod["spec"]["resourceClaims"] = [{"name": "gpu", "resourceClaimName": pod_name(number)}]
             resources["claims"] = [{"name": "gpu"}]
         return pod
+
+    def trigger(self, number: int) -> tuple[str, Request]:
+        """With `per_second`: a request that should lead to one Binding, under a name that `trigger_of` gives too."""
+        return pod_name(number), ("POST", PODS, self.pod(number))
+
+    def trigger_of(self, bound: Manifest) -> str:
+        return bound["metadata"]["name"]
 
 
 def node_name(number: int) -> str:
@@ -91,7 +115,7 @@ def pod_name(number: int) -> str:
 def misfit(number: int) -> Manifest:
     """In turn: too many CPUs, too much memory, and a label that no node has. No two are alike."""
     requests = [{"cpu": f"{64_000 + number}m"}, {"memory": f"{400_000 + number}Mi"}, {"cpu": f"{100 + number}m"}]
-    pod = _pod(f"misfit-{number}", {"requests": requests[number % 3]})
+    pod = new_pod(f"misfit-{number}", {"requests": requests[number % 3]})
     if number % 3 == 2:
         pod["spec"]["nodeSelector"] = {"example.com/rack": "none"}
     return pod
@@ -99,10 +123,10 @@ def misfit(number: int) -> Manifest:
 
 def scout(number: int) -> Manifest:
     """Its Binding shows that the scheduler is ready."""
-    return _pod(f"scout-{number}", {"requests": {"cpu": "10m"}})
+    return new_pod(f"scout-{number}", {"requests": {"cpu": "10m"}})
 
 
-def _pod(name: str, resources: Manifest) -> Manifest:
+def new_pod(name: str, resources: Manifest) -> Manifest:
     container = {"name": "main", "image": "none", "resources": resources}
     return {"metadata": {"name": name}, "spec": {"schedulerName": SCHEDULER, "containers": [container]}}
 

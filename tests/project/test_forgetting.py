@@ -13,7 +13,7 @@ from tests.support.manifests import SNN, lsr
 
 CACHES = (
     *("PodCounts._changes", "PodCounts._counts", "Journal.", "NodeFigures.", "Ranker.", "_ScoreCache.", "Evaluator."),
-    *("FitCache._known", "Pool.likenesses"),
+    *("FitCache.", "FixedScores.", "Pool.likenesses"),
 )
 """These grow up to limits of their own."""
 

@@ -93,7 +93,7 @@ def test_ranking_finds_what_asking_every_rule_about_every_node_would(seed, monke
     rng, compared, best = random.Random(seed), [], Ranker.best
 
     def checked(self, pod, count, within):
-        evaluator = survey.Evaluator(self._ledger, self._local + self._cluster_plugins)
+        evaluator = survey.Evaluator(self._ledger, self._of_node + self._of_usage + self._cluster_plugins)
         found, whole = best(self, pod, count, within), evaluator.filter_nodes(pod)
         compared.append(found == (evaluator.best(whole, count), len(whole.candidates)))
         return found

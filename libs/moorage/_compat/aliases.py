@@ -123,6 +123,8 @@ def _with_old_keywords(function: Any, keywords: dict[str, str]) -> Any:
 
     @wraps(function)
     def translated(*arguments: object, **named: object) -> object:
+        if not named:
+            return function(*arguments)
         return function(*arguments, **{keywords.get(name, name): value for name, value in named.items()})
 
     signature, old_names = inspect.signature(function), {new: old for old, new in keywords.items()}

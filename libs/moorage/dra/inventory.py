@@ -48,6 +48,8 @@ class Inventory:
         self.local_units = 0
         self.roaming_units = 0
         """The largest number of network-attached devices that are reachable from the same nodes."""
+        self.last_traits: tuple[object, object] | None = None
+        """The device requests that were last asked about, and what follows from them and the classes."""
         self._units_by_reach: Counter[frozenset[Reach]] = Counter()
         self._local: dict[str, dict[PoolId, Pool]] = {}
         self._slices: dict[PoolId, dict[str, Slice]] = {}
@@ -71,7 +73,8 @@ class Inventory:
 
     def local_pools(self, node: str) -> list[Pool]:
         """The pools that name this node, in the order in which the search tries them."""
-        return sorted(self._local.get(node, {}).values(), key=_shelf_order)
+        pools = list(self._local.get(node, {}).values())
+        return sorted(pools, key=_shelf_order) if len(pools) > 1 else pools
 
     def unit(self, result: Result) -> Unit | None:
         pool = self.pools.get((result.driver, result.pool))
@@ -137,7 +140,7 @@ class Inventory:
         return [pool for pool_id in concerned for pool in self._rebuild(pool_id)]
 
     def _set_class(self, name: str, new: DeviceClass | None) -> list[Pool]:
-        old = self.classes.pop(name, None)
+        old, self.last_traits = self.classes.pop(name, None), None
         self.classes |= {name: new} if new else {}
         if any(each and each.extended_resource for each in (old, new)):
             # Of two classes for one resource the newer wins, and then the first by name.

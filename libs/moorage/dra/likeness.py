@@ -30,14 +30,18 @@ def likeness(inventory: Inventory, node: str, viewpoint: Viewpoint) -> Hashable 
         return None
     found = []
     for pool in inventory.local_pools(node):
-        if viewpoint not in pool.likenesses:
+        if (devices := pool.likenesses.get(viewpoint, b"")) == b"":
             if len(pool.likenesses) >= _KEPT_PER_POOL:
                 pool.likenesses.clear()
-            pool.likenesses[viewpoint] = _of_pool(pool, viewpoint)
-        if (devices := pool.likenesses[viewpoint]) is None:
+            devices = pool.likenesses[viewpoint] = _of_pool(pool, viewpoint)
+        if devices is None:
             return None
-        held = (result for results in inventory.usage.get(pool.id, {}).values() for result in results)
-        found.append((devices, *sorted((r.device, bool(r.share), *sorted(r.consumed.items())) for r in held)))
+        held = [
+            (each.device, bool(each.share), *sorted(each.consumed.items()))
+            for results in inventory.usage.get(pool.id, {}).values()
+            for each in results
+        ]
+        found.append((devices, *sorted(held)))
     return tuple(found)
 
 
@@ -55,4 +59,16 @@ def _of_unit(unit: Unit, viewpoint: Viewpoint) -> object:
     selected = [unit.selected_by(each) for each in viewpoint.selectors]
     place = unit.zone, root_of(unit), hardware and (hardware.kind, hardware.address, hardware.peers)
     values = [device.attributes.get(name) for name in viewpoint.attributes]
-    return device.name, selected, device.shareable, device.capacity, unit.taints, unit.unsupported, place, values
+    conditions = device.binding_conditions, device.failure_conditions
+    return (
+        unit.pool.id[0],
+        device.name,
+        conditions,
+        selected,
+        device.shareable,
+        device.capacity,
+        unit.taints,
+        unit.unsupported,
+        place,
+        values,
+    )

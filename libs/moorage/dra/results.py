@@ -2,17 +2,18 @@
 
 import hashlib
 
+from moorage.dra._node_terms import only_on
 from moorage.dra.search import Pick, Solution
 from moorage.model.claims import DeviceAllocation, Result
 from moorage.model.quantities import format_exact
-from moorage.model.selectors import NodeTerm, Requirement
+from moorage.model.selectors import NodeTerm
 
 
 def allocation_of(claim: str, solution: Solution, node: str) -> DeviceAllocation:
     picks = [pick for pick in solution.picks if pick.of.part.claim == claim]
     results = tuple(_result(pick, f"{claim}#{number}") for number, pick in enumerate(picks))
     if any(unit.reach.node or unit.device.binds_to_node for _, unit in picks):
-        return DeviceAllocation(results, (NodeTerm(fields=(Requirement("metadata.name", "In", (node,)),)),))
+        return DeviceAllocation(results, only_on(node))
     terms = [unit.reach.term for _, unit in picks if unit.reach.term]
     labels = dict.fromkeys(requirement for term in terms for requirement in term.labels)
     fields = dict.fromkeys(requirement for term in terms for requirement in term.fields)

@@ -105,7 +105,7 @@ def _longest_wait(planner: Planner) -> float:
 
 def _gpus(planner: Planner) -> Readings:
     ledger, owns = planner.ledger, planner.handle.ownership.owns_node
-    nodes = ledger.nodes.values() if ledger.gpu_resources or ledger.claims.inventory.gpu_pools else ()
+    nodes = ledger.nodes.values() if ledger.has_gpus else ()
     counts = [gpus_on(node, ledger.claims.inventory) for node in nodes if node.exists and owns(node.name)]
     free = sum(each.free for each in counts)
     wanted = sum(gpus_asked(pod, ledger.claims) for pod in _short_of_room(planner))

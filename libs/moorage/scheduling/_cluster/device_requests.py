@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple, cast
 
 import msgspec
@@ -10,12 +11,21 @@ from msgspec.structs import replace
 from moorage.dra._extended import DeviceRequest, device_requests
 from moorage.dra.cel import looks_for
 from moorage.dra.inventory import Inventory
+from moorage.dra.likeness import Viewpoint
 from moorage.model.claims import MOST_USERS, Claim, ClaimRef, ClaimSpec, DeviceAllocation, Option
 from moorage.model.placements import PendingReason
 from moorage.model.pods import ExtendedRequest, Pod, PodClaim
 from moorage.scheduling._cluster.claims import ClaimCache, made_stem
 from moorage.scheduling._cluster.nodes import NodeInfo
 from moorage.scheduling._results import CLASSES, Unplaced, claim_topic
+
+
+class Traits(NamedTuple):
+    """What caches and budgets ask of a pod's device requests many times."""
+
+    shape: bytes
+    viewpoint: Viewpoint
+    looks_per_device: int
 
 
 class DeviceRequests(NamedTuple):
@@ -37,14 +47,27 @@ class DeviceRequests(NamedTuple):
 
         The device is matched to each option, and checked again for every later request.
         """
-        requests = sum(len(claim.spec.requests) for claim in self.open) + len(self.extended)
-        options = list(self.selectors(inventory))
-        return sum(map(looks_for, {each for option in options for each in option})) + len(options) * (requests + 1) // 2
+        return self.traits(inventory).looks_per_device
 
     def shape(self, inventory: Inventory) -> bytes:
         """An encoding that is equal for requests that the same devices would meet. It is part of a pod's signature."""
-        specs, given = [claim.spec for claim in self.open], [allocation for _, allocation in self.allocated]
-        return msgspec.json.encode((specs, given, self.extended, list(self.selectors(inventory))))
+        return self.traits(inventory).shape
+
+    def traits(self, inventory: Inventory) -> Traits:
+        if (last := inventory.last_traits) is None or last[0] is not self:
+            specs, given = [claim.spec for claim in self.open], [allocation for _, allocation in self.allocated]
+            options = tuple(self.selectors(inventory))
+            attributes = tuple([each.attribute for spec in specs for each in spec.constraints])
+            requests = sum([len(spec.requests) for spec in specs]) + len(self.extended)
+            looks = _looks_for(options) + len(options) * (requests + 1) // 2
+            shape = msgspec.json.encode((specs, given, self.extended, options))
+            inventory.last_traits = last = self, Traits(shape, Viewpoint(options, attributes), looks)
+        return cast("Traits", last[1])
+
+
+@lru_cache(maxsize=256)
+def _looks_for(options: tuple[tuple[str, ...], ...]) -> int:
+    return sum(map(looks_for, {each for option in options for each in option}))
 
 
 def device_requests_of(pod: Pod, claims: ClaimCache) -> DeviceRequests | None:
@@ -98,7 +121,7 @@ def extended_claim(
 
     With it comes the extended resource that each of its requests stands for.
     """
-    if not (by_name := _extended_requests(requests, node)):
+    if not (requests.extended and (by_name := _extended_requests(requests, node))):
         return None
     options = (Option(name, of_class, count=each.devices) for name, (each, of_class) in by_name.items())
     spec, reused = ClaimSpec(tuple((option,) for option in options)), reused_requests(requests, node)

@@ -120,6 +120,10 @@ class Ledger:
         self._free_rows: list[int] = []
         self._name_ranks: Rows | None = None
 
+    @property
+    def has_gpus(self) -> bool:
+        return bool(self.gpu_resources or self.claims.inventory.gpu_pools)
+
     def record(self, fact: Event) -> list[Pool]:
         """Takes in a fact, and publishes the cluster events for it. Returns the DRA pools that may have gained.
 
@@ -182,7 +186,7 @@ class Ledger:
         before = self.held_back.set(uid, pod, nodes)
         self.note_changed(uid)
         for name in sorted((before | nodes) & self.nodes.keys()):
-            self.all_changes.mark(self.nodes[name].row)
+            self._mark(self.nodes[name])
         return before - nodes
 
     def end_claim_hold(self, key: str) -> None:
@@ -338,15 +342,19 @@ class Ledger:
         for pool in pools:
             for name in self.nodes if pool.roams else pool.nodes & self.nodes.keys():
                 if pool.is_reached_from(name, self.nodes[name].node.labels):
-                    self.all_changes.mark(self.nodes[name].row)
+                    self._mark(self.nodes[name])
 
     def _reservations_changed(self, node: str) -> None:
         if node in self.nodes:
-            self.all_changes.mark(self.nodes[node].row)
+            self._mark(self.nodes[node])
         self.events.publish(NodeChanged((node,), (node_topic(node),)))
 
-    def _changed(self, node_info: NodeInfo) -> None:
+    def _mark(self, node_info: NodeInfo) -> None:
         self.all_changes.mark(node_info.row)
+        node_info.node_class = None
+
+    def _changed(self, node_info: NodeInfo) -> None:
+        self._mark(node_info)
         if not (node_info.exists or node_info.topology or node_info.pods):
             del self.nodes[node_info.name]
             self._free_rows.append(node_info.row)

@@ -1,8 +1,11 @@
 """The ledger's entries for one node and for one pod on it."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from functools import lru_cache
 from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
 
 from moorage._compat import keep_old_members
 from moorage.model.cpusets import parse_cpus
@@ -102,6 +105,7 @@ class NodeInfo:
     """A node with its pods and their usage. It lasts while a Node, a topology or a pod names it, in any order."""
 
     __slots__ = (
+        "_layout",
         "_occupancy",
         "_pinned",
         "_uncounted",
@@ -109,6 +113,7 @@ class NodeInfo:
         "machine",
         "name",
         "node",
+        "node_class",
         "pods",
         "row",
         "rules",
@@ -121,6 +126,8 @@ class NodeInfo:
         self.row = row
         self.pods: dict[str, PodInfo] = {}
         self.used: Resources = {}
+        self.node_class: object = None
+        """The cache of `class_of`."""
         self._pinned = 0
         self.describe(None, None)
 
@@ -131,9 +138,20 @@ class NodeInfo:
         self.topology = topology
         self.rules: NodeRules = rules_in_force(self.node.rules, topology)
         self.machine = Machine.of(topology, self.node.reserved_cpus) if topology and topology.zones else None
+        self._layout: Hashable = None
         self._occupancy: Occupancy | None = None
         self._uncounted: list[tuple[NumaSpec, Allocation]] = []
         """The pods that were added since `_occupancy` was computed."""
+
+    @property
+    def layout(self) -> Hashable:
+        """All that a search for zones and devices reads of the Node and its topology, apart from the devices."""
+        if self._layout is None:
+            node, topology = self.node, self.topology
+            kubelet = topology and (replace(topology.kubelet, pins={}), bool(topology.version), topology.problem)
+            served = {name: bool(amount) for name, amount in node.allocatable.items()}
+            self._layout = self.machine, msgspec.json.encode((self.rules, kubelet, served, node.declared_features))
+        return self._layout
 
     @property
     def imposes_rules(self) -> bool:

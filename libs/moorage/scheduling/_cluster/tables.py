@@ -36,6 +36,7 @@ class Journal:
     """A list of the rows that changed, so that a cache can catch up without scanning every node."""
 
     _KEPT = 65_536
+    _REPEATS = 8
 
     def __init__(self) -> None:
         self._rows: list[int] = []
@@ -52,6 +53,12 @@ class Journal:
         """The rows that changed since that `position`, with repeats. None if that is too long ago to tell."""
         start = len(self._rows) - (self.position - position)
         return self._rows[start:] if start >= 0 else None
+
+    def few_since(self, position: int, nodes: int) -> set[int] | None:
+        """As `since`, but None also if an array operation on all `nodes` would be quicker than a look at each row."""
+        most = 64 + nodes // 32
+        changed = self.since(position) if self.position - position <= self._REPEATS * most else None
+        return rows if changed is not None and len(rows := set(changed)) <= most else None
 
 
 class NodeFigures:

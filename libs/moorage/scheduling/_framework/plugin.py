@@ -54,6 +54,8 @@ class Plugin:
     """Set it to have the scores scaled so that the best feasible node gets `TOP_SCORE`. Not with `reads_usage`."""
     in_bulk: ClassVar[bool] = False
     """Set it if `score` for one node costs about as much as `mark` for dozens. Ranking then prefers `mark`."""
+    by_node_class: ClassVar[bool] = False
+    """Whether a built-in plugin's verdict, or a costly one's ceiling, reads no more of a node than its `class_of`."""
     events: ClassVar[tuple[type[ClusterEvent], ...]] = NODE_EVENTS
     """The cluster events after which `filter` may pass a pod that it has refused. By default, all."""
 

@@ -66,11 +66,13 @@ class _Column:
 
     def current(self) -> Numbers:
         """The marks, after resetting those of the nodes that have changed."""
+        if self._position == self._journal.position:
+            return self._marks
         changed = self._journal.since(self._position)
         self._position = self._journal.position
         if changed is None:
             self._marks = np.full(self.size, _UNJUDGED, dtype=np.int64)
-        elif changed:
+        else:
             self._marks[changed] = _UNJUDGED
         return self._marks
 
@@ -109,7 +111,7 @@ class Evaluator:
     def verdict(self, plugin: Plugin, key: Hashable, pod: Pod, row: int) -> Refusal | int:
         """One plugin's cached verdict on one node. A refusal comes without its detail."""
         column = self._column(plugin, key)
-        if (mark := int(column[row])) == _UNJUDGED:
+        if (mark := column.item(row)) == _UNJUDGED:
             found = plugin.judge(pod, self._ledger.rows[row])
             column[row] = mark = plugin.mark_for(found) if isinstance(found, Refusal) else found
         return plugin.refusal_for(mark) if mark < 0 else mark

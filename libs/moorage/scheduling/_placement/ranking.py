@@ -1,8 +1,8 @@
 """Finds the best nodes for a pod without scoring every node again.
 
 Pods for which all plugins have equal keys share one array of total scores, in which only changed nodes are scored
-again. A `CostlyPlugin` enters it with its ceiling, and really runs only for a node that comes out on top. The result is
-the one that running every plugin on every node would give.
+again, and only once for each node class. A `CostlyPlugin` enters it with its ceiling, and really runs only for a node
+that comes out on top. The result is the one that running every plugin on every node would give.
 """
 
 from collections.abc import Hashable, Sequence
@@ -15,16 +15,20 @@ from moorage._compat import keep_old_members
 from moorage.model.placements import NodeScore, Refusal
 from moorage.model.pods import Pod
 from moorage.scheduling._cluster.ledger import Ledger
+from moorage.scheduling._cluster.node_classes import class_of
 from moorage.scheduling._cluster.nodes import NodeInfo
 from moorage.scheduling._cluster.tables import Numbers, look_up
-from moorage.scheduling._framework.plugin import TOP_SCORE, ClusterPlugin, CostlyPlugin, Mask, Plugin
+from moorage.scheduling._framework.plugin import ClusterPlugin, CostlyPlugin, Mask, Plugin, is_built_in
 from moorage.scheduling._placement.evaluation import Evaluator, scaled
+from moorage.scheduling._placement.fixed_scores import OUT, FixedScores
 
-_OUT = -(2**61)
-"""The total score of a refused node. It stays below zero whatever is added to it."""
 _KEPT_SCORES = 8_000_000
 _KEPT_CACHES = 1024
 _KEPT_PARTS = 128
+_KEPT_CLASSES = 512
+
+_Rule = tuple[Plugin, Hashable]
+"""A plugin that applies to a pod, with its key."""
 
 
 class Best(NamedTuple):
@@ -36,132 +40,134 @@ class Best(NamedTuple):
     """How many nodes passed every plugin but the costly ones."""
 
 
+class _Parts(NamedTuple):
+    """Some plugins' weighted scores for one node, with ceilings for the costly ones."""
+
+    total: int
+    by_plugin: dict[str, int]
+
+
+_REFUSED = _Parts(-1, {})
+
+
 class _ScoreCache:
     """Every node's total score for pods with one set of keys, from the plugins that judge each node alone."""
 
-    def __init__(self, ledger: Ledger, evaluator: Evaluator, pod: Pod, rules: list[tuple[Plugin, Hashable]]) -> None:
-        self._ledger, self._evaluator = ledger, evaluator
-        self._cheap = [plugin for plugin, _ in rules if not isinstance(plugin, CostlyPlugin)]
+    def __init__(self, ledger: Ledger, evaluator: Evaluator, pod: Pod, fixed: FixedScores, rules: list[_Rule]) -> None:
+        """`rules` are those that read usage."""
+        self.fixed = fixed
+        self._ledger, self._evaluator, self._position = ledger, evaluator, ledger.all_changes.position
         self._costly = [(plugin, key) for plugin, key in rules if isinstance(plugin, CostlyPlugin)]
-        self._position, self._names = ledger.all_changes.position, ledger.name_ranks
-        self._described = ledger.node_changes.position
-        self._of_usage = [plugin for plugin in self._cheap if plugin.reads_usage]
-        self._most_changes = 0 if any(plugin.in_bulk for plugin in self._cheap) else 64 + len(ledger.rows) // 32
-        self._parts: dict[int, dict[str, int]] = {}
-        """By row, each plugin's weighted score, for the nodes that were scored lately."""
-        self._costly_results: dict[int, Refusal | None] = {}
-        """By row, the refusal of the costly plugins, or None if they have passed the node."""
-        self.relative: dict[Plugin, Numbers] = {}
-        """The scores of `relative` plugins that differ between nodes, and must be scaled. Not in `total_scores`."""
-        self._levels: dict[Plugin, int] = {}
-        """The score of each `relative` plugin that gives all nodes the same."""
-        self._fixed: dict[str, Numbers] = {}
-        """By plugin and row, the weighted scores that do not depend on usage."""
+        cheap = [plugin for plugin, _ in rules if not isinstance(plugin, CostlyPlugin)]
+        self._plugins = [*cheap, *(plugin for plugin, _ in self._costly)]
+        self._is_by_class = all(plugin.by_node_class and is_built_in(plugin) for plugin in self._plugins)
+        self._is_in_bulk = any(plugin.in_bulk for plugin in cheap)
+        self._of_class: dict[object, _Parts] = {}
+        self._changed: set[int] = set()
+        """The rows that were scored again, about which the evaluator is unlikely to know anything."""
+        self._scores: dict[int, NodeScore] = {}
+        """By row, the scores of the nodes that the costly plugins have passed lately."""
+        self._refusals: dict[int, Refusal] = {}
+        """By row, the refusals of the costly plugins."""
+        self._lost: dict[int, int] = {}
+        """By row, by how much the costly plugins' scores have lowered the total from their ceilings."""
 
-        fixed = evaluator.filter_nodes(pod, only=[plugin for plugin in self._cheap if not plugin.reads_usage])
-        self._is_possible = np.zeros(len(ledger.table), dtype=np.bool_)
-        self._is_possible[fixed.feasible] = True
-        for plugin, column in ((plugin, column) for plugin, column in fixed.marks if plugin.weight):
-            marks = column[fixed.feasible]
-            if not plugin.relative:
-                self._fixed[plugin.name] = plugin.weight * column
-            elif len(marks) and marks.min() == marks.max():
-                self._levels[plugin] = int(marks[0])
-            else:
-                self.relative[plugin] = column.copy()
-        self._even = {plugin.name: plugin.weight * TOP_SCORE * bool(level) for plugin, level in self._levels.items()}
-        result = evaluator.filter_nodes(pod, only=self._of_usage, among=fixed.feasible)
-        rows, totals = result.feasible, np.full(len(result.feasible), sum(self._even.values()))
-        for scores in (*self._fixed.values(), *(each.weight * column for each, column in result.marks if each.weight)):
-            totals += scores[rows]
-        for plugin, _ in self._costly:
+        result = evaluator.filter_nodes(pod, only=cheap, among=(fixed.total_scores >= 0).nonzero()[0])
+        rows = result.feasible
+        totals = np.zeros(len(rows), dtype=np.int64)
+        for plugin, column in ((plugin, column) for plugin, column in result.marks if plugin.weight):
+            totals += plugin.weight * column[rows]
+        for plugin in (plugin for plugin, _ in self._costly if plugin.weight):
             totals += plugin.weight * plugin.ceilings(pod, rows)
-        self.total_scores: Numbers = np.full(len(ledger.table), _OUT)
+        self.total_scores: Numbers = np.full(len(ledger.table), OUT)
         """By row, the total score and the tie-break by name in one integer. Negative for a refused node."""
-        self.total_scores[rows] = (totals + 1) * len(ledger.rows) - 1 - ledger.by_name(rows)
+        self.total_scores[rows] = fixed.total_scores[rows] + totals * len(ledger.rows)
         self.is_candidate = self.total_scores >= 0
         self.candidates = len(rows)
         for plugin, key in self._costly[:1]:
-            self.total_scores[evaluator.known_refused(plugin, key)] = _OUT
+            self.total_scores[evaluator.known_refused(plugin, key)] = OUT
 
     def catch_up(self, pod: Pod) -> bool:
         """Scores the changed nodes again. Returns False if the cache must be rebuilt, or that would be quicker."""
-        ledger = self._ledger
-        changed, self._position = ledger.all_changes.since(self._position), ledger.all_changes.position
-        if len(self._parts) > _KEPT_PARTS:
-            self._parts.clear()
-        if changed is None or ledger.name_ranks is not self._names or len(changed) > self._most_changes:
+        ledger, size = self._ledger, len(self._ledger.rows)
+        if (changed := ledger.all_changes.few_since(self._position, size)) is None or (changed and self._is_in_bulk):
             return False
-        described, self._described = ledger.node_changes.since(self._described), ledger.node_changes.position
-        anew = set(changed if described is None else described)
-        return all(self._score_node(pod, row, anew=row in anew) for row in set(changed))
+        self._position = ledger.all_changes.position
+        if len(self._scores) > _KEPT_PARTS:
+            self._scores.clear()
+        self._changed |= changed
+        for row in changed:
+            if row in self._lost or row in self._refusals:
+                for known in (self._lost, self._scores, self._refusals):
+                    known.pop(row, None)
+            fixed = self.fixed.total_scores.item(row)
+            total = self._parts(pod, ledger.rows[row]).total if fixed >= 0 else -1
+            self.total_scores[row] = fixed + total * size if total >= 0 else OUT
+            if (total >= 0) != self.is_candidate.item(row):
+                self.is_candidate[row] = total >= 0
+                self.candidates += 1 if total >= 0 else -1
+        return True
 
-    def run_costly(self, pod: Pod, row: int) -> Refusal | None:
+    def run_costly(self, pod: Pod, row: int) -> NodeScore | Refusal:
         """Runs the costly plugins on the node, and lowers its total from their ceilings to their scores.
 
-        Returns their refusal, if any. A `fatal` one leaves the total as it is.
+        A `fatal` refusal leaves the total as it is.
         """
-        if row not in self._costly_results or (self._costly_results[row] is None and row not in self._parts):
-            scores = []
-            for plugin, key in self._costly:
-                if isinstance(verdict := self._evaluator.verdict(plugin, key, pod, row), Refusal):
-                    self._costly_results[row] = verdict
-                    self.total_scores[row] = self.total_scores[row] if verdict.fatal else _OUT
-                    return verdict
-                scores.append((plugin, verdict))
-            if row not in self._parts:
-                self._score_node(pod, row, anew=False)
-            self._costly_results[row], parts = None, self._parts[row]
-            for plugin, score in scores:
-                if plugin.weight and (lost := parts[plugin.name] - plugin.weight * score):
-                    parts[plugin.name] -= lost
-                    self.total_scores[row] -= lost * len(self._ledger.rows)
-        return self._costly_results[row]
+        if known := self._scores.get(row) or self._refusals.get(row):
+            return known
+        node, scores = self._ledger.rows[row], {}
+        for plugin, key in self._costly:
+            verdict = (
+                plugin.judge(pod, node) if row in self._changed else self._evaluator.verdict(plugin, key, pod, row)
+            )
+            if isinstance(verdict, Refusal):
+                self._refusals[row] = verdict
+                self.total_scores[row] = self.total_scores[row] if verdict.fatal else OUT
+                return verdict
+            if plugin.weight:
+                scores[plugin.name] = plugin.weight * verdict
+        ceilings = self._parts(pod, node)
+        parts = ceilings.by_plugin | scores
+        if lost := ceilings.total - sum(parts.values()):
+            self.total_scores[row] -= (lost - self._lost.get(row, 0)) * len(self._ledger.rows)
+        self._lost[row] = lost
+        self._scores[row] = score = _node_score(node.name, parts | self.fixed.parts(row))
+        return score
 
-    def parts(self, row: int) -> dict[str, int]:
-        return self._parts[row]
+    def _parts(self, pod: Pod, node: NodeInfo) -> _Parts:
+        if not self._is_by_class:
+            return self._judge(pod, node)
+        node_class = node.node_class or class_of(node, self._ledger)
+        if (parts := self._of_class.get(node_class)) is None:
+            if len(self._of_class) >= _KEPT_CLASSES:
+                self._of_class.clear()
+            parts = self._of_class[node_class] = self._judge(pod, node)
+        return parts
 
-    def _describe(self, pod: Pod, node: NodeInfo) -> bool:
-        """Runs the plugins that read no usage on a changed node. False if a score in `_levels` no longer holds."""
-        self._is_possible[node.row] = False
-        for plugin in (each for each in self._cheap if node.exists and not each.reads_usage):
-            if isinstance(verdict := plugin.judge(pod, node), Refusal):
-                return True
-            if plugin in self.relative:
-                self.relative[plugin][node.row] = verdict
-            elif plugin.name in self._fixed:
-                self._fixed[plugin.name][node.row] = plugin.weight * verdict
-            elif verdict != self._levels.get(plugin, verdict):
-                return False
-        self._is_possible[node.row] = node.exists
-        return True
-
-    def _score_node(self, pod: Pod, row: int, *, anew: bool) -> bool:
-        """Scores one node. `anew` if the Node itself has changed, not only its pods. False calls for a rebuild."""
-        node, parts = self._ledger.rows[row], self._even.copy()
-        self._costly_results.pop(row, None)
-        if anew and not self._describe(pod, node):
-            return False
-        fits = bool(self._is_possible[row]) and node.exists
-        for plugin in self._of_usage if fits else ():
-            if isinstance(verdict := plugin.judge(pod, node), Refusal):
-                fits = False
-                break
+    def _judge(self, pod: Pod, node: NodeInfo) -> _Parts:
+        parts = {}
+        for plugin in self._plugins:
+            if isinstance(plugin, CostlyPlugin):
+                verdict: Refusal | int = plugin.weight and plugin.ceiling(pod, node)
+            else:
+                verdict = plugin.judge(pod, node)
+            if isinstance(verdict, Refusal):
+                return _REFUSED
             if plugin.weight:
                 parts[plugin.name] = plugin.weight * verdict
-        for name, scores in self._fixed.items():
-            parts[name] = int(scores[row])
-        self.candidates += fits - bool(self.is_candidate[row])
-        self.is_candidate[row] = fits
-        if not fits:
-            self.total_scores[row] = _OUT
-            return True
-        for plugin, _ in self._costly:
-            if plugin.weight:
-                parts[plugin.name] = plugin.weight * plugin.ceiling(pod, node)
-        self._parts[row] = parts
-        self.total_scores[row] = (sum(parts.values()) + 1) * len(self._ledger.rows) - 1 - int(self._names[row])
-        return True
+        return _Parts(sum(parts.values()), parts)
+
+
+def _node_score(node: str, parts: dict[str, int]) -> NodeScore:
+    return NodeScore(node, sum(parts.values()), dict(sorted(parts.items())))
+
+
+def _rules(plugins: Sequence[Plugin], keys: Sequence[Hashable]) -> list[_Rule]:
+    return [(plugin, key) for plugin, key in zip(plugins, keys, strict=True) if key is not None]
+
+
+def _size(scores: FixedScores | _ScoreCache) -> int:
+    return max(len(scores.total_scores), _KEPT_SCORES // _KEPT_CACHES)
 
 
 @keep_old_members
@@ -170,42 +176,46 @@ class Ranker:
 
     def __init__(self, ledger: Ledger, plugins: Sequence[Plugin], evaluator: Evaluator) -> None:
         self._ledger, self._evaluator = ledger, evaluator
-        self._local = [plugin for plugin in plugins if not isinstance(plugin, ClusterPlugin)]
+        local = [plugin for plugin in plugins if plugin.has("key") and not isinstance(plugin, ClusterPlugin)]
+        self._of_node = [each for each in local if not (each.reads_usage or isinstance(each, CostlyPlugin))]
+        self._of_usage = [each for each in local if each not in self._of_node]
         self._cluster_plugins = [plugin for plugin in plugins if isinstance(plugin, ClusterPlugin)]
-        self._caches: LRUCache[tuple[Hashable, ...], _ScoreCache] = LRUCache(
-            _KEPT_SCORES, getsizeof=lambda cache: max(len(cache.total_scores), _KEPT_SCORES // _KEPT_CACHES)
-        )
+        self._fixed: LRUCache[Hashable, FixedScores] = LRUCache(_KEPT_SCORES // 4, getsizeof=_size)
+        self._caches: LRUCache[Hashable, _ScoreCache] = LRUCache(_KEPT_SCORES, getsizeof=_size)
 
     def best(self, pod: Pod, count: int, within: Mask | None = None) -> Best:
         """The best `count` nodes for the pod, of those `within` a mask: highest total score first, then by name."""
         cache = self._current(pod)
         bonus, extras, candidates = self._cluster_wide(pod, cache, within)
-        total_scores = cache.total_scores if bonus is None else cache.total_scores + bonus
+        totals = cache.total_scores if bonus is None else cache.total_scores + bonus
         found: dict[int, int] = {}
-        while len(found) < count and total_scores[row := int(total_scores.argmax())] >= 0:
-            before = int(cache.total_scores[row])
-            if (refusal := cache.run_costly(pod, row)) and refusal.fatal:
+        scores: list[NodeScore] = []
+        while len(scores) < count and (total := totals.item(row := int(totals.argmax()))) >= 0:
+            before, verdict = cache.total_scores.item(row), cache.run_costly(pod, row)
+            if isinstance(verdict, Refusal) and verdict.fatal:
+                scores.clear()
                 break
-            if cache.total_scores[row] == before:
-                found[row], total_scores[row] = int(total_scores[row]), _OUT
+            if isinstance(verdict, NodeScore) and cache.total_scores.item(row) == before:
+                found[row], totals[row] = total, OUT
+                more = {name: each.item(row) for name, each in extras.items()}
+                scores.append(_node_score(verdict.node, verdict.by_plugin | more) if more else verdict)
             elif bonus is not None:
-                total_scores[row] = cache.total_scores[row] + bonus[row]
-        else:
-            refusal = None
-        for row, total_score in found.items():
-            total_scores[row] = total_score
-        scores = []
-        for row in () if refusal else found:
-            parts = cache.parts(row) | {name: int(each[row]) for name, each in extras.items()}
-            scores.append(NodeScore(self._ledger.rows[row].name, sum(parts.values()), dict(sorted(parts.items()))))
+                totals[row] = cache.total_scores[row] + bonus[row]
+        for row, total in found.items():
+            totals[row] = total
         return Best(tuple(scores), candidates)
 
     def _current(self, pod: Pod) -> _ScoreCache:
-        keys = tuple([plugin.key(pod) for plugin in self._local])
-        if (cache := look_up(self._caches, keys)) and cache.catch_up(pod):
+        keys = tuple([plugin.key(pod) for plugin in self._of_node])
+        usage_keys = tuple([plugin.key(pod) for plugin in self._of_usage])
+        cache = look_up(self._caches, (keys, usage_keys))
+        if cache and cache.fixed.catch_up(pod) and cache.catch_up(pod):
             return cache
-        rules = [(plugin, key) for plugin, key in zip(self._local, keys, strict=True) if key is not None]
-        self._caches[keys] = cache = _ScoreCache(self._ledger, self._evaluator, pod, rules)
+        if not ((fixed := look_up(self._fixed, keys)) and fixed.catch_up(pod)):
+            plugins = [plugin for plugin, _ in _rules(self._of_node, keys)]
+            self._fixed[keys] = fixed = FixedScores(self._ledger, self._evaluator, pod, plugins)
+        cache = _ScoreCache(self._ledger, self._evaluator, pod, fixed, _rules(self._of_usage, usage_keys))
+        self._caches[keys, usage_keys] = cache
         return cache
 
     def _cluster_wide(
@@ -216,14 +226,14 @@ class Ranker:
         Returns what to add to the totals, each plugin's part by row, and how many candidates are left.
         """
         overall = [plugin for plugin in self._cluster_plugins if plugin.key(pod) is not None]
-        if not (overall or cache.relative) and within is None:
+        if not (overall or cache.fixed.relative) and within is None:
             return None, {}, cache.candidates
         allowed = cache.is_candidate if within is None else cache.is_candidate & within
         for out, _ in (exclusion for each in overall for exclusion in each.exclusions(pod)):
             allowed = allowed & ~out
         rows, extras = allowed.nonzero()[0], {}
-        bonus = np.where(allowed, 0, _OUT)
-        scores = [(plugin, column[rows]) for plugin, column in cache.relative.items()]
+        bonus = np.where(allowed, 0, OUT)
+        scores = [(plugin, column[rows]) for plugin, column in cache.fixed.relative.items()]
         scores += [(plugin, plugin.rank(pod, rows)) for plugin in overall if plugin.weight and len(rows)]
         for plugin, marks in scores:
             extras[plugin.name] = part = np.zeros(len(allowed), dtype=np.int64)

@@ -16,6 +16,7 @@ from moorage.scheduling.plugins._resource_scores import shares_left
 class BalancedAllocation(Plugin):
     name = "balanced-allocation"
     reads_usage = True
+    by_node_class = True
     weight = 1
 
     def key(self, pod: Pod) -> Hashable | None:

@@ -22,9 +22,10 @@ class ScarceResourceAvoidance(Plugin):
     name = "scarce-resource-avoidance"
     reads_usage = True  # a node's DRA devices change without its Node
     weight = _WEIGHT
+    by_node_class = True
 
     def key(self, pod: Pod) -> Hashable | None:
-        if not (self.ledger.gpu_resources or self.ledger.claims.inventory.gpu_pools):
+        if not self.ledger.has_gpus:
             return None
         strategy = self.config.numa_strategy if pod.numa.wants_locality else self.config.node_strategy
         return None if strategy is Strategy.LEAST_FRAGMENTED or gpus_asked(pod, self.ledger.claims) else _top_for(pod)

@@ -1,7 +1,7 @@
 """Allocates a pod's DRA devices together with its NUMA zones. It runs last, so a node that it passes is feasible."""
 
 from collections.abc import Collection, Hashable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 from msgspec.structs import replace
@@ -16,7 +16,7 @@ from moorage.model.placements import Placement, Refusal
 from moorage.model.pods import Pod
 from moorage.model.quantities import Resources
 from moorage.scheduling._alignment import locality
-from moorage.scheduling._alignment.fit_cache import FitCache, FitSummary
+from moorage.scheduling._alignment.fit_cache import Choice, FitCache, FitSummary
 from moorage.scheduling._alignment.joint import Fitted, JointSearch
 from moorage.scheduling._alignment.slots import slots_in_devices, slots_in_zones
 from moorage.scheduling._cluster.claims import Draft, User, made_stem
@@ -49,6 +49,7 @@ class Devices(CostlyPlugin):
     name = "devices"
     events = (NodeChanged, PodRemoved, DevicesFreed, DevicesChanged)
     weight = 3
+    by_node_class = True
     quotas: Quotas | None = None
 
     @cached_property
@@ -107,17 +108,17 @@ class Devices(CostlyPlugin):
         claims = self.ledger.claims
         if (requests := device_requests_of(pod, claims)) is None:
             return placement
-        found = self.fit(pod, node, SearchBudget(MOST_LOOKS), hint=(hint := self.lean(pod, node)))
-        if hint and isinstance(found, Refusal):  # another order of devices may need a longer search
-            found = self.fit(pod, node, SearchBudget(MOST_LOOKS))
-        if isinstance(found, Refusal):
-            raise ValueError(f"{node.name} cannot take the pod: {found.reason}: {found.detail}")
+        needed, limits = self._claims(pod, requests, node), tuple(self._headroom(pod, requests).items())
+        unallocated = [str(claim.ref) for claim, given in needed if not given]
+        choose = partial(self._choose, pod, node, unallocated, hint := self.lean(pod, node))
+        found = choose() if hint else self._fits.choice(pod, requests, node, limits, choose)
         placement = locality.grant(pod, node, found.zones, placement)
         user, made = User(pod.ref, node.name, found.required), extended_claim(pod, requests, node, claims)
-        for claim, given in self._claims(pod, requests, node):
+        chosen = iter(found.allocations)
+        for claim, given in needed:
             key = str(claim.ref)
             earlier = claims.drafts[key].users if key in claims.drafts else ()
-            allocation = given or allocation_of(key, found.solution, node.name)
+            allocation = given or next(chosen)
             claims.set_draft(
                 key, Draft(claim, allocation, (*earlier, user), made[1] if made and made[0].ref == claim.ref else {})
             )
@@ -166,6 +167,15 @@ class Devices(CostlyPlugin):
             return Refusal("a selector fails", str(error), fatal=True)
         except OutOfBudgetError:
             return OUT_OF_BUDGET
+
+    def _choose(self, pod: Pod, node: NodeInfo, claims: Sequence[str], hint: AllocationHint | None) -> Choice:
+        found = self.fit(pod, node, SearchBudget(MOST_LOOKS), (), hint)
+        if hint and isinstance(found, Refusal):  # another order of devices may need a longer search
+            found = self.fit(pod, node, SearchBudget(MOST_LOOKS))
+        if isinstance(found, Refusal):
+            raise ValueError(f"{node.name} cannot take the pod: {found.reason}: {found.detail}")
+        allocations = tuple(allocation_of(key, found.solution, node.name) for key in claims)
+        return Choice(found.zones, found.required, found.stray, allocations)
 
     def _headroom(self, pod: Pod, requests: DeviceRequests) -> Resources:
         return self.quotas.device_headroom(pod, requests.open) if self.quotas and self.quotas.objects else {}

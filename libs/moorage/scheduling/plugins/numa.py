@@ -18,6 +18,7 @@ class Numa(CostlyPlugin):
     name = "numa"
     events = (NodeChanged, PodRemoved)
     weight = 1
+    by_node_class = True
 
     def key(self, pod: Pod) -> Hashable | None:
         if (pod.numa.wants_locality or self.ledger.nodes_with_rules) and not device_requests_of(

@@ -19,6 +19,7 @@ class Resources(Plugin):
     name = "resources"
     events = (NodeChanged, PodRemoved)
     reads_usage = True
+    by_node_class = True
     weight = 1
 
     @cached_property

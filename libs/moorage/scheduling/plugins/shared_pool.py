@@ -13,6 +13,7 @@ from moorage.scheduling._framework.plugin import SAME_FOR_ALL_PODS, CostlyPlugin
 class SharedPool(CostlyPlugin):
     name = "shared-pool"
     events = (NodeChanged, PodRemoved)
+    by_node_class = True
 
     def key(self, pod: Pod) -> Hashable:
         return SAME_FOR_ALL_PODS
