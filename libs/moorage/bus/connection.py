@@ -10,6 +10,7 @@ import nats.errors
 from nats.aio.client import Client
 from nats.js.api import StreamConfig
 
+from moorage.bus._sharing import SharedReader
 from moorage.bus.access import Access
 from moorage.bus.clustered import moving_on_if_cut_off
 from moorage.bus.errors import BusError, storing
@@ -22,12 +23,18 @@ from moorage.events.subjects import LOG_SUBJECTS
 class Bus:
     """A connection to NATS, made on first use, from which the log is opened."""
 
-    def __init__(self, url: str, name: str, complain: Callable[[BusError], None] | None = None) -> None:
+    def __init__(
+        self,
+        url: str,
+        name: str,
+        complain: Callable[[BusError], None] | None = None,
+        shared: SharedReader | None = None,
+    ) -> None:
         """With `complain`, it keeps trying to connect and passes each error to that callback. Without, it gives up."""
         self._access = Access.parse(url)
         self._shown = self._access.shown
         self._name = f"moorage-{name}"
-        self._complain = complain
+        self._complain, self._shared = complain, shared
         self._failure = BusError(f"cannot reach NATS at {self._shown}")
         self._client: Client | None = None
         self.reconnected = asyncio.Event()
@@ -63,7 +70,7 @@ class Bus:
             if not description.startswith(DESCRIPTION):
                 raise BusError(f"the stream {STREAM} was not made by Moorage; delete it, or use another NATS account")
             await replicate(self._jetstream, info, replicas)
-        return Log(client, self._jetstream, self._outbox, description.removeprefix(DESCRIPTION))
+        return Log(client, self._jetstream, self._outbox, description.removeprefix(DESCRIPTION), self._shared)
 
     async def connected(self) -> Client:
         if self._client is None or self._client.is_closed:

@@ -17,13 +17,14 @@ from nats.js.api import AckPolicy, ConsumerConfig, DeliverPolicy, StreamState
 from nats.js.errors import NotFoundError
 
 from moorage.bus._parts import is_manifest, joined, whole
+from moorage.bus._sharing import SharedReader
 from moorage.bus.clustered import insisting
 from moorage.bus.errors import LogReplacedError, attempting
 from moorage.bus.headers import Traceparents, traceparents_in
 from moorage.bus.publishing import Outbox
 from moorage.bus.pulling import ConsumerLostError, Delivery, Puller, pulling
 from moorage.bus.streams import describe
-from moorage.events.records import Record, decode
+from moorage.events.records import Record, Unknown, decode
 
 STREAM = "MOORAGE"
 DESCRIPTION = "Moorage log "
@@ -44,7 +45,15 @@ class Anchor(NamedTuple):
 class Log:
     """The log's stream, tied to the id that it had when it was opened."""
 
-    def __init__(self, client: Client, jetstream: JetStreamContext, outbox: Outbox, log_id: str) -> None:
+    def __init__(
+        self,
+        client: Client,
+        jetstream: JetStreamContext,
+        outbox: Outbox,
+        log_id: str,
+        shared: SharedReader | None = None,
+    ) -> None:
+        self._shared = shared
         self.id = log_id
         self.client = client
         self.jetstream = jetstream
@@ -89,7 +98,7 @@ class Log:
 
     async def with_whole_events(self, batch: list[Delivery]) -> list[Delivery]:
         """The deliveries, with each event that was sent in parts put together."""
-        if not any(is_manifest(each.record) for each in batch):
+        if Unknown not in [type(each.record.event) for each in batch]:
             return batch
         return [await whole(self.jetstream, STREAM, each) for each in batch]
 
@@ -107,19 +116,34 @@ class Log:
 
         `traced` is called for each record that has trace context, just before its batch is yielded.
         """
-        async with aclosing(self.deliveries(subject, after, follow=True)) as batches:
-            async for batch in batches:
+
+        def read(last: Delivery | None) -> AsyncGenerator[list[Delivery]]:
+            return self._pulled(subject, last.record.sequence if last else after, last and _anchor(last), follow=True)
+
+        async with aclosing(
+            self._shared.follow(self.id, read) if self._shared and not subject else read(None)
+        ) as batches:
+            async for pulled in batches:
+                self.behind, batch = pulled[-1].pending, await self.with_whole_events(pulled)
                 if traced:
                     _tell(traced, batch)
                 yield [delivery.record for delivery in batch]
 
     async def deliveries(self, subject: str | None, after: int, *, follow: bool) -> AsyncGenerator[list[Delivery]]:
-        """Yields batches of records together with the NATS messages that they were decoded from.
+        """Yields batches of records together with the NATS messages that they were decoded from."""
+        async with aclosing(self._pulled(subject, after, None, follow=follow)) as batches:
+            async for batch in batches:
+                self.behind = batch[-1].pending if follow else self.behind
+                yield await self.with_whole_events(batch)
+
+    async def _pulled(
+        self, subject: str | None, after: int, anchor: Anchor | None, *, follow: bool
+    ) -> AsyncGenerator[list[Delivery]]:
+        """Yields batches of deliveries as NATS has them, so with a manifest in place of a large event.
 
         After a purge NATS can count messages that are gone as pending, and then never says that it has none. So a read
         also ends at the log's last sequence, and after a silence it uses a pull request that always expires.
         """
-        anchor: Anchor | None = None
         for attempt in itertools.count():
             with suppress(ConsumerLostError):
                 async with self._consumer(subject, after) as puller:
@@ -130,8 +154,8 @@ class Log:
                         raise LogReplacedError(f"the log was rewound to before message {after}")
                     delivered = 0
                     while (batch := await puller.pull(_BATCH, wait=follow or attempt > 0)) or follow:
-                        self.behind = puller.behind if follow else self.behind
                         if not batch:
+                            self.behind = 0
                             await self.verify(anchor)
                             continue
                         if [d.number for d in batch] != list(range(delivered + 1, delivered + len(batch) + 1)):
@@ -139,8 +163,8 @@ class Log:
                         if batch[0].record.sequence <= after:
                             raise LogReplacedError(f"the log was rewound to before message {after}")
                         delivered, after = batch[-1].number, batch[-1].record.sequence
-                        anchor = Anchor(after, batch[-1].message.data)
-                        yield await self.with_whole_events(batch)
+                        anchor = _anchor(batch[-1])
+                        yield batch
                         if not follow and after >= state.last_seq:
                             break
                     return
@@ -169,6 +193,10 @@ class Log:
             with suppress(nats.errors.Error, OSError):
                 delete = f"$JS.API.CONSUMER.DELETE.{STREAM}.{name}"
                 await self.client.publish(delete, reply=self.client.new_inbox())
+
+
+def _anchor(delivery: Delivery) -> Anchor:
+    return Anchor(delivery.record.sequence, delivery.message.data)
 
 
 def _tell(traced: Traced, batch: list[Delivery]) -> None:

@@ -39,6 +39,16 @@ class Delivery(NamedTuple):
     """The delivery's number within its consumer, from 1."""
     record: Record
 
+    @property
+    def is_repeat(self) -> bool:
+        """Whether the consumer has delivered the message before."""
+        return _counts_in(self.message)[0] != "1"
+
+    @property
+    def pending(self) -> int:
+        """How many messages the consumer had yet to deliver after this one."""
+        return int(_counts_in(self.message)[4])
+
 
 class Puller:
     """Sends pull requests to one consumer, and collects what they deliver."""
@@ -103,7 +113,7 @@ class Puller:
                 elif (notice.headers or {}).get("Status") == "408" and wait:
                     ran_dry = True  # an earlier request's expiry, which still shows that the consumer is alive
             if deliveries or (ran_dry and not self._failure and (wait or not self._delivered)):
-                self.behind = _pending(deliveries[-1].message) if deliveries else 0
+                self.behind = deliveries[-1].pending if deliveries else 0
                 return deliveries
 
     def _heed(self, notice: dict[str, str]) -> bool:
@@ -146,15 +156,14 @@ async def pulling(client: Client, stream: str, consumer: str) -> AsyncIterator[P
             await subscription.unsubscribe()
 
 
-def _pending(message: Msg) -> int:
-    tokens = message.reply.split(".")
-    return int(tokens[8] if len(tokens) == 9 else tokens[10])
-
-
-def _delivery(message: Msg) -> Delivery:
+def _counts_in(message: Msg) -> list[str]:
     # $JS.ACK.<stream>.<consumer>.<deliveries>.<sequence>.<number>.<nanoseconds>.<pending>,
     # with a domain and an account after ACK in the newer form.
     tokens = message.reply.split(".")
-    sequence, number, nanoseconds = tokens[5:8] if len(tokens) == 9 else tokens[7:10]
+    return tokens[4:] if len(tokens) == 9 else tokens[6:11]
+
+
+def _delivery(message: Msg) -> Delivery:
+    _, sequence, number, nanoseconds, _ = _counts_in(message)
     record = decode(int(sequence), int(nanoseconds) // 10**6, message.subject, message.data)
     return Delivery(message, int(number), record)

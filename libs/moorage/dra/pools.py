@@ -121,11 +121,19 @@ class Pool:
         """Whether some of the pool is attached over the network, and not to a node that it names."""
         self.attaches = any(unit.device.binding_conditions for unit in self.units)
         self.problem = next(self._problems(slices), "")
+        self._wholes: dict[str, dict[str, str]] = {}
         self.likenesses: dict[Hashable, bytes | None] = {}
         """The cache of `likeness`: a digest of the pool's devices for each `Viewpoint`."""
 
     def __str__(self) -> str:
         return "/".join(self.id)
+
+    def whole_devices(self, node: str) -> dict[str, str]:
+        """For each of the node's own devices, a name that all partitions of one device share: their set of counters."""
+        if node not in self._wholes:
+            own = ((name, unit.device) for name, unit in self.by_name.items() if unit.reach.node == node)
+            self._wholes[node] = {name: min(device.consumes, default=name) for name, device in own}
+        return self._wholes[node]
 
     def is_reached_from(self, node: str, labels: dict[str, str]) -> bool:
         return any(reach.includes(node, labels) for reach in self.reaches)

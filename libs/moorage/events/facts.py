@@ -109,6 +109,9 @@ class PodDeleted(Deleted, frozen=True):
 class PodSeen(Seen, frozen=True):
     pod: Pod
 
+    def identity(self) -> Identity:
+        return PODS, self.pod.ref.uid
+
     def deletion(self) -> Deleted:
         return PodDeleted(self.pod.ref, self.pod.node)
 
@@ -211,6 +214,9 @@ class ClaimDeleted(Deleted, frozen=True):
 
 class ClaimSeen(Seen, frozen=True):
     claim: Claim
+
+    def identity(self) -> Identity:
+        return CLAIMS, str(self.claim.ref)
 
     def deletion(self) -> Deleted:
         return ClaimDeleted(self.claim.ref)

@@ -1,7 +1,7 @@
 """Events on the wire: a JSON envelope that says which log, writer, epoch and number an event belongs to."""
 
 import operator
-from functools import reduce
+from functools import lru_cache, reduce
 from typing import NamedTuple
 
 import msgspec
@@ -9,7 +9,7 @@ import msgspec
 from moorage.events import _shadow, _usage, checkpoints, control, decisions, facts, nodes, objects, outcomes
 from moorage.events.authorship import belongs_under, may_write
 from moorage.events.base import Event, Family
-from moorage.events.subjects import is_in
+from moorage.events.subjects import is_in, stem
 from moorage.model.values import quote
 
 KINDS: tuple[type[Event], ...] = (
@@ -179,6 +179,9 @@ def decode(sequence: int, time_ms: int, subject: str, data: bytes) -> Record:
 
 
 def _mismatch(subject: str, writer: str, event: Event | Unknown | Undecodable) -> str:
+    kind: type = type(event)
+    if subject.rsplit(".", 3)[0] == _own_stem(writer, kind):
+        return ""
     if not may_write(writer, subject):
         return f"the writer {quote(writer)} has no say under its subject"
     if isinstance(event, Event) and not belongs_under(subject, event, writer):
@@ -186,6 +189,13 @@ def _mismatch(subject: str, writer: str, event: Event | Unknown | Undecodable) -
     if isinstance(event, Unknown) and event.affects_ledger and is_in(Family.REPORT, subject):
         return "a report cannot affect the ledger"
     return ""
+
+
+@lru_cache(maxsize=1024)
+def _own_stem(writer: str, kind: type) -> str | None:
+    """The stem of a kind of fact, decision or outcome, if the writer may send those. Nearly every message has one."""
+    is_common = issubclass(kind, facts.Fact | decisions.Decision | outcomes.Outcome)
+    return stem(kind) if is_common and may_write(writer, f"{stem(kind)}.") else None
 
 
 def decode_event(data: msgspec.Raw, affects_ledger: bool) -> Event | Unknown | Undecodable:

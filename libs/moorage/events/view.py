@@ -30,6 +30,8 @@ from moorage.events.subjects import is_in
 from moorage.model.pods import Pod
 from moorage.model.values import quote, shorten
 
+_IGNORED = Verdict.VOID, Verdict.REPEAT
+
 
 class Checkpoint(NamedTuple):
     """A checkpoint whose chunks have been gathered and match the manifest's hash."""
@@ -79,18 +81,19 @@ class LiveFacts:
 
     def apply(self, event: Event) -> list[Event]:
         """Records a fact, and returns what is new: nothing for a known fact, and deletions for `ListEnded`."""
-        if isinstance(event, Seen | Deleted):
+        if isinstance(event, Seen):
             collection, key = event.identity()
-            if collection not in self._facts:
+            if (facts := self._facts.get(collection)) is None:
                 return []
-            if isinstance(event, Deleted):
-                return [event] if self._facts[collection].pop(key, None) else []
             if collection in self._unmentioned:
                 self._unmentioned[collection].discard(key)
                 self.listed += 1
-            if self._facts[collection].get(key) == event:
+            if facts.get(key) == event:
                 return []
-            self._facts[collection][key] = event
+            facts[key] = event
+        elif isinstance(event, Deleted):
+            collection, key = event.identity()
+            return [event] if self._facts.get(collection, {}).pop(key, None) else []
         elif isinstance(event, ListStarted) and event.collection in self._facts:
             self.unlisted.add(event.collection)
             self._unmentioned[event.collection] = set(self._facts[event.collection])
@@ -141,7 +144,7 @@ class View:
             self._placed.setdefault(event.pod.uid, {})[event.placement.node] = record.sequence
         elif isinstance(event, ReservationStatusChanged) and event.status.node:
             self._reserved[event.name] = event, record.sequence
-        if verdict in (Verdict.VOID, Verdict.REPEAT):
+        if verdict in _IGNORED:
             return []
         if origin and origin.writer == WATCHER:
             if verdict is Verdict.AFTER_GAP:
@@ -154,7 +157,7 @@ class View:
         if isinstance(event, Event):
             news = self.facts.apply(event)
             for each in news if self._placed else ():
-                if isinstance(each, PodSeen | PodDeleted):
+                if isinstance(each, (PodSeen, PodDeleted)):
                     self._placed.pop(each.identity()[1], None)
             for each in news if self._reserved else ():
                 if isinstance(each, Seen | Deleted) and each.identity()[0] == RESERVATIONS:

@@ -1,9 +1,9 @@
 """Requests to the API server. Bodies stay bytes, for the caller to decode into the few fields that it needs."""
 
 import asyncio
-from collections.abc import AsyncGenerator, AsyncIterator, Mapping
-from contextlib import asynccontextmanager
-from datetime import UTC, datetime
+import time
+from collections.abc import AsyncGenerator, Mapping
+from functools import lru_cache
 from types import TracebackType
 from typing import TypeVar
 from urllib.parse import quote
@@ -11,7 +11,7 @@ from urllib.parse import quote
 import aiohttp
 import msgspec
 
-from moorage.kube.credentials import Credentials
+from moorage.kube.credentials import Access, Credentials
 from moorage.kube.errors import KubeError, StatusError, UnreachableError
 from moorage.kube.wire.nesting import decoder
 from moorage.model.values import shorten
@@ -25,14 +25,21 @@ MERGE_PATCH = "application/merge-patch+json"
 APPLY_PATCH = "application/apply-patch+yaml"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 
+_TRANSPORT_ERRORS = aiohttp.ClientError, OSError
+
 
 def path_of(root: str, collection: str, namespace: str = "", name: str = "", subresource: str = "") -> str:
     parts = ["namespaces", namespace] if namespace else []
-    return "/".join([root, *(quote(part, safe="") for part in (*parts, collection, name, subresource) if part)])
+    return "/".join([root, *[_quoted(part) for part in (*parts, collection, name, subresource) if part]])
+
+
+@lru_cache(maxsize=256)
+def _quoted(part: str) -> str:
+    return quote(part, safe="")
 
 
 def timestamp() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(time.time()))
 
 
 def decode_answer(answer: bytes, kind: type[T]) -> T:
@@ -82,8 +89,9 @@ class Client:
         """Sends one request, and returns the response's body. For a GET, `content_type` is the type to accept."""
         data = body if body is None or isinstance(body, bytes) else msgspec.json.encode(body)
         limit = aiohttp.ClientTimeout(total=timeout or self.timeout)
-        async with self._slots, self._exchange(method, path, params, limit, data, content_type) as response:
-            return await response.read()
+        async with self._slots:
+            access, response = await self._send(method, path, params, limit, data, content_type)
+            return await _body(access, response)
 
     async def lines(self, path: str, params: Mapping[str, str], *, silence: float) -> AsyncGenerator[list[bytes]]:
         """Yields the lines of a streaming response in batches, as they come.
@@ -91,15 +99,18 @@ class Client:
         Fails after `silence` seconds without data.
         """
         limit = aiohttp.ClientTimeout(connect=self.timeout, sock_read=silence)
-        async with self._exchange("GET", path, params, limit) as response:
-            rest = b""
-            async for chunk in response.content.iter_any():
-                *lines, rest = (rest + chunk).split(b"\n")
-                if lines:
-                    yield lines
+        access, response = await self._send("GET", path, params, limit)
+        try:
+            async with response:
+                rest = b""
+                async for chunk in response.content.iter_any():
+                    *lines, rest = (rest + chunk).split(b"\n")
+                    if lines:
+                        yield lines
+        except _TRANSPORT_ERRORS as error:
+            raise _unreachable(access, error) from None
 
-    @asynccontextmanager
-    async def _exchange(
+    async def _send(
         self,
         method: str,
         path: str,
@@ -107,11 +118,12 @@ class Client:
         timeout: aiohttp.ClientTimeout,
         data: bytes | None = None,
         content_type: str = JSON,
-    ) -> AsyncIterator[aiohttp.ClientResponse]:
+    ) -> tuple[Access, aiohttp.ClientResponse]:
+        """Returns a response that reports success. The caller must read or release it."""
         for may_renew in (True, False):
             access = await self._credentials.current()
             try:
-                async with self._session.request(
+                response = await self._session.request(
                     method,
                     access.server + path,
                     params=params,
@@ -123,17 +135,28 @@ class Client:
                     proxy=access.proxy,
                     timeout=timeout,
                     allow_redirects=False,
-                ) as response:
-                    if response.status == 401 and may_renew:
-                        self._credentials.rejected(access)
-                        continue
-                    if response.status >= 300:
-                        raise _status_error(response, await response.read())
-                    yield response
-                    return
-            except (aiohttp.ClientError, OSError) as error:
-                cause = "no answer in time" if isinstance(error, TimeoutError) else _cause(error)
-                raise UnreachableError(f"cannot reach the API server at {access.server}: {cause}") from None
+                )
+            except _TRANSPORT_ERRORS as error:
+                raise _unreachable(access, error) from None
+            if response.status < 300:
+                return access, response
+            if not (response.status == 401 and may_renew):
+                raise _status_error(response, await _body(access, response))
+            response.release()
+            self._credentials.rejected(access)
+        raise AssertionError("the second try returns or raises")
+
+
+async def _body(access: Access, response: aiohttp.ClientResponse) -> bytes:
+    try:
+        return await response.read()
+    except _TRANSPORT_ERRORS as error:
+        raise _unreachable(access, error) from None
+
+
+def _unreachable(access: Access, error: Exception) -> UnreachableError:
+    cause = "no answer in time" if isinstance(error, TimeoutError) else _cause(error)
+    return UnreachableError(f"cannot reach the API server at {access.server}: {cause}")
 
 
 def _cause(error: Exception) -> str:

@@ -15,9 +15,9 @@ from moorage.runtime.tasks import side_by_side
 from moorage.runtime.trouble import Trouble
 
 _BACKLOG = 50_000
-_WRITERS = 8
+_WRITERS = 16
 _TRIES = 3
-_BUSY_PAUSE_SECONDS = 0.05
+_BUSY_PAUSE_SECONDS = 0.1
 
 
 class Notices:
@@ -45,6 +45,7 @@ class Notices:
         await side_by_side(*(self._write_for_ever(yields=number > 0) for number in range(_WRITERS)))
 
     async def flush(self) -> None:
+        self._busy = bool
         await side_by_side(*(self._write_all(yields=False) for _ in range(_WRITERS)))
 
     async def _write_for_ever(self, *, yields: bool) -> None:
@@ -56,14 +57,15 @@ class Notices:
     async def _write_all(self, *, yields: bool) -> None:
         """Writes Events until the queue is empty.
 
-        With `yields`, it pauses while the service is busy, unless the queue is half full. One writer never yields, so
-        that Events trickle on under any load.
+        With `yields`, it pauses while the service is busy, unless the queue is half full. One writer only slows down,
+        so that Events trickle on under any load.
         """
         while self._backlog:
-            if yields and len(self._backlog) < _BACKLOG // 2 and self._busy():
-                await asyncio.sleep(_BUSY_PAUSE_SECONDS)
-            else:
+            gives_way = len(self._backlog) < _BACKLOG // 2 and self._busy()
+            if not (gives_way and yields):
                 await self._write(*self._backlog.popleft())
+            if gives_way:
+                await asyncio.sleep(_BUSY_PAUSE_SECONDS)
 
     async def _write(self, notice: Notice, at: str) -> None:
         about = notice.about

@@ -25,10 +25,13 @@ class Pace:
     def in_rush(self) -> bool:
         return self._drained_at - self._clock() > _BURST / _CALM_PER_SECOND
 
-    async def keep(self, items: int = 1) -> None:
-        """Counts the items. Under load it then waits for the next tick, which is the same for all callers."""
+    def count(self, items: int = 1) -> None:
         now = self._clock()
         filled = max(self._drained_at, now) + items / _CALM_PER_SECOND
         self._drained_at = min(filled, now + 2 * _BURST / _CALM_PER_SECOND)
+
+    async def keep(self, items: int = 1) -> None:
+        """Counts the items. Under load it then waits for the next tick, which is the same for all callers."""
+        self.count(items)
         if self.in_rush:
-            await asyncio.sleep(BEAT_SECONDS - now % BEAT_SECONDS)
+            await asyncio.sleep(BEAT_SECONDS - self._clock() % BEAT_SECONDS)

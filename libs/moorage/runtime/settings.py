@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from moorage.bus._sharing import SharedReader
 from moorage.bus.connection import Bus
 from moorage.bus.errors import BusError
 
@@ -17,6 +18,8 @@ class Settings:
     log_replicas: int = 1
     is_shadow: bool = False
     """Whether nothing may be written to Kubernetes, not even a Lease."""
+    reader: SharedReader | None = None
+    """What the services of one process follow the log with. Without it, each has a consumer of its own."""
 
     def bus(self, component: str, complain: Callable[[BusError], None]) -> Bus:
-        return Bus(self.nats_url, component, complain)
+        return Bus(self.nats_url, component, complain, self.reader)

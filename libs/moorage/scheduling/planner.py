@@ -37,6 +37,7 @@ from moorage.scheduling._timers import backoff
 from moorage.scheduling.plugins._queues import Quota
 from moorage.scheduling.state import Phase, Progress
 
+_INPUTS = Fact, Outcome, ClockTicked, ViewConfirmed
 _DEVICE_LOOKS_PER_MS = 60
 _SEARCH_STEPS_PER_MS = 3
 """How fast the log's time pays back the budgets of long device searches and of failed searches for victims."""
@@ -167,11 +168,13 @@ class Planner:
 
     def apply(self, record: Record) -> None:
         for event in self.view.apply(record):
-            if isinstance(event, PlannerStarted) and event.config.pools != self.config.pools:
-                self.progress.rival = planner_of(event.config.pool)
-            if isinstance(event, Fact | Outcome | ClockTicked | ViewConfirmed):
-                self._advance_clock(record.time_ms)
+            if isinstance(event, _INPUTS):
+                if record.time_ms != self.progress.stamp_ms:
+                    self._advance_clock(record.time_ms)
+                self.reservation_controller.on_time()
                 self._readers.publish(self._priorities.rewrite(event) if isinstance(event, PodSeen) else event)
+            elif isinstance(event, PlannerStarted) and event.config.pools != self.config.pools:
+                self.progress.rival = planner_of(event.config.pool)
 
     def step(self) -> list[Event]:
         """Returns at least one event if it changed anything, and none if there was nothing to do."""
@@ -199,7 +202,6 @@ class Planner:
         passed_ms = 0 if self.is_paused else max(stamp_ms - progress.stamp_ms, 0)
         progress.now_ms += passed_ms
         progress.stamp_ms = stamp_ms
-        self.reservation_controller.on_time()
         progress.looks_spent = max(progress.looks_spent - passed_ms * _DEVICE_LOOKS_PER_MS, 0)
         progress.moves_wasted = max(progress.moves_wasted - passed_ms * _SEARCH_STEPS_PER_MS, 0)
 

@@ -15,8 +15,8 @@ class LargeJobs:
 
     @asynccontextmanager
     async def turn(self, job: str) -> AsyncIterator[None]:
-        """Waits until fewer than `at_once` writes of the job are under way. Those of no job never wait."""
-        semaphore = self._semaphores.setdefault(job, asyncio.Semaphore(self._at_once)) if job else asyncio.Semaphore()
+        """Waits until fewer than `at_once` writes of the job are under way."""
+        semaphore = self._semaphores.setdefault(job, asyncio.Semaphore(self._at_once))
         self.waiting += 1
         self._on_wait()
         try:

@@ -6,10 +6,11 @@ Decisions may come in any order, and to more than one binder.
 import asyncio
 import logging
 import time
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import partial
 
 from moorage.binder._large_jobs import LargeJobs
+from moorage.binder._outcomes import OutcomeWriter
 from moorage.binder._reports import WRITERS, Reports, is_report
 from moorage.binder.telemetry import Meters, failure_in, span_of
 from moorage.binder.writes import Writes
@@ -44,7 +45,7 @@ _OF_ONE_JOB = 16
 _BATCH = 64
 _MOST_AT_ONCE = 256
 """Bindings that wait for their turn do not count."""
-_REPORT_CONNECTIONS = WRITERS + 8
+_REPORT_CONNECTIONS = WRITERS + 16
 """Enough for the writers of reports and of Events."""
 _DRAIN_SECONDS = 3
 
@@ -113,7 +114,7 @@ class _Binder:
                 await self._take(puller, log)
 
     async def _take(self, puller: Puller, log: Log) -> None:
-        writer = Writer(log, BINDER)
+        writer = OutcomeWriter(Writer(log, BINDER), self._pace)
         self._joined_at = (await log.verify()).last_seq
         while True:
             while len(self._working) - self._large_jobs.waiting > _MOST_AT_ONCE - _BATCH:
@@ -127,7 +128,7 @@ class _Binder:
                 self._working[task] = delivery, time.monotonic()
                 task.add_done_callback(self._finished)
 
-    async def _handle(self, delivery: Delivery, writer: Writer) -> None:
+    async def _handle(self, delivery: Delivery, writer: OutcomeWriter) -> None:
         origin, event = delivery.record.origin, delivery.record.event
         if isinstance(event, Undecodable):
             self._trouble.count()
@@ -140,7 +141,8 @@ class _Binder:
                 self._reports.add(event, partial(self._report, delivery, event, writer))
             elif not (isinstance(event, PodPlaced) and await self._is_spent(delivery, event, writer.log)):
                 self._reports.drop_outdated_by(event)
-                async with self._large_jobs.turn(event.large_job if isinstance(event, PodPlaced) else ""):
+                job = event.large_job if isinstance(event, PodPlaced) else ""
+                async with self._large_jobs.turn(job) if job else nullcontext():
                     await self._trace(delivery, event, writer)
         with attempting("acknowledge a decision"):
             await delivery.message.ack()
@@ -151,20 +153,20 @@ class _Binder:
         The planner sends a Binding that is still wanted in a new message. A NATS server that has crashed may have
         forgotten its deliveries, so for a message from before this connection the log is asked.
         """
-        if delivery.message.metadata.num_delivered > 1:
+        if delivery.is_repeat:
             return True
         if delivery.record.sequence > self._joined_at:
             return False
         last = await log.last(pattern(BindFailed, namespace=decision.pod.namespace, name=decision.pod.name))
         return last is not None and last.sequence > delivery.record.sequence
 
-    async def _report(self, delivery: Delivery, decision: Decision, writer: Writer) -> None:
+    async def _report(self, delivery: Delivery, decision: Decision, writer: OutcomeWriter) -> None:
         try:
             await self._trace(delivery, decision, writer)
         except Exception as error:  # the other reports must still be written
             self._note_failure(delivery, error)
 
-    async def _trace(self, delivery: Delivery, decision: Decision, writer: Writer) -> None:
+    async def _trace(self, delivery: Delivery, decision: Decision, writer: OutcomeWriter) -> None:
         if self._tracer and (span := span_of(self._tracer, delivery, decision)):
             with tracing.during([span]):
                 span.end(failure_in(await self._carry_out(delivery, decision, writer, (span.traceparent,))))
@@ -172,17 +174,18 @@ class _Binder:
             await self._carry_out(delivery, decision, writer)
 
     async def _carry_out(
-        self, delivery: Delivery, decision: Decision, writer: Writer, parents: Traceparents = ()
+        self, delivery: Delivery, decision: Decision, writer: OutcomeWriter, parents: Traceparents = ()
     ) -> Outcome | None:
         self._meters.wait.observe(max(time.time() - delivery.record.time_ms / 1000, 0))
         began = time.monotonic()
         outcome = await (self._report_writes if is_report(decision) else self._writes).carry_out(decision)
         self._meters.write.observe(time.monotonic() - began)
-        await self._pace.keep()
         if outcome:
             self._meters.count(outcome)
             logger.debug("%s", outcome)
-            await writer.append(outcome, traces=[parents])
+            await writer.append(outcome, parents)
+        else:
+            self._pace.count()
         return outcome
 
     def _finished(self, task: asyncio.Task[None]) -> None:

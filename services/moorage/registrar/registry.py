@@ -33,6 +33,7 @@ COLLECTIONS = (facts.NODES, facts.TOPOLOGIES, facts.PODS, facts.SLO_CONFIGS, fac
 
 _KINDS = {facts.NODE_SLOS: SLOS, facts.TOPOLOGIES: TOPOLOGIES}
 _INVALID = "InvalidNetworkQoS"
+_NO_LIMITS = Limits()
 _NO_QOS = (NodeStrategy((), NetworkQos()),)
 _NO_TOTALS = (NodeStrategy((), 0),)
 
@@ -81,6 +82,10 @@ class Registry:
     @property
     def deposed(self) -> bool:
         return self.view.numbering.epoch_of(REGISTRAR) > self._epoch
+
+    @property
+    def has_changed_nodes(self) -> bool:
+        return bool(self._dirty)
 
     @property
     def obstacle(self) -> str:
@@ -180,7 +185,16 @@ class Registry:
         pods.pop(uid, None)
         pods |= {uid: pod} if pod else {}
         self._pods |= {node: pods} if pods else {}
-        self._dirty |= {node} if node else set()
+        has_own_settings = pod and (pod.network.problem or pod.network.limits != _NO_LIMITS)
+        if node and (has_own_settings or not self._lists_no_pods(node)):
+            self._dirty.add(node)
+
+    def _lists_no_pods(self, node: str) -> bool:
+        """Whether the node has nothing to enforce or to be told, so that an ordinary pod changes nothing for it."""
+        desired = self._desired.get(node)
+        return desired is not None and not (
+            desired.qos.enabled or desired.pods or node in self._reports or node in self._told
+        )
 
     def _set_config(self, config: SloConfig | None) -> None:
         if config is None:
@@ -258,7 +272,7 @@ class Registry:
         """
         pods, before = self._pods.get(node.name, {}).values(), self._desired.get(node.name, DesiredState(node.name))
         needed = qos.enabled or before.pods or node.name in self._reports
-        if not (needed or any(pod.network.limits != Limits() for pod in pods)):
+        if not (needed or any(pod.network.limits != _NO_LIMITS for pod in pods)):
             return DesiredState(node.name, qos, total, node_uid=node.uid), {}
         entries, conflicts = listed(node, pods, before.pods, self._decided)
         return DesiredState(node.name, qos, total, entries, node.uid), conflicts

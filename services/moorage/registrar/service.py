@@ -10,6 +10,7 @@ from moorage.bus.checkpoints import latest_view
 from moorage.bus.desired import DesiredStates
 from moorage.bus.errors import BusError
 from moorage.events.base import REGISTRAR
+from moorage.events.facts import ListEnded, SloConfigSeen
 from moorage.kube.client import Client
 from moorage.kube.credentials import Credentials
 from moorage.model.desired import DesiredState
@@ -61,7 +62,8 @@ async def _read(term: Term, registry: Registry, news: asyncio.Event, traces: Pod
                 registry.apply(record)
             if registry.deposed:
                 raise BusError("another registrar has taken over")
-            news.set()
+            if registry.has_changed_nodes or any(isinstance(each.event, (ListEnded, SloConfigSeen)) for each in batch):
+                news.set()
 
 
 async def _publish(

@@ -7,7 +7,7 @@ from moorage.dra.inventory import Inventory
 from moorage.dra.pools import Unit
 from moorage.events.base import Event
 from moorage.events.facts import ClaimSeen
-from moorage.model._gpus import is_gpu_driver, is_gpu_resource
+from moorage.model._gpus import gpus_requested, is_gpu_driver
 from moorage.model.claims import Result
 from moorage.model.hardware import GpuUsage
 from moorage.model.pods import Pod
@@ -77,7 +77,7 @@ class GpuHolders:
 
 
 def _requested(pod: Pod) -> int:
-    return sum(amount for name, amount in pod.requests.items() if is_gpu_resource(name))
+    return gpus_requested(pod.requests)
 
 
 def _address_of(unit: Unit | None, by_uuid: Mapping[str, str]) -> str:

@@ -1,5 +1,6 @@
 """Koordinator's labels and annotations on pods and nodes, and Volcano's spelling of the NUMA policy."""
 
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import msgspec
@@ -36,6 +37,8 @@ NODE_STRATEGY = "node.koordinator.sh/numa-allocate-strategy"
 PREEMPTION_POLICY = "scheduling.koordinator.sh/preemption-policy"
 DISABLE_PREEMPTIBLE = "scheduling.koordinator.sh/disable-preemptible"
 
+_NUMA_ANNOTATIONS = NUMA_SPEC, RESOURCE_SPEC, VOLCANO_POLICY
+_NUMA_LABELS = QOS_CLASS, PRIORITY_CLASS
 _PREFERRED_BIND = "preferredCPUBindPolicy"
 _REQUIRED_BIND = "requiredCPUBindPolicy"
 _NO_PINNING = "ConstrainedBurst"
@@ -67,6 +70,23 @@ _DEFAULT_QOS = {"Guaranteed": Qos.LSR, "BestEffort": Qos.BE}
 
 
 def parse_numa_spec(metadata: Metadata, requests: Resources, kubernetes_qos: str, priority: int) -> NumaSpec:
+    annotations, labels = (
+        tuple(map(metadata.annotations.get, _NUMA_ANNOTATIONS)),
+        tuple(map(metadata.labels.get, _NUMA_LABELS)),
+    )
+    return _numa_spec(annotations, labels, requests.get(CPU, 0), kubernetes_qos, priority)
+
+
+@lru_cache(maxsize=128)
+def _numa_spec(
+    annotations: tuple[str | None, ...],
+    labels: tuple[str | None, ...],
+    millicores: int,
+    kubernetes_qos: str,
+    priority: int,
+) -> NumaSpec:
+    """Most pods have the settings of an earlier one."""
+    metadata = Metadata(annotations=_present(_NUMA_ANNOTATIONS, annotations), labels=_present(_NUMA_LABELS, labels))
     specs: dict[str, dict[str, Any]] = {
         key: annotation(metadata, key, dict[str, Any]) or {} for key in (NUMA_SPEC, RESOURCE_SPEC)
     }
@@ -86,7 +106,6 @@ def parse_numa_spec(metadata: Metadata, requests: Resources, kubernetes_qos: str
     qos = _choose(_QOS_CLASSES, f"label {QOS_CLASS}", metadata.labels.get(QOS_CLASS))
 
     pinning = Pinning.NO
-    millicores = requests.get(CPU, 0)
     fractional = millicores % MILLICORES_PER_CPU != 0
     if millicores and bind != _NO_PINNING:
         if qos in (Qos.LSE, Qos.LSR) and _is_prod(metadata, priority):
@@ -111,6 +130,10 @@ def parse_numa_spec(metadata: Metadata, requests: Resources, kubernetes_qos: str
         cpu_exclusivity=field("preferredCPUExclusivePolicy", _CPU_EXCLUSIVITIES, (RESOURCE_SPEC,))
         or CpuExclusivity.NONE,
     )
+
+
+def _present(keys: tuple[str, ...], values: tuple[str | None, ...]) -> dict[str, str]:
+    return {key: value for key, value in zip(keys, values, strict=True) if value is not None}
 
 
 def parse_node_rules(labels: dict[str, str]) -> NodeRules:
@@ -140,6 +163,8 @@ def parse_resource_status(metadata: Metadata) -> tuple[Allocation, str]:
 
     A valid CPU set is kept even if the zone amounts cannot be read.
     """
+    if metadata.annotations.get(RESOURCE_STATUS, "{}") == "{}":
+        return Allocation(), ""
     cpus = ""
     try:
         named: _Cpuset = annotation(metadata, RESOURCE_STATUS, _Cpuset) or _Cpuset()

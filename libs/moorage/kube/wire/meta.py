@@ -1,7 +1,9 @@
 """The parts that all Kubernetes objects share."""
 
+from collections.abc import Hashable
 from datetime import datetime
-from typing import Annotated, Any, TypeVar
+from functools import lru_cache
+from typing import Annotated, Any, TypeVar, cast
 
 import msgspec
 
@@ -76,11 +78,17 @@ def epoch_ms(timestamp: str | None) -> int:
 
 def annotation(metadata: Metadata, key: str, kind: type[T] | Any) -> T | None:
     """Decodes a JSON annotation. None if it is absent, empty or null."""
-    text = metadata.annotations.get(key, "")
+    if not (text := metadata.annotations.get(key, "")).strip():
+        return None
     if text.count("[") + text.count("{") > DEEPEST and pruned(text.encode()) != text.encode():
         raise InvalidValueError(f"annotation {key} is {quote(text)}: it is nested more than {DEEPEST} levels deep")
     try:
-        value: T | None = msgspec.json.decode(text, type=kind | None) if text.strip() else None
+        value: T | None = _annotation_decoder(cast("Hashable", kind)).decode(text)
     except msgspec.DecodeError as error:
         raise InvalidValueError(f"annotation {key} is {quote(text)}: {shorten(str(error), 200)}") from None
     return value
+
+
+@lru_cache(maxsize=64)
+def _annotation_decoder(kind: Any) -> msgspec.json.Decoder[Any]:
+    return msgspec.json.Decoder(kind | None)

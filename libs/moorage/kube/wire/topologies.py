@@ -5,6 +5,7 @@ from collections import defaultdict
 from typing import Annotated
 
 import msgspec
+from cachetools import LRUCache, cached
 from msgspec import field
 from msgspec.structs import replace
 
@@ -181,6 +182,11 @@ def _cpus(key: str, text: str) -> CpuSet:
         raise InvalidValueError(f"annotation {key}: {error}") from None
 
 
+def _zones_key(wire: TopologyObject) -> tuple[str | None, bytes]:
+    return wire.metadata.annotations.get(CPU_TOPOLOGY), msgspec.json.encode(wire.zones)
+
+
+@cached(LRUCache(32), _zones_key)  # a cluster has many nodes, and few kinds of machine
 def _zones(wire: TopologyObject) -> tuple[Zone, ...]:
     listed: dict[int, _Zone] = {}
     for zone in wire.zones or ():

@@ -64,7 +64,7 @@ class Attempt:
 
     @property
     def has_placed(self) -> bool:
-        return any(isinstance(each, Placed) for each in self.verdicts.values())
+        return Placed in map(type, self.verdicts.values())
 
     @property
     def short_of_room(self) -> dict[str, Unplaced]:

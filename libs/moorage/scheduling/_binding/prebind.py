@@ -246,8 +246,11 @@ class PreBind:
     def _check_members(self, step: Step, plan: Plan, uids: list[str]) -> Iterator[Event | None]:
         """Looks at the whole plan only if it may be over, so that a large one costs no more per fact than a small."""
         readiness = self._readiness[plan.key]
+        if len(plan.members) == 1 and uids:
+            yield from self._check(step, plan)
+            return
         found = readiness.of_members(plan, uids)
-        if found.end_the_plan or not readiness.is_waiting(plan):
+        if found.end_the_plan or not (found.waits or readiness.is_waiting(plan)):
             yield from self._check(step, plan)
         else:
             yield from self._ask(step, plan, found, overdue=False)

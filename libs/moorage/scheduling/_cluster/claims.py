@@ -59,6 +59,8 @@ class ClaimCache:
         """By pod uid, the claims that are reserved for the pod."""
         self.last_requests: tuple[object, object] | None = None
         """The last pod and result of `device_requests_of`, which is called many times in a row. Changes clear it."""
+        self.last_gpus: tuple[object, object, int] | None = None
+        """The last pod, device requests and result of `gpus_asked`."""
         self.changed_claims: set[str] | None = None
         """The keys of the claims that have changed, also in a trial, if anyone follows that."""
         self._leaving: set[str] = set()

@@ -3,11 +3,10 @@
 from typing import NamedTuple
 
 from moorage.dra.inventory import Inventory
-from moorage.dra.pools import Unit
-from moorage.model._gpus import is_gpu_driver, is_gpu_resource, names_gpu_driver
+from moorage.model._gpus import gpus_requested, is_gpu_driver, is_gpu_resource, names_gpu_driver
 from moorage.model.pods import Pod
 from moorage.scheduling._cluster.claims import ClaimCache
-from moorage.scheduling._cluster.device_requests import device_requests_of
+from moorage.scheduling._cluster.device_requests import DeviceRequests, device_requests_of
 from moorage.scheduling._cluster.nodes import NodeInfo
 
 
@@ -23,26 +22,25 @@ def gpus_on(node: NodeInfo, inventory: Inventory) -> Gpus:
         total, free = total + node.node.allocatable[resource], free + node.free(resource)
     for pool in inventory.local_pools(node.name) if inventory.gpu_pools else ():
         if is_gpu_driver(pool.id[0]):
-            own = {name: _whole_gpu(unit) for name, unit in pool.by_name.items() if unit.reach.node == node.name}
-            results = (result for held in inventory.usage.get(pool.id, {}).values() for result in held)
-            whole, taken = set(own.values()), {own.get(result.device) for result in results}
+            own, usage = pool.whole_devices(node.name), inventory.usage.get(pool.id, {})
+            whole, taken = set(own.values()), {own.get(each.device) for held in usage.values() for each in held}
             total, free = total + len(whole), free + len(whole - taken)
     return Gpus(total, free)
 
 
 def gpus_asked(pod: Pod, claims: ClaimCache) -> int:
     """How many GPUs the pod uses. Of a request's alternatives the first counts, and a request for all counts as one."""
-    count = sum(amount for resource, amount in pod.requests.items() if is_gpu_resource(resource))
-    if not (requests := device_requests_of(pod, claims)):
-        return count
+    requests = device_requests_of(pod, claims)
+    if (last := claims.last_gpus) is None or last[0] is not pod or last[1] is not requests:
+        count = gpus_requested(pod.requests) + (_gpus_claimed(requests, claims) if requests else 0)
+        claims.last_gpus = last = pod, requests, count
+    return last[2]
+
+
+def _gpus_claimed(requests: DeviceRequests, claims: ClaimCache) -> int:
     classes = claims.inventory.classes
     options = (request[0] for claim in requests.open for request in claim.spec.requests)
     asked = [(max(each.count, 1), classes[each.device_class].selectors + each.selectors) for each in options]
     asked += [(e.count, classes[name].selectors) for e, name in requests.extended if not is_gpu_resource(e.resource)]
-    count += sum(amount for amount, selectors in asked if any(map(names_gpu_driver, selectors)))
+    count = sum(amount for amount, selectors in asked if any(map(names_gpu_driver, selectors)))
     return count + sum(is_gpu_driver(result.driver) for _, given in requests.allocated for result in given.results)
-
-
-def _whole_gpu(unit: Unit) -> str:
-    """A name that all partitions of a GPU share: they draw on its set of counters."""
-    return min(unit.device.consumes, default=unit.device.name)

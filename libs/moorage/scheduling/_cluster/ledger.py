@@ -20,7 +20,7 @@ from moorage.model.neighbours import DisruptionBudget
 from moorage.model.nodes import Node, Topology
 from moorage.model.pods import Pod
 from moorage.model.policies import Strategy
-from moorage.model.quantities import Resources
+from moorage.model.quantities import PODS, Resources
 from moorage.scheduling._cluster.claims import ClaimCache
 from moorage.scheduling._cluster.events import (
     AntiAffinityRemoved,
@@ -321,7 +321,7 @@ class Ledger:
         self.priorities[info.priority] += sign
         self.nominated += sign * info.kin.nominated
         self.repelling += sign * info.repels
-        self.table.write_usage(node_info)
+        self.table.write_usage(node_info, (*info.requests, PODS))
         self._changed(node_info)
 
     def _describe(self, node_info: NodeInfo, node: Node | None, topology: Topology | None) -> None:

@@ -33,13 +33,13 @@ class Kin(NamedTuple):
 
     @classmethod
     def of(cls, pod: Pod) -> "Kin":
-        return _interned(cls(pod.ref.namespace, tuple(sorted(pod.selectable.items())), pod.terminating))
+        return _interned(pod.ref.namespace, tuple(sorted(pod.selectable.items())), pod.terminating)
 
 
 @lru_cache(maxsize=4096)
-def _interned(kin: Kin) -> Kin:
+def _interned(namespace: str, labels: tuple[tuple[str, str], ...], terminating: bool) -> Kin:
     """One shared object for equal values, to save memory among replicas."""
-    return kin
+    return Kin(namespace, labels, terminating)
 
 
 class PodInfo(NamedTuple):
@@ -62,7 +62,7 @@ class PodInfo(NamedTuple):
 
     @classmethod
     def of(cls, pod: Pod, node: str, allocation: Allocation, choices: tuple[VolumeChoice, ...] = ()) -> "PodInfo":
-        claims = tuple(f"{pod.ref.namespace}/{each.claim}" for each in pod.volumes)
+        claims = tuple(f"{pod.ref.namespace}/{each.claim}" for each in pod.volumes) if pod.volumes else ()
         return cls(
             node,
             pod.requests,
@@ -97,7 +97,7 @@ class PodInfo(NamedTuple):
     @property
     def repels(self) -> bool:
         """Whether the pod has a required anti-affinity, and so may keep pods off other nodes than its own."""
-        return any(term.repels and not term.weight for term in self.terms)
+        return bool(self.terms) and any(term.repels and not term.weight for term in self.terms)
 
 
 @keep_old_members
@@ -161,8 +161,9 @@ class NodeInfo:
     @property
     def most_pinned(self) -> int:
         """An upper bound on the number of pinned CPUs, which is cheaper than `occupancy`."""
-        by_kubelet = self.topology.kubelet.pins.values() if self.topology else ()
-        return self._pinned + sum(parse_cpus(each).bit_count() for each in by_kubelet)
+        if not (self.topology and (by_kubelet := self.topology.kubelet.pins)):
+            return self._pinned
+        return self._pinned + sum(parse_cpus(each).bit_count() for each in by_kubelet.values())
 
     @property
     def occupancy(self) -> Occupancy:

@@ -116,7 +116,9 @@ def _needed_label(selector: Selector | None) -> _Label | None:
 
 def _tally(tallies: dict[K, Counter[int]], key: K, row: int, sign: int) -> bool:
     """Adds `sign` to the key's count for the row. Returns whether the key has come or gone."""
-    is_new, rows = key not in tallies, tallies.setdefault(key, Counter())
+    if is_new := key not in tallies:
+        tallies[key] = Counter()
+    rows = tallies[key]
     rows[row] += sign
     if not rows[row]:
         del rows[row]

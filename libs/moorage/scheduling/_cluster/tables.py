@@ -1,6 +1,6 @@
 """Whole-cluster arrays, and a journal of changes to them. A *row* is a node's index in these and in `Ledger.rows`."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -137,9 +137,11 @@ class NodeTable:
             column[state.row] = state.node.allocatable.get(resource, 0)
             self._free[resource][state.row] = state.free(resource)
 
-    def write_usage(self, state: NodeInfo) -> None:
-        for resource in state.node.allocatable:
-            self._free[resource][state.row] = state.free(resource)
+    def write_usage(self, state: NodeInfo, resources: Iterable[str] | None = None) -> None:
+        """`resources` are those whose use has changed. None stands for all."""
+        for resource in state.node.allocatable if resources is None else resources:
+            if resource in state.node.allocatable:
+                self._free[resource][state.row] = state.free(resource)
 
     def _grow(self) -> None:
         extra = (0, len(self))

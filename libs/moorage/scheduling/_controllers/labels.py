@@ -1,7 +1,7 @@
 """Tells a change to a pod that some rule reads from one that none does, such as a label that only reports progress."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from moorage.events.facts import PodDeleted, PodSeen
 from moorage.model.pods import Pod
@@ -25,7 +25,7 @@ class LabelReaders:
                 self.record(fact)
 
     def record(self, fact: PodSeen | PodDeleted) -> None:
-        uid, now = (fact.pod.ref.uid, tuple(_selectors(fact.pod))) if isinstance(fact, PodSeen) else (fact.pod.uid, ())
+        uid, now = (fact.pod.ref.uid, _selectors(fact.pod)) if isinstance(fact, PodSeen) else (fact.pod.uid, ())
         if now != self._of_pod.get(uid, ()):
             self._count(self._of_pod.pop(uid, ()), -1)
             self._count(now, +1)
@@ -61,9 +61,11 @@ class LabelReaders:
                     del self._by_key[key]
 
 
-def _selectors(pod: Pod) -> Iterator[Selector]:
-    yield from filter(None, (term.pods.selector for term in pod.terms))
-    yield from filter(None, (spread.selector for spread in pod.constraints.spreads))
+def _selectors(pod: Pod) -> tuple[Selector, ...]:
+    if not (pod.terms or pod.constraints.spreads):
+        return ()
+    selectors = *(term.pods.selector for term in pod.terms), *(each.selector for each in pod.constraints.spreads)
+    return tuple(filter(None, selectors))
 
 
 def _tells_apart(plugin: Plugin, before: Pod, pod: Pod) -> bool:

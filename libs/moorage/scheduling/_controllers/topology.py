@@ -34,9 +34,11 @@ class TopologyController:
 
     def on_fact(self, fact: Event) -> None:
         hierarchies, queue = self._index.hierarchies, self._handle.queue
-        if not hierarchies.record(fact):
+        if isinstance(fact, TopologyIndex.reads):
             self.changed.update(filter(queue.is_awaited, self._index.record(fact)))
-        elif queue.is_awaited(HIERARCHIES) or self.told or any(hierarchies.objects.values()):
+        elif hierarchies.record(fact) and (
+            queue.is_awaited(HIERARCHIES) or self.told or any(hierarchies.objects.values())
+        ):
             self.changed.add(HIERARCHIES)
 
     def work(self, step: Step) -> Iterator[Event | None]:

@@ -39,6 +39,9 @@ class Stage(StrEnum):
     """Placed, with a write in flight. The pod keeps its position in case that write fails."""
 
 
+_TIMED = Stage.UNSCHEDULABLE, Stage.BACKOFF
+
+
 class QueuedPodInfo(Value, frozen=True, tag="Entry"):
     """What the queue keeps about one pending pod."""
 
@@ -189,7 +192,7 @@ class SchedulingQueue:
             self.awake.update([entry.shape] * was_awake)
             self.over_limit.update([entry.shape] * was_over_limit)
             self.unschedulable_plugins |= {entry.shape: plugins} if plugins else {}
-        if entry.stage in (Stage.UNSCHEDULABLE, Stage.BACKOFF):
+        if entry.stage in _TIMED:
             self._timers.add((entry.due_ms, entry.uid))
         for topic in entry.awaits:
             self._awaiting.setdefault(topic, set()).add(entry.uid)
@@ -230,9 +233,9 @@ class SchedulingQueue:
                 self.over_limit.discard(entry.shape)
                 self._signatures.discard(entry.shape)
                 self._note_change(entry.shape)
-        if entry.stage in (Stage.UNSCHEDULABLE, Stage.BACKOFF):
+        if entry.stage in _TIMED:
             self._timers.remove((entry.due_ms, uid))
-        for topic in set(entry.awaits):
+        for topic in set(entry.awaits) if entry.awaits else ():
             self._awaiting[topic].remove(uid)
             if not self._awaiting[topic]:
                 del self._awaiting[topic]

@@ -40,6 +40,8 @@ class Volumes(Plugin):
         return found if isinstance(found := self._choose(pod, node), Refusal) else None
 
     def on_allocate(self, pod: Pod, node: NodeInfo, placement: Placement) -> Placement:
+        if not pod.volumes:
+            return placement
         if isinstance(found := self._choose(pod, node), Refusal):
             raise ValueError(f"{node.name} cannot take the pod: {found.detail}")
         return replace(placement, volumes=found) if found else placement

@@ -11,6 +11,7 @@ import msgspec
 
 from moorage.allocator import service as allocator
 from moorage.binder import service as binder
+from moorage.bus._sharing import SharedReader
 from moorage.bus.trimming import Retention
 from moorage.cli._flags.groups import ApiFlags, LeaderFlags, PlannerFlags, TelemetryFlags, WatcherFlags
 from moorage.cli._flags.options import seconds, size
@@ -86,6 +87,7 @@ async def all_services(
     from moorage.auditor import service as auditor
     from moorage.planner import service as planner  # it imports NumPy, which no other service needs
 
+    common = replace(common, reader=SharedReader())
     await planner.admit(common, config)
     with nearby.announced(readers_url or common.nats_url):
         services = [watcher.run(common, own), planner.run(common, config), binder.run(common)]
