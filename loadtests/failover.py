@@ -89,7 +89,7 @@ async def _add_backlog(client: Client, pods: int) -> None:
     await until(all_are_told, "the pending pods are not told why", 1)
 
 
-async def measure(folder: Path, pods: int, rounds: int, ends: list[str]) -> list[str]:
+async def measure(folder: Path, pods: int, rounds: int, ends: list[str], *, pools: bool) -> list[str]:
     times = defaultdict(list)
     async with (
         nats_cluster(programs.nats_server(), folder / "nats") as nats,
@@ -97,6 +97,9 @@ async def measure(folder: Path, pods: int, rounds: int, ends: list[str]) -> list
         plane.client() as client,
     ):
         variables = {"MOORAGE_NATS": nats.url, "MOORAGE_LOG_REPLICAS": SIZE, "MOORAGE_KUBECONFIG": plane.kubeconfig}
+        if pools:
+            (config := folder / "moorage.json").write_text(json.dumps({"pools": {"names": ["other"]}}))
+            variables["MOORAGE_CONFIG"] = config
         with services(client, folder / "services", variables) as running:
             await objects.add_nodes(client, _MACHINE, [{}] * _NODES)
             for role in ROLES * 2:
@@ -124,9 +127,10 @@ def main() -> int:
     parser.add_argument("--pods", type=int, default=1000)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", choices=_ENDS)
+    parser.add_argument("--pools", action="store_true", help="configures a second pool")
     given = parser.parse_args()
     ends = [given.only] if given.only else list(_ENDS)
-    return run_in_folder("failover", lambda folder: measure(folder, given.pods, given.rounds, ends))
+    return run_in_folder("failover", lambda folder: measure(folder, given.pods, given.rounds, ends, pools=given.pools))
 
 
 if __name__ == "__main__":

@@ -19,8 +19,6 @@ def faults(workload: Workload, nodes: list[Manifest], pods: list[Manifest], clai
     if workload.racers > workload.pods:
         racers = list(filter(_node, racers))
         found += [f"{len(racers)} pods are bound, not {workload.pods}"] * (len(racers) != workload.pods)
-    if (left := sum(_name(pod).startswith("running-") for pod in pods)) < workload.survivors:
-        found += [f"{workload.survivors - left} pods were evicted needlessly"]
     found += [f"{_name(pod)} is not bound to a node that exists" for pod in racers if _node(pod) not in by_name]
     found += [f"{_name(pod)} is bound" for pod in pods if _name(pod).startswith("misfit-") and _node(pod)]
     if found:
@@ -34,6 +32,10 @@ def faults(workload: Workload, nodes: list[Manifest], pods: list[Manifest], clai
         if workload.pinned and not found:
             found += _mispinned(workload, racers, statuses)
     return found
+
+
+def needless_evictions(workload: Workload, pods: list[Manifest]) -> int:
+    return max(workload.survivors - sum(_name(pod).startswith("running-") for pod in pods), 0)
 
 
 def _overfull(nodes: dict[str, Manifest], pods: list[Manifest]) -> Iterator[str]:

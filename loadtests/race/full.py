@@ -80,7 +80,7 @@ class Preemptors(Workload):
     @property
     def configuration(self) -> Manifest:
         """As with kube-scheduler, the rate limit is lifted."""
-        return {"evictionsPerMinute": 100_000}
+        return {"evictionsPerMinute": 60_000}
 
     @property
     def survivors(self) -> int:

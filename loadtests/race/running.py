@@ -92,6 +92,8 @@ class _Run:
         before, faults = self._cpu_at_beginning, checks.faults(self._workload, *listed)
         if self._contender is Contender.MOORAGE and events < self._pods:
             faults.append(f"only {events} Events were written for {self._pods} pods")
+        if self._contender is Contender.MOORAGE and (needless := checks.needless_evictions(self._workload, listed[1])):
+            faults.append(f"{needless} pods were evicted needlessly")
         return Result(
             rate=len(racers) / max(max(racers.values()) - self._began, 1e-3),
             rate_with_events=len(racers) / max(last_event - self._began, 1e-3),

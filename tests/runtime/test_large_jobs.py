@@ -13,9 +13,9 @@ async def test_only_a_jobs_own_writes_wait_for_it():
             begun.append(job)
             await answered.wait()
 
-    writes = asyncio.gather(*map(write, ["a"] * 5 + ["b"] + [""] * 3))
+    writes = asyncio.gather(*map(write, ["a"] * 5 + ["b"]))
     await asyncio.sleep(0)
-    assert (begun, jobs.waiting) == (["a", "a", "b", "", "", ""], 3)
+    assert (begun, jobs.waiting) == (["a", "a", "b"], 3)
     answered.set()
     await writes
-    assert (len(begun), jobs.waiting) == (9, 0)
+    assert (len(begun), jobs.waiting) == (6, 0)

@@ -5,6 +5,7 @@ from typing import ClassVar
 from moorage.events.base import PLANNER, Event, Family
 from moorage.events.decisions import Step
 from moorage.model.config import PlannerConfig
+from moorage.model.pools import Pools
 
 
 class Control(Event, frozen=True):
@@ -29,12 +30,20 @@ class PlannerStarted(Control, frozen=True):
     """The uids of the pods that an earlier planner may still have writes in flight for. None means any pod."""
     dropped_names: tuple[str, ...] = ()
     """The scheduler names that an earlier planner served and this one does not. Their pods are fenced too."""
+    departed: tuple[str, ...] = ()
+    """With `fence`, the deleted nodes on which another pool's planner may have writes in flight."""
 
 
 class PlannerStopped(Control, frozen=True):
     """A planner's last message before a clean stop. Its successor need fence only the pods in `open_holds`."""
 
     open_holds: tuple[str, ...] = ()
+    pools: Pools | None = None
+    """The pools that it worked with, if it had fenced for every node and queue that had come from another."""
+    seen: int = 0
+    """With `pools`, the sequence that it had read up to."""
+    departed: tuple[str, ...] = ()
+    """With `pools`, as in `PlannerStarted`."""
 
 
 class ClockTicked(Control, frozen=True):

@@ -104,7 +104,9 @@ class _ComparedCycle(SchedulingCycle):
     """A scheduling cycle that first makes each attempt under the comparison's configuration."""
 
     def __init__(self, comparison: Comparison, planner: Planner) -> None:
-        super().__init__(planner.handle, planner.dispatcher, planner.prebind, planner.gang_controller, planner.actions)
+        super().__init__(
+            planner.handle, planner.dispatcher, planner.prebind, planner.gang_controller, planner.actions, planner.hints
+        )
         self._comparison, self._planner = comparison, planner
 
     def attempt(self, session: Session, pod: Pod, entry: QueuedPodInfo) -> Verdicts:

@@ -239,6 +239,8 @@ class Pod(Value, frozen=True):
     @property
     def has_inter_pod_constraints(self) -> bool:
         """Whether the pod has required affinity or spread rules, so that a pod on any node can affect where it fits."""
+        if not (self.terms or self.constraints.spreads):
+            return False
         return any(not t.weight for t in self.terms) or any(s.required for s in self.constraints.spreads)
 
     @property

@@ -19,6 +19,7 @@ from moorage.scheduling._handle import Handle
 from moorage.scheduling._limits import STEP_BUDGET, STEP_WORK
 from moorage.scheduling._placement.placer import failure
 from moorage.scheduling._preemption.search import MOST_STEPS
+from moorage.scheduling._queueing.hints import QueueingHints
 from moorage.scheduling._queueing.jobs import by_topology, job_of
 from moorage.scheduling._queueing.queue import QueuedPodInfo, signature
 from moorage.scheduling._results import Placed, Unplaced, Verdicts
@@ -32,8 +33,15 @@ _MOST_WASTED_STEPS = 4 * MOST_STEPS
 
 class SchedulingCycle:
     def __init__(
-        self, handle: Handle, dispatcher: Dispatcher, prebind: PreBind, gangs: GangController, actions: Sequence[Action]
+        self,
+        handle: Handle,
+        dispatcher: Dispatcher,
+        prebind: PreBind,
+        gangs: GangController,
+        actions: Sequence[Action],
+        hints: QueueingHints | None = None,
     ) -> None:
+        self._hints = hints
         self.may_skip_attempts = True
         """False gives an attempt also to pods that `Requeuer.skip_attempt` or a backoff would spare one."""
         self._handle, self._dispatcher, self._prebind, self._gangs = handle, dispatcher, prebind, gangs
@@ -46,6 +54,10 @@ class SchedulingCycle:
         yield from handle.backoffs.work()
         while self._dispatcher.has_capacity and session.search_steps <= STEP_WORK and (queued := handle.queue.next()):
             pod, entry = queued
+            if self._hints and self._hints.sends_back(pod, entry):
+                session.search_steps += _WORK_PER_MEMBER
+                yield None
+                continue
             if pod.gang and self.may_skip_attempts and handle.backoffs.defer(pod, entry):
                 session.search_steps += _WORK_PER_MEMBER
                 yield None

@@ -97,7 +97,7 @@ class Planner:
             handle.fair_share.classes,
             handle.gangs.lacks_members,
         )
-        self.cycle = SchedulingCycle(handle, dispatcher, prebind, gangs, self.actions)
+        self.cycle = SchedulingCycle(handle, dispatcher, prebind, gangs, self.actions, self.hints)
         """A replay can put its own in, to watch each attempt."""
         for fact in view.facts:
             if isinstance(fact, PodSeen):

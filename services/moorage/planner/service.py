@@ -26,7 +26,7 @@ from moorage.kube.credentials import Credentials
 from moorage.model.values import quote
 from moorage.planner.configuration.errors import ConfigError
 from moorage.planner.configuration.source import ConfigSource
-from moorage.planner.succession import dropped_names, has_pools, suspects
+from moorage.planner.succession import dropped_names, handover, has_pools, suspects, voids_handover
 from moorage.planner.telemetry import Meters, PodTraces, note_wait, observing
 from moorage.runtime.leadership import Term, lead
 from moorage.runtime.settings import Settings
@@ -92,8 +92,11 @@ async def _serve(source: ConfigSource, pool: str, term: Term) -> None:
     own = replace(config, pool=pool)
     fence, dropped = await suspects(term, own, latest), await dropped_names(term.log, own, latest)
     started = PlannerStarted(version("moorage"), own, view.sequence, fence, dropped)
+    checked = latest.sequence if latest else 0
+    if handed := await handover(term, own):
+        started, checked = replace(started, fence=handed.fence, departed=handed.departed), handed.checked
     written = await term.writer.append(started)
-    shell = _Shell(term, view, started, written.sequence, latest.sequence if latest else 0, source.running_original)
+    shell = _Shell(term, view, started, written.sequence, checked, source.running_original)
     source.pods = pods = lambda: (fact.pod for fact in view.facts if isinstance(fact, PodSeen))
     try:
         await first_to_end(shell.run(), source.until_other_than(config))
@@ -109,13 +112,13 @@ class _Shell:
         view: View,
         started: PlannerStarted,
         started_at: int,
-        latest_start: int,
+        checked: int,
         name_conflict: Callable[[], str],
     ) -> None:
-        """`latest_start` is the sequence of the last start of any planner that `started` has taken into account."""
+        """`checked` is the sequence up to which `started` accounts for other planners, nodes and queues."""
         self._term = term
         self._view = view
-        self._started, self._started_at, self._latest_start = started, started_at, latest_start
+        self._started, self._started_at, self._checked = started, started_at, checked
         self._find_name_conflict = name_conflict
         self._name_conflict = ""
         self._planner: Planner | None = None
@@ -150,9 +153,12 @@ class _Shell:
         origin, event = record.origin, record.event
         writer, epoch = (origin.writer, origin.epoch) if origin else ("", 0)
         is_own = (writer, epoch) == (self._term.writer.name, self._term.writer.epoch)
-        if isinstance(event, PlannerStarted) and not is_own:
-            self._on_other_start(record, event)
+        if self._planner is None and not is_own:
+            self._check_fence(record)
         if self._planner:
+            agrees = isinstance(event, PlannerStarted) and event.config.pools == self._started.config.pools
+            if agrees and self._planner.progress.rival and not is_own:
+                raise BusError("the planners agree on the pools again")
             note_wait(self._planner, record)
             self._planner.apply(record)
             if isinstance(event, CheckpointWritten) and writer == WATCHER:
@@ -165,12 +171,15 @@ class _Shell:
             if (count := self._view.undecodable).bit_count() == 1:  # the 1st, 2nd, 4th...
                 logger.warning("cannot decode message %d (%d so far): %.200s", record.sequence, count, event.error)
 
-    def _on_other_start(self, record: Record, event: PlannerStarted) -> None:
-        if self._planner is None:
-            if self._started.fence is not None and has_pools(record) and record.sequence > self._latest_start:
-                raise BusError("the planner of a pool has started at the same moment")
-        elif self._planner.progress.rival and event.config.pools == self._started.config.pools:
-            raise BusError("the planners agree on the pools again")
+    def _check_fence(self, record: Record) -> None:
+        """Ends the term if a record from just before its start shows that the planner would fence too little."""
+        config = self._started.config
+        if self._started.fence is None or record.sequence <= self._checked:
+            return
+        if config.pools.names and voids_handover(record, config):
+            raise BusError("a node, a queue or the pools have changed at the moment of the takeover")
+        if not config.pools.names and has_pools(record):
+            raise BusError("the planner of a pool has started at the same moment")
 
     async def _decide(self) -> None:
         has_names = False
@@ -267,4 +276,12 @@ class _Shell:
             if len(holds) <= _MOST_HOLDS_HANDED_OVER:
                 with suppress(BusError, TimeoutError):
                     async with asyncio.timeout(_GOODBYE_SECONDS):
-                        await self._term.writer.append(PlannerStopped(holds))
+                        await self._term.writer.append(_with_pools(PlannerStopped(holds), planner))
+
+
+def _with_pools(stop: PlannerStopped, planner: Planner) -> PlannerStopped:
+    """Vouches for the pool's nodes and queues, unless one has just joined, or the planner may not know of that."""
+    pools, fencer = planner.config.pools, planner.fencer
+    if not (pools.names and planner.view.complete) or planner.progress.rival or fencer.joined:
+        return stop
+    return replace(stop, pools=pools, seen=planner.view.sequence, departed=tuple(sorted(fencer.departed)))

@@ -1,18 +1,59 @@
 """Works out what a new planner must fence, from how its predecessors started and stopped."""
 
+from typing import NamedTuple
+
 from moorage.bus.log import Log
 from moorage.events.base import PLANNER
 from moorage.events.control import PlannerStarted, PlannerStopped
+from moorage.events.facts import QUEUES, NodeDeleted, NodeSeen
+from moorage.events.objects import ObjectDeleted, QueueSeen
 from moorage.events.records import Record
-from moorage.events.subjects import own_subject
+from moorage.events.subjects import own_subject, pattern
 from moorage.model.config import PlannerConfig
 from moorage.runtime.leadership import Term
+
+
+class Handover(NamedTuple):
+    """What a pool's planner has left to its successor by a clean stop, and what has happened to nodes since."""
+
+    fence: tuple[str, ...]
+    departed: tuple[str, ...]
+    checked: int
+    """The sequence up to which the log holds nothing that `voids_handover`, and `departed` is complete."""
+
+
+async def handover(term: Term, config: PlannerConfig) -> Handover | None:
+    """With pools: what the predecessor has handed over. None if all unbound pods must be fenced."""
+    stop = await _clean_stop(term.log, term.writer.name, term.previous_epoch) if config.pools.names else None
+    if not (stop and stop.pools == config.pools):
+        return None
+    checked, departed = (await term.log.verify()).last_seq, set(stop.departed)
+    for kind in (PlannerStarted, NodeSeen, NodeDeleted, QueueSeen, ObjectDeleted):
+        async for record in term.log.read(pattern(kind), after=stop.seen):
+            if isinstance(record.event, NodeDeleted):
+                departed.add(record.event.node)
+            elif voids_handover(record, config):
+                return None
+    is_whole = (await term.log.verify()).first_seq <= stop.seen + 1
+    return Handover(stop.open_holds, tuple(sorted(departed)), checked) if is_whole else None
+
+
+def voids_handover(record: Record, config: PlannerConfig) -> bool:
+    """Whether the record may mean that another planner has had a node or queue that is this pool's, or will be."""
+    match record.event:
+        case NodeSeen(node):
+            return config.pools.of_node(node.labels) == config.pool
+        case PlannerStarted(config=other):
+            return other.pools != config.pools
+        case ObjectDeleted(collection):
+            return collection in QUEUES.values()
+    return isinstance(record.event, NodeDeleted | QueueSeen)
 
 
 async def suspects(term: Term, config: PlannerConfig, latest_start: Record | None) -> tuple[str, ...] | None:
     """The uids of the pods that must be fenced, or None for all unbound pods.
 
-    With pools it is always None, since any node may have changed pools.
+    With pools it is None, and only a `handover` can say more.
     """
     if config.pools.names or (latest_start and has_pools(latest_start)):
         return None

@@ -73,6 +73,11 @@ class PreBind:
         self._readiness: dict[str, Readiness] = {}
         ledger.events.subscribe(self.on_cluster_event, (ClaimChanged, StorageChanged, NodeChanged, NodePoolChanged))
 
+    @property
+    def planned(self) -> Iterable[str]:
+        """The uids of the pods that are in a plan, in no particular order."""
+        return self._by_pod.keys()
+
     def plan_of(self, uid: str) -> Plan | None:
         return self.plans.get(self._by_pod.get(uid, ""))
 

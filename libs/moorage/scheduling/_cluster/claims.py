@@ -99,7 +99,7 @@ class ClaimCache:
 
     def made_for(self, pod: PodRef) -> list[str]:
         """The keys of the claims for the pod's extended resources that exist or are being created."""
-        return sorted(self._made.get(f"{pod.namespace}/{made_stem(pod)}", ()))
+        return sorted(self._made.get(f"{pod.namespace}/{made_stem(pod)}", ())) if self._made else []
 
     def holders_for(self, uid: str) -> list[str]:
         """The keys under which the inventory may hold devices that the pod's going would free."""

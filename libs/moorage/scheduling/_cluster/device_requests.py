@@ -72,7 +72,7 @@ def _looks_for(options: tuple[tuple[str, ...], ...]) -> int:
 
 def device_requests_of(pod: Pod, claims: ClaimCache) -> DeviceRequests | None:
     """The pod's device requests, or None. Claims that are missing or lack a usable class are left out."""
-    if not (pod.claims or pod.extended):
+    if not (pod.claims or (pod.extended and (claims.inventory.classes or claims.made_for(pod.ref)))):
         return None
     if (last := claims.last_requests) is None or last[0] is not pod:
         claims.last_requests = last = pod, _collect_requests(pod, claims)

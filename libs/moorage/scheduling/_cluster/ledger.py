@@ -258,7 +258,7 @@ class Ledger:
         return int(self.table.free(resource, np.array(rows, dtype=np.intp)).max(initial=0))
 
     def has_priority_below(self, priority: int) -> bool:
-        return any(count and each < priority for each, count in self.priorities.items())
+        return min(self.priorities, default=priority) < priority
 
     @property
     def name_ranks(self) -> Rows:
@@ -319,6 +319,8 @@ class Ledger:
         self.pod_counts.count_pod(info, node_info.row, sign)
         self.volumes.count_pod(info, sign)
         self.priorities[info.priority] += sign
+        if not self.priorities[info.priority]:
+            del self.priorities[info.priority]
         self.nominated += sign * info.kin.nominated
         self.repelling += sign * info.repels
         self.table.write_usage(node_info, (*info.requests, PODS))

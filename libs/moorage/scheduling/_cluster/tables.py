@@ -82,7 +82,7 @@ class NodeFigures:
             numbers = kept.numbers
         else:
             kept, numbers, changed = None, np.full(len(self._table), absent), list(range(len(self._rows)))
-        for row in changed:
+        for row in dict.fromkeys(changed):
             numbers[row] = figure(self._rows[row]) if self._rows[row].exists else absent
         if kept:
             kept.position = self._changes.position

@@ -39,7 +39,7 @@ class Fencer:
         """The uids of the pods whose fences have yet to be requested."""
         self.joined: set[str] = set()
         """The nodes that have come from another pool since the last fence."""
-        self.departed: set[str] = set()
+        self.departed = set(() if progress.step else progress.started.departed)
         """The nodes that were deleted from another pool since the last fence. One may come back in ours."""
         self.contested: set[str] = set()
         """The nodes that the fences under way are for."""

@@ -1,8 +1,9 @@
 """Places one pod: finds its node, zones, CPUs and devices, or the reason why no node fits."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 from msgspec.structs import replace
@@ -19,7 +20,7 @@ from moorage.model.quantities import add
 from moorage.scheduling._cluster.device_requests import device_requests_of
 from moorage.scheduling._cluster.ledger import Ledger
 from moorage.scheduling._cluster.nodes import NodeInfo, PodInfo
-from moorage.scheduling._framework.plugin import Mask
+from moorage.scheduling._framework.plugin import ClusterPlugin, Mask, Plugin, is_built_in
 from moorage.scheduling._framework.statement import Statement
 from moorage.scheduling._placement.diagnosis import diagnose
 from moorage.scheduling._placement.evaluation import Evaluator, FilterResult
@@ -42,6 +43,19 @@ def failure(error: Exception) -> Unplaced:
     return Unplaced.because(PendingReason.ERROR, f"Moorage failed on this pod: {type(error).__name__}: {error}")
 
 
+def _is_told_by_key(plugin: Plugin) -> bool:
+    """Whether the plugin's key and the node decide even the detail of a refusal, which otherwise may name a claim."""
+    return is_built_in(plugin) and not isinstance(plugin, Devices | ClusterPlugin)
+
+
+class _KnownRefusal(NamedTuple):
+    """A refusal that holds for all pods with these keys until a node changes. The pods of a job come in a row."""
+
+    position: int
+    keys: list[Hashable]
+    refusal: Unplaced
+
+
 @keep_old_members
 class Placer:
     """Runs the plugins to place pods on room that is free. It evicts nothing."""
@@ -54,6 +68,7 @@ class Placer:
         """The nodes that a pod, given by uid, gets only if no other fits."""
         self._ledger, self._added_affinity = ledger, config.added_affinity
         self._dry_run: Statement | None = None
+        self._last_refusal: _KnownRefusal | None = None
         self.evaluator = Evaluator(ledger, self.plugins)
         self.slots = SlotCounter(ledger, self.plugins, self.evaluator)
         self._ranker = Ranker(ledger, self.plugins, self.evaluator)
@@ -115,6 +130,9 @@ class Placer:
         return self._add_pod(statement, pod, failures, nodes)
 
     def _add_pod(self, statement: Statement, pod: Pod, failures: int, nodes: Mask | None) -> Placed | Unplaced:
+        last = self._last_refusal if nodes is None else None
+        if last and last.position == self._ledger.all_changes.position and last.keys == self._keys(pod):
+            return last.refusal
         if not self._devices.is_heavy(pod) and (best := self._ranker.best(pod, _SCORES_RECORDED, nodes)).scores:
             return Placed(statement.allocate(pod, best.scores[0].node), best.candidates, best.scores)
         among = None if nodes is None else (nodes & self._ledger.table.exists).nonzero()[0]
@@ -126,7 +144,13 @@ class Placer:
             node := self._search_longer(pod, result, failures) or self._reallocate_devices(statement, pod, result)
         ):
             return Placed(statement.allocate(pod, node), 1, (NodeScore(node, 0),))
-        return diagnose(pod, result, self._ledger)
+        refusal = diagnose(pod, result, self._ledger)
+        if nodes is None and not pod.volumes and all(_is_told_by_key(plugin) for plugin, _ in result.marks):
+            self._last_refusal = _KnownRefusal(self._ledger.all_changes.position, self._keys(pod), refusal)
+        return refusal
+
+    def _keys(self, pod: Pod) -> list[Hashable]:
+        return [plugin.key(pod) for plugin in self.plugins]
 
     def allocate_shared_claims(
         self, statement: Statement, pods: Sequence[Pod], failures: int, nodes: Mask | None = None

@@ -95,7 +95,7 @@ class MoveSearch(VictimSearch):
                 return False
         return super()._may_have_slots(job, structure)
 
-    def _promising_nodes(self, pod: Pod) -> Iterator[tuple[NodeInfo, int]]:
+    def _promising_nodes(self, pod: Pod) -> Iterator[tuple[NodeInfo, int, int]]:
         """None once the most pods have moved, or the search for the whole job has taken too long."""
         is_spent = (
             self.steps > _MOST_STEPS_FOR_JOB or len(self._policy.victims.running(self._policy.taken)) >= MOST_MOVED

@@ -12,7 +12,7 @@ from moorage.model.pods import Pod
 from moorage.model.quantities import Resources
 from moorage.scheduling._binding.prebind import PreBind
 from moorage.scheduling._cluster.nodes import NodeInfo
-from moorage.scheduling._cluster.tables import Numbers
+from moorage.scheduling._cluster.tables import Numbers, Rows
 from moorage.scheduling._gangs.index import members_of
 from moorage.scheduling._gangs.job import Job
 from moorage.scheduling._handle import Handle
@@ -100,6 +100,10 @@ class EvictionPolicy(ABC):
     def lowest_priorities(self, pod: Pod) -> Numbers:
         """By row, a priority that no running victim there is below, or `NO_VICTIM`. It lets the search skip nodes."""
         return np.full(len(self.handle.ledger.table), LOWEST)
+
+    def fewest_victims(self, pod: Pod, rows: Rows) -> Numbers:
+        """For each of the rows, how many running victims it needs at the least, if it needs any."""
+        return np.ones(len(rows), dtype=np.int64)
 
     def protected(self, running: list[Pod], spent: Spending | None) -> set[str]:
         """The uids of the running pods that are taken only as a last resort."""

@@ -6,8 +6,9 @@ import numpy as np
 
 from moorage.model.pods import Pod
 from moorage.scheduling._cluster.nodes import NodeInfo
-from moorage.scheduling._cluster.tables import Numbers
+from moorage.scheduling._cluster.tables import Numbers, Rows
 from moorage.scheduling._framework.plugin import Mask
+from moorage.scheduling._preemption.bounds import fewest_running_victims
 from moorage.scheduling._preemption.policy import LOWEST, NO_VICTIM, EvictionPolicy
 from moorage.scheduling._preemption.victims import VictimState
 
@@ -30,12 +31,14 @@ class LowerPriority(EvictionPolicy):
         lowest = np.where(self._may_need_no_eviction(pod), LOWEST, lowest)
         return np.where(lowest < pod.priority, lowest, NO_VICTIM)
 
+    def fewest_victims(self, pod: Pod, rows: Rows) -> Numbers:
+        return fewest_running_victims(pod, self.handle.ledger, rows, self.victims.not_running())
+
     def _may_need_no_eviction(self, pod: Pod) -> Mask:
         """By row: pods are leaving and nobody is nominated there, or a less important pod is, or devices come free."""
         ledger = self.handle.ledger
         free = ledger.usage_figures.of("terminating", _has_terminating_pod) > 0
-        uids = (each.uid for nomination in self.handle.nominator for each in nomination.seats)
-        nominated = [info for uid in uids if (info := ledger.pods.get(uid))]
+        nominated = list(filter(None, map(ledger.pods.get, self.handle.nominator.uids)))
         free[[ledger.nodes[each.node].row for each in nominated]] = False
         free[[ledger.nodes[each.node].row for each in nominated if each.priority < pod.priority]] = True
         if pod.claims or pod.extended:

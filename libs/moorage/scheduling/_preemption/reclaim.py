@@ -10,11 +10,11 @@ import numpy as np
 from moorage.model.pods import Pod
 from moorage.model.quantities import Resources, add
 from moorage.scheduling._binding.prebind import PreBind
-from moorage.scheduling._cluster.tables import Numbers
+from moorage.scheduling._cluster.tables import Numbers, Rows
 from moorage.scheduling._framework.plugin import Mask
 from moorage.scheduling._gangs.job import Job
 from moorage.scheduling._handle import Handle
-from moorage.scheduling._preemption.policy import NO_VICTIM, Cost
+from moorage.scheduling._preemption.policy import NO_VICTIM, Cost, EvictionPolicy
 from moorage.scheduling._preemption.priority import LowerPriority
 from moorage.scheduling._preemption.victims import LOWEST, Spending, VictimState
 from moorage.scheduling._queueing.nominator import Nomination
@@ -45,6 +45,10 @@ class DeservedReclaim(LowerPriority):
         self._may_leave: dict[tuple[QueueInfo, tuple[tuple[str, int], ...]], bool] = {}
         self._summed: tuple[Collection[str], int, Taken] = (), 0, {}
         super().__init__(handle, prebind, job, earlier)
+
+    def fewest_victims(self, pod: Pod, rows: Rows) -> Numbers:
+        """The bound by priority does not hold, since a borrower of any priority may go."""
+        return EvictionPolicy.fewest_victims(self, pod, rows)
 
     def outranks(self, other: Pod) -> bool:
         if not (share := self._shares.get(other.ref.uid)) or share.queue is None or share.queue not in self._sides:

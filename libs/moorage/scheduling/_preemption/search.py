@@ -271,8 +271,10 @@ class VictimSearch:
         if len(free := result.feasible[self._allowed[result.feasible]]):
             return NodeVictims(self._cost(set()), evaluator.best(result._replace(feasible=free), 1)[0].node, set())
         patience = _STEPS_TO_IMPROVE // (1 + len(so_far.seats))
-        for tried, (node, lowest) in enumerate(self._promising_nodes(pod)):
-            if best and (self.steps - begun > patience or _is_unbeatable(best.cost, max(lowest, self._highest))):
+        for tried, (node, lowest, fewest) in enumerate(self._promising_nodes(pod)):
+            if best and (
+                self.steps - begun > patience or _is_unbeatable(best.cost, max(lowest, self._highest), fewest)
+            ):
                 break
             if self.steps - begun > MOST_STEPS:
                 self.resume_at = self._start + tried
@@ -282,8 +284,11 @@ class VictimSearch:
                 best = found
         return best
 
-    def _promising_nodes(self, pod: Pod) -> Iterator[tuple[NodeInfo, int]]:
-        """The nodes where victims could help, best first, each with the lowest priority that one there can have."""
+    def _promising_nodes(self, pod: Pod) -> Iterator[tuple[NodeInfo, int, int]]:
+        """The nodes where victims could help, best first.
+
+        Each comes with the lowest priority that a victim there can have, and the fewest running victims that it needs.
+        """
         ledger, unresolvable = self._ledger, [each for each in self._placer.plugins if not each.reads_usage]
         rows = self._placer.evaluator.filter_nodes(pod, only=unresolvable).feasible
         rows = rows[self._allowed[rows]]
@@ -291,8 +296,11 @@ class VictimSearch:
             rows = rows[ledger.table.allocatable(resource, rows) >= pod.requests[resource]]
         lowest = self._policy.lowest_priorities(pod)
         rows = rows[lowest[rows] < NO_VICTIM]
-        rows = rows[np.lexsort((ledger.by_name(rows), -ledger.table.free(CPU, rows), lowest[rows]))]
-        return ((ledger.rows[row], int(lowest[row])) for row in rows[self._start :].tolist())
+        fewest = self._policy.fewest_victims(pod, rows)
+        # Up to the priority of the job's earlier victims all cost alike, so a later node may need fewer.
+        fewest[(lowest[rows] == LOWEST) | (lowest[rows] < self._highest)] = 1
+        order = np.lexsort((ledger.by_name(rows), -ledger.table.free(CPU, rows), fewest, lowest[rows]))
+        return ((ledger.rows[rows[at]], lowest.item(rows[at]), fewest.item(at)) for at in order[self._start :])
 
     def _select_victims(self, pod: Pod, node: NodeInfo, so_far: Candidate) -> NodeVictims | None:
         """Reprieves one by one can leave room in the wrong zone, so each zone is also tried as the one to empty."""
@@ -360,9 +368,9 @@ def _orders(job: Job) -> list[list[Pod]]:
     return [large_first] if large_first == job.pods else [large_first, job.pods]
 
 
-def _is_unbeatable(best: Cost, lowest: int) -> bool:
-    """Whether no node can cost less on which no running victim has a priority below `lowest`."""
-    is_lowest = not best.rank and (best.highest_priority, best.running) <= (lowest, 1)
+def _is_unbeatable(best: Cost, lowest: int, fewest: int) -> bool:
+    """Whether no node can cost less that needs at least `fewest` running victims, none of a priority below `lowest`."""
+    is_lowest = not best.rank and (best.highest_priority, best.running) <= (lowest, fewest)
     return not best.protected and (not best.running or is_lowest)
 
 

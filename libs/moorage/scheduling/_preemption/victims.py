@@ -77,6 +77,10 @@ class Victims:
         is_leaving = uid in self.condemned or uid in self._nominator.doomed or uid in self.departed
         return VictimState.LEAVING if is_leaving or self.pod(uid).terminating else VictimState.RUNNING
 
+    def not_running(self) -> set[str]:
+        """The uids of the pods that are being evicted or wait for their volumes. Terminating ones may be missing."""
+        return {*self._nominator.doomed, *self.condemned, *self._prebind.planned}
+
     def is_overdue(self, uid: str) -> bool:
         """Whether a pod that is leaving should long have given its room back, as when a finalizer holds it.
 

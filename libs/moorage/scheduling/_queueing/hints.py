@@ -4,6 +4,9 @@ A pod that awaits one of an event's topics is activated at once. All else waits 
 plugins that refused each signature whether the events may help, and then tries one pod of that signature on the
 changed nodes. A trial that fails adds the plugins that now refuse, so each node always has one that will be asked.
 A gang that lacked slots is woken only once it has them.
+
+Room that suits one signature usually suits many, and only the first gets it. So once a trial has passed, the other
+signatures are woken untried, and each has its trial when its turn comes.
 """
 
 import math
@@ -12,7 +15,6 @@ from itertools import groupby
 from typing import NamedTuple, Protocol
 
 from moorage.model.pods import Pod
-from moorage.model.quantities import CPU, MEMORY
 from moorage.scheduling._cluster.events import NODE_EVENTS, ClusterEvent, GangChanged, NodeChanged, PodAdded
 from moorage.scheduling._cluster.holds import Holds
 from moorage.scheduling._cluster.ledger import Ledger
@@ -22,7 +24,9 @@ from moorage.scheduling._gangs.slots import usable_slots
 from moorage.scheduling._gangs.structure import without_claims
 from moorage.scheduling._placement.placer import FEW_NODES, Placer
 from moorage.scheduling._queueing.equivalence import EquivalenceClasses
-from moorage.scheduling._queueing.queue import SchedulingQueue
+from moorage.scheduling._queueing.free_room import FreeRoom
+from moorage.scheduling._queueing.queue import QueuedPodInfo, SchedulingQueue, Stage
+from moorage.scheduling._queueing.signatures import leaf_in
 from moorage.scheduling._results import NeededSlots, gang_topic
 from moorage.scheduling.plugins.resources import Resources
 from moorage.scheduling.state import Progress
@@ -75,6 +79,10 @@ class QueueingHints:
         self._registered = {kind: [each for each in filters if kind in each.events] for kind in NODE_EVENTS}
         self.pending: dict[type[ClusterEvent], set[str]] = {kind: set() for kind in NODE_EVENTS}
         """By the kind of event, the nodes that have changed since the last step."""
+        self._woken: dict[str, set[str]] = {}
+        """The signatures that this step has woken for the sake of a few nodes, with those nodes."""
+        self._room: tuple[int, set[str], FreeRoom] | None = None
+        """What some nodes have free, as of a position in the ledger's changes."""
         ledger.events.subscribe(self.on_cluster_event, (ClusterEvent,))
 
     def on_cluster_event(self, event: ClusterEvent) -> None:
@@ -88,12 +96,28 @@ class QueueingHints:
 
     def work(self) -> Iterator[None]:
         """Wakes the signatures that may now start, and activates the pods whose timers have run out."""
+        self._woken.clear()
         if changes := self._take_changes():
             self._wake(changes)
             yield None
         if (due_ms := self._queue.due_ms) is not None and due_ms <= self._progress.now_ms:
             self._queue.release_due(self._progress.now_ms, in_rush=self._holds.in_flight >= _BUSY_HOLDS)
             yield None
+
+    def sends_back(self, pod: Pod, entry: QueuedPodInfo) -> bool:
+        """Puts the pod's signature back to sleep if this step has woken it for nodes on which it does not fit now."""
+        nodes = self._woken.get(entry.shape) if entry.stage is Stage.UNSCHEDULABLE else None
+        if nodes is None or any(each.applies_to(pod) for each in self._post_filters):
+            return False
+        position = self._ledger.all_changes.position
+        if not (self._room and self._room[:2] == (position, nodes)):
+            self._room = position, nodes, FreeRoom(self._ledger, nodes)
+        refusing = {Resources.name} if self._room[2].is_exceeded_by(pod) else self._placer.refusing_plugins(pod, nodes)
+        if refusing is None:
+            return False
+        self._queue.awake.discard(entry.shape)
+        self._note_refusing(entry.shape, refusing)
+        return True
 
     def _take_changes(self) -> _Changes:
         progress, changes = self._progress, []
@@ -114,7 +138,15 @@ class QueueingHints:
         for priority, alike in groupby(sorted(trials, key=_priority), key=_priority):
             with self._ledger.without_nominees_below(priority):
                 for trial in alike:
-                    self._try(trial, sorted(freed) if len(freed) <= FEW_NODES else [])
+                    nodes = self._few_nodes(trial)
+                    if (nodes and self._woken) or self._passes(trial, sorted(freed) if len(freed) <= FEW_NODES else []):
+                        self._queue.awake.add(trial.signature)
+                        self._woken |= {trial.signature: nodes} if nodes else {}
+
+    def _few_nodes(self, trial: _Trial) -> set[str] | None:
+        """The trial's nodes, if it is for a lone pod that nothing but free room on a few nodes can start."""
+        is_plain = not (trial.pod.gang or trial.post_filters or self._ledger.nominees or leaf_in(trial.signature))
+        return trial.nodes if is_plain and trial.nodes and len(trial.nodes) <= FEW_NODES else None
 
     def _offer_to_classes(self, changes: _Changes) -> list[tuple[str, Pod]]:
         """Offers free room to the equivalence classes. Returns the sleeping signatures that need their own trial."""
@@ -142,7 +174,7 @@ class QueueingHints:
         """The sleeping signatures for which a plugin gives a hint. `freed` are the nodes that may have gained room."""
         ledger, known, has_freed = self._ledger, self._queue.unschedulable_plugins, freed != set()
         asked = {plugin.name for _, plugins in changes for plugin in plugins}
-        cpu, memory = (ledger.most_free(each, freed) if has_freed else 0 for each in (CPU, MEMORY))
+        room = FreeRoom(ledger, freed)
         # A node's labels draw the domains of anti-affinity, so its change may free other nodes than itself.
         is_local = has_freed and not (ledger.repelling and any(isinstance(each, NodeChanged) for each, _ in changes))
         lowest_nominee = min((each.priority for each in ledger.nominees.values()), default=math.inf)
@@ -158,9 +190,15 @@ class QueueingHints:
                 names = None  # it can take the room of others, and any plugin may have stopped it there
             elif (names := known.get(signature)) is not None and asked.isdisjoint(names):
                 continue
-            elif is_local and _exceeds(pod, cpu, memory) and not pod.has_inter_pod_constraints:
+            elif is_local and room.is_exceeded_by(pod) and not pod.has_inter_pod_constraints:
                 if names:  # the common case on a full cluster, told without asking a plugin
                     names.add(Resources.name)
+                continue
+            elif (
+                needed
+                and Resources.name not in needed.ignored
+                and room.lacks_slots(self._queue[needed.uid][0], needed.count)
+            ):
                 continue
             if (nodes := _hinted(pod, names, changes)) != set():
                 yield _Trial(signature, pod, nodes, post_filters, needed)
@@ -182,15 +220,19 @@ class QueueingHints:
         except Exception:
             return True  # the gang's attempt meets the same error, and reports it
 
-    def _try(self, trial: _Trial, freed: list[str]) -> None:
+    def _passes(self, trial: _Trial, freed: list[str]) -> bool:
         refusing, slots = self._placer.refusing_plugins(trial.pod, trial.nodes), self._placer.slots
         if (refusing is None and self._has_slots(trial.needed_slots, slots.free)) or (
             any(_could_start(each, trial.pod, freed) for each in trial.post_filters)
             and self._has_slots(trial.needed_slots, slots.when_empty)
         ):
-            self._queue.awake.add(trial.signature)
-        elif refusing and (known := self._queue.unschedulable_plugins.get(trial.signature)):
-            known |= refusing
+            return True
+        self._note_refusing(trial.signature, refusing)
+        return False
+
+    def _note_refusing(self, signature: str, plugins: set[str] | None) -> None:
+        if plugins and (known := self._queue.unschedulable_plugins.get(signature)):
+            known |= plugins
 
 
 def _hinted(pod: Pod, names: set[str] | None, changes: _Changes) -> set[str] | None:
@@ -219,7 +261,3 @@ def _could_start(post_filter: PostFilter, pod: Pod, freed: list[str]) -> bool:
 
 def _priority(trial: _Trial) -> int:
     return trial.pod.priority
-
-
-def _exceeds(pod: Pod, cpu: int, memory: int) -> bool:
-    return pod.requests.get(CPU, 0) > cpu or pod.requests.get(MEMORY, 0) > memory

@@ -69,6 +69,11 @@ class Nominator:
     def __bool__(self) -> bool:
         return bool(self._by_pod)
 
+    @property
+    def uids(self) -> Iterable[str]:
+        """Of the nominated pods, in no particular order."""
+        return self._by_pod.keys()
+
     def of(self, uid: str) -> Nomination | None:
         return self._by_pod.get(uid)
 
@@ -100,7 +105,9 @@ class Nominator:
             self._ledger.nominee_rules.discard(nominated.uid)
             pools += self._ledger.claims.promise(nominated.uid, ())
         if nomination.evicts:
-            self.doomed -= Counter(nomination.awaited)
+            self.doomed.subtract(nomination.awaited)
+            for uid in {uid for uid in nomination.awaited if self.doomed[uid] <= 0}:
+                del self.doomed[uid]
             self._note_victims(nomination)
         else:
             self.starving = None

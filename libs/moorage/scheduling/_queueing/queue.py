@@ -142,6 +142,7 @@ class SchedulingQueue:
         self._unschedulable: dict[str, SortedList[_Order]] = {}
         self._heads: dict[str, Pod] = {}
         """The first unschedulable pod of each signature."""
+        self._head_orders: dict[str, _Order] = {}
         self._awaiting: dict[str, set[str]] = {}
         self._timers: SortedList[tuple[int, str]] = SortedList()
 
@@ -227,7 +228,7 @@ class SchedulingQueue:
             if self._unschedulable[entry.shape]:
                 self._note_head(entry.shape)
             else:
-                del self._unschedulable[entry.shape], self._heads[entry.shape]
+                del self._unschedulable[entry.shape], self._heads[entry.shape], self._head_orders[entry.shape]
                 self.unschedulable_plugins.pop(entry.shape, None)
                 self.awake.discard(entry.shape)
                 self.over_limit.discard(entry.shape)
@@ -250,14 +251,14 @@ class SchedulingQueue:
 
     def head(self, leaf: str) -> tuple[Pod, QueuedPodInfo] | None:
         """The pod to try next among those of one queue."""
-        heads = [self._unschedulable[each][0] for each in self.awake.by_leaf.get(leaf, ())]
+        heads = list(map(self._head_orders.__getitem__, self.awake.by_leaf.get(leaf, ())))
         if active := self._active.get(leaf):
             heads.append(active[0])
         return self._entries[min(heads)[-1]] if heads else None
 
     def waiting_in(self, leaf: str) -> list[Pod]:
         """The first unschedulable pod of each of a queue's signatures, in their order."""
-        heads = sorted(self._unschedulable[each][0] for each in self._signatures.by_leaf.get(leaf, ()))
+        heads = sorted(self._head_orders[each] for each in self._signatures.by_leaf.get(leaf, ()))
         return [self._entries[each[-1]][0] for each in heads]
 
     def in_order(self) -> list[Pod]:
@@ -326,7 +327,8 @@ class SchedulingQueue:
     def _note_head(self, signature: str) -> None:
         if signature not in self._heads:
             self._signatures.add(signature)
-        self._heads[signature] = self._entries[self._unschedulable[signature][0][-1]][0]
+        self._head_orders[signature] = order = self._unschedulable[signature][0]
+        self._heads[signature] = self._entries[order[-1]][0]
         if signature in self.awake:
             self.changed_leaves.add(leaf_in(signature))
         self._note_change(signature)

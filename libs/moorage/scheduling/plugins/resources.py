@@ -77,7 +77,7 @@ class Resources(Plugin):
 
     def _served_by_dra(self, pod: Pod) -> tuple[str, ...]:
         """The pod's extended resources that DRA supplies on the nodes that do not list them as allocatable."""
-        if not pod.extended:
+        if not (pod.extended and self.ledger.claims.inventory.classes):
             return ()
         return tuple(each.resource for each in pod.extended if self.ledger.claims.inventory.class_for(each.resource))
 
