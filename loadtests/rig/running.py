@@ -20,9 +20,11 @@ class FailedError(Exception):
     """Moorage did not do what the run expects of it."""
 
 
-async def until(probe: Callable[[], Any], failure: str | Callable[[], str], every: float = 0.05) -> Any:
+async def until(
+    probe: Callable[[], Any], failure: str | Callable[[], str], every: float = 0.05, patience: float = _PATIENCE_SECONDS
+) -> Any:
     """The first truthy result of `probe`, which may be async. Time counts for less while the machine is crowded."""
-    clock, patience = asyncio.get_running_loop().time, float(_PATIENCE_SECONDS)
+    clock = asyncio.get_running_loop().time
     while True:
         began, result = clock(), probe()
         if result := await result if inspect.isawaitable(result) else result:

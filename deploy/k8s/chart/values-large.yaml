@@ -1,0 +1,16 @@
+# Requests for 5,000 nodes and 150,000 pods: helm install ... --values values-large.yaml
+# Each is the measured peak in docs/performance.md, with about a third to spare.
+watcher:
+  resources: {requests: {cpu: 500m, memory: 512Mi}}
+planner:
+  resources: {requests: {cpu: "1", memory: 1Gi}}
+allocator:
+  resources: {requests: {cpu: 200m, memory: 256Mi}}
+binder:
+  resources: {requests: {cpu: 500m, memory: 128Mi}}
+registrar:
+  resources: {requests: {cpu: 500m, memory: 768Mi}}
+auditor:
+  resources: {requests: {cpu: 500m, memory: 1536Mi}}
+nats:
+  resources: {requests: {cpu: 500m, memory: 512Mi}}
