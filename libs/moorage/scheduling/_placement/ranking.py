@@ -187,7 +187,7 @@ class Ranker:
         """The best `count` nodes for the pod, of those `within` a mask: highest total score first, then by name."""
         cache = self._current(pod)
         bonus, extras, candidates = self._cluster_wide(pod, cache, within)
-        totals = cache.total_scores if bonus is None else cache.total_scores + bonus
+        totals = (cache.total_scores if bonus is None else cache.total_scores + bonus)[: len(self._ledger.rows) or 1]
         found: dict[int, int] = {}
         scores: list[NodeScore] = []
         while len(scores) < count and (total := totals.item(row := int(totals.argmax()))) >= 0:

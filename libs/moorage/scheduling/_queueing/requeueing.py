@@ -107,7 +107,7 @@ class Requeuer:
             return False
         if not (pod.condition and pod.condition.lacks_room):
             return False
-        own = signature(pod, self._claims) + self._placer.distinction(pod)
+        own = self._plain_signature(pod)
         other, its = self._queue.first_sleeping(in_leaf(own, self._queue.leaf_of(pod))) or (pod, entry)
         if not (its.refusal and its.refusal.lacks_room) or other.priority < pod.priority or self._nominator.of(its.uid):
             return False
@@ -171,7 +171,10 @@ class Requeuer:
         leaf, nomination = self._queue.leaf_of(pod), self._nominator.of(pod.ref.uid)
         if leaf and nomination and len(nomination.seats) == 1:
             known = known or f"{NOMINEE} {pod.ref.uid}"
-        return in_leaf(known or signature(pod, self._claims) + self._placer.distinction(pod), leaf)
+        return in_leaf(known or self._plain_signature(pod), leaf)
+
+    def _plain_signature(self, pod: Pod) -> str:
+        return signature(pod, self._claims) + self._placer.distinction(pod)
 
     def _after_refusal(self, entry: QueuedPodInfo, retry_ms: int | None) -> QueuedPodInfo:
         now_ms, wait_ms = self._progress.now_ms, backoff(REFRESH_MS, LONGEST_REFRESH_MS, entry.refusals)
