@@ -1,6 +1,8 @@
-from moorage.events.decisions import PodPlaced
+from moorage.events.decisions import FenceRequested, PodPlaced
+from moorage.events.facts import NodeSeen
 from tests.support.cluster import said
 from tests.support.manifests import lsr, pod
+from tests.support.waiting import eventually
 
 GPU = {"moorage.io/pool": "gpu"}
 
@@ -36,5 +38,34 @@ async def test_pools_are_switched_on_while_running_a_node_moves_and_all_can_be_p
     finally:
         await cluster.plane.kubectl("label", "namespace", "kube-system", "scheduling.moorage.io/paused-")
     await cluster.bound("paused")
+    status, verdict = await cluster.command("replay", "--verify", "--nats", cluster.nats.url)
+    assert status == 0, verdict
+
+
+async def test_a_clean_stop_spares_the_fences_unless_a_node_joins_the_pool_meanwhile(cluster):
+    await cluster.add_node("a")
+    await cluster.add_node("b", labels=GPU)
+    (config := cluster.folder / "pools.yaml").write_text("pools: {names: [gpu]}")
+    for service in ("watcher", "binder"):
+        cluster.start(service)
+
+    async def fences_of_a_term(name):
+        before = len((await cluster.records())[1])
+        planner = cluster.start("planner", f"--config={config}", "--pool=gpu")
+        assert (await cluster.submit(lsr(name, 2, nodeSelector=GPU))).node
+        planner.stop()
+        fences = (record.event for record in (await cluster.records())[1][before:])
+        return {each.pod.name for each in fences if isinstance(each, FenceRequested)} - {name}
+
+    async def has_joined():
+        seen = (record.event for record in (await cluster.records())[1] if isinstance(record.event, NodeSeen))
+        return any(each.node.name == "a" and GPU.items() <= each.node.labels.items() for each in seen)
+
+    await cluster.create(pod("elsewhere"))
+    assert await fences_of_a_term("first") == {"elsewhere"}
+    assert await fences_of_a_term("second") == set()
+    await cluster.patch("Node", "a", {"metadata": {"labels": GPU}})
+    await eventually(has_joined)
+    assert await fences_of_a_term("third") == {"elsewhere"}
     status, verdict = await cluster.command("replay", "--verify", "--nats", cluster.nats.url)
     assert status == 0, verdict

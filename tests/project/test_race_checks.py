@@ -5,8 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from loadtests.race.checks import faults
-from loadtests.race.workloads import NODES, Workload, misfit
+from loadtests.race.checks import faults, needless_evictions
+from loadtests.race.full import GPU, Preemptors, Turnover
+from loadtests.race.workloads import NODES, PODS, Workload, misfit
 from moorage.kube.wire.koordinator import RESOURCE_STATUS
 from moorage.lab.devices import GPUS
 
@@ -72,3 +73,25 @@ def test_a_lost_pod_and_a_bound_misfit():
     assert faults(replace(plain, pods=2), nodes, pods, claims) == ["there are 1 pods, not 2"]
     (stray := misfit(0))["spec"]["nodeName"] = "node-1"
     assert faults(plain, nodes, [*pods, stray], claims) == ["misfit-0 is bound"]
+
+
+def test_a_full_cluster_binds_one_pod_for_each_that_ends():
+    turnover = Turnover("full", 1, 2, per_second=1, waiting=3)
+    nodes = [manifest for path, manifest in turnover.cluster() if path == NODES]
+    pods = [turnover.pod(number) for number in range(3)]
+    assert faults(turnover, nodes, pods, []) == ["0 pods are bound, not 1"]
+    pods[0]["spec"]["nodeName"] = "node-0"
+    assert faults(turnover, nodes, pods, []) == []
+
+
+def test_the_queue_of_the_full_cluster_has_200_shapes_and_its_gpus_are_95_percent_taken():
+    turnover = Turnover("full", 1, 100, waiting=5000)
+    shapes = {json.dumps(pod["spec"]["containers"]) for _, pod in turnover.backlog()}
+    running = [each["spec"]["containers"][0]["resources"] for path, each in turnover.cluster() if path == PODS]
+    assert (len(shapes), sum(int(each["limits"][GPU]) for each in running)) == (200, 760)
+
+
+def test_more_victims_than_two_for_each_preemptor_are_needless():
+    preemptors = Preemptors("preempt", 1, 2)
+    running = [manifest for path, manifest in preemptors.cluster() if path == PODS]
+    assert [needless_evictions(preemptors, running[gone:]) for gone in (2, 3)] == [0, 1]

@@ -299,7 +299,8 @@ class VictimSearch:
         fewest = self._policy.fewest_victims(pod, rows)
         # Up to the priority of the job's earlier victims all cost alike, so a later node may need fewer.
         fewest[(lowest[rows] == LOWEST) | (lowest[rows] < self._highest)] = 1
-        order = np.lexsort((ledger.by_name(rows), -ledger.table.free(CPU, rows), fewest, lowest[rows]))
+        is_contested = ledger.usage_figures.of("nominated", _has_nominated_pod)[rows]
+        order = np.lexsort((ledger.by_name(rows), -ledger.table.free(CPU, rows), is_contested, fewest, lowest[rows]))
         return ((ledger.rows[rows[at]], lowest.item(rows[at]), fewest.item(at)) for at in order[self._start :])
 
     def _select_victims(self, pod: Pod, node: NodeInfo, so_far: Candidate) -> NodeVictims | None:
@@ -372,6 +373,10 @@ def _is_unbeatable(best: Cost, lowest: int, fewest: int) -> bool:
     """Whether no node can cost less that needs at least `fewest` running victims, none of a priority below `lowest`."""
     is_lowest = not best.rank and (best.highest_priority, best.running) <= (lowest, fewest)
     return not best.protected and (not best.running or is_lowest)
+
+
+def _has_nominated_pod(node: NodeInfo) -> int:
+    return any(info.kin.nominated for info in node.pods.values())
 
 
 def _size(pod: Pod) -> tuple[int, int, int]:
