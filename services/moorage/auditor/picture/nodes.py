@@ -22,15 +22,14 @@ def machine_of(holdings: Holdings, name: str) -> Machine:
 
 
 def load_of(holdings: Holdings, name: str, machine: Machine) -> Load:
-    allocatable, pods, devices = holdings.nodes[name].allocatable, holdings.pods_on(name), holdings.devices_on(name)
-    gpus = _plugin_gpus(holdings.nodes[name], pods)
+    allocatable, pods, devices = holdings.nodes[name].allocatable, holdings.pods_on(name), device_uses(holdings, name)
     pinnable = machine.cpus & ~machine.reserved
     pinned = union(parse_cpus(pod.allocation.cpus) for pod in pods) & pinnable
     return Load(
         Use(sum(pod.requests.get(CPU, 0) for pod in pods), allocatable.get(CPU, 0)),
         Use(sum(pod.requests.get(MEMORY, 0) for pod in pods), allocatable.get(MEMORY, 0)),
         Use(pinned.bit_count(), pinnable.bit_count()),
-        Use(sum(bool(claims) for _, claims in devices) + gpus.used, len(devices) + gpus.total),
+        Use(sum(each.used for each in devices), sum(each.total for each in devices)),
     )
 
 
