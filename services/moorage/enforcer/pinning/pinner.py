@@ -272,10 +272,10 @@ class Pinner:
         """A problem for each pod whose cgroup does not allow its cpuset. A shared pod needs only some of its pool."""
         for uid, cgroup in self._cgroups.items():
             if wanted := self._wanted(uid):
-                cpus = wanted.cpus & ~(cgroup.allowed("cpus") or wanted.cpus)
+                cpus = wanted.cpus & ~cgroup.within("cpus", wanted.cpus)
                 if cpus == wanted.cpus or (cpus and wanted.pinned):
                     yield f"the cgroup {cgroup.cpuset.name} does not allow the CPUs {format_cpus(cpus)}"
-                if wanted.zones and (zones := wanted.zones & ~(cgroup.allowed("mems") or wanted.zones)):
+                if wanted.zones and (zones := wanted.zones & ~cgroup.within("mems", wanted.zones)):
                     yield f"the cgroup {cgroup.cpuset.name} does not allow memory from zone {format_cpus(zones)}"
 
 
