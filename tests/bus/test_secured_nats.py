@@ -280,7 +280,7 @@ async def test_the_data_directory_of_0_1_0_opens_whole_and_can_go_back(program, 
     for _ in range(2):
         async with secured_nats_server(program, tmp_path) as (server, login):
             assert [await contents(url) for url in (server.url, login.url)] == [whole, whole]
-    (tmp_path / "jetstream/MOORAGE").rename(tmp_path / "jetstream/$G")  # as docs/running.md says
+    (tmp_path / "jetstream/MOORAGE").rename(tmp_path / "jetstream/$G")  # as docs/migration.md says
     async with nats_server(program, tmp_path) as without_accounts:
         assert await contents(without_accounts.url) == whole
 
