@@ -107,7 +107,7 @@ def comparisons(row: Row, results: Results) -> list[Comparison]:
     if row.bare:
         bare = results[Entry(row.workload, Contender.BARE)]
         found.append(Comparison("the rate of bare writes", figures(row, ours), figures(row, bare), row.of_bare))
-    if not (row.by_latency or row.workload.survivors):
+    if not (row.by_latency or row.workload.is_full):
         rates = ([run.rate_with_events for run in runs] for runs in (ours, theirs))
         found.append(Comparison(f"the rate of {rival}, to the last Event", *rates, row.with_events))
     return found

@@ -33,7 +33,7 @@ class RaceError(Exception):
 
 @dataclass(frozen=True)
 class Result:
-    """The race begins with the contender's first write to a pod or a claim, or with the first pod that arrives."""
+    """The race begins with the contender's first Binding, eviction or write to a claim, or with the first trigger."""
 
     rate: float
     """Pods per second, from the beginning to the last Binding."""
@@ -69,7 +69,7 @@ class _Run:
         self._processes = {name: psutil.Process(plane.processes[name].pid) for name in (API_SERVER, ETCD)}
 
     async def result(self, nats: Path | None, log: Path | None) -> Result:
-        first_written = CLAIMS if self._workload.claims else PODS
+        first_written = PODS if self._workload.survivors else CLAIMS
         _, version = await objects.head(self._client, first_written)
         cpu_at_start, started = self._cpu(), time.monotonic()
         process = contenders.start(self._contender, self._workload, self._plane, nats, log)
@@ -90,7 +90,7 @@ class _Run:
         }
         waits = sorted(at - self._triggered.get(triggers[name], self._began) for name, at in racers.items())
         before, faults = self._cpu_at_beginning, checks.faults(self._workload, *listed)
-        if self._contender is Contender.MOORAGE and events < self._pods:
+        if self._contender is Contender.MOORAGE and not self._workload.is_full and events < self._pods:
             faults.append(f"only {events} Events were written for {self._pods} pods")
         if self._contender is Contender.MOORAGE and (needless := checks.needless_evictions(self._workload, listed[1])):
             faults.append(f"{needless} pods were evicted needlessly")
@@ -155,9 +155,12 @@ class _Run:
     async def _until_told(self) -> None:
         """A long queue is at its steady state once each pod has been told why it waits, as the Events show."""
         if self._workload.racers > self._workload.pods:
-            told = -1
-            while told < (told := (await objects.head(self._client, EVENTS))[0]) < self._workload.racers:  # noqa: ASYNC110
+            told = 0
+            while told < self._workload.racers:
                 await asyncio.sleep(_NO_MORE_EVENTS_SECONDS)
+                before, (told, _) = told, await objects.head(self._client, EVENTS)
+                if told == before:
+                    break
 
     async def _guard(self, process: Process) -> None:
         bound, since = 0, time.monotonic()

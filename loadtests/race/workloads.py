@@ -60,6 +60,11 @@ class Workload:
         """How many of the pods that ran before the race a preemption must leave."""
         return 0
 
+    @property
+    def is_full(self) -> bool:
+        """Whether pods are refused or evicted in the race, so that not every Event tells of a Binding."""
+        return self.racers > self.pods or bool(self.survivors)
+
     def scaled(self, factor: float) -> Self:
         pods, nodes = max(round(self.pods * factor), 2), max(round(self.nodes * factor), ZONES)
         return replace(self, pods=pods, nodes=nodes, misfits=self.misfits and max(round(self.misfits * factor), 1))

@@ -7,7 +7,7 @@ import pytest
 from moorage.bus.log import STREAM
 from moorage.bus.writer import Writer
 from moorage.events.control import PlannerStarted, PlannerStopped
-from moorage.events.facts import NAMESPACES, QUEUES, NodeDeleted, NodeSeen
+from moorage.events.facts import NAMESPACES, NODES, QUEUES, ListEnded, NodeDeleted, NodeSeen
 from moorage.events.objects import ObjectDeleted
 from moorage.model.config import PlannerConfig
 from moorage.model.nodes import Node
@@ -42,6 +42,7 @@ async def test_changes_elsewhere_leave_the_handover_and_deleted_nodes_join_it(lo
         {"unread": [OURS]},
         {"unread": [OURS, NodeSeen(Node("a"))]},
         {"unread": [ObjectDeleted(next(iter(QUEUES.values())), "team")]},
+        {"unread": [ListEnded(NODES)]},
         {"unread": [PlannerStarted("", PlannerConfig())]},
         {"unread": [THEIRS], "trim": True},
         {"pools": None},

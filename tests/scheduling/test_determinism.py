@@ -15,7 +15,7 @@ from moorage.scheduling._placement import evaluation as survey
 from moorage.scheduling._placement.ranking import Ranker
 from tests.support import storm
 from tests.support.claims import device_class, with_claim
-from tests.support.manifests import SNN, ls, lsr
+from tests.support.manifests import SNN, ls, lsr, node, pod
 from tests.support.replays import replay
 from tests.support.storm import DeviceStorm, Storm
 from tests.support.world import World
@@ -58,6 +58,25 @@ def test_a_trimmed_log_gives_the_same_decisions_from_its_checkpoints(seed, kind)
     assert cuts
     for cut in cuts:
         assert steps_agree(world, world.records[cut - 1 :]) > 0
+
+
+def test_a_checkpoint_replays_a_step_that_wakes_more_signatures_than_it_can_try():
+    def with_port(manifest):
+        manifest["spec"]["containers"][0]["ports"] = [{"hostPort": 80, "containerPort": 80}]
+        return manifest
+
+    world = World().add(node("n", allocatable={"cpu": "200", "pods": "500"}))
+    world.add(with_port(pod("web", 1, nodeName="n")), pod("hog", 199, nodeName="n"))
+    for prefix, count, make in (("z", 20, with_port), ("a", 70, dict)):  # a checkpoint has the younger ones first
+        for number in range(count):
+            manifest = make(pod(name := f"{prefix}{number:02}", f"{1000 + number}m"))
+            world.put(manifest | {"metadata": manifest["metadata"] | {"uid": name}})
+        world.settle()
+    world.write_checkpoints()
+    world.settle()
+    world.delete("hog")
+    cut = max(record.sequence for record in world.records if isinstance(record.event, CheckpointStarted))
+    assert steps_agree(world, world.records[cut - 1 :]) > 1
 
 
 def test_an_altered_decision_is_found():

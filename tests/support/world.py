@@ -88,10 +88,10 @@ class Pen:
 class Leader:
     """A planner, with its place in the log that it reads."""
 
-    def __init__(self, world, config, fence, dropped_names=()):
+    def __init__(self, world, config, fence, dropped_names=(), departed=()):
         self.records = world.records
         self.pen = Pen(world, planner_of(config.pool), next(world.epochs))
-        self.pen.write(EpochStarted("test"), PlannerStarted("test", config, 0, fence, dropped_names))
+        self.pen.write(EpochStarted("test"), PlannerStarted("test", config, 0, fence, dropped_names, departed))
         view = View(world.log_id)
         for record in self.records:
             view.apply(record)

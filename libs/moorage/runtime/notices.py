@@ -3,6 +3,7 @@
 import asyncio
 import hashlib
 import logging
+import time
 from collections import deque
 from collections.abc import Callable
 
@@ -18,6 +19,7 @@ _BACKLOG = 50_000
 _WRITERS = 16
 _TRIES = 3
 _BUSY_PAUSE_SECONDS = 0.1
+_LONGEST_WAIT_SECONDS = 30
 
 
 class Notices:
@@ -26,7 +28,7 @@ class Notices:
     def __init__(self, client: Client, logger: logging.Logger, busy: Callable[[], bool] = lambda: False) -> None:
         self._client = client
         self._busy = busy
-        self._backlog: deque[tuple[Notice, str]] = deque()
+        self._backlog: deque[tuple[Notice, str, float]] = deque()
         self._waiting = asyncio.Event()
         self._trouble = Trouble(logger)
 
@@ -38,14 +40,14 @@ class Notices:
         if len(self._backlog) >= _BACKLOG:
             self._backlog.popleft()
             self._trouble.report(KubeError("Events cannot be written as fast as they come, so the oldest are dropped"))
-        self._backlog.append((notice, timestamp()))
+        self._backlog.append((notice, timestamp(), time.monotonic() + _LONGEST_WAIT_SECONDS))
         self._waiting.set()
 
     async def run(self) -> None:
         await side_by_side(*(self._write_for_ever(yields=number > 0) for number in range(_WRITERS)))
 
     async def flush(self) -> None:
-        self._busy = bool
+        self._busy = lambda: False
         await side_by_side(*(self._write_all(yields=False) for _ in range(_WRITERS)))
 
     async def _write_for_ever(self, *, yields: bool) -> None:
@@ -57,13 +59,15 @@ class Notices:
     async def _write_all(self, *, yields: bool) -> None:
         """Writes Events until the queue is empty.
 
-        With `yields`, it pauses while the service is busy, unless the queue is half full. One writer only slows down,
-        so that Events trickle on under any load.
+        With `yields`, it pauses while the service is busy, unless the queue is half full or its first has waited long.
+        One writer only slows down, so that Events trickle on under any load.
         """
         while self._backlog:
-            gives_way = len(self._backlog) < _BACKLOG // 2 and self._busy()
+            notice, at, due = self._backlog[0]
+            gives_way = len(self._backlog) < _BACKLOG // 2 and time.monotonic() < due and self._busy()
             if not (gives_way and yields):
-                await self._write(*self._backlog.popleft())
+                self._backlog.popleft()
+                await self._write(notice, at)
             if gives_way:
                 await asyncio.sleep(_BUSY_PAUSE_SECONDS)
 

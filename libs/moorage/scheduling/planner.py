@@ -132,6 +132,7 @@ class Planner:
         planner.topology_controller.review_all()
         planner.reservation_controller.take_over(view.reserved_after(record.event.loaded))
         planner.departures.review(planner.ledger.claims.reserved)
+        planner.fencer.departed.update(record.event.departed)
         planner.fencer.placed.update(f"{uid} {node}" for uid, node in view.placed_after(record.event.loaded))
         return planner
 

@@ -47,7 +47,8 @@ class OutcomeWriter:
                 self._open = None
             await self._writer.append(*batch.outcomes, traces=batch.traces)
             batch.failure = ""
-        except BusError as error:
-            batch.failure = str(error)
+        except Exception as error:
+            batch.failure = str(error) or type(error).__name__
+            raise
         finally:
             batch.ended.set()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from moorage.bus.log import Log
 from moorage.events.base import PLANNER
 from moorage.events.control import PlannerStarted, PlannerStopped
-from moorage.events.facts import QUEUES, NodeDeleted, NodeSeen
+from moorage.events.facts import NODES, QUEUES, ListEnded, NodeDeleted, NodeSeen
 from moorage.events.objects import ObjectDeleted, QueueSeen
 from moorage.events.records import Record
 from moorage.events.subjects import own_subject, pattern
@@ -28,10 +28,10 @@ async def handover(term: Term, config: PlannerConfig) -> Handover | None:
     if not (stop and stop.pools == config.pools):
         return None
     checked, departed = (await term.log.verify()).last_seq, set(stop.departed)
-    for kind in (PlannerStarted, NodeSeen, NodeDeleted, QueueSeen, ObjectDeleted):
+    for kind in (PlannerStarted, NodeSeen, NodeDeleted, QueueSeen, ObjectDeleted, ListEnded):
         async for record in term.log.read(pattern(kind), after=stop.seen):
             if isinstance(record.event, NodeDeleted):
-                departed.add(record.event.node)
+                departed.add(record.event.node)  # only a later one voids it, since it cannot be passed on
             elif voids_handover(record, config):
                 return None
     is_whole = (await term.log.verify()).first_seq <= stop.seen + 1
@@ -47,6 +47,8 @@ def voids_handover(record: Record, config: PlannerConfig) -> bool:
             return other.pools != config.pools
         case ObjectDeleted(collection):
             return collection in QUEUES.values()
+        case ListEnded(collection):  # it deletes what the list has left out
+            return collection == NODES or collection in QUEUES.values()
     return isinstance(record.event, NodeDeleted | QueueSeen)
 
 

@@ -150,6 +150,12 @@ def test_a_queues_affinity_chooses_node_groups(world):
     assert world.add(gpu_node("m", labels={"volcano.sh/nodegroup-name": "g"}))["p"].node == "m"
 
 
+def test_a_queues_preferred_node_group_wins_among_nodes_that_fit(world):
+    affinity = {"nodeGroupAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": ["g"]}}
+    world.add(gpu_node("a"), gpu_node("z", labels={"volcano.sh/nodegroup-name": "g"}))
+    assert world.submit(queue("a", affinity=affinity), queued("p", "a")).node == "z"
+
+
 def test_a_starving_job_keeps_its_charge_under_its_parents_limit():
     world = World(reclaim="never").add(gpu_node("n", 16), queue("p", limit=4))
     world.add(queue("a", parent="p"), queue("b", parent="p", weight=100), *many("a", 4), queued("large", "b", 3)).wait(

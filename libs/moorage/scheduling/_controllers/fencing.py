@@ -39,7 +39,7 @@ class Fencer:
         """The uids of the pods whose fences have yet to be requested."""
         self.joined: set[str] = set()
         """The nodes that have come from another pool since the last fence."""
-        self.departed = set(() if progress.step else progress.started.departed)
+        self.departed: set[str] = set()
         """The nodes that were deleted from another pool since the last fence. One may come back in ours."""
         self.contested: set[str] = set()
         """The nodes that the fences under way are for."""
@@ -65,11 +65,14 @@ class Fencer:
     def work(self, step: Step) -> Iterator[Event | None]:
         progress = self._progress
         yield from self.suspects.work(step)
-        if progress.phase is Phase.CONFIRMED or self.joined or len(self.departed) > _MOST_DEPARTED:
-            self.unfenced.update(pod.ref.uid for pod in self._suspects())
+        has_gained = bool(self.joined) or len(self.departed) > _MOST_DEPARTED
+        if progress.phase is Phase.CONFIRMED or has_gained:
+            handed_over = None if has_gained else progress.started.fence
+            self.unfenced.update(pod.ref.uid for pod in self._suspects(handed_over))
             self.contested |= {_ALL_NODES} if progress.phase is Phase.CONFIRMED else self.joined | self.departed
             self.joined.clear()
-            self.departed.clear()
+            if handed_over is None:
+                self.departed.clear()
             progress.phase = Phase.FENCING
             yield None
         yield from self._go_on_without_stalled(step)
@@ -95,14 +98,14 @@ class Fencer:
                 placed = (each.partition(" ")[2] for each in self.placed.irange(f"{uid} ", f"{uid}!"))
                 yield self.suspects.add(step, pod, joined, placed, targets)
 
-    def _suspects(self) -> Iterator[Pod]:
-        """The pods for which another planner may have a write in flight."""
+    def _suspects(self, handed_over: tuple[str, ...] | None) -> Iterator[Pod]:
+        """The pods for which another planner may have a write in flight, among those `handed_over` if that is known."""
         facts, started = self._view.facts, self._progress.started
         is_takeover = self._progress.phase is Phase.CONFIRMED
         names = {*started.config.scheduler_names, *started.dropped_names}
         pods: Iterator[Pod] = (fact.pod for fact in facts if isinstance(fact, PodSeen) and fact.pod.scheduler in names)
-        if is_takeover and started.fence is not None:
-            pods = filter(None, map(facts.pod, started.fence))
+        if handed_over is not None:
+            pods = filter(None, map(facts.pod, handed_over))
         for pod in pods:
             if pod.is_resized:
                 yield from [pod] if is_takeover or pod.node in self.joined | self.departed else []

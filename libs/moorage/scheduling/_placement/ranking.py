@@ -69,8 +69,6 @@ class _ScoreCache:
         """By row, the scores of the nodes that the costly plugins have passed lately."""
         self._refusals: dict[int, Refusal] = {}
         """By row, the refusals of the costly plugins."""
-        self._lost: dict[int, int] = {}
-        """By row, by how much the costly plugins' scores have lowered the total from their ceilings."""
 
         result = evaluator.filter_nodes(pod, only=cheap, among=(fixed.total_scores >= 0).nonzero()[0])
         rows = result.feasible
@@ -97,9 +95,8 @@ class _ScoreCache:
             self._scores.clear()
         self._changed |= changed
         for row in changed:
-            if row in self._lost or row in self._refusals:
-                for known in (self._lost, self._scores, self._refusals):
-                    known.pop(row, None)
+            self._scores.pop(row, None)
+            self._refusals.pop(row, None)
             fixed = self.fixed.total_scores.item(row)
             total = self._parts(pod, ledger.rows[row]).total if fixed >= 0 else -1
             self.total_scores[row] = fixed + total * size if total >= 0 else OUT
@@ -126,11 +123,8 @@ class _ScoreCache:
                 return verdict
             if plugin.weight:
                 scores[plugin.name] = plugin.weight * verdict
-        ceilings = self._parts(pod, node)
-        parts = ceilings.by_plugin | scores
-        if lost := ceilings.total - sum(parts.values()):
-            self.total_scores[row] -= (lost - self._lost.get(row, 0)) * len(self._ledger.rows)
-        self._lost[row] = lost
+        parts = self._parts(pod, node).by_plugin | scores
+        self.total_scores[row] = self.fixed.total_scores.item(row) + sum(parts.values()) * len(self._ledger.rows)
         self._scores[row] = score = _node_score(node.name, parts | self.fixed.parts(row))
         return score
 

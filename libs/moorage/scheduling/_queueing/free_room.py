@@ -11,9 +11,12 @@ class FreeRoom:
 
     def __init__(self, ledger: Ledger, nodes: Collection[str] | None) -> None:
         """`nodes` are those that `is_exceeded_by` is about. None stands for all."""
-        self._ledger, self._nodes = ledger, nodes
+        self._ledger, self._nodes, self._position = ledger, nodes, ledger.all_changes.position
         self._most: dict[str, int] = {}
         self._slots: dict[tuple[str, int], int] = {}
+
+    def is_current_for(self, nodes: Collection[str] | None) -> bool:
+        return self._position == self._ledger.all_changes.position and self._nodes == nodes
 
     def is_exceeded_by(self, pod: Pod) -> bool:
         """Whether the pod requests more of some resource than any of the nodes has free."""

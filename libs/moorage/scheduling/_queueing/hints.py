@@ -81,8 +81,7 @@ class QueueingHints:
         """By the kind of event, the nodes that have changed since the last step."""
         self._woken: dict[str, set[str]] = {}
         """The signatures that this step has woken for the sake of a few nodes, with those nodes."""
-        self._room: tuple[int, set[str], FreeRoom] | None = None
-        """What some nodes have free, as of a position in the ledger's changes."""
+        self._room = FreeRoom(ledger, ())
         ledger.events.subscribe(self.on_cluster_event, (ClusterEvent,))
 
     def on_cluster_event(self, event: ClusterEvent) -> None:
@@ -109,10 +108,9 @@ class QueueingHints:
         nodes = self._woken.get(entry.shape) if entry.stage is Stage.UNSCHEDULABLE else None
         if nodes is None or any(each.applies_to(pod) for each in self._post_filters):
             return False
-        position = self._ledger.all_changes.position
-        if not (self._room and self._room[:2] == (position, nodes)):
-            self._room = position, nodes, FreeRoom(self._ledger, nodes)
-        refusing = {Resources.name} if self._room[2].is_exceeded_by(pod) else self._placer.refusing_plugins(pod, nodes)
+        if not self._room.is_current_for(nodes):
+            self._room = FreeRoom(self._ledger, nodes)
+        refusing = {Resources.name} if self._room.is_exceeded_by(pod) else self._placer.refusing_plugins(pod, nodes)
         if refusing is None:
             return False
         self._queue.awake.discard(entry.shape)
@@ -135,13 +133,16 @@ class QueueingHints:
         freeing = [change.nodes for change, _ in changes if not isinstance(change, PodAdded)]
         freed = {name for nodes in freeing for name in nodes or ()}
         trials = self._trials(self._offer_to_classes(changes), changes, None if None in freeing else freed)
-        for priority, alike in groupby(sorted(trials, key=_priority), key=_priority):
+        has_passed = False
+        # The order decides which are woken untried, so it must not depend on the queue's history.
+        for priority, alike in groupby(sorted(trials, key=lambda each: (each.pod.priority, each.signature)), _priority):
             with self._ledger.without_nominees_below(priority):
                 for trial in alike:
                     nodes = self._few_nodes(trial)
-                    if (nodes and self._woken) or self._passes(trial, sorted(freed) if len(freed) <= FEW_NODES else []):
+                    if (nodes and has_passed) or self._passes(trial, sorted(freed) if len(freed) <= FEW_NODES else []):
                         self._queue.awake.add(trial.signature)
-                        self._woken |= {trial.signature: nodes} if nodes else {}
+                        if nodes:
+                            self._woken[trial.signature], has_passed = nodes, True
 
     def _few_nodes(self, trial: _Trial) -> set[str] | None:
         """The trial's nodes, if it is for a lone pod that nothing but free room on a few nodes can start."""

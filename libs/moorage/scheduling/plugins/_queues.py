@@ -50,6 +50,7 @@ class NodeGroups(Plugin):
 
     name = "node-groups"
     events = (NodeChanged,)
+    weight = 2
     quotas: Quotas | None = None
 
     def key(self, pod: Pod) -> Hashable | None:
