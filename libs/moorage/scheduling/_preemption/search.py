@@ -299,7 +299,8 @@ class VictimSearch:
         fewest = self._policy.fewest_victims(pod, rows)
         # Up to the priority of the job's earlier victims all cost alike, so a later node may need fewer.
         fewest[(lowest[rows] == LOWEST) | (lowest[rows] < self._highest)] = 1
-        is_contested = ledger.usage_figures.of("nominated", _has_nominated_pod)[rows]
+        # The victims of a node's nominated pod may leave room to share, but not where several more must go.
+        is_contested = (ledger.usage_figures.of("nominated", _has_nominated_pod)[rows] > 0) & (fewest > 1)
         order = np.lexsort((ledger.by_name(rows), -ledger.table.free(CPU, rows), is_contested, fewest, lowest[rows]))
         return ((ledger.rows[rows[at]], lowest.item(rows[at]), fewest.item(at)) for at in order[self._start :])
 
