@@ -1,9 +1,9 @@
 # Requests for 5,000 nodes and 150,000 pods: helm install ... --values values-large.yaml
-# Each is the measured peak in docs/performance.md, with about a third to spare.
+# Each amount of memory is the measured peak in docs/performance.md, with at least a third to spare.
 watcher:
-  resources: {requests: {cpu: 500m, memory: 512Mi}}
+  resources: {requests: {cpu: 500m, memory: 640Mi}}
 planner:
-  resources: {requests: {cpu: "1", memory: 1Gi}}
+  resources: {requests: {cpu: "1", memory: 896Mi}}
 allocator:
   resources: {requests: {cpu: 200m, memory: 256Mi}}
 binder:
@@ -11,6 +11,6 @@ binder:
 registrar:
   resources: {requests: {cpu: 500m, memory: 768Mi}}
 auditor:
-  resources: {requests: {cpu: 500m, memory: 1536Mi}}
+  resources: {requests: {cpu: 500m, memory: 768Mi}}
 nats:
   resources: {requests: {cpu: 500m, memory: 512Mi}}
