@@ -8,7 +8,8 @@ from aiohttp import web
 
 from moorage.events.facts import ListStarted, NodeSeen, PodSeen
 from moorage.kube.watching import Collection
-from moorage.runtime.tasks import first_to_end
+from moorage.runtime.tasks import cancel_all, first_to_end
+from moorage.watcher._discovery import Discovery
 from tests.support.cluster import PODS, said
 from tests.support.manifests import lsr, pod
 from tests.support.proxy import failure
@@ -30,6 +31,23 @@ async def pod_lists(cluster):
 async def test_a_list_comes_in_pages(cluster):
     await cluster.create(*(pod(f"p{i}") for i in range(7)))
     assert [len(page) async for page in Collection(cluster.client, PODS, page_size=3).pages()] == [3, 3, 1]
+
+
+async def test_one_request_serves_all_who_wait_for_an_api(cluster):
+    asked = []
+
+    class Counting:
+        async def request(self, method, path):
+            asked.append(path)
+            return await cluster.client.request(method, path)
+
+    discovery = Discovery(Counting(), poll_seconds=3600)
+    missing = [asyncio.create_task(discovery.until_listed(f"{name}.example.com", ["v1"])) for name in "abc"]
+    missing.append(asyncio.create_task(discovery.until_listed("apps", ["v7"])))
+    await asyncio.create_task(discovery.until_listed("apps", ["v7", "v1"]))
+    assert asked == ["/apis"]
+    assert not any(each.done() for each in missing)
+    await cancel_all(missing)
 
 
 async def test_a_bookmark_moves_an_idle_watch_on(cluster):

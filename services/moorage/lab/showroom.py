@@ -46,6 +46,11 @@ def examples() -> Path:
     return lab / "examples" if (lab / "examples").is_dir() else lab.parents[2] / "examples"
 
 
+def numbered_examples() -> list[Path]:
+    """In the order of their numbers, which matters: where a pod lands depends on those before it."""
+    return sorted(examples().glob("[0-9]*-*.yaml"), key=lambda each: int(each.name.partition("-")[0]))
+
+
 async def unanswered(client: Client) -> set[str]:
     """The names of the pods in the default namespace that have neither a node nor a condition yet."""
     pods = json.loads(await client.request("GET", "/api/v1/namespaces/default/pods"))["items"]

@@ -18,12 +18,12 @@ from moorage.kube.errors import KubeError, StatusError
 from moorage.kube.watching import Collection, HistoryLostError, served_version
 from moorage.runtime.pace import Pace
 from moorage.runtime.trouble import Trouble
+from moorage.watcher._discovery import Discovery
 from moorage.watcher.publisher import Publisher
 from moorage.watcher.telemetry import UNREVIEWED_FIELDS
 
 logger = logging.getLogger("moorage.watcher")
 
-_DISCOVERY_SECONDS = 2
 _BETWEEN_WATCHES_SECONDS = 0.05
 """The least time from the start of one watch to the start of the next, in case the server ends each at once."""
 
@@ -32,8 +32,15 @@ class Mirror:
     """Lists and watches one collection, and publishes its facts."""
 
     def __init__(
-        self, source: Source, client: Client, publisher: Publisher, trouble: Trouble, watch_seconds: int
+        self,
+        source: Source,
+        client: Client,
+        publisher: Publisher,
+        trouble: Trouble,
+        watch_seconds: int,
+        discovery: Discovery | None = None,
     ) -> None:
+        self._discovery = discovery or Discovery(client)
         self._source = source
         self._client = client
         self._publisher = publisher
@@ -73,7 +80,7 @@ class Mirror:
                 logger.info("the API %s is not installed; going on without %s", source.group, source.resource)
                 await self.do_without(f"the cluster does not serve {source.group}/{source.versions[0]}")
                 said = True
-            await asyncio.sleep(_DISCOVERY_SECONDS)
+            await self._discovery.until_listed(source.group, source.versions)
 
     async def _list(self, collection: Collection) -> None:
         name, count = self._source.collection, None

@@ -21,6 +21,7 @@ from moorage.runtime.tasks import side_by_side
 from moorage.runtime.telemetry import tracing
 from moorage.runtime.telemetry.metrics import QUEUE_DEPTH
 from moorage.runtime.trouble import Trouble
+from moorage.watcher._discovery import Discovery
 from moorage.watcher._trimming import Trimmer
 from moorage.watcher.mirror import Mirror
 from moorage.watcher.publisher import Publisher
@@ -53,8 +54,8 @@ async def run(settings: Settings, own: WatcherSettings) -> None:
                 it.run() if own.dra or source not in sources.DRA else it.do_without("DRA is switched off (--no-dra)")
             )
 
-        watched = sources.all_sources(own.config_namespace, own.config_name)
-        mirrors = [Mirror(source, term.client, publisher, trouble, own.watch_seconds) for source in watched]
+        watched, discovery = sources.all_sources(own.config_namespace, own.config_name), Discovery(term.client)
+        mirrors = [Mirror(source, term.client, publisher, trouble, own.watch_seconds, discovery) for source in watched]
         with QUEUE_DEPTH.read_by(lambda: {(WATCHER, "batches"): publisher.waiting}):
             await side_by_side(
                 *map(mirror, watched, mirrors),

@@ -62,11 +62,11 @@ async def _run(settings: LabSettings, data_dir: Path, folder: Path) -> None:
 
 
 async def _apply_examples(plane: ControlPlane, client: Client) -> None:
-    """Applies the examples once per cluster, and one at a time, since where a pod lands depends on those before it."""
+    """Applies the examples once per cluster, each when the pods of the last have their answer."""
     if (done := plane.directory / "examples-applied").exists():
         return
     top = showroom.examples()
-    for example in [*sorted(top.glob("network/*.yaml")), *sorted(top.glob("*.yaml"))]:
+    for example in [*sorted(top.glob("network/*.yaml")), *showroom.numbered_examples()]:
         made = (await plane.kubectl("apply", "-f", str(example), "-o", "name")).split()
         logger.info("applied examples/%s", example.relative_to(top))
         while any(f"pod/{name}" in made for name in await showroom.unanswered(client)):  # noqa: ASYNC110

@@ -68,9 +68,7 @@ async def _demo(
 
 async def _run_examples(plane: ControlPlane, log: Log, dashboard_url: str, once: bool) -> None:
     view = View(log.id)
-    for example in sorted(
-        showroom.examples().glob("*.yaml"), key=lambda each: (len(each.name.partition("-")[0]), each)
-    ):
+    for example in showroom.numbered_examples():
         console.print(plain(f"Applying examples/{example.name}", "dim"))
         made = (await plane.kubectl("apply", "-f", str(example), "-o", "name")).split()
         await _settle(log, view, [name.removeprefix("pod/") for name in made if name.startswith("pod/")])
