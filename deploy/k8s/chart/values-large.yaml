@@ -7,10 +7,10 @@ planner:
 allocator:
   resources: {requests: {cpu: 200m, memory: 256Mi}}
 binder:
-  resources: {requests: {cpu: 500m, memory: 128Mi}}
+  resources: {requests: {cpu: 500m, memory: 160Mi}}
 registrar:
   resources: {requests: {cpu: 500m, memory: 768Mi}}
-auditor:
-  resources: {requests: {cpu: 500m, memory: 768Mi}}
+auditor:  # it works out a forecast in a second process, which needs as much as a planner
+  resources: {requests: {cpu: 500m, memory: 1536Mi}}
 nats:
   resources: {requests: {cpu: 500m, memory: 512Mi}}
