@@ -19,7 +19,7 @@ CONFIG = PlannerConfig(pools=POOLS, pool="gpu")
 OURS, THEIRS = NodeSeen(Node("a", labels={"pool": "gpu"})), NodeSeen(Node("b"))
 
 
-async def after_stop(log, *, unread=(), pools=POOLS, previous_epoch=1, trim=False):
+async def after_stop(log, *, unread=(), pools=POOLS, previous_epoch=1, trim=False, dropped=()):
     """`unread` came after all that the predecessor had read, and before its last message."""
     seen = (await Writer(log, "watcher").append(OURS)).sequence
     for event in unread:
@@ -28,7 +28,7 @@ async def after_stop(log, *, unread=(), pools=POOLS, previous_epoch=1, trim=Fals
     if trim:
         await log.jetstream.purge_stream(STREAM, seq=stop.sequence)
     term = SimpleNamespace(log=log, writer=Writer(log, "planner-gpu", 3), previous_epoch=previous_epoch)
-    return await handover(term, CONFIG)
+    return await handover(term, CONFIG, dropped)
 
 
 async def test_changes_elsewhere_leave_the_handover_and_deleted_nodes_join_it(log):
@@ -48,6 +48,7 @@ async def test_changes_elsewhere_leave_the_handover_and_deleted_nodes_join_it(lo
         {"pools": None},
         {"pools": Pools("pool", ("gpu", "other"))},
         {"previous_epoch": 2},
+        {"dropped": ("old",)},
     ],
 )
 async def test_any_doubt_means_fencing_all(log, case):

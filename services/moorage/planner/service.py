@@ -93,7 +93,7 @@ async def _serve(source: ConfigSource, pool: str, term: Term) -> None:
     fence, dropped = await suspects(term, own, latest), await dropped_names(term.log, own, latest)
     started = PlannerStarted(version("moorage"), own, view.sequence, fence, dropped)
     checked = latest.sequence if latest else 0
-    if handed := await handover(term, own):
+    if handed := await handover(term, own, dropped):
         started, checked = replace(started, fence=handed.fence, departed=handed.departed), handed.checked
     written = await term.writer.append(started)
     shell = _Shell(term, view, started, written.sequence, checked, source.running_original)

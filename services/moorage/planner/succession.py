@@ -22,10 +22,13 @@ class Handover(NamedTuple):
     """The sequence up to which the log holds nothing that `voids_handover`, and `departed` is complete."""
 
 
-async def handover(term: Term, config: PlannerConfig) -> Handover | None:
-    """With pools: what the predecessor has handed over. None if all unbound pods must be fenced."""
+async def handover(term: Term, config: PlannerConfig, dropped: tuple[str, ...]) -> Handover | None:
+    """With pools: what the predecessor has handed over. None if all unbound pods must be fenced.
+
+    They must while there are `dropped` names, since this planner's clean stop will vouch for their pods in every pool.
+    """
     stop = await _clean_stop(term.log, term.writer.name, term.previous_epoch) if config.pools.names else None
-    if not (stop and stop.pools == config.pools):
+    if dropped or not (stop and stop.pools == config.pools):
         return None
     checked, departed = (await term.log.verify()).last_seq, set(stop.departed)
     for kind in (PlannerStarted, NodeSeen, NodeDeleted, QueueSeen, ObjectDeleted, ListEnded):

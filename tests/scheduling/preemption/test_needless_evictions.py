@@ -197,3 +197,13 @@ def test_a_nominees_shared_claim_is_not_allocated_on_another_node(world):
     assert "its claim is kept for a nominated pod" in world.submit(pod("sharer", 1, **using("shared"))).message
     world.delete("old")
     assert (world["p"].node, world["sharer"].node, given(world.claim("shared"))) == ("a", "a", ["gpu-0"])
+
+
+@pytest.mark.parametrize(("roomy", "other"), ["ab", "ba"])
+def test_room_that_another_preemptors_victim_leaves_is_shared_whatever_the_nodes_are_called(world, roomy, other):
+    world.add(node(roomy), pod("large", 16, priority=0, nodeName=roomy, **SLOW))
+    world.add(node(other), pod("small", 4, priority=0, nodeName=other, **SLOW))
+    world.add(pod("vital", 12, priority=20, nodeName=other))
+    world.add(pod("first", 8, priority=10))
+    world.add(pod("second", 4, priority=10))
+    assert evicted(world) == ["large"]

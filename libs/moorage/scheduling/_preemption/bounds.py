@@ -17,7 +17,7 @@ def fewest_running_victims(pod: Pod, ledger: Ledger, rows: Rows, leaving: Iterab
 
     `leaving` are the uids of the pods whose room costs nothing, besides the terminating ones.
     """
-    figures, fewest = ledger.usage_figures, np.ones(len(rows), dtype=np.int64)
+    figures, fewest = ledger.usage_figures, np.zeros(len(rows), dtype=np.int64)
     infos = [each for each in map(ledger.pods.get, leaving) if each and not each.kin.terminating]
     homes = np.array([ledger.nodes[each.node].row for each in infos], dtype=np.intp)
     for resource, amount in pod.requests.items():

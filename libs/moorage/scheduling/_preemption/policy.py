@@ -102,7 +102,7 @@ class EvictionPolicy(ABC):
         return np.full(len(self.handle.ledger.table), LOWEST)
 
     def fewest_victims(self, pod: Pod, rows: Rows) -> Numbers:
-        """For each of the rows, how many running victims it needs at the least, if it needs any."""
+        """For each of the rows, how many running victims it needs at the least. A policy that cannot tell says one."""
         return np.ones(len(rows), dtype=np.int64)
 
     def protected(self, running: list[Pod], spent: Spending | None) -> set[str]:

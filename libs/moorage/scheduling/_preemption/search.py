@@ -296,13 +296,15 @@ class VictimSearch:
             rows = rows[ledger.table.allocatable(resource, rows) >= pod.requests[resource]]
         lowest = self._policy.lowest_priorities(pod)
         rows = rows[lowest[rows] < NO_VICTIM]
-        fewest = self._policy.fewest_victims(pod, rows)
-        # Up to the priority of the job's earlier victims all cost alike, so a later node may need fewer.
-        fewest[(lowest[rows] == LOWEST) | (lowest[rows] < self._highest)] = 1
+        lowest, fewest = lowest[rows], self._policy.fewest_victims(pod, rows)
         # The victims of a node's nominated pod may leave room to share, but not where several more must go.
-        is_contested = (ledger.usage_figures.of("nominated", _has_nominated_pod)[rows] > 0) & (fewest > 1)
-        order = np.lexsort((ledger.by_name(rows), -ledger.table.free(CPU, rows), is_contested, fewest, lowest[rows]))
-        return ((ledger.rows[rows[at]], lowest.item(rows[at]), fewest.item(at)) for at in order[self._start :])
+        has_nominated = ledger.usage_figures.of("nominated", _has_nominated_pod)[rows] > 0
+        lowest[has_nominated & (fewest == 0)] = LOWEST
+        # Up to the priority of the job's earlier victims all cost alike, so a later node may need fewer.
+        fewest[(fewest == 0) | (lowest == LOWEST) | (lowest < self._highest)] = 1
+        is_contested = has_nominated & (fewest > 1)
+        order = np.lexsort((ledger.by_name(rows), -ledger.table.free(CPU, rows), is_contested, fewest, lowest))
+        return ((ledger.rows[rows[at]], lowest.item(at), fewest.item(at)) for at in order[self._start :])
 
     def _select_victims(self, pod: Pod, node: NodeInfo, so_far: Candidate) -> NodeVictims | None:
         """Reprieves one by one can leave room in the wrong zone, so each zone is also tried as the one to empty."""
